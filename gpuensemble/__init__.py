@@ -1,0 +1,19 @@
+"""Tree ensembles on NVIDIA GPUs and CPUs, with the same model bit for bit on both.
+
+The names in `__all__` are the public interface. Everything else may change.
+"""
+
+from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuensemble.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from gpuensemble.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+]

@@ -1,0 +1,1 @@
+"""The seam between algorithms and devices, and its two sides."""

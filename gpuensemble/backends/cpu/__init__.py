@@ -1,0 +1,1 @@
+"""Allocates for the CPU kernels and runs them on threads."""

@@ -1,0 +1,122 @@
+"""NumPy arrays, and Numba kernels on threads."""
+
+import math
+from collections.abc import Callable, Generator
+
+import numpy as np
+import psutil
+
+from gpuensemble.backends.cpu.growth import grow_batch
+from gpuensemble.backends.cpu.threads import map_ranges, ranges, thread_count
+from gpuensemble.backends.protocol import Result
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.batch import TreeBatch, TreeSize
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.cpu import binning, predict, sampling
+
+_CELLS_WORTH_A_THREAD = 200_000  # values to bin: about half a millisecond
+_CELLS_PER_WALK = 10  # a row's walk down a tree costs about as much as binning this many
+_CELLS_PER_CALL = 50_000_000  # bounds the time that a cancelled call runs on
+_ROWS_PER_BATCH = 100_000  # over all its trees: enough to hide the cost of Python
+
+
+class CpuBackend:
+    name = "cpu"
+    xp = np
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self._n_threads = thread_count(n_jobs)
+        self._cancelled = np.zeros(1, np.uint8)
+
+    def asarray(self, array: Array) -> Array:
+        return to_host(array)
+
+    def free_bytes(self) -> int:
+        return psutil.virtual_memory().available
+
+    def scratch_bytes(self) -> int:
+        return 32 * 2**20
+
+    def empty_codes(self, n_features: int, n_rows: int) -> Array:
+        return np.empty((n_features, n_rows), np.uint8)
+
+    def _spread(self, work: Callable[[int, int], Result], n: int, cost: int) -> list[Result]:
+        """Share range(n), whose items each cost `cost` cells, among as many threads as it repays."""
+        n_threads = min(self._n_threads, n, n * cost // _CELLS_WORTH_A_THREAD)
+        n_rounds = math.ceil(n * cost / (max(n_threads, 1) * _CELLS_PER_CALL))
+        if n_threads <= 1 and n_rounds <= 1:
+            return [work(0, n)]
+        n_threads = max(n_threads, 1)
+        return list(map_ranges(work, ranges(n, math.ceil(n / (n_threads * n_rounds))), n_threads))
+
+    def survey_columns(
+        self, values: Array, most_distinct: int, extremes: Array, distinct: Array, n_distinct: Array
+    ) -> None:
+        def survey(first: int, end: int) -> None:
+            results = extremes[first:end], distinct[first:end], n_distinct[first:end]
+            binning.survey_columns(values[:, first:end], most_distinct, *results)
+
+        self._spread(survey, values.shape[1], len(values))
+
+    def survey_cells(self, values: Array, columns: Array, scales: Array, extremes: Array) -> None:
+        def survey(first: int, end: int) -> None:
+            binning.survey_cells(values, columns[first:end], scales[first:end], extremes[first:end])
+
+        self._spread(survey, len(columns), len(values))
+
+    def quantile_gaps(self, samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
+        def cut(first: int, end: int) -> None:
+            samples[first:end].sort(axis=1)
+            binning.quantile_gaps(*(a[first:end] for a in (samples, budgets, gaps, n_gaps)))
+
+        self._spread(cut, *samples.shape)
+
+    def encode(self, values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
+        def encode(first: int, end: int) -> bool:
+            return binning.encode(values[first:end], edge_start, edges, codes[:, first:end])
+
+        return any(self._spread(encode, *values.shape))
+
+    def permutation_head(self, key: int, n: int, items: Array) -> None:
+        sampling.permutation_head(key, n, items)
+
+    def draw_bootstraps(
+        self, keys: np.ndarray, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+    ) -> None:
+        sampling.draw_bootstraps(keys, n_draws, rows, cumulative_weight, counts)
+
+    def in_batches(
+        self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
+    ) -> Generator[Result, None, None]:
+        step = max(1, min(_ROWS_PER_BATCH // table.n_rows, n_trees // (4 * self._n_threads)))
+        try:
+            yield from map_ranges(work, ranges(n_trees, step), self._n_threads)
+        except BaseException:
+            self._cancelled[0] = 1
+            raise
+
+    def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
+        return grow_batch(table, batch, self._cancelled)
+
+    def add_predictions(
+        self, table: BinnedTable, forest: Forest, totals: Array, drawn: Array | None = None
+    ) -> None:
+        trees = forest.for_prediction
+        skipped = np.empty((0, 0), np.int32) if drawn is None else drawn
+
+        def add(first: int, end: int) -> None:
+            predict.add_predictions(table.arrays, trees, skipped, first, end, _walkers(), totals)
+
+        self._spread(add, table.n_rows, len(forest) * _CELLS_PER_WALK)
+
+    def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
+        def find(first: int, end: int) -> None:
+            predict.find_leaves(table.arrays, forest.for_prediction, first, end, _walkers(), leaves)
+
+        self._spread(find, table.n_rows, len(forest) * _CELLS_PER_WALK)
+
+
+def _walkers() -> np.ndarray:
+    return np.empty((2, predict.TILE), np.int64)

@@ -1,0 +1,49 @@
+"""One thread grows a batch, a tree at a time."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+
+import numpy as np
+
+from gpuensemble.core.batch import TreeBatch
+from gpuensemble.core.forest import Forest, joined
+from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.records import N_CODES
+from gpuensemble_kernels.cpu.categories import rank_levels
+from gpuensemble_kernels.cpu.leaves import finish_leaves
+from gpuensemble_kernels.cpu.records import new_sapling, new_workspace
+from gpuensemble_kernels.cpu.subtree import grow_tree, plant
+
+
+def grow_batch(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> Forest:
+    return joined(_grow_each(table, batch, cancelled))
+
+
+def _grow_each(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> Iterator[Forest]:
+    statistics, n_categories = batch.statistics, len(table.bins.category_features)
+    work = new_workspace(table.n_rows, n_categories, statistics.n_channels)
+    sapling = new_sapling(batch.size.n_leaves)
+    for index, counts in enumerate(batch.counts):
+        tree = batch.trees[index : index + 1]
+        ranks = np.empty((1, n_categories, N_CODES), np.uint8)
+        if n_categories:
+            rank_levels(table.arrays, statistics, tree, counts, work, np.empty(N_CODES), ranks[0])
+        plant(statistics, tree, counts, work)
+        n_leaves, n_values = grow_tree(
+            table.arrays, statistics, tree, counts, work, sapling, cancelled
+        )
+        if cancelled[0]:
+            raise CancelledError
+        leaf_weight, leaf_rows = np.empty(n_leaves), np.empty(n_leaves, np.int32)
+        values, n_nodes = np.empty((n_values, statistics.n_channels)), 2 * n_leaves - 1
+        finish_leaves(statistics, tree, counts, work, sapling, leaf_weight, leaf_rows, values)
+        yield Forest(
+            node_start=np.array([0, n_nodes], np.int64),
+            value_start=np.array([0, n_values], np.int64),
+            nodes=sapling.nodes[:n_nodes].copy(),
+            gain=sapling.gain[:n_nodes].copy(),
+            leaf_weight=leaf_weight,
+            leaf_rows=leaf_rows,
+            values=values,
+            ranks=ranks,
+        )

@@ -1,0 +1,1 @@
+"""Allocates for the CUDA kernels and launches them."""

@@ -1,0 +1,134 @@
+"""CuPy arrays, and Numba CUDA kernels."""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuensemble.backends.cuda.growth import Growth
+from gpuensemble.backends.cuda.launching import Launcher
+from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
+from gpuensemble.backends.protocol import Result
+from gpuensemble.core.batch import TreeBatch, TreeSize
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.records import Trees
+from gpuensemble_kernels.cuda import binning, predict, sampling
+
+if TYPE_CHECKING:
+    from gpuensemble.backends.cuda.device import Device
+
+_MAX_TREES = 65535  # the height of a grid
+_MAX_POSITIONS = 2**30 - 1  # nodes are numbered in int32
+_DRAWS_PER_THREAD = 8
+
+
+class CudaBackend:
+    name = "cuda"
+    tuning = Tuning()
+
+    def __init__(self, device: "Device") -> None:
+        self.xp, self._device, self._launcher = device.xp, device, Launcher(device, self.tuning)
+
+    def asarray(self, array: Array) -> Array:
+        return self.xp.asarray(array)
+
+    def free_bytes(self) -> int:
+        return self._device.free_bytes()
+
+    def scratch_bytes(self) -> int:
+        return min(self.free_bytes() // 8, 2**32)
+
+    def empty_codes(self, n_features: int, n_rows: int) -> Array:
+        order = "F" if n_features <= self.tuning.row_major_features else "C"
+        return self.xp.empty((n_features, n_rows), np.uint8, order=order)
+
+    def survey_columns(
+        self, values: Array, most_distinct: int, extremes: Array, distinct: Array, n_distinct: Array
+    ) -> None:
+        arguments = values, most_distinct, extremes, distinct, n_distinct
+        self._launcher.over_columns(binning.survey_columns, *values.shape, *arguments)
+
+    def survey_cells(self, values: Array, columns: Array, scales: Array, extremes: Array) -> None:
+        arguments = values, columns, scales, extremes
+        self._launcher.over_columns(binning.survey_cells, len(values), len(columns), *arguments)
+
+    def quantile_gaps(self, samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
+        arguments = self.xp.sort(samples, axis=1), budgets, gaps, n_gaps
+        self._device.bind(binning.quantile_gaps, *arguments, threads=1)(len(samples))
+
+    def encode(self, values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
+        infinite = self.xp.zeros(1, np.int32)
+        arguments = values, edge_start, edges, codes, infinite
+        self._launcher.over_columns(binning.encode, *values.shape, *arguments)
+        return bool(infinite[0])
+
+    def permutation_head(self, key: int, n: int, items: Array) -> None:
+        self._launcher.for_each(sampling.permutation_head, len(items), key, n, items)
+
+    def draw_bootstraps(
+        self, keys: np.ndarray, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+    ) -> None:
+        for first in range(0, len(keys), _MAX_TREES):
+            own_keys = self.xp.asarray(keys[first : first + _MAX_TREES])
+            grid = self._launcher.blocks(n_draws // _DRAWS_PER_THREAD), len(own_keys)
+            arguments = own_keys, n_draws, rows, cumulative_weight, counts[first:]
+            self._launcher.run(sampling.draw_bootstraps, grid, *arguments)
+
+    def in_batches(
+        self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
+    ) -> Generator[Result, None, None]:
+        sizes = sizes_for(table, size, self.tuning, self._device.shared_limit)
+        needed = bytes_per_tree(table, size, sizes)
+        budget = min(self.tuning.batch_bytes, self.free_bytes() * 9 // 10)
+        most = max(1, min(budget // needed, _MAX_TREES, _MAX_POSITIONS // size.n_rows))
+        first, step = 0, math.ceil(n_trees / math.ceil(n_trees / most))
+        while first < n_trees:
+            end = min(first + step, n_trees)
+            try:
+                result = work(first, end)
+            except MemoryError as error:  # the estimate was low, or another program took some
+                step, cause = (end - first) // 2, str(error)
+            else:
+                yield result
+                first = end
+            if step == 0:  # raised here, where the failed attempt's memory has been let go
+                raise MemoryError(
+                    f"One tree needs about {needed:,} bytes of GPU memory, and "
+                    f"{self.free_bytes():,} bytes are free. Lower max_samples or max_depth, or "
+                    f"pass device='cpu'. ({cause})"
+                )
+
+    def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
+        return Growth(self._device, self.tuning, table, batch).run()
+
+    def _resident_parts(self, forest: Forest) -> Iterator[tuple[slice, Trees]]:
+        """The forest on the device: whole and kept for the next call, or in parts if too large."""
+        key = self.name, self._device.id
+        if key not in forest.derived:
+            n_bytes = sum(array.nbytes for array in forest.for_prediction)
+            if len(forest) > 1 and n_bytes > self.free_bytes() // 2:
+                step = max(1, len(forest) * self.scratch_bytes() // n_bytes)
+                for first in range(0, len(forest), step):
+                    part = forest.part(first, min(first + step, len(forest)))
+                    yield slice(first, first + step), Trees(*map(self.asarray, part.for_prediction))
+                return
+            trees = Trees(*map(self.asarray, forest.for_prediction))
+            self._device.synchronize()  # another thread may read the copy on another stream
+            forest.derived[key] = trees
+        yield slice(None), forest.derived[key]
+
+    def add_predictions(
+        self, table: BinnedTable, forest: Forest, totals: Array, drawn: Array | None = None
+    ) -> None:
+        skipped = self.xp.empty((0, 0), np.int32) if drawn is None else drawn
+        for span, trees in self._resident_parts(forest):
+            arguments = table.arrays, trees, skipped[span], totals
+            self._launcher.for_each(predict.add_predictions, table.n_rows, *arguments)
+
+    def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
+        for span, trees in self._resident_parts(forest):
+            arguments = table.arrays, trees, leaves[:, span]
+            self._launcher.for_each(predict.find_leaves, table.n_rows, *arguments)

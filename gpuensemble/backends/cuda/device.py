@@ -1,0 +1,59 @@
+"""CuPy's current GPU: its memory, its limits, and launches on CuPy's current stream."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpuensemble_kernels.cuda import toolchain
+
+_OLDEST_CAPABILITY = 75
+_STATIC_SHARED_BYTES = 8 * 1024  # no kernel declares more
+
+
+def check_device() -> None:
+    """Raise if kernels cannot run here."""
+    capability = int(cupy.cuda.Device().compute_capability)
+    if capability < _OLDEST_CAPABILITY:
+        raise RuntimeError(f"the GPU is sm_{capability}, and sm_{_OLDEST_CAPABILITY} is needed")
+    toolchain.check_compiler()
+    cupy.arange(2).get()  # needs a context, and CuPy's own compiler
+
+
+@functools.cache
+def _attributes(device_id: int) -> dict[str, int]:
+    return cupy.cuda.Device(device_id).attributes
+
+
+class Device:
+    xp = cupy
+
+    def __init__(self) -> None:
+        self.id = cupy.cuda.get_device_id()
+        self.multiprocessors = _attributes(self.id)["MultiProcessorCount"]
+        most_shared = _attributes(self.id)["MaxSharedMemoryPerBlockOptin"]
+        self.shared_limit = most_shared - _STATIC_SHARED_BYTES
+        stream = cupy.cuda.get_current_stream().ptr
+        self._placement = toolchain.Placement(self.id, stream, self.shared_limit)
+
+    def free_bytes(self) -> int:
+        pool = cupy.get_default_memory_pool()
+        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+
+    def synchronize(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
+
+    def empty_records(self, length: int, dtype: np.dtype) -> Any:
+        return toolchain.Records(cupy.empty(length * dtype.itemsize, np.uint8), dtype)
+
+    def upload_records(self, records: np.ndarray) -> Any:
+        return toolchain.Records(cupy.asarray(records.view(np.uint8)), records.dtype)
+
+    def bind(
+        self, kernel: Any, *arguments: Any, threads: int, shared_bytes: int = 0
+    ) -> Callable[..., None]:
+        """Returns `launch(grid, *remaining_arguments)`."""
+        return toolchain.bind(kernel, self._placement, threads, shared_bytes, *arguments)

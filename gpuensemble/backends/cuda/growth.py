@@ -1,0 +1,187 @@
+"""Growing all the trees of a batch together, level by level."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuensemble.backends.cuda.launching import Launcher
+from gpuensemble.backends.cuda.sizing import Tuning, sizes_for
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.batch import TreeBatch
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.keys import index_bits
+from gpuensemble_kernels.common.nodes import N_GRADES
+from gpuensemble_kernels.common.records import N_CODES, Trees
+from gpuensemble_kernels.cuda import leaves as leaf_kernels
+from gpuensemble_kernels.cuda.categories import rank_levels
+from gpuensemble_kernels.cuda.frontier import branch_large, plant_roots
+from gpuensemble_kernels.cuda.histogram import histogram_large
+from gpuensemble_kernels.cuda.partition import partition_large
+from gpuensemble_kernels.cuda.records import (
+    N_COUNTERS,
+    NODE,
+    NODES,
+    PER_SIDE,
+    SMALL,
+    Frontier,
+    Leaves,
+    Plan,
+)
+from gpuensemble_kernels.cuda.sampling import list_rows
+from gpuensemble_kernels.cuda.split import split_nodes
+from gpuensemble_kernels.cuda.subtree import finish_subtrees
+from gpuensemble_kernels.cuda.warp import WARP
+
+if TYPE_CHECKING:
+    from gpuensemble.backends.cuda.device import Device
+
+_ROWS_PER_THREAD = 8
+_MAX_GRID_HEIGHT = 65535
+_SCRATCH_BLOCKS_PER_MULTIPROCESSOR = 2
+
+
+class Growth:
+    """The device memory of one batch, and the launches that fill it."""
+
+    def __init__(
+        self, device: "Device", tuning: Tuning, table: BinnedTable, batch: TreeBatch
+    ) -> None:
+        self.device, self.tuning, self.table, self.batch = device, tuning, table, batch
+        self.launcher, self.n_trees = Launcher(device, tuning), len(batch.trees)
+        self.sizes = sizes_for(table, batch.size, tuning, device.shared_limit)
+        self.trees = device.upload_records(batch.trees)
+        self.plan = Plan(
+            positions=self.n_trees * batch.size.n_rows,
+            small_rows=tuning.small_rows if batch.statistics.n_outputs == 1 else 0,
+            large_rows=self.sizes.large_rows,
+            chunk_rows=tuning.chunk_rows,
+            plane_size=self.sizes.plane_size,
+            capacity=self.sizes.capacity,
+            block_elements=self.sizes.block_elements,
+            feature_bits=index_bits(table.n_features),
+        )
+        self.frontier = self._new_frontier()
+
+    def run(self) -> Forest:
+        self._plant()
+        counters = self._split_levels()
+        if n_small := counters[SMALL]:
+            state = self.table.arrays, self.batch.statistics, self.trees, self.frontier, self.plan
+            self.launcher.for_each(finish_subtrees, n_small * WARP, *state, n_small)
+            counters = self.frontier.counters.tolist()
+        return self._finish(counters[NODES])
+
+    def _new_frontier(self) -> Frontier:
+        xp, sizes, n_trees = self.device.xp, self.sizes, self.n_trees
+        n_large, n_categories = n_trees * sizes.n_large, len(self.table.bins.category_features)
+        return Frontier(
+            entries=xp.empty(2 * self.plan.positions, np.int64),
+            nodes=self.device.empty_records(n_trees * sizes.n_nodes, NODE),
+            counters=xp.zeros(N_COUNTERS, np.int32),
+            small=xp.empty(n_trees * sizes.n_small, np.int32),
+            medium=xp.empty((2, n_trees * sizes.n_medium), np.int32),
+            large=xp.empty((2, n_large), np.int32),
+            chunks=xp.empty((2, n_trees * sizes.n_chunks, 2), np.int32),
+            cursors=xp.empty(2 * n_large, np.int32),
+            middles=xp.empty(n_large, np.float64),
+            histograms=xp.zeros((n_large, sizes.large_elements), sizes.counter),
+            splits_by_grade=xp.zeros((n_trees, N_GRADES), np.int32),
+            ranks=xp.empty((n_trees, n_categories, N_CODES), np.uint8),
+        )
+
+    def _plant(self) -> None:
+        xp, launcher, frontier, n_trees = self.device.xp, self.launcher, self.frontier, self.n_trees
+        room, n_rows = self.batch.size.n_rows, xp.zeros(n_trees, np.int32)
+        grid = launcher.blocks(self.table.n_rows // _ROWS_PER_THREAD), n_trees
+        launcher.run(list_rows, grid, self.batch.counts, room, frontier.entries, n_rows)
+        launcher.for_each(plant_roots, n_trees, self.trees, frontier, self.plan, room, n_rows)
+        if len(features := self.table.bins.category_features):
+            arguments = self.table.arrays, self.batch.statistics, self.trees, frontier
+            launcher.run(rank_levels, (len(features), n_trees), *arguments, xp.asarray(features))
+
+    def _split_levels(self) -> list[int]:
+        """Split until only small nodes are open, reading one record a level. Returns the last record."""
+        bind, sizes, threads = self.device.bind, self.sizes, self.tuning.threads
+        table, statistics = self.table.arrays, self.batch.statistics
+        state = self.frontier, self.plan
+        if sizes.in_shared:
+            most_blocks, n_scratch = 2**31 - 1, 0
+            shared_bytes = sizes.block_elements * np.dtype(sizes.counter).itemsize
+        else:
+            most_blocks = self.device.multiprocessors * _SCRATCH_BLOCKS_PER_MULTIPROCESSOR
+            n_scratch, shared_bytes = most_blocks * sizes.block_elements, 0
+        scratch = self.device.xp.empty(n_scratch, sizes.counter)
+        variant = sizes.counter, sizes.in_shared
+        common = table, statistics, self.trees, *state, scratch
+        histogram = bind(
+            histogram_large(*variant), *common, threads=threads, shared_bytes=shared_bytes
+        )
+        split = bind(
+            split_nodes(*variant),
+            *common,
+            threads=self.tuning.split_threads,
+            shared_bytes=shared_bytes,
+        )
+        partition = bind(partition_large, table, *state, threads=threads)
+        branch = bind(branch_large, statistics, self.trees, *state, threads=threads)
+
+        side = 0
+        while True:
+            counters = self.frontier.counters.tolist()
+            n_medium, n_large, n_chunks = counters[side * PER_SIDE : (side + 1) * PER_SIDE]
+            if n_large + n_medium == 0:
+                return counters
+            if n_large:
+                histogram(min(n_chunks, most_blocks), side, n_chunks)
+            split(min(n_large + n_medium, most_blocks), side, n_large, n_medium)
+            if n_large:
+                partition(n_chunks, side)
+                branch(self.launcher.blocks(n_large), side, n_large)
+            side = 1 - side
+
+    def _number_leaves(self, n_nodes: int) -> Leaves:
+        xp, n_leaves = self.device.xp, (n_nodes + self.n_trees) // 2
+        starts = xp.zeros(self.plan.positions, np.int32)
+        self.launcher.for_each(leaf_kernels.mark_leaves, n_nodes, self.frontier, n_nodes, starts)
+        return Leaves(
+            up_to=xp.cumsum(starts, dtype=np.int32),
+            node=xp.empty(n_leaves, np.int32),
+            weight=xp.zeros(n_leaves, np.int64),
+            moment=xp.zeros(n_leaves, np.int64),
+            mixed=xp.zeros(n_leaves, np.int32),
+            values_up_to=xp.zeros(n_leaves, np.int32),
+        )
+
+    def _finish(self, n_nodes: int) -> Forest:
+        xp, launcher, frontier = self.device.xp, self.launcher, self.frontier
+        leaves, statistics = self._number_leaves(n_nodes), self.batch.statistics
+        nodes, gain, n_leaves = (
+            xp.empty((n_nodes, 2), np.uint32),
+            xp.empty(n_nodes),
+            len(leaves.node),
+        )
+        launcher.for_each(
+            leaf_kernels.place_splits, n_nodes, frontier, n_nodes, leaves, nodes, gain
+        )
+
+        tiles = min(launcher.blocks(self.batch.size.n_rows // _ROWS_PER_THREAD), _MAX_GRID_HEIGHT)
+        state = statistics, self.trees, frontier, self.plan
+        launcher.run(leaf_kernels.survey_leaves, (self.n_trees, tiles), *state, leaves)
+        leaves = leaves._replace(values_up_to=xp.cumsum(leaves.values_up_to, dtype=np.int32))
+        sums = xp.zeros((int(leaves.values_up_to[-1]), statistics.n_channels), np.int64)
+        if len(sums):
+            launcher.run(leaf_kernels.sum_leaves, (self.n_trees, tiles), *state, leaves, sums)
+
+        node_start, value_start = (xp.zeros(self.n_trees + 1, np.int64) for _ in range(2))
+        grown = Trees(node_start, nodes, value_start, xp.empty(sums.shape), frontier.ranks)
+        extras = {
+            "gain": gain,
+            "leaf_weight": xp.empty(n_leaves),
+            "leaf_rows": xp.empty(n_leaves, np.int32),
+        }
+        results = sums, grown, *extras.values()
+        launcher.for_each(leaf_kernels.finish_leaves, n_leaves, *state, leaves, *results)
+        return Forest(
+            **{name: to_host(array) for name, array in (grown._asdict() | extras).items()}
+        )

@@ -1,0 +1,31 @@
+"""Grids for kernels whose threads share a flat range of work."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from gpuensemble.backends.cuda.sizing import Tuning
+
+if TYPE_CHECKING:
+    from gpuensemble.backends.cuda.device import Device
+
+_THREADS_PER_MULTIPROCESSOR = 2048
+
+
+class Launcher:
+    def __init__(self, device: "Device", tuning: Tuning) -> None:
+        self._device, self._threads = device, tuning.threads
+
+    def blocks(self, n_items: int) -> int:
+        return max(1, math.ceil(n_items / self._threads))
+
+    def run(self, kernel: Any, grid: int | tuple[int, int], *arguments: Any) -> None:
+        self._device.bind(kernel, *arguments, threads=self._threads)(grid)
+
+    def for_each(self, kernel: Any, n_items: int, *arguments: Any) -> None:
+        """Launch with a thread per item."""
+        self.run(kernel, self.blocks(n_items), *arguments)
+
+    def over_columns(self, kernel: Any, n_rows: int, n_columns: int, *arguments: Any) -> None:
+        """Launch with enough threads to fill the device, and at least one per column."""
+        filling = self._device.multiprocessors * _THREADS_PER_MULTIPROCESSOR
+        self.for_each(kernel, max(n_columns, min(n_rows * n_columns // 4, filling)), *arguments)

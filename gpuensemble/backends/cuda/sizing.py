@@ -1,0 +1,95 @@
+"""How much memory a batch needs, and how its work is divided."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuensemble.core.batch import TreeSize
+from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.nodes import N_GRADES
+from gpuensemble_kernels.common.records import N_CODES
+from gpuensemble_kernels.cuda.records import MAX_TILE, NODE, padded
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Sizes that change speed and never results. Tests shrink them to reach every tier."""
+
+    small_rows: int = 32  # at most a warp
+    large_rows: int = 8192
+    chunk_rows: int = 4096
+    threads: int = 256
+    split_threads: int = 128
+    histogram_bytes: int = 24 * 1024  # of shared memory a block, unless one feature needs more
+    large_histogram_bytes_per_row: int = 64  # nodes are large only if their rows repay this
+    batch_bytes: int = 16 * 2**30
+    row_major_features: int = 128  # with no more than this, a row's codes are kept together
+
+
+class Sizes(NamedTuple):
+    """The plan for one tree of a batch."""
+
+    counter: Any  # the type of a histogram's elements
+    in_shared: bool
+    plane_size: int
+    capacity: int
+    block_elements: int
+    large_elements: int  # of one large node's histograms
+    large_rows: int
+    n_nodes: int
+    n_small: int
+    n_medium: int
+    n_large: int
+    n_chunks: int
+
+
+def sizes_for(table: BinnedTable, size: TreeSize, tuning: Tuning, shared_limit: int) -> Sizes:
+    plane_size = int(padded(table.bins.n_bins.max() - 1)) + 2
+    feature_size = (1 + size.counts_rows + size.n_channels) * plane_size
+    class_words = size.n_channels + 1
+    in_shared = (feature_size + class_words) * (4 if size.narrow else 8) <= shared_limit
+    counter = np.int32 if size.narrow and in_shared else np.int64
+    width = np.dtype(counter).itemsize
+    tile = max(
+        1, min(size.max_features, MAX_TILE, tuning.histogram_bytes // (feature_size * width))
+    )
+    large_elements = size.max_features * feature_size
+    large_rows = max(
+        tuning.large_rows, large_elements * width // tuning.large_histogram_bytes_per_row
+    )
+    n_open = max(1, min(size.n_leaves, size.n_rows // 2))
+    n_large = min(n_open, size.n_rows // (large_rows + 1))
+    return Sizes(
+        counter=counter,
+        in_shared=in_shared,
+        plane_size=plane_size,
+        capacity=tile * feature_size,
+        block_elements=tile * feature_size + class_words,
+        large_elements=large_elements,
+        large_rows=large_rows,
+        n_nodes=2 * size.n_leaves,
+        n_small=n_open if tuning.small_rows else 0,
+        n_medium=n_open,
+        n_large=n_large,
+        n_chunks=math.ceil(size.n_rows / tuning.chunk_rows) + n_large,
+    )
+
+
+def bytes_per_tree(table: BinnedTable, size: TreeSize, sizes: Sizes) -> int:
+    """An upper bound, except that classification is taken to need few rows of values."""
+    per_table_row = 4 + 40 * size.own_weights
+    per_own_row = 2 * 8 + 2 * 4  # entries on both sides; leaf starts and their running sum
+    per_node = NODE.itemsize + 16
+    per_leaf = 48 + 16 * min(size.n_channels, 4)
+    return (
+        table.n_rows * per_table_row
+        + size.n_rows * per_own_row
+        + sizes.n_nodes * per_node
+        + size.n_leaves * per_leaf
+        + (sizes.n_small + 2 * sizes.n_medium + 4 * sizes.n_chunks) * 4
+        + sizes.n_large * (sizes.large_elements * np.dtype(sizes.counter).itemsize + 24)
+        + len(table.bins.category_features) * N_CODES
+        + N_GRADES * 4
+    )

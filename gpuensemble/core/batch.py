@@ -1,0 +1,34 @@
+"""Trees to be grown together."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.records import Statistics
+
+
+class TreeSize(NamedTuple):
+    """Bounds on every tree of a job, from which a back end sizes its batches and memory."""
+
+    n_rows: int  # distinct rows
+    n_channels: int
+    max_features: int
+    max_depth: int
+    min_leaf_rows: int
+    counts_rows: bool  # some tree limits the rows of a leaf
+    narrow: bool  # every histogram sum fits in int32
+    own_weights: bool  # each tree brings a row of weights
+
+    @property
+    def n_leaves(self) -> int:
+        return max(1, min(self.n_rows // self.min_leaf_rows, 2 ** min(self.max_depth, 31)))
+
+
+@dataclass(frozen=True, eq=False)
+class TreeBatch:
+    trees: np.ndarray  # TREE records, on the host
+    counts: Array  # int32 [tree, row]: how often each tree has each row
+    statistics: Statistics
+    size: TreeSize

@@ -1,0 +1,115 @@
+"""Finished trees as flat host arrays."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, TEST
+from gpuensemble_kernels.common.records import Trees
+
+_STARTS = ("node_start", "value_start")
+_CONTENTS = ("nodes", "gain", "leaf_weight", "leaf_rows", "values", "ranks")
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Each tree's nodes are numbered depth first, so a split's left child is the next node.
+
+    A split links to its right child by distance, and a leaf to a row of its own tree's values or
+    to a class. So a run of trees means the same wherever it is put.
+    """
+
+    node_start: np.ndarray  # int64 [tree + 1]
+    value_start: np.ndarray  # int64 [tree + 1]
+    nodes: np.ndarray  # uint32 [node, 2]: test and link, as `common.nodes` packs them
+    gain: np.ndarray  # float64 [node]: a split's `Cut.gain`; a leaf's impurity, on the same scale
+    leaf_weight: np.ndarray  # float64 [leaf]
+    leaf_rows: np.ndarray  # int32 [leaf]
+    values: np.ndarray  # float64 [value row, channel]
+    ranks: np.ndarray  # uint8 [tree, category slot, code]: what a tree's tests see of a level
+    #: A cache of what is made from the arrays, such as copies on devices.
+    derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.node_start) - 1
+
+    def __iter__(self) -> Iterator["Forest"]:
+        return (self.part(tree, tree + 1) for tree in range(len(self)))
+
+    @property
+    def is_leaf(self) -> np.ndarray:
+        return self.nodes[:, TEST] >= CLASS_LEAF
+
+    @property
+    def n_channels(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def for_prediction(self) -> Trees:
+        return Trees(self.node_start, self.nodes, self.value_start, self.values, self.ranks)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in _STARTS + _CONTENTS}
+
+    def part(self, first: int, end: int) -> "Forest":
+        """A view of trees [first, end)."""
+        nodes = slice(self.node_start[first], self.node_start[end])
+        leaves = slice((nodes.start + first) // 2, (nodes.stop + end) // 2)
+        return Forest(
+            node_start=self.node_start[first : end + 1] - nodes.start,
+            value_start=self.value_start[first : end + 1] - self.value_start[first],
+            nodes=self.nodes[nodes],
+            gain=self.gain[nodes],
+            leaf_weight=self.leaf_weight[leaves],
+            leaf_rows=self.leaf_rows[leaves],
+            values=self.values[self.value_start[first] : self.value_start[end]],
+            ranks=self.ranks[first:end],
+        )
+
+    def voting(self, n_classes: list[int]) -> "Forest":
+        """The same trees, each leaf giving all of each output to its first most likely class."""
+        if "voting" not in self.derived:
+            self.derived["voting"] = self._with_votes(n_classes)
+        return self.derived["voting"]
+
+    def _with_votes(self, n_classes: list[int]) -> "Forest":
+        votes, rows, first = np.zeros_like(self.values), np.arange(len(self.values)), 0
+        for width in n_classes:
+            votes[rows, first + self.values[:, first : first + width].argmax(axis=1)] = 1.0
+            first += width
+        return replace(self, values=votes)
+
+
+class ForestBuilder:
+    """Joins forests end to end. Its arrays grow in place, so the trees never exist twice."""
+
+    def __init__(self) -> None:
+        self._only: Forest | None = None
+        self._arrays: dict[str, np.ndarray] = {}
+
+    def append(self, forest: Forest) -> None:
+        if self._only is None and not self._arrays:
+            self._only = forest
+            return
+        if self._only is not None:
+            self._arrays = {name: array.copy() for name, array in self._only.arrays().items()}
+            self._only = None
+        for name, more in forest.arrays().items():
+            array = self._arrays[name]
+            if name in _STARTS:
+                more = more[1:] + array[-1]
+            length = len(array)
+            array.resize((length + len(more), *array.shape[1:]), refcheck=False)
+            array[length:] = more
+
+    def finish(self) -> Forest:
+        return Forest(**self._arrays) if self._only is None else self._only
+
+
+def joined(forests: Iterable[Forest]) -> Forest:
+    builder = ForestBuilder()
+    for forest in forests:
+        builder.append(forest)
+    return builder.finish()

@@ -1,0 +1,76 @@
+"""What can be worked out from finished trees on the host. A `tree` is a forest of one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpuensemble.core.forest import Forest
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, FEATURE_SHIFT, LINK, TEST, VALUE_LEAF
+from gpuensemble_kernels.cpu import structure
+
+
+class NodeSummary(NamedTuple):
+    """For every node, what the forest stores for leaves."""
+
+    weight: np.ndarray
+    n_rows: np.ndarray
+    impurity_share: np.ndarray  # its impurity, times its share of the tree's weight
+    values: np.ndarray
+
+
+def summarise_nodes(tree: Forest) -> NodeSummary:
+    tests, links, is_leaf = tree.nodes[:, TEST], tree.nodes[:, LINK], tree.is_leaf
+    values = np.zeros((len(tests), tree.n_channels))
+    values[tests == VALUE_LEAF] = tree.values
+    values[tests == CLASS_LEAF, links[tests == CLASS_LEAF]] = 1.0
+    sums = np.zeros((len(tests), 3 + tree.n_channels))
+    sums[is_leaf, 0], sums[is_leaf, 1], sums[:, 2] = tree.leaf_weight, tree.leaf_rows, tree.gain
+    sums[:, 3:] = values * sums[:, :1]
+    structure.sum_upwards(tree.nodes, sums)
+    values[~is_leaf] = sums[~is_leaf, 3:] / sums[~is_leaf, :1]
+    return NodeSummary(sums[:, 0].copy(), sums[:, 1].astype(np.int64), sums[:, 2].copy(), values)
+
+
+def node_depths(tree: Forest) -> np.ndarray:
+    depths = np.empty(len(tree.nodes), np.int64)
+    structure.find_depths(tree.nodes, depths)
+    return depths
+
+
+def _split_features(tree: Forest) -> np.ndarray:
+    return (tree.nodes[~tree.is_leaf, TEST] >> FEATURE_SHIFT).astype(np.intp)
+
+
+def _normalised(importances: np.ndarray) -> np.ndarray:
+    total = importances.sum()
+    return importances / total if total > 0 else np.zeros(len(importances))
+
+
+def impurity_importances(forest: Forest, n_features: int) -> np.ndarray:
+    total = np.zeros(n_features)
+    for tree in forest:
+        total += _normalised(
+            np.bincount(_split_features(tree), tree.gain[~tree.is_leaf], n_features)
+        )
+    return _normalised(total)
+
+
+def mean_minimal_depths(forest: Forest, n_features: int) -> np.ndarray:
+    total = np.zeros(n_features)
+    for tree in forest:
+        depths = node_depths(tree)
+        shallowest = np.full(n_features, depths.max())
+        np.minimum.at(shallowest, _split_features(tree), depths[~tree.is_leaf])
+        total += shallowest
+    return total / len(forest)
+
+
+def path_indicator(tree: Forest, leaves: np.ndarray) -> sparse.csr_matrix:
+    """A row for each of `leaves`, with a 1 at each node from the root to it."""
+    leaves = np.ascontiguousarray(leaves)
+    path_start = np.concatenate([[0], np.cumsum(node_depths(tree)[leaves] + 1)])
+    paths = np.empty(path_start[-1], np.int64)
+    structure.trace_paths(tree.nodes, leaves, path_start, paths)
+    shape = len(leaves), len(tree.nodes)
+    return sparse.csr_matrix((np.ones(len(paths), np.int64), paths, path_start), shape=shape)

@@ -1,0 +1,61 @@
+"""A binned table, and the bins that made it."""
+
+import enum
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from gpuensemble_kernels.common.records import Table
+
+LevelName: TypeAlias = str | int | float
+#: A category feature's code for each name. Rare levels may share one.
+Levels: TypeAlias = dict[LevelName, int]
+
+
+class Kind(enum.IntEnum):
+    """What a column holds. Stored models use these numbers."""
+
+    NUMBER = 0
+    DATE = 1  # as seconds since 1970, UTC
+    DURATION = 2  # as seconds
+    CATEGORY = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """How values become codes: a code is the number of the feature's edges below the value."""
+
+    edge_start: np.ndarray  # int64 [feature + 1]
+    edges: np.ndarray  # float64
+    kinds: np.ndarray  # uint8 [feature]
+    levels: dict[int, Levels]  # by feature
+
+    @cached_property
+    def n_bins(self) -> np.ndarray:
+        return (np.diff(self.edge_start) + 1).astype(np.int32)
+
+    @cached_property
+    def category_features(self) -> np.ndarray:
+        return np.flatnonzero(self.kinds == Kind.CATEGORY).astype(np.int32)
+
+    @cached_property
+    def category_slot(self) -> np.ndarray:
+        slots = np.full(len(self.kinds), -1, np.int32)
+        slots[self.category_features] = np.arange(len(self.category_features))
+        return slots
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedTable:
+    arrays: Table  # on the back end's device
+    bins: Bins
+
+    @property
+    def n_features(self) -> int:
+        return self.arrays.codes.shape[0]
+
+    @property
+    def n_rows(self) -> int:
+        return self.arrays.codes.shape[1]

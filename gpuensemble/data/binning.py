@@ -1,0 +1,131 @@
+"""From `Features` to a `BinnedTable`."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.table import BinnedTable, Bins, Kind
+from gpuensemble.data.edges import SAMPLE_ROWS, InfiniteValueError, find_edges, quantile_rows
+from gpuensemble.data.features import Features, Slab
+from gpuensemble.data.levels import find_levels
+from gpuensemble_kernels.common.binning import SET_SLOTS
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.records import Table
+
+_CONTENTS = {
+    Kind.NUMBER: "numbers",
+    Kind.DATE: "dates",
+    Kind.DURATION: "durations",
+    Kind.CATEGORY: "categories",
+}
+_UNCHECKED_BYTES = 2**20  # asking for the free memory would cost more than binning so little
+
+
+def bin_for_training(
+    backend: Backend,
+    features: Features,
+    categories: Collection[int],
+    max_bins: int,
+    rows: Array | None = None,
+) -> BinnedTable:
+    """Find bins from `rows`, where None is all, and put every row in them."""
+    codes = _empty_codes(backend, features)
+    if rows is None:
+        return _table(backend, codes, _find_bins(backend, features, categories, max_bins, codes))
+    bins = _find_bins(backend, features.take(rows), categories, max_bins, None)
+    return _encode_all(backend, features, bins, codes)
+
+
+def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
+    kinds = features.kinds()
+    for feature in np.flatnonzero((kinds != bins.kinds) & (bins.kinds != Kind.CATEGORY)):
+        if not features.column(feature).is_blank():
+            raise ValueError(
+                f"The {features.label(feature)} held {_CONTENTS[bins.kinds[feature]]} in fit, "
+                f"but now holds {_CONTENTS[kinds[feature]]}."
+            )
+    return _encode_all(backend, features, bins, _empty_codes(backend, features))
+
+
+def _empty_codes(backend: Backend, features: Features) -> Array:
+    n_rows, n_features = features.shape
+    if n_rows * n_features > _UNCHECKED_BYTES and n_rows * n_features > backend.free_bytes():
+        raise MemoryError(
+            f"Binning {n_rows:,} rows by {n_features:,} features takes a byte a cell, sparse or "
+            f"not: {n_rows * n_features:,} bytes are needed, and {backend.free_bytes():,} bytes "
+            f"are free on device '{backend.name}'. Use fewer features or rows."
+        )
+    return backend.empty_codes(n_features, n_rows)
+
+
+def _table(backend: Backend, codes: Array, bins: Bins) -> BinnedTable:
+    arrays = Table(codes, backend.asarray(bins.n_bins), backend.asarray(bins.category_slot))
+    return BinnedTable(arrays, bins)
+
+
+def _infinity_error(backend: Backend, features: Features, slab: Slab) -> ValueError:
+    column = int(backend.xp.isinf(slab.values).any(axis=0).argmax())
+    return ValueError(
+        f"Input X contains infinity, in {features.label(slab.first + column)}. "
+        "Missing values must be NaN or null."
+    )
+
+
+def _encode(
+    backend: Backend, features: Features, slab: Slab, edge_start: Array, edges: Array, codes: Array
+) -> None:
+    def encode(out: Array) -> None:
+        if backend.encode(slab.values, edge_start, edges, out):
+            raise _infinity_error(backend, features, slab)
+
+    slab.store_codes(encode, codes[slab.first : slab.end])
+
+
+def _encode_all(backend: Backend, features: Features, bins: Bins, codes: Array) -> BinnedTable:
+    edge_start, edges = backend.asarray(bins.edge_start), backend.asarray(bins.edges)
+    for slab in features.slabs(backend, bins.levels, features.shape[1]):
+        _encode(backend, features, slab, edge_start[slab.first :], edges, codes)
+    return _table(backend, codes, bins)
+
+
+def _laid_end_to_end(edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return np.cumsum([0, *map(len, edges)], dtype=np.int64), np.concatenate(edges)
+
+
+def _find_bins(
+    backend: Backend,
+    features: Features,
+    categories: Collection[int],
+    max_bins: int,
+    codes: Array | None,
+) -> Bins:
+    """Also fills `codes`, if given, while each slab is on the device."""
+    kinds, n_rows = features.kinds(), features.shape[0]
+    kinds[list(categories)] = Kind.CATEGORY
+    levels = {
+        feature: find_levels(features.column(feature), features.label(feature))
+        for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
+    }
+    sample_rows = quantile_rows(backend, n_rows)
+    bytes_per_column = 8 * (min(n_rows, SAMPLE_ROWS) + 4 * SET_SLOTS)
+    all_edges: list[np.ndarray] = []
+    for slab in features.slabs(
+        backend, levels, max(1, backend.scratch_bytes() // bytes_per_column)
+    ):
+        numeric = kinds[slab.first : slab.end] != Kind.CATEGORY
+        try:
+            found = find_edges(backend, slab, sample_rows, max_bins, numeric)
+        except InfiniteValueError:
+            raise _infinity_error(backend, features, slab) from None
+        own = [
+            np.arange(max(levels[feature].values(), default=0)) + 0.5
+            if feature in levels
+            else edges[edges == edges]
+            for feature, edges in enumerate(found, slab.first)
+        ]
+        all_edges += own
+        if codes is not None:
+            edge_start, edges = map(backend.asarray, _laid_end_to_end(own))
+            _encode(backend, features, slab, edge_start, edges, codes)
+    return Bins(*_laid_end_to_end(all_edges), kinds, levels)

@@ -1,0 +1,128 @@
+"""One column of a user's table, as numbers or as names."""
+
+import datetime
+import numbers
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from gpuensemble.core.arrays import module_of
+from gpuensemble.core.table import Kind, LevelName
+from gpuensemble_kernels.common.compile import Array
+
+_SECOND = np.timedelta64(1, "s")
+
+
+class Column(NamedTuple):
+    """Numbers with NaN for missing; or, if there are `names`, indices into them with -1."""
+
+    kind: Kind
+    values: Array
+    names: list[LevelName] | None = None
+
+    def is_blank(self) -> bool:
+        """A column with no values at all could be of any kind."""
+        missing = self.values != self.values if self.names is None else self.values < 0
+        return bool(missing.all())
+
+    def as_names(self, label: str) -> "Column":
+        if self.names is not None:
+            return self
+        xp, present = module_of(self.values), self.values == self.values
+        names = xp.unique(self.values[present])
+        if xp.isinf(names).any():
+            raise ValueError(f"Input X contains infinity, in {label}.")
+        indices = xp.where(present, xp.searchsorted(names, self.values), -1)
+        return Column(Kind.CATEGORY, indices, [_plain(name) for name in names.tolist()])
+
+
+def is_missing(value: Any) -> bool:
+    pandas = nw.dependencies.get_pandas()
+    return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real | Decimal | np.bool_)
+
+
+def _plain(name: Any) -> LevelName:
+    """A name as a Python value. 3 and 3.0 are one name: a gap turns integers into floats."""
+    if not _is_number(name):
+        return name.decode() if isinstance(name, bytes) else str(name)
+    return int(name) if name % 1 == 0 else float(name)
+
+
+def _factorised(items: list[Any]) -> Column:
+    names: dict[LevelName, int] = {}
+    index_of = {
+        item: -1 if is_missing(item) else names.setdefault(_plain(item), len(names))
+        for item in dict.fromkeys(items)
+    }
+    indices = np.fromiter(map(index_of.__getitem__, items), np.int32, len(items))
+    return Column(Kind.CATEGORY, indices, list(names))
+
+
+def _seconds(value: Any) -> float:
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if not isinstance(value, datetime.datetime):
+        value = datetime.datetime.combine(value, datetime.time())
+    return (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)).timestamp()
+
+
+def _from_objects(items: list[Any], label: str, declared_category: bool) -> Column:
+    """Python objects: all numbers, all dates, all durations or all text, but for missing ones."""
+    types = set(map(type, items))
+    if all(issubclass(kind, int | float) for kind in types) and not declared_category:
+        return Column(Kind.NUMBER, np.array(items, np.float64))
+    known = (str, bytes, numbers.Real, Decimal, np.generic, datetime.date, datetime.timedelta)
+    for item in {type(item): item for item in items}.values():
+        if not isinstance(item, known) and (np.ndim(item) or not is_missing(item)):
+            raise TypeError(
+                f"The {label} holds a {type(item).__name__}, but each cell of the X argument must "
+                "be a string, a date or a real number."
+            )
+    present = [item for item in items if not is_missing(item)]
+    if declared_category or (present and all(isinstance(item, str | bytes) for item in present)):
+        return _factorised(items)
+    for kind, belongs, convert in (
+        (Kind.NUMBER, _is_number, float),
+        (Kind.DATE, lambda item: isinstance(item, datetime.date), _seconds),
+        (Kind.DURATION, lambda item: isinstance(item, datetime.timedelta), _seconds),
+    ):
+        if all(map(belongs, present)):
+            return Column(kind, np.array([np.nan if is_missing(v) else convert(v) for v in items]))
+    examples = " and ".join(map(repr, list({type(v): v for v in present}.values())[:3]))
+    raise ValueError(
+        f"The {label} mixes kinds of value, such as {examples}. Make them all numbers, with None "
+        "or NaN for missing ones, or list the column in categorical_features."
+    )
+
+
+def from_array(values: np.ndarray, label: str, declared_category: bool) -> Column:
+    """A column of a NumPy array, or a series turned into one."""
+    if values.dtype.kind == "M":
+        since_1970 = values.astype("datetime64[us]") - np.datetime64(0, "us")
+        return Column(Kind.DATE, since_1970 / _SECOND)
+    if values.dtype.kind == "m":
+        return Column(Kind.DURATION, values / _SECOND)
+    if values.dtype.kind in "biuf":
+        return Column(Kind.NUMBER, values)
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but the {label} is complex.")
+    return _from_objects(values.tolist(), label, declared_category)
+
+
+def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
+    dtype = series.dtype
+    if dtype in (nw.Categorical, nw.Enum):
+        return _factorised(series.to_list())
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    elif dtype == nw.Decimal and not declared_category:
+        series = series.cast(nw.Float64)
+    elif declared_category and dtype.is_integer() and series.null_count():
+        return _factorised(series.to_list())  # floats would merge large codes
+    return from_array(series.to_numpy(), label, declared_category)

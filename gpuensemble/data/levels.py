@@ -1,0 +1,41 @@
+"""Giving the names in a category column their codes."""
+
+import numpy as np
+
+from gpuensemble.core.arrays import beside, module_of
+from gpuensemble.core.table import Levels
+from gpuensemble.data.columns import Column
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.records import MISSING
+
+_MAX_CODES = MISSING
+
+
+def find_levels(column: Column, label: str) -> Levels:
+    """Codes in the order of the names that occur. If those are too many, the rarest share one."""
+    _, indices, names = column.as_names(label)
+    assert names is not None
+    counts = module_of(indices).bincount(indices + 1, minlength=len(names) + 1).tolist()[1:]
+    count_of = {name: count for name, count in zip(names, counts, strict=True) if count}
+    ordered = sorted(count_of, key=lambda name: (isinstance(name, str), name))
+    if len(ordered) <= _MAX_CODES:
+        return {name: code for code, name in enumerate(ordered)}
+    common = set(sorted(ordered, key=count_of.__getitem__, reverse=True)[: _MAX_CODES - 1])
+    own = {name: code for code, name in enumerate(name for name in ordered if name in common)}
+    return {name: own.get(name, _MAX_CODES - 1) for name in ordered}
+
+
+def level_codes(levels: Levels, column: Column, label: str) -> Array:
+    """The column's codes as float32, with NaN for a name that is missing or new."""
+    _, indices, names = column.as_names(label)
+    assert names is not None
+    if levels and names:
+        # Numbers sort before text, so the ends show which of the two the fit saw.
+        seen = {isinstance(name, str) for name in (next(iter(levels)), next(reversed(levels)))}
+        if seen.isdisjoint(isinstance(name, str) for name in names):
+            raise ValueError(
+                f"The {label} had categories such as {next(iter(levels))!r} in fit, "
+                f"but now holds values such as {names[0]!r}."
+            )
+    codes = np.array([np.nan, *(levels.get(name, np.nan) for name in names)], np.float32)
+    return beside(indices, codes)[indices + 1]

@@ -1,0 +1,121 @@
+"""Labels, regression targets and sample weights, checked and put on the device."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import is_on_gpu, module_of, to_host
+from gpuensemble.data.columns import is_missing
+from gpuensemble_kernels.common.compile import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    values: Array  # [output, row]: float64, or int32 indices into each output's classes
+    classes: list[np.ndarray] | None
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.values)
+
+    @property
+    def channels_per_output(self) -> list[int]:
+        return [1] * self.n_outputs if self.classes is None else list(map(len, self.classes))
+
+
+def as_columns(y: Any, n_rows: int) -> Array:
+    """y as a NumPy or CuPy array, of one or two dimensions."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("A sparse y is not supported; pass y.toarray().")
+    y = module_of(y).asarray(y)
+    if y.ndim not in (1, 2) or 0 in y.shape[1:]:
+        raise ValueError(f"y must have one column or several; got an array of shape {y.shape}.")
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} and "
+            f"y has {len(y)}."
+        )
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    return y
+
+
+def _finite_floats(backend: Backend, values: Array, name: str) -> Array:
+    if values.dtype.kind in "mM":
+        raise ValueError(f"{name} must hold numbers, not {values.dtype}.")
+    if not is_on_gpu(values):
+        if values.dtype == object and any(map(is_missing, values.flat)):
+            raise ValueError(f"Input {name} contains NaN or a missing value.")
+        try:
+            values = values.astype(np.float64, copy=False)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold numbers: {error}") from None
+    xp = backend.xp
+    values = xp.array(backend.asarray(values), np.float64, order="C")
+    if not xp.isfinite(values).all():
+        flaw = "NaN" if xp.isnan(values).any() else "infinity"
+        raise ValueError(f"Input {name} contains {flaw}.")
+    return values
+
+
+def read_values(backend: Backend, y: Array) -> Targets:
+    return Targets(_finite_floats(backend, y.reshape(len(y), -1).T, "y"), None)
+
+
+def _check_classes(classes: list[Any]) -> None:
+    if any(map(is_missing, classes)):
+        raise ValueError("Input y contains NaN or a missing label.")
+    for label in classes:
+        if isinstance(label, float | np.floating) and not float(label).is_integer():
+            if np.isinf(label):
+                raise ValueError("Input y contains infinity.")
+            raise ValueError(
+                f"Unknown label type: continuous. A classifier needs classes, but y holds {label}."
+            )
+
+
+def _encode_labels(backend: Backend, labels: Array) -> tuple[np.ndarray, Array]:
+    if labels.dtype.kind in "biuf" and labels.dtype.isnative and labels.itemsize <= 8:
+        labels = backend.asarray(labels)
+    if labels.dtype != object:
+        xp = module_of(labels)
+        classes = xp.unique(labels)
+        _check_classes(classes.tolist())
+        return to_host(classes), backend.asarray(xp.searchsorted(classes, labels).astype(np.int32))
+    items = labels.tolist()  # hashing these is far quicker than sorting them
+    try:
+        distinct = list(set(items))
+        _check_classes(distinct)
+        index_of = {label: index for index, label in enumerate(sorted(distinct))}
+    except TypeError as error:
+        raise ValueError(
+            f"The labels in y must be of one type that can be sorted: {error}"
+        ) from None
+    indices = np.fromiter(map(index_of.__getitem__, items), np.int32, len(items))
+    return np.fromiter(index_of, object), backend.asarray(indices)
+
+
+def read_labels(backend: Backend, y: Array) -> Targets:
+    columns = y.reshape(len(y), -1)
+    encoded = [_encode_labels(backend, columns[:, output]) for output in range(columns.shape[1])]
+    return Targets(backend.xp.stack([pair[1] for pair in encoded]), [pair[0] for pair in encoded])
+
+
+def read_weights(backend: Backend, sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = module_of(sample_weight).asarray(sample_weight)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    weights = _finite_floats(backend, weights, "sample_weight")
+    if (lightest := float(weights.min())) < 0:
+        raise ValueError(f"sample_weight must not be negative, but it holds {lightest}.")
+    return weights

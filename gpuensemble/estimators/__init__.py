@@ -1,0 +1,1 @@
+"""Parameters, validation and fitted attributes."""

@@ -1,0 +1,214 @@
+"""What every estimator made of trees shares: reading input, all-or-nothing fits, and pickling."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuensemble.backends.choice import prediction_backend, training_backend
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.structure import impurity_importances, mean_minimal_depths
+from gpuensemble.core.table import BinnedTable, Bins
+from gpuensemble.data.binning import bin_for_training, bin_with
+from gpuensemble.data.features import Features
+from gpuensemble.data.reading import as_table, declared_categories, read_features
+from gpuensemble.data.targets import Targets, as_columns, read_labels, read_values, read_weights
+from gpuensemble.estimators.state import FORMAT_VERSION, TreeModel, check_format
+from gpuensemble.training.lanes import rows_that_count
+from gpuensemble.training.prediction import leaf_numbers, mean_prediction
+from gpuensemble_kernels.common.compile import Array
+
+
+class TrainingSet(NamedTuple):
+    backend: Backend
+    features: Features
+    table: BinnedTable
+    targets: Targets
+    weights: Array | None
+
+
+class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
+    _parameter_constraints: ClassVar[dict[str, Any]]
+    _model: TreeModel
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Set an attribute for each of `__init__`'s `locals()`."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on X and y. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+            NumPy, CuPy, SciPy, pandas or Polars. Missing values, dates and text need no encoding.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. A row of weight zero has no influence.
+        """
+        if isinstance(self.criterion, str) and self.criterion == "absolute_error":
+            raise ValueError(
+                "criterion='absolute_error' is not supported: a median cannot be found from "
+                "histograms of sums. Use 'squared_error' or 'poisson'."
+            )
+        self._validate_params()
+        draft = object.__new__(type(self))
+        vars(draft).update(vars(self))
+        draft._fit(X, y, sample_weight)
+        self.__dict__ = vars(draft)
+        return self
+
+    @abstractmethod
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None: ...
+
+    @abstractmethod
+    def _read_targets(self, backend: Backend, y: Array) -> Targets: ...
+
+    def _weigh_classes(self, targets: Targets, weights: Array | None) -> Array | None:
+        return weights
+
+    def _check_columns(self, X: Any, reset: bool) -> Any:
+        table = as_table(X)
+        validate_data(
+            self, nw.to_native(table, pass_through=True), reset=reset, skip_check_array=True
+        )
+        return table
+
+    def _training_set(self, X: Any, y: Any, sample_weight: Any, bins: Bins | None) -> TrainingSet:
+        """Check and bin the input, with new bins unless some are given."""
+        backend = training_backend(self.device, self.n_jobs)
+        table = self._check_columns(X, reset=bins is None)
+        n_rows = table.shape[0]
+        targets = self._read_targets(backend, as_columns(y, n_rows))
+        self.n_outputs_ = targets.n_outputs
+        weights = self._weigh_classes(targets, read_weights(backend, sample_weight, n_rows))
+        if bins is None:
+            categories = declared_categories(self.categorical_features, table)
+            features, rows = read_features(table, categories), rows_that_count(weights)
+            binned = bin_for_training(backend, features, categories, int(self.max_bins), rows)
+        else:
+            features = read_features(table, bins.levels)
+            binned = bin_with(backend, features, bins)
+        return TrainingSet(backend, features, binned, targets, weights)
+
+    def _run(self, operation: Callable[..., Array], X: Any, forest: Forest) -> Array:
+        """A prediction's result lies on the GPU if X does."""
+        features = read_features(self._check_columns(X, reset=False), self._model.bins.levels)
+        backend = prediction_backend(self.device, self.n_jobs)
+        return operation(backend, features, self._model.bins, forest, X)
+
+    def _fitted_forest(self) -> Forest:
+        check_is_fitted(self)
+        return self._model.forest
+
+    def _predicting_forest(self) -> Forest:
+        return self._fitted_forest()
+
+    def _mean_prediction(self, X: Any) -> Array:
+        return self._run(mean_prediction, X, self._predicting_forest())
+
+    def _leaves(self, X: Any) -> Array:
+        return self._run(leaf_numbers, X, self._fitted_forest())
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the decrease in impurity, averaged over trees."""
+        return impurity_importances(self._fitted_forest(), self.n_features_in_)
+
+    @property
+    def feature_mean_depth_(self) -> np.ndarray:
+        """The depth of each feature's shallowest split, averaged over trees; smaller matters more.
+
+        A tree that never uses a feature counts as its own depth.
+        """
+        return mean_minimal_depths(self._fitted_forest(), self.n_features_in_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(vars(self))
+        model = attributes.pop("_model", None)
+        plain = None if model is None else model.to_plain()
+        return {"format": FORMAT_VERSION, "attributes": attributes, "model": plain}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state["format"])
+        vars(self).update(type(self)().get_params(deep=False))  # any added since it was stored
+        vars(self).update(state["attributes"])
+        if state["model"] is not None:
+            self._model = TreeModel.from_plain(state["model"])
+
+
+class TreeClassifier(ClassifierMixin, TreeEstimator):
+    def _read_targets(self, backend: Backend, y: Array) -> Targets:
+        targets = read_labels(backend, y)
+        assert targets.classes is not None
+        single, widths = targets.n_outputs == 1, targets.channels_per_output
+        self.classes_ = targets.classes[0] if single else targets.classes
+        self.n_classes_ = widths[0] if single else widths
+        return targets
+
+    def _by_output(self, channels: Array) -> list[Array]:
+        ends = np.cumsum(self.n_classes_).tolist()
+        return [channels[:, first:end] for first, end in zip([0, *ends], ends, strict=False)]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Class probabilities in the order of `classes_`; with several outputs, a list of them."""
+        by_output = self._by_output(self._mean_prediction(X))
+        return by_output[0] if self.n_outputs_ == 1 else by_output
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            logs = [module_of(p).log(p) for p in self._by_output(self._mean_prediction(X))]
+        return logs[0] if self.n_outputs_ == 1 else logs
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class of each row; a tie goes to the first in `classes_`."""
+        by_output = self._by_output(self._mean_prediction(X))
+        all_classes = [self.classes_] if self.n_outputs_ == 1 else self.classes_
+        labels = []
+        for probabilities, classes in zip(by_output, all_classes, strict=True):
+            winners = probabilities.argmax(axis=1)
+            if classes.dtype.kind not in "biuf":
+                winners = to_host(winners)
+            labels.append(beside(winners, classes)[winners])
+        return labels[0] if self.n_outputs_ == 1 else module_of(labels[0]).stack(labels, axis=1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`."""
+        return accuracy_score(
+            to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class TreeRegressor(RegressorMixin, TreeEstimator):
+    def _read_targets(self, backend: Backend, y: Array) -> Targets:
+        return read_values(backend, y)
+
+    def predict(self, X: Any) -> Any:
+        """The predicted target, of shape (n_samples,) or (n_samples, n_outputs)."""
+        predictions = self._mean_prediction(X)
+        return predictions[:, 0] if self.n_outputs_ == 1 else predictions
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`."""
+        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))

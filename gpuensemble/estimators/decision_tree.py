@@ -1,0 +1,177 @@
+"""Single decision trees."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import Bunch, metadata_routing
+
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.structure import node_depths, path_indicator
+from gpuensemble.data.targets import Targets
+from gpuensemble.estimators import parameters
+from gpuensemble.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
+from gpuensemble.estimators.state import TreeModel
+from gpuensemble.estimators.tree_view import TreeView
+from gpuensemble.training.bagged_trees import train_bagged_trees
+from gpuensemble.training.class_weights import with_class_weights
+from gpuensemble.training.lanes import Lane
+from gpuensemble.training.pruning import pruning_path
+from gpuensemble_kernels.common.compile import Array
+
+_UNROUTED = {"check_input": metadata_routing.UNUSED}
+
+
+class _DecisionTree(TreeEstimator):
+    """`check_input` is accepted, as scikit-learn's ensembles pass it. Input is always checked."""
+
+    __metadata_request__fit = _UNROUTED
+    __metadata_request__predict = _UNROUTED
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        return super().fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        backend, features, table, targets, weights = self._training_set(X, y, sample_weight, None)
+        rules = parameters.tree_rules(self, self.splitter, features, table.bins, targets)
+        lane = Lane(rules, np.array([parameters.seed_of(self.random_state)], np.uint32), weights)
+        (trained,) = train_bagged_trees(backend, table, targets, [lane])
+        self._model = TreeModel(table.bins, trained.forest, rules.max_features, [])
+
+    @property
+    def max_features_(self) -> int:
+        """How many features a node draws at a time."""
+        self._fitted_forest()
+        return self._model.max_features
+
+    @property
+    def tree_(self) -> TreeView:
+        """The tree's structure, read-only."""
+        tree = self._fitted_forest()
+        if "view" not in tree.derived:
+            n_classes = np.broadcast_to(getattr(self, "n_classes_", 1), self.n_outputs_).tolist()
+            tree.derived["view"] = TreeView(replace(tree), self._model.bins, n_classes)
+        return tree.derived["view"]
+
+    def get_depth(self) -> int:
+        """The number of splits on the longest path from the root."""
+        return int(node_depths(self._fitted_forest()).max())
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        return len(self._fitted_forest().leaf_rows)
+
+    def apply(self, X: Any, check_input: bool = True) -> Any:
+        """The node of `tree_` in which each row ends."""
+        return self._leaves(X)[:, 0]
+
+    def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
+        """A sparse (n_samples, n_nodes) matrix that marks the nodes each row passes through."""
+        return path_indicator(self._fitted_forest(), to_host(self.apply(X)))
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas` at which an unpruned fit loses subtrees, and its `impurities` there."""
+        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = pruning_path(unpruned._model.forest)
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+
+class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
+    """A classification tree on binned features, grown on a GPU or the CPU with the same result.
+
+    It has the parameters and attributes of `sklearn.tree.DecisionTreeClassifier`, and these.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        "auto" takes a usable GPU, else the CPU; "cuda" raises rather than train elsewhere.
+    max_bins : int, default=255
+        The most bins, from 2 to 255, for a numeric feature. Missing values have one more.
+    n_jobs : int, default=None
+        CPU threads. None means all that the process may use.
+    categorical_features : array-like of int, str or bool, default=None
+        Numeric columns to treat as categories. Text and category columns always are.
+
+    Attributes
+    ----------
+    feature_mean_depth_ : ndarray of shape (n_features,)
+        The depth of each feature's shallowest split.
+    """
+
+    __metadata_request__predict_proba = _UNROUTED
+    _parameter_constraints: ClassVar = (
+        parameters.ENGINE | parameters.GROWTH | parameters.SPLITTER | parameters.CLASSIFICATION
+    )
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = None,
+        device: str = "auto",
+        max_bins: int = 255,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _weigh_classes(self, targets: Targets, weights: Array | None) -> Array | None:
+        if self.class_weight is None:
+            return weights
+        return with_class_weights(targets, weights, self.class_weight, balance_weights=False)
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        return super().predict(X)
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        return super().predict_proba(X)
+
+
+class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
+    """A regression tree on binned features, grown on a GPU or the CPU with the same result.
+
+    It has the parameters and attributes of `sklearn.tree.DecisionTreeRegressor`, except
+    criterion="absolute_error", and those that `DecisionTreeClassifier` adds.
+    """
+
+    _parameter_constraints: ClassVar = (
+        parameters.ENGINE | parameters.GROWTH | parameters.SPLITTER | parameters.REGRESSION
+    )
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = None,
+        device: str = "auto",
+        max_bins: int = 255,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        return super().predict(X)

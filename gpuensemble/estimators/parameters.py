@@ -1,0 +1,128 @@
+"""What the tree parameters may be, and what they mean to the engine."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
+
+from gpuensemble.backends.choice import DEVICES
+from gpuensemble.core.table import Bins
+from gpuensemble.data.features import Features
+from gpuensemble.data.targets import Targets
+from gpuensemble.training.lanes import TreeRules
+from gpuensemble_kernels.common.records import ENTROPY, MISSING, POISSON, SQUARED
+
+_CRITERIA = {
+    "gini": SQUARED,
+    "entropy": ENTROPY,
+    "log_loss": ENTROPY,
+    "squared_error": SQUARED,
+    "friedman_mse": SQUARED,
+    "poisson": POISSON,
+}
+
+
+def _at_least(lowest: int, kind: type = Integral) -> Interval:
+    return Interval(kind, lowest, None, closed="left")
+
+
+_SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
+
+ENGINE = {
+    "device": [StrOptions(set(DEVICES))],
+    "max_bins": [Interval(Integral, 2, MISSING, closed="both")],
+    "n_jobs": [Integral, None],
+    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    "random_state": ["random_state"],
+}
+GROWTH = {
+    "max_depth": [_at_least(1), None],
+    "min_samples_split": [_at_least(2), _SHARE],
+    "min_samples_leaf": [_at_least(1), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
+    "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
+    "max_features": [_at_least(1), _SHARE, StrOptions({"sqrt", "log2"}), None],
+    "max_leaf_nodes": [_at_least(2), None],
+    "min_impurity_decrease": [_at_least(0, Real)],
+    "ccp_alpha": [_at_least(0, Real)],
+    "monotonic_cst": ["array-like", None],
+}
+SPLITTER = {"splitter": [StrOptions({"best", "random"})]}
+ENSEMBLE = {
+    "n_estimators": [_at_least(1)],
+    "bootstrap": ["boolean"],
+    "oob_score": ["boolean", callable],
+    "verbose": ["verbose"],
+    "warm_start": ["boolean"],
+    "max_samples": [_at_least(1), Interval(RealNotInt, 0.0, None, closed="neither"), None],
+}
+CLASSIFICATION = {
+    "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
+    "class_weight": [dict, list, StrOptions({"balanced"}), None],
+}
+VOTING = {
+    "voting": [StrOptions({"soft", "hard"})],
+    "class_weight": [dict, list, StrOptions({"balanced", "balanced_subsample"}), None],
+}
+REGRESSION = {
+    "criterion": [StrOptions({"squared_error", "poisson"}), Hidden(StrOptions({"friedman_mse"}))],
+}
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**32, dtype=np.uint32))
+
+
+def _n_drawn_features(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](n_features)))
+    if isinstance(max_features, Integral):
+        return min(int(max_features), n_features)
+    return max(1, int(max_features * n_features))
+
+
+def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Targets) -> np.ndarray:
+    n_features = features.shape[1]
+    if monotonic_cst is None:
+        return np.zeros(n_features, np.int8)
+    directions = np.asarray(monotonic_cst)
+    if directions.shape != (n_features,):
+        raise ValueError(
+            f"monotonic_cst has shape {directions.shape}, but X has {n_features} features."
+        )
+    if not np.isin(directions, (-1, 0, 1)).all():
+        raise ValueError(f"monotonic_cst may hold only -1, 0 and 1; got {np.unique(directions)}.")
+    if targets.n_outputs > 1:
+        raise ValueError("monotonic_cst is not supported with multiple outputs.")
+    if targets.channels_per_output[0] > 2:
+        raise ValueError("monotonic_cst is not supported with multiclass classification.")
+    for feature in bins.category_features.tolist():
+        if directions[feature]:
+            raise ValueError(
+                f"monotonic_cst constrains {features.label(feature)}, whose categories have no order."
+            )
+    return directions.astype(np.int8)
+
+
+def tree_rules(
+    estimator: Any, splitter: str, features: Features, bins: Bins, targets: Targets
+) -> TreeRules:
+    return TreeRules(
+        criterion=_CRITERIA[estimator.criterion],
+        random_cuts=splitter == "random",
+        max_features=_n_drawn_features(estimator.max_features, features.shape[1]),
+        max_depth=estimator.max_depth,
+        max_leaf_nodes=estimator.max_leaf_nodes,
+        min_samples_split=estimator.min_samples_split,
+        min_samples_leaf=estimator.min_samples_leaf,
+        min_weight_fraction_leaf=estimator.min_weight_fraction_leaf,
+        min_impurity_decrease=estimator.min_impurity_decrease,
+        ccp_alpha=float(estimator.ccp_alpha),
+        directions=_directions(estimator.monotonic_cst, features, bins, targets),
+    )

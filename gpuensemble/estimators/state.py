@@ -1,0 +1,49 @@
+"""What a fitted estimator holds, and the versioned plain data that a pickle stores for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import Bins
+from gpuensemble.training.sampling import Sampler
+
+#: Raise this, and migrate in `check_format`, whenever the stored data changes its meaning.
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class TreeModel:
+    bins: Bins
+    forest: Forest
+    max_features: int
+    draws: list[tuple[Sampler, np.ndarray]]  # for each fit that added trees: how, and their seeds
+
+    def to_plain(self) -> dict[str, Any]:
+        """Only arrays and built-in types, so that no private class is part of the format."""
+        bins = self.bins
+        return {
+            "bins": {
+                "edge_start": bins.edge_start,
+                "edges": bins.edges,
+                "kinds": bins.kinds,
+                "levels": bins.levels,
+            },
+            "forest": self.forest.arrays(),
+            "max_features": self.max_features,
+            "draws": [{"sampler": vars(sampler), "seeds": seeds} for sampler, seeds in self.draws],
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "TreeModel":
+        draws = [(Sampler(**draw["sampler"]), draw["seeds"]) for draw in plain["draws"]]
+        return cls(Bins(**plain["bins"]), Forest(**plain["forest"]), plain["max_features"], draws)
+
+
+def check_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model has format version {version}, and this gpuensemble reads up to "
+            f"{FORMAT_VERSION}. Upgrade gpuensemble to open it."
+        )

@@ -1,0 +1,82 @@
+"""A fitted tree's `tree_`."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.structure import node_depths, summarise_nodes
+from gpuensemble.core.table import Bins, LevelName
+from gpuensemble_kernels.common.nodes import (
+    FEATURE_SHIFT,
+    LINK,
+    MISSING_LEFT_SHIFT,
+    TEST,
+    goes_left,
+)
+from gpuensemble_kernels.common.records import MISSING
+
+_NO_CHILD, _UNDEFINED = -1, -2
+
+
+class TreeView:
+    """One tree as read-only arrays with an entry per node, named as in scikit-learn.
+
+    A row goes left if its value is at most `threshold`. A split with `is_categorical` has a NaN
+    threshold, and sends `left_categories(node)` left.
+    """
+
+    def __init__(self, tree: Forest, bins: Bins, n_classes: list[int]) -> None:
+        tests, splits = tree.nodes[:, TEST].astype(np.int64), ~tree.is_leaf
+        numbers, summary = np.arange(len(tests)), summarise_nodes(tree)
+        feature = np.where(splits, tests >> FEATURE_SHIFT, _UNDEFINED)
+        is_categorical = splits & (bins.category_slot[np.maximum(feature, 0)] >= 0)
+        value = np.zeros((len(tests), len(n_classes), max(n_classes)))
+        for output, part in enumerate(np.split(summary.values, np.cumsum(n_classes)[:-1], axis=1)):
+            value[:, output, : part.shape[1]] = part
+        attributes = {
+            "node_count": len(tests),
+            "capacity": len(tests),
+            "n_leaves": len(tree.leaf_rows),
+            "max_depth": int(node_depths(tree).max()),
+            "n_features": len(bins.kinds),
+            "n_outputs": len(n_classes),
+            "n_classes": np.array(n_classes),
+            "max_n_classes": max(n_classes),
+            "children_left": np.where(splits, numbers + 1, _NO_CHILD),
+            "children_right": np.where(splits, numbers + tree.nodes[:, LINK], _NO_CHILD),
+            "feature": feature,
+            "threshold": np.where(is_categorical, np.nan, _thresholds(bins, feature, tests)),
+            "missing_go_to_left": ((tests >> MISSING_LEFT_SHIFT) & splits).astype(np.uint8),
+            "is_categorical": is_categorical,
+            "impurity": summary.impurity_share * (summary.weight[0] / summary.weight),
+            "n_node_samples": summary.n_rows,
+            "weighted_n_node_samples": summary.weight,
+            "value": value,
+        }
+        for attribute in attributes.values():
+            if isinstance(attribute, np.ndarray):
+                attribute.flags.writeable = False
+        vars(self).update(attributes, _tree=tree, _bins=bins)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"tree_ has no attribute {name!r}.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("tree_ is read-only.")
+
+    def left_categories(self, node: int) -> list[LevelName]:
+        """The categories seen in fit that go left. Any other goes where missing values go."""
+        if not self.is_categorical[node]:
+            raise ValueError(f"Node {node} does not split on a category feature.")
+        feature, test = int(self.feature[node]), self._tree.nodes[node, TEST]
+        ranks, levels = self._tree.ranks[0, self._bins.category_slot[feature]], self._bins.levels
+        return [name for name, code in levels[feature].items() if goes_left(test, ranks[code])]
+
+
+def _thresholds(bins: Bins, feature: np.ndarray, tests: np.ndarray) -> np.ndarray:
+    """Infinity for a split that sends only missing values right."""
+    thresholds, last_left = np.where(feature < 0, _UNDEFINED, np.inf), tests & MISSING
+    at_edge = (feature >= 0) & (last_left < bins.n_bins[np.maximum(feature, 0)] - 1)
+    thresholds[at_edge] = bins.edges[bins.edge_start[feature[at_edge]] + last_left[at_edge]]
+    return thresholds

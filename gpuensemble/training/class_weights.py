@@ -1,0 +1,58 @@
+"""Row weights that come from the classes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+
+from gpuensemble.core.arrays import beside, module_of
+from gpuensemble.data.targets import Targets
+from gpuensemble.training.fixed_point import fixed_weights
+from gpuensemble_kernels.common.compile import Array
+
+_EXACT_BITS = 53  # floats add integers below this exactly, and so in any order
+
+
+def balancing_weights(targets: Targets, amounts: Array) -> Array:
+    """[set, row] weights that even out the classes of each set of whole amounts[set, row]."""
+    xp, n_sets = module_of(amounts), len(amounts)
+    weights, flat_amounts = 1.0, amounts.astype(np.float64).ravel()
+    for output, n_classes in enumerate(targets.channels_per_output):
+        cells = targets.values[output] + n_classes * xp.arange(n_sets)[:, None]
+        totals = xp.bincount(cells.ravel(), flat_amounts, n_sets * n_classes).reshape(n_sets, -1)
+        even_share = totals.sum(axis=1, keepdims=True) / (totals > 0).sum(axis=1, keepdims=True)
+        by_class = xp.where(totals > 0, even_share / xp.maximum(totals, 1.0), 0.0)
+        weights = weights * by_class.ravel()[cells]
+    return weights
+
+
+def _listed_weights(targets: Targets, class_weight: Any) -> Array:
+    assert targets.classes is not None
+    per_output = [class_weight] if isinstance(class_weight, dict) else class_weight
+    if len(per_output) != targets.n_outputs or not all(isinstance(w, dict) for w in per_output):
+        raise ValueError(
+            f"class_weight must be a list of one dict for each of the {targets.n_outputs} outputs."
+        )
+    weights = 1.0
+    for output, (chosen, classes) in enumerate(zip(per_output, targets.classes, strict=True)):
+        by_class = compute_class_weight(chosen, classes=classes, y=classes)
+        if not (np.isfinite(by_class).all() and by_class.min() >= 0):
+            raise ValueError(f"class_weight must be finite and not negative; got {chosen}.")
+        weights = weights * beside(targets.values, by_class)[targets.values[output]]
+    return weights
+
+
+def with_class_weights(
+    targets: Targets, weights: Array | None, class_weight: Any, balance_weights: bool
+) -> Array:
+    """`weights` times those of the classes. "balanced" evens out rows, or else their weights."""
+    xp, n_rows = module_of(targets.values), targets.values.shape[1]
+    if not isinstance(class_weight, str):
+        by_class = _listed_weights(targets, class_weight)
+    else:
+        amounts = xp.ones(n_rows) if weights is None else weights > 0
+        if weights is not None and balance_weights:
+            fixed = fixed_weights(weights, int(amounts.sum()), _EXACT_BITS).values
+            amounts = amounts if fixed is None else fixed
+        by_class = balancing_weights(targets, amounts[None])[0]
+    return by_class if weights is None else weights * by_class

@@ -1,0 +1,149 @@
+"""A lane is one model in the making: its rows, its rules and its seeds."""
+
+import math
+import numbers
+import warnings
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import module_of
+from gpuensemble.data.targets import Targets
+from gpuensemble.training.fixed_point import (
+    FixedTargets,
+    FixedWeights,
+    fixed_targets,
+    fixed_weights,
+)
+from gpuensemble.training.sampling import MAX_DRAWS, Sampler, tree_keys
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.records import POISSON, TREE
+
+_NO_LIMIT = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class TreeRules:
+    """How a tree grows. A fraction in place of a number of rows is a share of the lane's."""
+
+    criterion: int
+    random_cuts: bool
+    max_features: int
+    max_depth: int | None
+    max_leaf_nodes: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    ccp_alpha: float
+    directions: np.ndarray  # int8 [feature]
+
+
+@dataclass(frozen=True, eq=False)
+class Lane:
+    rules: TreeRules
+    seeds: np.ndarray  # one for each tree
+    weights: Array | None = None  # float64 [row]; the lane's rows are those above zero
+    bootstrap: bool = False
+    max_samples: float | None = None
+    balance_each_tree: bool = False
+
+
+def rows_that_count(weights: Array | None) -> Array | None:
+    """The rows whose weight is above zero; None is all."""
+    if weights is None:
+        return None
+    rows = module_of(weights).flatnonzero(weights)
+    if len(rows) == 0:
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return None if len(rows) == len(weights) else rows
+
+
+def _n_draws(max_samples: float | None, n_rows: int, total_weight: float) -> int:
+    if max_samples is None:
+        return n_rows
+    wanted = max_samples
+    if not isinstance(max_samples, numbers.Integral):
+        wanted = max(1.0, max_samples * total_weight)
+        if wanted < max(10, n_rows ** (1 / 3)):
+            warnings.warn(
+                f"max_samples={max_samples} of a total weight of {total_weight:g} gives each tree "
+                f"a low number ({int(wanted)}) of bootstrap samples. An integer sets it directly.",
+                stacklevel=2,
+            )
+    if wanted > MAX_DRAWS:
+        raise ValueError(f"max_samples asks for {wanted:,.0f} draws; the limit is {MAX_DRAWS:,}.")
+    return int(wanted)
+
+
+def _row_limit(limit: float, n_rows: int) -> int:
+    rows = int(limit) if isinstance(limit, numbers.Integral) else math.ceil(limit * n_rows)
+    return min(rows, n_rows + 1)
+
+
+class PreparedLane:
+    """A lane's rows, weights and targets in the engine's integer form."""
+
+    def __init__(self, backend: Backend, targets: Targets, lane: Lane) -> None:
+        xp, n_table_rows, rows = backend.xp, targets.values.shape[1], rows_that_count(lane.weights)
+        self.lane, self.n_rows = lane, n_table_rows if rows is None else len(rows)
+        self.weights = fixed_weights(lane.weights, self.n_rows)
+        cumulative, n_draws = xp.empty(0, np.int64), 0
+        if lane.bootstrap:  # rows are drawn in proportion to their weight, and then just counted
+            values, unit, total, _ = self.weights
+            n_draws = _n_draws(lane.max_samples, self.n_rows, total * unit)
+            if values is not None and int(values.max()) * self.n_rows != total:
+                cumulative = xp.cumsum(values if rows is None else values[rows])
+            self.weights = FixedWeights(None, 1.0, n_draws, True)
+        listed = xp.empty(0, np.int32) if rows is None else rows.astype(np.int32)
+        self.sampler = Sampler(n_table_rows, listed, cumulative, n_draws)
+        self.targets: FixedTargets | None = None
+        if targets.classes is None:
+            is_poisson = lane.rules.criterion == POISSON
+            if is_poisson:
+                _check_poisson(targets.values if rows is None else targets.values[:, rows])
+            self.targets = fixed_targets(targets.values, rows, self.weights, not is_poisson)
+
+    @property
+    def most_distinct_rows(self) -> int:
+        return min(self.n_rows, self.sampler.n_draws or self.n_rows)
+
+    def tree_records(self) -> np.ndarray:
+        """The lane's trees, but for where their statistics lie."""
+        rules, trees = self.lane.rules, np.zeros(len(self.lane.seeds), TREE)
+        min_leaf_rows = _row_limit(rules.min_samples_leaf, self.n_rows)
+        max_leaves = min(rules.max_leaf_nodes or _NO_LIMIT, _NO_LIMIT)
+        fields = {
+            "key": tree_keys(self.lane.seeds),
+            "total_weight": self.weights.total,
+            "min_leaf_weight": self.min_leaf_weight(self.weights.total),
+            "min_gain": rules.min_impurity_decrease,
+            "weight_unit": self.weights.unit,
+            "target_unit": 1.0 if self.targets is None else self.targets.unit,
+            "criterion": rules.criterion,
+            "random_cuts": rules.random_cuts,
+            "monotonic": rules.directions.any(),
+            "max_features": rules.max_features,
+            "max_depth": min(rules.max_depth or _NO_LIMIT, max_leaves - 1),
+            "max_leaves": max_leaves if max_leaves < self.most_distinct_rows else 0,
+            "min_split_rows": min(
+                max(_row_limit(rules.min_samples_split, self.n_rows), 2 * min_leaf_rows), _NO_LIMIT
+            ),
+            "min_leaf_rows": min_leaf_rows,
+        }
+        for name, value in fields.items():
+            trees[name] = value
+        return trees
+
+    def min_leaf_weight(self, total_weight: int) -> int:
+        fraction = Fraction(str(self.lane.rules.min_weight_fraction_leaf))  # 0.1 is a tenth
+        return max(1, math.ceil(fraction * total_weight))
+
+
+def _check_poisson(targets: Array) -> None:
+    if float(targets.min()) < 0:
+        raise ValueError("criterion='poisson' does not allow negative values in y.")
+    if float(targets.max()) == 0:
+        raise ValueError("criterion='poisson' needs some value in y to be positive.")

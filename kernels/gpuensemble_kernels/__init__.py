@@ -1,0 +1,1 @@
+"""Compiled kernels of gpuensemble. Nothing in this package is public."""

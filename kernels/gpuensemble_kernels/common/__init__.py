@@ -1,0 +1,1 @@
+"""Records and arithmetic written once and compiled for both the CPU and CUDA."""

@@ -1,0 +1,95 @@
+"""The arithmetic of finding bins and of putting a value in one."""
+
+from gpuensemble_kernels.common.arithmetic import float_bits, mul
+from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
+from gpuensemble_kernels.common.records import MISSING
+
+SET_BITS = 9
+SET_SLOTS = 1 << SET_BITS  # of the hash set that holds a column's first distinct values
+MAGNITUDE = (1 << 63) - 1
+NO_VALUE = MAGNITUDE  # above every ordinal; its negative is below them all
+LOW, HIGH = range(2)
+
+
+@portable
+def ordinal(value: float) -> int:
+    """An integer that sorts as the value does, so that integer atomics can find extremes."""
+    bits = float_bits(value)
+    return bits if bits >= 0 else -(bits & MAGNITUDE)
+
+
+@portable
+def home_slot(key: int) -> int:
+    folded = u64(key & MAGNITUDE) ^ (u64(key & MAGNITUDE) >> u64(32))
+    return i64((folded * u64(0x9E3779B97F4A7C15)) >> u64(64 - SET_BITS))
+
+
+@portable
+def cell_of(value: float, half_low: float, cells_per_half: float, n_cells: int) -> int:
+    """Which equal-width cell holds a value. Halving first keeps any range finite."""
+    return i64(min(mul(mul(value, 0.5) - half_low, cells_per_half), f64(n_cells - 1)))
+
+
+@portable
+def code_of(value: float, edges: Array, first: int, n_edges: int) -> int:
+    """The number of a feature's edges below the value, found without branches on the data."""
+    code, span = 0, n_edges + 1
+    while span > 1:
+        half = span >> 1
+        code += half * i64(edges[u64(first + code + half - 1)] < value)
+        span -= half
+    return code if value == value else MISSING
+
+
+@portable
+def _first_above(values: Array, low: int, high: int, value: float, or_equal: bool) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] > value or (or_equal and values[middle] == value):
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@portable
+def _cut_every(values: Array, n: int, step: int, budget: int, gaps: Array) -> int:
+    """Cut sorted values into bins of about `step`; a value that heavy gets a bin to itself.
+
+    Returns the number of cuts, or budget + 1 if there would be too many.
+    """
+    start, n_cuts = 0, 0
+    while start < n:
+        last = min(start + step, n) - 1
+        value, end = values[last], last + 1
+        if end < n and values[end] == value:
+            end = _first_above(values, end, n, value, False)
+            run_start = _first_above(values, start, last, value, True)
+            if run_start > start and end - run_start >= step:
+                end = run_start
+        if end < n:
+            if n_cuts == budget:
+                return budget + 1
+            gaps[n_cuts, LOW], gaps[n_cuts, HIGH] = values[end - 1], values[end]
+            n_cuts += 1
+        start = end
+    return n_cuts
+
+
+@portable
+def find_quantile_gaps(values: Array, budget: int, gaps: Array) -> int:
+    """Write the values on either side of at most `budget` cuts, and return how many there are.
+
+    `values` is sorted, with infinity standing for missing.
+    """
+    n = _first_above(values, 0, len(values), 1.7976931348623157e308, False)
+    too_fine, step = 0, n // (budget + 1) + 1
+    while _cut_every(values, n, step, budget, gaps) > budget:
+        too_fine, step = step, 2 * step
+    while step - too_fine > 1:
+        trial = (step + too_fine) >> 1
+        if _cut_every(values, n, trial, budget, gaps) > budget:
+            too_fine = trial
+        else:
+            step = trial
+    return _cut_every(values, n, step, budget, gaps)

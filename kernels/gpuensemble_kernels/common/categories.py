@@ -1,0 +1,48 @@
+"""The order in which one tree sees the levels of a category feature."""
+
+from gpuensemble_kernels.common.arithmetic import mul
+from gpuensemble_kernels.common.compile import Array, Record, f64, portable
+from gpuensemble_kernels.common.keys import CATEGORY_CHANNEL, below, derive
+from gpuensemble_kernels.common.records import MISSING, Statistics
+from gpuensemble_kernels.common.rows import row_channel
+
+_PRIOR_ROWS = 10.0  # a level's mean is pulled towards the tree's by this many average rows
+
+
+@portable
+def ordering_channel(statistics: Statistics, tree: Record, feature: int) -> int:
+    if statistics.classifies and statistics.n_channels == 2:
+        return 1
+    return below(derive(derive(tree.key, CATEGORY_CHANNEL), feature), statistics.n_channels)
+
+
+@portable
+def amount_in_channel(
+    statistics: Statistics, tree: Record, channel: int, row: int, count: int, weight: int
+) -> int:
+    for output in range(statistics.n_outputs):
+        own_channel, amount = row_channel(statistics, tree, output, row, count, weight)
+        if own_channel == channel:
+            return amount
+    return 0
+
+
+@portable
+def smoothed_mean(tree: Record, total: int, weight: int, tree_total: int, n_rows: int) -> float:
+    prior_share = _PRIOR_ROWS / f64(n_rows)
+    return (f64(total) + mul(prior_share, f64(tree_total))) / (
+        f64(weight) + mul(prior_share, f64(tree.total_weight))
+    )
+
+
+@portable
+def rank_of(level: int, n_levels: int, weights: Array, means: Array) -> int:
+    """A level's place in the order of means. One that the tree never saw is missing to it."""
+    if level >= n_levels or weights[level] == 0:
+        return MISSING
+    rank = 0
+    for other in range(n_levels):
+        earlier = means[other] < means[level] or (means[other] == means[level] and other < level)
+        if earlier and weights[other] > 0:
+            rank += 1
+    return rank

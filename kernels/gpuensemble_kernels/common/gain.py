@@ -1,0 +1,102 @@
+"""How good a cut is. Callers add channels in ascending order; an empty channel adds nothing."""
+
+import math
+
+from gpuensemble_kernels.common.arithmetic import LN2, log, mul
+from gpuensemble_kernels.common.compile import Key, Record, f64, i64, portable, u32
+from gpuensemble_kernels.common.keys import RANDOM_CUT, below, derive
+from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED
+
+NO_CUT = -math.inf
+UNBOUNDED = math.inf
+
+
+@portable
+def log_likelihood(total: int, weight: int) -> float:
+    """One channel's part of a node's multinomial or Poisson log-likelihood."""
+    return mul(f64(total), log(f64(total) / f64(weight))) if total > 0 else 0.0
+
+
+@portable
+def squared_contrast(left: int, right: int, left_weight: int, right_weight: int) -> float:
+    """The squared difference of the sides' means, times the square of both weights.
+
+    Unlike a sum of G²/H it does not cancel when the means are large and close.
+    """
+    contrast = mul(f64(left), f64(right_weight)) - mul(f64(right), f64(left_weight))
+    return mul(contrast, contrast)
+
+
+@portable
+def channel_term(
+    criterion: int, left: int, right: int, left_weight: int, right_weight: int
+) -> float:
+    if criterion == SQUARED:
+        return squared_contrast(left, right, left_weight, right_weight)
+    if criterion == POISSON and (left <= 0 or right <= 0):
+        return NO_CUT
+    return log_likelihood(left, left_weight) + log_likelihood(right, right_weight)
+
+
+@portable
+def cut_score(criterion: int, terms: float, left_weight: int, right_weight: int) -> float:
+    return terms / mul(f64(left_weight), f64(right_weight)) if criterion == SQUARED else terms
+
+
+@portable
+def in_user_units(tree: Record, n_outputs: int, impurity: float) -> float:
+    """A weighted impurity in fixed point, as a share of the tree's, on scikit-learn's scale."""
+    share = max(impurity, 0.0) / mul(f64(tree.total_weight), f64(n_outputs))
+    if tree.criterion == ENTROPY:
+        return share / LN2
+    share = mul(share, tree.target_unit)
+    return mul(share, tree.target_unit) if tree.criterion == SQUARED else share
+
+
+@portable
+def cut_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit: float) -> float:
+    """`unsplit` is the node's own log-likelihood, which squared error does not use."""
+    decrease = score / f64(weight) if tree.criterion == SQUARED else score - unsplit
+    return in_user_units(tree, n_outputs, decrease)
+
+
+@portable
+def sides_allowed(
+    tree: Record, left_weight: int, right_weight: int, left_rows: int, right_rows: int
+) -> bool:
+    """Row counts are read only if the tree limits them. `min_leaf_weight` is at least 1."""
+    if min(left_weight, right_weight) < tree.min_leaf_weight:
+        return False
+    return tree.min_leaf_rows == 1 or min(left_rows, right_rows) >= tree.min_leaf_rows
+
+
+@portable
+def monotonic_middle(
+    direction: int, node: Record, left: int, right: int, left_weight: int, right_weight: int
+) -> float:
+    """The value that will bound both children, or NaN if their means break the constraint."""
+    left_mean, right_mean = f64(left) / f64(left_weight), f64(right) / f64(right_weight)
+    low, high = (left_mean, right_mean) if direction > 0 else (right_mean, left_mean)
+    return mul(low + high, 0.5) if node.lower <= low <= high <= node.upper else math.nan
+
+
+@portable
+def child_bounds(
+    direction: int, is_left: bool, lower: float, upper: float, middle: float
+) -> tuple[float, float]:
+    if direction == 0:
+        return lower, upper
+    return (lower, middle) if is_left == (direction > 0) else (middle, upper)
+
+
+@portable
+def middle_bin(occupied: int, next_occupied: int) -> int:
+    """The last bin to go left: a cut in a run of empty bins goes to its middle."""
+    return (i64(occupied) + i64(next_occupied)) >> 1
+
+
+@portable
+def random_bin(node_key: Key, feature: int, lowest: int, highest: int) -> int:
+    """The last bin to go left, drawn from [lowest, highest)."""
+    draw = derive(derive(node_key, RANDOM_CUT), feature)
+    return i64(lowest) + below(draw, u32(i64(highest) - i64(lowest)))

@@ -1,0 +1,75 @@
+"""Randomness as a function of a key, so that no result depends on the order of the work."""
+
+from gpuensemble_kernels.common.compile import Array, Key, i64, portable, u32, u64
+
+# What a derived key is for.
+LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_CUT, BOOTSTRAP, CATEGORY_CHANNEL = range(6)
+
+
+@portable
+def derive(key: Key, counter: int) -> Key:
+    """Output number `counter` of the SplitMix64 generator that starts at `key`."""
+    x = u64(key) + (u64(counter) + u64(1)) * u64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> u64(27))) * u64(0x94D049BB133111EB)
+    return x ^ (x >> u64(31))
+
+
+@portable
+def below(key: Key, bound: int) -> int:
+    """A uniform integer in [0, bound): the high half of the 128-bit product of the two."""
+    half, low = u64(32), u64(0xFFFFFFFF)
+    key_high, key_low = key >> half, key & low
+    bound_high, bound_low = u64(bound) >> half, u64(bound) & low
+    middle = key_high * bound_low + ((key_low * bound_low) >> half)
+    carry = (key_low * bound_high + (middle & low)) >> half
+    return i64(key_high * bound_high + (middle >> half) + carry)
+
+
+@portable
+def index_bits(n: int) -> int:
+    """The width in bits that `permuted` needs for n items."""
+    bits = 2
+    while (1 << bits) < n:
+        bits += 1
+    return bits
+
+
+@portable
+def permuted(key: Key, position: int, n: int, bits: int) -> int:
+    """The item at `position` in a keyed order of range(n).
+
+    A bijection on `bits` bits is repeated until it lands below n. The closing rotation makes
+    every item equally likely at every position.
+    """
+    mask, shift = u32((1 << bits) - 1), u32((bits + 1) >> 1)
+    a, b, c = (
+        u32(key & u64(0xFFFFFFFF)),
+        u32((key >> u64(11)) & u64(0xFFFFFFFF)),
+        u32(key >> u64(32)),
+    )
+    x = u32(position)
+    while True:
+        x = u32((x * (a | u32(1)) + b) & mask)
+        x = u32(x ^ (x >> shift))
+        x = u32((x * ((b >> u32(11)) | u32(1)) + c) & mask)
+        x = u32(x ^ (x >> shift))
+        if x < n:
+            break
+    item = i64(x) + i64(((key >> u64(32)) * u64(n)) >> u64(32))
+    return item - n if item >= n else item
+
+
+@portable
+def drawn_position(key: Key, draw: int, n_rows: int, cumulative_weight: Array) -> int:
+    """Where in a list of rows one bootstrap draw falls. With no weights it is uniform."""
+    ticket = derive(key, draw)
+    if len(cumulative_weight) == 0:
+        return below(ticket, u32(n_rows))
+    target = below(ticket, cumulative_weight[n_rows - 1])
+    first, span = 0, n_rows
+    while span > 1:
+        half = span >> 1
+        first += half * i64(cumulative_weight[u64(first + half - 1)] <= target)
+        span -= half
+    return first

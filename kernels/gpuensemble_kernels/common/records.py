@@ -1,0 +1,78 @@
+"""The records that kernels of both targets take."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble_kernels.common.compile import Array
+
+N_CODES = 256
+MISSING = 255  # the code of a missing value
+LAST_BIN = 254
+
+# Criteria. Gini is squared error on class indicators.
+SQUARED, ENTROPY, POISSON = range(3)
+
+#: One tree to grow. Weights and target sums are integers in fixed point.
+TREE = np.dtype(
+    [
+        ("key", np.uint64),
+        ("total_weight", np.int64),
+        ("min_leaf_weight", np.int64),
+        ("min_gain", np.float64),
+        ("weight_unit", np.float64),  # the user's weight that an integer weight of 1 stands for
+        ("target_unit", np.float64),  # likewise for a target sum divided by its weight
+        ("lane", np.int32),  # its row of `sums`, `centres` and `directions`
+        ("weight_row", np.int32),  # its row of `weights`, or -1 if every row weighs 1
+        ("criterion", np.int32),
+        ("random_cuts", np.int32),
+        ("monotonic", np.int32),
+        ("max_features", np.int32),
+        ("max_depth", np.int32),
+        ("max_leaves", np.int32),  # 0 for no limit
+        ("min_split_rows", np.int32),
+        ("min_leaf_rows", np.int32),
+    ],
+    align=True,
+)
+
+
+class Table(NamedTuple):
+    """Binned features."""
+
+    codes: Array  # uint8 [feature, row]
+    n_bins: Array  # int32 [feature]
+    category_slot: Array  # int32 [feature]: its place among the category features, or -1
+
+
+class Statistics(NamedTuple):
+    """What rows add to histograms. A channel is a class of an output, or a regression output."""
+
+    labels: Array  # int32 [output, row]: the row's channel; no rows for regression
+    targets: Array  # float64 [output, row]; no rows for classification
+    weights: Array  # int64 [weight row, row]
+    sums: Array  # int64 [lane, output, row]: weight times centred target
+    centres: Array  # float64 [lane, output]
+    directions: Array  # int8 [lane, feature]: monotonic constraints
+    n_channels: int
+    n_outputs: int
+    classifies: bool
+
+
+class Trees(NamedTuple):
+    """Finished trees, as prediction reads them. `gpuensemble.core.forest` has the layout."""
+
+    node_start: Array  # int64 [tree + 1]
+    nodes: Array  # uint32 [node, 2]
+    value_start: Array  # int64 [tree + 1]
+    values: Array  # float64 [value row, channel]
+    ranks: Array  # uint8 [tree, category slot, code]
+
+
+class Cut(NamedTuple):
+    """A way to split a node."""
+
+    score: float  # orders the cuts of one node; -inf stands for no cut
+    gain: float  # the decrease in impurity, times the node's share of the tree's weight
+    middle: float  # halfway between the children's means, for monotonic constraints
+    test: int

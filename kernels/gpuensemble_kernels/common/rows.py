@@ -1,0 +1,32 @@
+"""What one row brings to one tree."""
+
+from gpuensemble_kernels.common.compile import Record, i64, portable
+from gpuensemble_kernels.common.records import Statistics
+
+
+@portable
+def row_weight(statistics: Statistics, tree: Record, row: int, count: int) -> int:
+    if tree.weight_row < 0:
+        return i64(count)
+    return i64(count) * statistics.weights[tree.weight_row, row]
+
+
+@portable
+def row_channel(
+    statistics: Statistics, tree: Record, output: int, row: int, count: int, weight: int
+) -> tuple[int, int]:
+    """The channel that a row adds to for one output, and the amount."""
+    if statistics.classifies:
+        return i64(statistics.labels[output, row]), weight
+    return i64(output), i64(count) * statistics.sums[tree.lane, output, row]
+
+
+@portable
+def same_target(statistics: Statistics, row: int, other: int) -> bool:
+    for output in range(statistics.n_outputs):
+        if statistics.classifies:
+            if statistics.labels[output, row] != statistics.labels[output, other]:
+                return False
+        elif statistics.targets[output, row] != statistics.targets[output, other]:
+            return False
+    return True

@@ -1,0 +1,85 @@
+"""Passes over a user's values. Rows go in tiles, so that either memory order stays in cache."""
+
+from gpuensemble_kernels.common.binning import (
+    HIGH,
+    LOW,
+    NO_VALUE,
+    SET_SLOTS,
+    cell_of,
+    code_of,
+    find_quantile_gaps,
+    home_slot,
+    ordinal,
+)
+from gpuensemble_kernels.common.compile import Array, f64, u64
+from gpuensemble_kernels.cpu.compile import kernel, table_kernel
+
+_TILE = 256
+
+
+@table_kernel
+def survey_columns(
+    values: Array, most_distinct: int, extremes: Array, distinct: Array, n_distinct: Array
+) -> None:
+    """Find each column's extremes, and its distinct values until there are too many."""
+    n_rows, n_columns = values.shape
+    for first in range(0, n_rows, _TILE):
+        for column in range(n_columns):
+            low, high, found = extremes[column, LOW], extremes[column, HIGH], n_distinct[column]
+            for row in range(u64(first), u64(min(first + _TILE, n_rows))):
+                value = f64(values[row, column])
+                if value != value:
+                    continue
+                key = ordinal(value)
+                low, high = min(low, key), max(high, key)
+                if found <= most_distinct:
+                    slot = home_slot(key)
+                    while distinct[column, slot] != key:
+                        if distinct[column, slot] == NO_VALUE:
+                            distinct[column, slot] = key
+                            found += 1
+                            break
+                        slot = (slot + 1) & (SET_SLOTS - 1)
+            extremes[column, LOW], extremes[column, HIGH], n_distinct[column] = low, high, found
+
+
+@table_kernel
+def survey_cells(values: Array, columns: Array, scales: Array, extremes: Array) -> None:
+    """Find the extremes within each equal-width cell of the given columns."""
+    n_rows, n_cells = values.shape[0], extremes.shape[1]
+    for first in range(0, n_rows, _TILE):
+        for index in range(len(columns)):
+            column, half_low, cells_per_half = columns[index], scales[index, 0], scales[index, 1]
+            for row in range(u64(first), u64(min(first + _TILE, n_rows))):
+                value = f64(values[row, column])
+                if value == value:
+                    cell, key = (
+                        u64(cell_of(value, half_low, cells_per_half, n_cells)),
+                        ordinal(value),
+                    )
+                    if key < extremes[index, cell, LOW]:
+                        extremes[index, cell, LOW] = key
+                    if key > extremes[index, cell, HIGH]:
+                        extremes[index, cell, HIGH] = key
+
+
+@kernel
+def quantile_gaps(samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
+    for column in range(len(samples)):
+        n_gaps[column] = find_quantile_gaps(samples[column], budgets[column], gaps[column])
+
+
+@table_kernel
+def encode(values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
+    """Fill codes[column, row]. Returns whether any value is infinite."""
+    n_rows, n_columns = values.shape
+    infinite = False
+    for first in range(0, n_rows, _TILE):
+        for column in range(n_columns):
+            start = edge_start[column]
+            n_edges = edge_start[column + 1] - start
+            for row in range(u64(first), u64(min(first + _TILE, n_rows))):
+                value = f64(values[row, column])
+                infinite |= abs(value) > 1.7976931348623157e308
+                codes[column, row] = code_of(value, edges, start, n_edges)
+    return infinite

@@ -1,0 +1,59 @@
+"""Compile options of the CPU kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.extending import register_jitable
+
+from gpuensemble_kernels.caching import enable_caching
+from gpuensemble_kernels.common.compile import Array, Function
+
+# Without Numba's runtime a kernel cannot allocate, and an array view costs no reference count.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    """Mark a function that Python calls."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    enable_caching(dispatcher)
+    return dispatcher
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Mark a function that Python calls, and that makes arrays or lists of its own."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    enable_caching(dispatcher)
+    return dispatcher
+
+
+def inlined(function: Function) -> Function:
+    """Mark a function that only CPU kernels call."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def view_maker(function: Function) -> Function:
+    """Mark a function that returns array views, which only its pasted-in body may do."""
+    return numba.njit(inline="always")(function)
+
+
+def table_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel over a user's 2-D array, compiled once per dtype, whatever the array's layout."""
+    compiled: dict[Any, Any] = {}
+
+    def call(values: Array, *others: Any) -> Any:
+        if values.dtype not in compiled:
+            table = numba.types.Array(numba.from_dtype(values.dtype), 2, "A", readonly=True)
+            dispatcher: Any = kernel(function)
+            dispatcher.compile((table, *map(_any_layout, map(numba.typeof, others))))
+            dispatcher.disable_compile()
+            compiled.setdefault(values.dtype, dispatcher)
+        return compiled[values.dtype](values, *others)
+
+    return call
+
+
+def _any_layout(kind: Any) -> Any:
+    if not isinstance(kind, numba.types.Array):
+        return kind
+    return kind.copy(layout="A") if kind.ndim > 1 else kind

@@ -1,0 +1,74 @@
+"""A node's sums by channel: in all, and by the bins of one feature."""
+
+from gpuensemble_kernels.common.compile import Array, Record, u64
+from gpuensemble_kernels.common.records import Statistics
+from gpuensemble_kernels.common.rows import row_channel
+from gpuensemble_kernels.cpu.compile import inlined
+from gpuensemble_kernels.cpu.records import FIRST_CHANNEL, LABEL, ROWS, WEIGHT, Workspace
+
+
+@inlined
+def sum_channels(
+    statistics: Statistics,
+    tree: Record,
+    counts: Array,
+    form: int,
+    count_bits: int,
+    rows: Array,
+    loads: Array,
+    work: Workspace,
+) -> int:
+    """Fill `work.totals`, and list in `work.channels` those that matter. Returns how many."""
+    totals = work.totals
+    for column in range(len(totals)):
+        totals[column] = 0
+    total_weight = 0
+    for i in range(u64(len(rows))):
+        weight, row = loads[i, 0] >> count_bits, rows[i]
+        total_weight += weight
+        if form == LABEL:
+            totals[u64(FIRST_CHANNEL + loads[i, 1])] += weight
+        else:
+            for output in range(statistics.n_outputs):
+                channel, amount = row_channel(statistics, tree, output, row, counts[row], weight)
+                totals[FIRST_CHANNEL + channel] += amount
+    totals[WEIGHT], totals[ROWS] = total_weight, len(rows)
+    n_present = 0
+    for column in range(FIRST_CHANNEL, len(totals)):
+        if totals[column] or not statistics.classifies:
+            work.channels[n_present] = column
+            n_present += 1
+    return n_present
+
+
+@inlined
+def fill_histogram(
+    statistics: Statistics,
+    tree: Record,
+    counts: Array,
+    form: int,
+    count_bits: int,
+    column: Array,
+    rows: Array,
+    loads: Array,
+    work: Workspace,
+) -> None:
+    """Add a node's rows to `work.histogram`. Rows with a label leave WEIGHT to the reader."""
+    histogram, occupied = work.histogram, work.occupied
+    if form == LABEL:
+        for i in range(u64(len(rows))):
+            code = column[rows[i]]
+            histogram[code, u64(FIRST_CHANNEL + loads[i, 1])] += loads[i, 0] >> count_bits
+            occupied[code] = 1
+    else:
+        for i in range(u64(len(rows))):
+            weight, row = loads[i, 0] >> count_bits, rows[i]
+            code = column[row]
+            histogram[code, WEIGHT] += weight
+            occupied[code] = 1
+            for output in range(statistics.n_outputs):
+                channel, amount = row_channel(statistics, tree, output, row, counts[row], weight)
+                histogram[code, FIRST_CHANNEL + channel] += amount
+    if tree.min_leaf_rows > 1:
+        for i in range(u64(len(rows))):
+            histogram[column[rows[i]], ROWS] += 1

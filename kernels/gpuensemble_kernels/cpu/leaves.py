@@ -1,0 +1,52 @@
+"""Filling in a grown tree's leaves."""
+
+from gpuensemble_kernels.common.arithmetic import mul
+from gpuensemble_kernels.common.compile import Array, f64, i64, u64
+from gpuensemble_kernels.common.leaves import leaf_impurity, row_moment, write_values
+from gpuensemble_kernels.common.nodes import LINK, TEST, VALUE_LEAF
+from gpuensemble_kernels.common.records import Statistics
+from gpuensemble_kernels.common.rows import row_channel, row_weight
+from gpuensemble_kernels.cpu.compile import kernel
+from gpuensemble_kernels.cpu.records import Sapling, Workspace
+from gpuensemble_kernels.cpu.split import count_bits_of
+from gpuensemble_kernels.cpu.subtree import is_pure, rows_of
+
+
+@kernel
+def finish_leaves(
+    statistics: Statistics,
+    trees: Array,
+    counts: Array,
+    work: Workspace,
+    sapling: Sapling,
+    leaf_weight: Array,
+    leaf_rows: Array,
+    values: Array,
+) -> None:
+    """Write each leaf's weight, row count, impurity and values."""
+    tree, sums = trees[0], work.totals
+    count_bits = count_bits_of(tree)
+    for number in range(len(leaf_weight)):
+        leaf = sapling.leaves[number]
+        index, total_weight, moment = leaf.link_from, 0, 0
+        rows, loads = rows_of(leaf, work, leaf.depth)
+        for i in range(u64(len(rows))):
+            total_weight += loads[i, 0] >> count_bits
+        leaf_weight[number], leaf_rows[number] = mul(f64(total_weight), tree.weight_unit), len(rows)
+        sapling.gain[index] = 0.0
+        if sapling.nodes[index, TEST] != VALUE_LEAF:
+            continue
+        pure = is_pure(statistics, rows)
+        for channel in range(statistics.n_channels):
+            sums[channel] = 0
+        for row in rows:
+            weight = row_weight(statistics, tree, row, counts[row])
+            for output in range(statistics.n_outputs):
+                channel, amount = row_channel(statistics, tree, output, row, counts[row], weight)
+                sums[channel] += amount
+            if not (pure or statistics.classifies):
+                moment += row_moment(statistics, tree, row, weight)
+        if not pure:
+            sapling.gain[index] = leaf_impurity(statistics, tree, sums, total_weight, moment)
+        pure_row, own_values = i64(rows[0]) if pure else -1, values[sapling.nodes[index, LINK]]
+        write_values(statistics, tree, leaf, pure_row, sums, total_weight, own_values)

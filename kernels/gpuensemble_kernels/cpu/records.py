@@ -1,0 +1,85 @@
+"""The memory in which one thread grows one tree after another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.nodes import N_GRADES
+from gpuensemble_kernels.common.records import N_CODES
+
+#: A node waiting on the stack, or a finished leaf. Its rows are [start, end) of side depth & 1.
+NODE = np.dtype(
+    [
+        ("key", np.uint64),
+        ("lower", np.float64),
+        ("upper", np.float64),
+        ("start", np.int32),
+        ("end", np.int32),
+        ("depth", np.int32),
+        ("grade", np.int32),
+        ("link_from", np.int32),  # the node whose right child this is, or -1; a leaf's own number
+        ("form", np.int32),
+    ],
+    align=True,
+)
+
+# A row travels with a load of two integers. The first is its weight, with a row count in the low
+# half if the tree limits those. The node's form says what the second is.
+TARGET_SUM = 0  # the weighted target
+SECOND_CLASS = 1  # the weight if the row is of the later of the node's two classes, else 0
+LABEL = 2  # its class
+UNUSED = 3  # nothing: the search looks the row up
+
+# Columns of a histogram row and of a node's totals, after which come the channels.
+WEIGHT, ROWS, FIRST_CHANNEL = range(3)
+
+
+class Workspace(NamedTuple):
+    """Histograms and flags are zero between uses: whoever reads a bin clears it."""
+
+    rows: Array  # uint32 [side, position]; a partition moves a node's rows to the other side
+    loads: Array  # int64 [side, position, 2]
+    ranked: Array  # uint8 [category slot, row]
+    codes: Array  # uint8: the feature at hand, by position; or a list of its occupied bins
+    occupied: Array  # uint8 [code]
+    pair_histogram: Array  # int64 [code, 2]
+    histogram: Array  # int64 [code, column]
+    totals: Array  # int64 [column]
+    left: Array  # int64 [column]
+    channels: Array  # uint32: the columns of the channels that the node at hand has
+    stack: Array  # NODE
+    splits_by_grade: Array  # int32 [grade]
+
+
+class Sapling(NamedTuple):
+    """Room for the largest tree that the rows allow."""
+
+    nodes: Array  # uint32 [node, 2]
+    gain: Array  # float64 [node]
+    leaves: Array  # NODE [leaf]
+
+
+def new_workspace(n_rows: int, n_categories: int, n_channels: int) -> Workspace:
+    columns = FIRST_CHANNEL + n_channels
+    return Workspace(
+        rows=np.empty((2, n_rows + 1), np.uint32),
+        loads=np.empty((2, n_rows + 1, 2), np.int64),
+        ranked=np.empty((n_categories, n_rows), np.uint8),
+        codes=np.empty(max(n_rows, N_CODES), np.uint8),
+        occupied=np.zeros(N_CODES, np.uint8),
+        pair_histogram=np.zeros((N_CODES, 2), np.int64),
+        histogram=np.zeros((N_CODES, columns), np.int64),
+        totals=np.zeros(columns, np.int64),
+        left=np.zeros(columns, np.int64),
+        channels=np.empty(n_channels, np.uint32),
+        stack=np.empty(n_rows + 1, NODE),
+        splits_by_grade=np.zeros(N_GRADES, np.int32),
+    )
+
+
+def new_sapling(n_leaves: int) -> Sapling:
+    """Pages that a tree never reaches cost nothing."""
+    return Sapling(
+        np.empty((2 * n_leaves, 2), np.uint32), np.empty(2 * n_leaves), np.empty(n_leaves, NODE)
+    )

@@ -1,0 +1,113 @@
+"""Choosing one node's cut."""
+
+from gpuensemble_kernels.common.compile import Array, Record, u64
+from gpuensemble_kernels.common.gain import NO_CUT, cut_gain, log_likelihood
+from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
+from gpuensemble_kernels.common.records import SQUARED, Cut, Statistics, Table
+from gpuensemble_kernels.cpu.channel_split import best_channel_cut
+from gpuensemble_kernels.cpu.compile import inlined, view_maker
+from gpuensemble_kernels.cpu.histogram import fill_histogram, sum_channels
+from gpuensemble_kernels.cpu.pair_split import PairNode, best_pair_cut, random_pair_cut
+from gpuensemble_kernels.cpu.records import (
+    FIRST_CHANNEL,
+    LABEL,
+    SECOND_CLASS,
+    WEIGHT,
+    Workspace,
+)
+
+_COUNT_BITS = 32
+
+
+@inlined
+def count_bits_of(tree: Record) -> int:
+    """How many low bits of a load count rows: none if not needed, or if weights leave no room."""
+    fits = tree.total_weight < 1 << (63 - _COUNT_BITS)
+    return _COUNT_BITS if tree.min_leaf_rows > 1 and fits else 0
+
+
+@inlined
+def allows_pairs(tree: Record) -> bool:
+    counts_known = tree.min_leaf_rows == 1 or count_bits_of(tree) > 0
+    return tree.criterion == SQUARED and tree.monotonic == 0 and counts_known
+
+
+@view_maker
+def column_of(table: Table, ranked: Array, feature: int) -> Array:
+    slot = table.category_slot[u64(feature)]
+    return table.codes[u64(feature)] if slot < 0 else ranked[u64(slot)]
+
+
+@inlined
+def find_cut(
+    table: Table,
+    statistics: Statistics,
+    tree: Record,
+    counts: Array,
+    feature_bits: int,
+    node: Record,
+    rows: Array,
+    loads: Array,
+    work: Workspace,
+) -> Cut:
+    """Try features in the node's order, a group at a time, until a group holds a valid cut.
+
+    A node that is down to two classes changes to the pair form, which its subtree inherits.
+    """
+    count_bits, n_features = count_bits_of(tree), len(table.n_bins)
+    n_channels, first, second = 0, 0, 0
+    if node.form >= LABEL:
+        n_channels = sum_channels(
+            statistics, tree, counts, node.form, count_bits, rows, loads, work
+        )
+        if node.form == LABEL and n_channels == 2 and allows_pairs(tree):
+            node.form, later_class = SECOND_CLASS, work.channels[1] - FIRST_CHANNEL
+            for i in range(u64(len(rows))):
+                loads[i, 1] = (loads[i, 0] >> count_bits) * (loads[i, 1] == later_class)
+    paired, channels = node.form < LABEL, work.channels[:n_channels]
+    if paired:
+        for i in range(u64(len(rows))):
+            first += loads[i, 0]
+            second += loads[i, 1]
+    pair = PairNode(
+        first,
+        second,
+        node.form == SECOND_CLASS,
+        count_bits,
+        tree.min_leaf_weight,
+        tree.min_leaf_rows,
+    )
+
+    best = Cut(NO_CUT, 0.0, 0.0, 0)
+    order, group_end = derive(node.key, FEATURE_ORDER), 0
+    for position in range(n_features):
+        if position == group_end:
+            if best.score != NO_CUT:
+                break
+            group_end += tree.max_features
+        feature = permuted(order, position, n_features, feature_bits)
+        column = column_of(table, work.ranked, feature)
+        if not paired:
+            fill_histogram(
+                statistics, tree, counts, node.form, count_bits, column, rows, loads, work
+            )
+            direction = statistics.directions[tree.lane, feature]
+            best = best_channel_cut(tree, node, feature, direction, channels, work, best)
+            continue
+        if tree.random_cuts:
+            score, test = random_pair_cut(pair, node.key, feature, column, rows, loads, work.codes)
+        else:
+            score, test = best_pair_cut(
+                pair, feature, column, rows, loads, work.pair_histogram, work.occupied, best.score
+            )
+        if score > best.score:
+            best = Cut(score, 0.0, 0.0, test)
+            if len(rows) == 2:  # every other cut of two rows ties with this one
+                break
+
+    weight, unsplit = first >> count_bits if paired else work.totals[WEIGHT], 0.0
+    if tree.criterion != SQUARED:
+        for channel in channels:
+            unsplit += log_likelihood(work.totals[channel], weight)
+    gain = cut_gain(tree, statistics.n_outputs, best.score, weight, unsplit)
+    return Cut(best.score, gain, best.middle, best.test)

@@ -1,0 +1,1 @@
+"""CUDA kernels. Importing any of these modules needs numba-cuda."""

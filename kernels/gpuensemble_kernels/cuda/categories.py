@@ -1,0 +1,50 @@
+"""Each tree's order of category levels."""
+
+import numpy as np
+
+from gpuensemble_kernels.common.categories import (
+    amount_in_channel,
+    ordering_channel,
+    rank_of,
+    smoothed_mean,
+)
+from gpuensemble_kernels.common.compile import Array, i64
+from gpuensemble_kernels.common.records import N_CODES, Statistics, Table
+from gpuensemble_kernels.common.rows import row_weight
+from gpuensemble_kernels.cuda.atomics import add_to
+from gpuensemble_kernels.cuda.records import Frontier, count_of, row_of
+from gpuensemble_kernels.cuda.toolchain import cuda, kernel
+
+
+@kernel
+def rank_levels(
+    table: Table, statistics: Statistics, trees: Array, frontier: Frontier, features: Array
+) -> None:
+    """Fill frontier.ranks[tree, slot] from the rows of the tree's root.
+
+    Grid: (category features, trees).
+    """
+    weights = cuda.shared.array(N_CODES, np.int64)
+    totals = cuda.shared.array(N_CODES, np.int64)
+    means = cuda.shared.array(N_CODES, np.float64)
+    thread, threads, slot = cuda.threadIdx.x, cuda.blockDim.x, cuda.blockIdx.x
+    tree, root, feature = trees[cuda.blockIdx.y], frontier.nodes[cuda.blockIdx.y], features[slot]
+    channel = ordering_channel(statistics, tree, feature)
+    for level in range(thread, N_CODES, threads):
+        weights[level], totals[level] = 0, 0
+    cuda.syncthreads()
+    for position in range(root.start + thread, root.end, threads):
+        row, count = row_of(frontier.entries[position]), count_of(frontier.entries[position])
+        weight, code = row_weight(statistics, tree, row, count), i64(table.codes[feature, row])
+        add_to(weights, code, weight)
+        add_to(totals, code, amount_in_channel(statistics, tree, channel, row, count, weight))
+    cuda.syncthreads()
+    tree_total, n_rows = 0, root.end - root.start
+    for level in range(N_CODES):
+        tree_total += totals[level]
+    for level in range(thread, N_CODES, threads):
+        means[level] = smoothed_mean(tree, totals[level], weights[level], tree_total, n_rows)
+    cuda.syncthreads()
+    for level in range(thread, N_CODES, threads):
+        rank = rank_of(level, table.n_bins[feature], weights, means)
+        frontier.ranks[cuda.blockIdx.y, slot, level] = rank

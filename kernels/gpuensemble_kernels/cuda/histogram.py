@@ -1,0 +1,179 @@
+"""A block's histograms, for a tile of one node's features.
+
+Each feature has planes of `plan.plane_size` integers: the weight, the row count if the tree limits
+it, and then one for each channel.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuensemble_kernels.common.compile import Array, Record, i64
+from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
+from gpuensemble_kernels.common.records import Statistics, Table
+from gpuensemble_kernels.common.rows import row_channel, row_weight
+from gpuensemble_kernels.cuda.atomics import add_to
+from gpuensemble_kernels.cuda.records import (
+    MAX_TILE,
+    Frontier,
+    Plan,
+    count_of,
+    padded,
+    row_of,
+    side_offset,
+)
+from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
+from gpuensemble_kernels.cuda.warp import WARP, ballot, count_earlier, count_lanes, lane_id, warp_id
+
+
+class Layout(NamedTuple):
+    first_channel: int  # its plane
+    n_planes: int
+    feature_size: int
+    tile: int  # how many features fit
+    one_label: bool  # the channels sum to the weight, so rows do not add to its plane
+    renumbered: bool  # only the node's own classes have planes
+
+
+@device
+def layout_of(
+    statistics: Statistics, tree: Record, plan: Plan, n_channels: int, renumbered: bool
+) -> Layout:
+    first_channel = 2 if tree.min_leaf_rows > 1 else 1
+    feature_size = (first_channel + n_channels) * plan.plane_size
+    tile = min(MAX_TILE, plan.capacity // feature_size)
+    one_label = statistics.classifies and statistics.n_outputs == 1
+    return Layout(
+        first_channel, first_channel + n_channels, feature_size, tile, one_label, renumbered
+    )
+
+
+@device
+def place_of(plan: Plan, code: int) -> int:
+    return min(padded(code), plan.plane_size - 1)
+
+
+@device
+def renumber_classes(
+    statistics: Statistics, frontier: Frontier, plan: Plan, node: Record, sums: Array
+) -> int:
+    """Number the classes that a node has, in sums[plan.capacity:], and return how many.
+
+    Deep nodes hold few classes, so this keeps their cost from growing with the problem's.
+    """
+    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(plan, node.depth)
+    numbers, n_classes = plan.capacity, statistics.n_channels
+    for label in range(thread, n_classes, threads):
+        sums[numbers + label] = 0
+    cuda.syncthreads()
+    for position in range(offset + node.start + thread, offset + node.end, threads):
+        add_to(sums, numbers + statistics.labels[0, row_of(frontier.entries[position])], 1)
+    cuda.syncthreads()
+    if warp_id() == 0:
+        n_present = 0
+        for first in range(0, n_classes, WARP):
+            label = first + lane_id()
+            present = ballot(label < n_classes and sums[numbers + label] > 0)
+            if label < n_classes:
+                sums[numbers + label] = n_present + count_earlier(present)
+            n_present += count_lanes(present)
+        if thread == 0:
+            sums[numbers + n_classes] = n_present
+    cuda.syncthreads()
+    return i64(sums[numbers + n_classes])
+
+
+@device
+def draw_features(table: Table, plan: Plan, node: Record, first: int, n: int, tile: Array) -> None:
+    """Put features [first, first + n) of the node's order, and their category slots, in `tile`."""
+    thread = cuda.threadIdx.x
+    if thread < n:
+        order = derive(node.key, FEATURE_ORDER)
+        feature = permuted(order, first + thread, len(table.n_bins), plan.feature_bits)
+        tile[thread, 0], tile[thread, 1] = feature, table.category_slot[feature]
+
+
+@device
+def fill_histograms(
+    table: Table,
+    statistics: Statistics,
+    tree: Record,
+    frontier: Frontier,
+    plan: Plan,
+    layout: Layout,
+    node: Record,
+    start: int,
+    end: int,
+    tile: Array,
+    n_features: int,
+    sums: Array,
+) -> None:
+    """Make `sums` the histograms of the node's positions [start, end). Ends with a barrier."""
+    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(plan, node.depth)
+    tree_index, size = i64(node.tree), plan.plane_size
+    for element in range(thread, n_features * layout.feature_size, threads):
+        sums[element] = 0
+    cuda.syncthreads()
+    for position in range(offset + start + thread, offset + end, threads):
+        row, count = row_of(frontier.entries[position]), count_of(frontier.entries[position])
+        weight = row_weight(statistics, tree, row, count)
+        channel, amount = row_channel(statistics, tree, 0, row, count, weight)
+        if layout.renumbered:
+            channel = i64(sums[plan.capacity + channel])
+        plane = (layout.first_channel + channel) * size
+        for j in range(n_features):
+            code = table.codes[tile[j, 0] & 0x7FFFFFFF, row]
+            if tile[j, 1] >= 0:
+                code = frontier.ranks[tree_index, tile[j, 1], code]
+            at = j * layout.feature_size + place_of(plan, code)
+            add_to(sums, at + plane, amount)
+            if layout.first_channel == 2:
+                add_to(sums, at + size, 1)
+            if not layout.one_label:
+                add_to(sums, at, weight)
+                for output in range(1, statistics.n_outputs):
+                    other, share = row_channel(statistics, tree, output, row, count, weight)
+                    add_to(sums, at + (layout.first_channel + other) * size, share)
+    cuda.syncthreads()
+
+
+@functools.cache
+def histogram_large(counter: Any, in_shared: bool) -> Any:
+    """The kernel for one type of counter, with histograms in shared memory or in `scratch`."""
+
+    def histogram_large(
+        table: Table,
+        statistics: Statistics,
+        trees: Array,
+        frontier: Frontier,
+        plan: Plan,
+        scratch: Array,
+        side: int,
+        n_chunks: int,
+    ) -> None:
+        """Add each chunk's rows to its large node's histograms of the first group of features.
+
+        A block owns a chunk at a time.
+        """
+        own_scratch = cuda.blockIdx.x * plan.block_elements
+        sums = cuda.shared.array(0, counter) if in_shared else scratch[own_scratch:]
+        tile = cuda.shared.array((MAX_TILE, 2), np.int32)
+        for chunk in range(cuda.blockIdx.x, n_chunks, cuda.gridDim.x):
+            slot, start = frontier.chunks[side, chunk, 0], i64(frontier.chunks[side, chunk, 1])
+            node = frontier.nodes[frontier.large[side, slot]]
+            tree, end = trees[node.tree], min(start + plan.chunk_rows, node.end)
+            layout = layout_of(statistics, tree, plan, statistics.n_channels, False)
+            for first in range(0, tree.max_features, layout.tile):
+                n = min(layout.tile, tree.max_features - first)
+                draw_features(table, plan, node, first, n, tile)
+                fill_histograms(
+                    table, statistics, tree, frontier, plan, layout, node, start, end, tile, n, sums
+                )
+                for element in range(cuda.threadIdx.x, n * layout.feature_size, cuda.blockDim.x):
+                    if sums[element]:
+                        at = first * layout.feature_size + element
+                        cuda.atomic.add(frontier.histograms, (slot, at), sums[element])
+                cuda.syncthreads()
+
+    return kernel(histogram_large, f"{np.dtype(counter)}{in_shared}", min_blocks=4)

@@ -1,0 +1,69 @@
+"""Moving a node's entries to its children, on the other side."""
+
+from gpuensemble_kernels.common.compile import Array, Record, i32, i64
+from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, goes_left
+from gpuensemble_kernels.common.records import Table
+from gpuensemble_kernels.cuda.records import Frontier, Plan, row_of, side_offset
+from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
+from gpuensemble_kernels.cuda.warp import (
+    WARP,
+    ballot,
+    count_earlier,
+    count_lanes,
+    from_lane,
+    lane_id,
+    warp_id,
+)
+
+_RUNS = 4  # of 32 entries, for which a warp reserves room at once
+
+
+@device
+def partition(
+    table: Table,
+    frontier: Frontier,
+    plan: Plan,
+    node: Record,
+    test: int,
+    start: int,
+    end: int,
+    cursors: Array,
+) -> None:
+    """Move positions [start, end): left rows up from cursors[0], right ones down from cursors[1]."""
+    entries, lane, feature = frontier.entries, lane_id(), feature_of(test)
+    source, target = side_offset(plan, node.depth), side_offset(plan, node.depth + 1)
+    slot, tree_index = table.category_slot[feature], i64(node.tree)
+    for first in range(start + warp_id() * WARP * _RUNS, end, cuda.blockDim.x * _RUNS):
+        n_entries, went_left, n_left = min(WARP * _RUNS, end - first), 0, 0
+        for run in range(_RUNS):
+            if run * WARP + lane < n_entries:
+                code = table.codes[feature, row_of(entries[source + first + run * WARP + lane])]
+                if slot >= 0:
+                    code = frontier.ranks[tree_index, slot, code]
+                went_left |= i64(goes_left(test, code)) << run
+        for run in range(_RUNS):
+            n_left += count_lanes(ballot((went_left >> run) & 1 == 1))
+        cursor = i32(0)
+        if lane < 2:
+            cursor = cuda.atomic.add(cursors, lane, i32(n_left - lane * n_entries))
+        front, back = i64(from_lane(cursor, 0)), from_lane(cursor, 1) - (n_entries - n_left)
+        for run in range(_RUNS):
+            left = (went_left >> run) & 1 == 1
+            lefts = ballot(left)
+            if run * WARP + lane < n_entries:
+                earlier = count_earlier(lefts)
+                position = front + earlier if left else back + lane - earlier
+                entries[target + position] = entries[source + first + run * WARP + lane]
+            front += count_lanes(lefts)
+            back += WARP - count_lanes(lefts)
+
+
+@kernel
+def partition_large(table: Table, frontier: Frontier, plan: Plan, side: int) -> None:
+    """A block moves one chunk of a large node, if that was split."""
+    slot = i64(frontier.chunks[side, cuda.blockIdx.x, 0])
+    node = frontier.nodes[frontier.large[side, slot]]
+    if node.test != VALUE_LEAF:
+        start = i64(frontier.chunks[side, cuda.blockIdx.x, 1])
+        end, cursors = min(start + plan.chunk_rows, node.end), frontier.cursors[2 * slot :]
+        partition(table, frontier, plan, node, i64(node.test), start, end, cursors)

@@ -1,0 +1,143 @@
+"""A warp finds the best cut in one feature's histogram."""
+
+from gpuensemble_kernels.common.compile import Array, Record, i64
+from gpuensemble_kernels.common.gain import (
+    NO_CUT,
+    channel_term,
+    cut_gain,
+    cut_score,
+    log_likelihood,
+    middle_bin,
+    monotonic_middle,
+    random_bin,
+    sides_allowed,
+)
+from gpuensemble_kernels.common.nodes import pack_test
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Cut, Statistics
+from gpuensemble_kernels.cuda.histogram import Layout, place_of
+from gpuensemble_kernels.cuda.records import Plan
+from gpuensemble_kernels.cuda.toolchain import device
+from gpuensemble_kernels.cuda.warp import (
+    WARP,
+    ballot,
+    count_earlier,
+    count_lanes,
+    first_lane,
+    lane_id,
+    sum_of_earlier,
+    sync_warp,
+    warp_max,
+)
+
+
+@device
+def _list_occupied(plan: Plan, layout: Layout, n_bins: int, sums: Array, bins: Array) -> int:
+    """List the codes that hold rows, the missing one last, and complete the weight plane."""
+    n_occupied = 0
+    for first in range(0, n_bins + 1, WARP):
+        code, weight = first + lane_id(), 0
+        if code <= n_bins:
+            code = MISSING if code == n_bins else code
+            at = place_of(plan, code)
+            if layout.one_label:
+                for plane in range(layout.first_channel, layout.n_planes):
+                    weight += sums[at + plane * plan.plane_size]
+                sums[at] = weight
+            else:
+                weight = i64(sums[at])
+        occupied = ballot(weight > 0)
+        if weight > 0:
+            bins[n_occupied + count_earlier(occupied)] = code
+        n_occupied += count_lanes(occupied)
+    sync_warp()
+    return n_occupied
+
+
+@device
+def _accumulate(plan: Plan, layout: Layout, first: int, end: int, sums: Array, bins: Array) -> None:
+    """Turn each plane into running sums over the listed bins. This lane owns bins[first:end]."""
+    for plane in range(layout.n_planes):
+        offset, own = plane * plan.plane_size, 0
+        for index in range(first, end):
+            own += sums[offset + place_of(plan, bins[index])]
+        running = sum_of_earlier(own, sums.itemsize == 4)
+        for index in range(first, end):
+            at = offset + place_of(plan, bins[index])
+            running += sums[at]
+            sums[at] = running
+    sync_warp()
+
+
+@device
+def _sides(sums: Array, offset: int, at: int, right_end: int, end: int) -> tuple[int, int]:
+    """One plane's sums either side of the cut after `at`. What lies past `right_end` goes left."""
+    right = i64(sums[offset + right_end]) - sums[offset + at]
+    return i64(sums[offset + end]) - right, right
+
+
+@device
+def scan_feature(
+    statistics: Statistics,
+    tree: Record,
+    plan: Plan,
+    layout: Layout,
+    node: Record,
+    feature: int,
+    n_bins: int,
+    sums: Array,
+    bins: Array,
+    result: Array,
+) -> None:
+    """Write the feature's best cut to `result`, a `Cut` as four floats. `sums` is overwritten.
+
+    Each lane owns a run of the occupied bins, so the first lane with the best score has the lowest.
+    """
+    n_occupied = _list_occupied(plan, layout, n_bins, sums, bins)
+    run, size, criterion = (n_occupied + WARP - 1) >> 5, plan.plane_size, tree.criterion
+    first = lane_id() * run
+    _accumulate(plan, layout, first, min(first + run, n_occupied), sums, bins)
+    has_missing = bins[n_occupied - 1] == MISSING
+    n_values = n_occupied - i64(has_missing)
+    end = place_of(plan, bins[n_occupied - 1])
+    values_end = place_of(plan, bins[max(n_values - 1, 0)])
+    direction, drawn = statistics.directions[tree.lane, feature], -1
+    if tree.random_cuts and n_values > 1:
+        drawn = random_bin(node.key, feature, bins[0], bins[n_values - 1])
+
+    best = Cut(NO_CUT, 0.0, 0.0, 0)
+    for index in range(first, min(first + run, n_occupied - 1)):
+        below, above = i64(bins[index]), i64(bins[index + 1])
+        last_left = LAST_BIN if above == MISSING else middle_bin(below, above)
+        if drawn >= 0 and above != MISSING:
+            if not below <= drawn < above:
+                continue
+            last_left = drawn
+        at = place_of(plan, below)
+        for with_missing in range(1 + i64(has_missing)):
+            right_end = values_end if with_missing else end
+            left_weight, right_weight = _sides(sums, 0, at, right_end, end)
+            left_rows, right_rows = _sides(sums, size, at, right_end, end)
+            if not sides_allowed(tree, left_weight, right_weight, left_rows, right_rows):
+                continue
+            terms, left, right = 0.0, 0, 0
+            for plane in range(layout.first_channel, layout.n_planes):
+                left, right = _sides(sums, plane * size, at, right_end, end)
+                terms += channel_term(criterion, left, right, left_weight, right_weight)
+            score = cut_score(criterion, terms, left_weight, right_weight)
+            if score <= best.score:
+                continue
+            middle = 0.0
+            if direction:  # the last channel is the target, or the positive class
+                middle = monotonic_middle(direction, node, left, right, left_weight, right_weight)
+            if middle == middle:
+                missing_left = with_missing == 1 if has_missing else left_weight > right_weight
+                best = Cut(score, 0.0, middle, pack_test(feature, last_left, missing_left))
+
+    if lane_id() == first_lane(ballot(best.score == warp_max(best.score))):
+        weight, unsplit = i64(sums[end]), 0.0
+        if criterion != SQUARED:
+            for plane in range(layout.first_channel, layout.n_planes):
+                unsplit += log_likelihood(i64(sums[plane * size + end]), weight)
+        result[0], result[2], result[3] = best.score, best.middle, best.test
+        result[1] = cut_gain(tree, statistics.n_outputs, best.score, weight, unsplit)
+    sync_warp()

@@ -1,0 +1,162 @@
+"""A block chooses one node's cut. For a medium node it also partitions, and makes the children."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuensemble_kernels.common.compile import Array, Record, i64
+from gpuensemble_kernels.common.gain import NO_CUT
+from gpuensemble_kernels.common.records import N_CODES, Cut, Statistics, Table
+from gpuensemble_kernels.common.rows import same_target
+from gpuensemble_kernels.cuda.frontier import add_child
+from gpuensemble_kernels.cuda.histogram import (
+    draw_features,
+    fill_histograms,
+    layout_of,
+    renumber_classes,
+)
+from gpuensemble_kernels.cuda.partition import partition
+from gpuensemble_kernels.cuda.records import (
+    MAX_TILE,
+    PER_SIDE,
+    Frontier,
+    Plan,
+    row_of,
+    side_offset,
+)
+from gpuensemble_kernels.cuda.scan import scan_feature
+from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
+from gpuensemble_kernels.cuda.warp import WARP, warp_id
+
+_MAX_WARPS = MAX_THREADS // WARP
+
+
+class _Shared(NamedTuple):
+    sums: Array
+    tile: Array  # [feature of the tile, 2]
+    bins: Array  # [warp, code]
+    cuts: Array  # [feature of the tile, field of Cut]
+
+
+@device
+def _is_pure(statistics: Statistics, frontier: Frontier, plan: Plan, node: Record) -> bool:
+    offset = side_offset(plan, node.depth)
+    first_row = row_of(frontier.entries[offset + node.start])
+    for first in range(node.start, node.end, cuda.blockDim.x):
+        row = row_of(frontier.entries[offset + min(first + cuda.threadIdx.x, node.end - 1)])
+        if cuda.syncthreads_or(i64(not same_target(statistics, row, first_row))):
+            return False
+    return True
+
+
+@device
+def _find_cut(
+    table: Table,
+    statistics: Statistics,
+    tree: Record,
+    frontier: Frontier,
+    plan: Plan,
+    node: Record,
+    large_slot: int,
+    shared: _Shared,
+) -> Cut:
+    """Try features in the node's order, a group at a time, until a group holds a valid cut.
+
+    A large node's first group is already summed. It rarely needs another, so the block sums that.
+    """
+    sums, tile, cuts = shared.sums, shared.tile, shared.cuts
+    n_channels, n_features = statistics.n_channels, len(table.n_bins)
+    renumbered = statistics.classifies and statistics.n_outputs == 1
+    renumbered = renumbered and n_channels > 2 and large_slot < 0
+    if renumbered:
+        n_channels = renumber_classes(statistics, frontier, plan, node, sums)
+    layout = layout_of(statistics, tree, plan, n_channels, renumbered)
+    best, first, group_end = Cut(NO_CUT, 0.0, 0.0, 0), 0, i64(tree.max_features)
+    while first < group_end:
+        n = min(layout.tile, group_end - first)
+        draw_features(table, plan, node, first, n, tile)
+        if large_slot >= 0 and first < tree.max_features:
+            for element in range(cuda.threadIdx.x, n * layout.feature_size, cuda.blockDim.x):
+                sums[element] = frontier.histograms[
+                    large_slot, first * layout.feature_size + element
+                ]
+            cuda.syncthreads()
+        else:
+            start, end = i64(node.start), i64(node.end)
+            fill_histograms(
+                table, statistics, tree, frontier, plan, layout, node, start, end, tile, n, sums
+            )
+        for j in range(warp_id(), n, cuda.blockDim.x >> 5):
+            feature, own = i64(tile[j, 0]), sums[j * layout.feature_size :]
+            n_bins, bins = i64(table.n_bins[feature]), shared.bins[warp_id()]
+            scan_feature(statistics, tree, plan, layout, node, feature, n_bins, own, bins, cuts[j])
+        cuda.syncthreads()
+        for j in range(n):
+            if cuts[j, 0] > best.score:
+                best = Cut(cuts[j, 0], cuts[j, 1], cuts[j, 2], i64(cuts[j, 3]))
+        first += n
+        if first == group_end and best.score == NO_CUT:
+            group_end = min(group_end + tree.max_features, n_features)
+    return best
+
+
+@functools.cache
+def split_nodes(counter: Any, in_shared: bool) -> Any:
+    """The kernel for one type of counter, with histograms in shared memory or in `scratch`."""
+
+    def split_nodes(
+        table: Table,
+        statistics: Statistics,
+        trees: Array,
+        frontier: Frontier,
+        plan: Plan,
+        scratch: Array,
+        side: int,
+        n_large: int,
+        n_medium: int,
+    ) -> None:
+        """Split the nodes of one level, a block each. A large one is left ready to partition."""
+        own_scratch = cuda.blockIdx.x * plan.block_elements
+        shared = _Shared(
+            cuda.shared.array(0, counter) if in_shared else scratch[own_scratch:],
+            cuda.shared.array((MAX_TILE, 2), np.int32),
+            cuda.shared.array((_MAX_WARPS, N_CODES), np.uint8),
+            cuda.shared.array((MAX_TILE, 4), np.float64),
+        )
+        cursors, thread = cuda.shared.array(2, np.int32), cuda.threadIdx.x
+        if cuda.grid(1) < PER_SIDE:  # the host has read these, and the next level counts anew
+            frontier.counters[side * PER_SIDE + thread] = 0
+        for task in range(cuda.blockIdx.x, n_large + n_medium, cuda.gridDim.x):
+            slot = i64(task) if task < n_large else -1
+            index = (
+                frontier.large[side, task] if slot >= 0 else frontier.medium[side, task - n_large]
+            )
+            node = frontier.nodes[index]
+            tree, cut = trees[node.tree], Cut(NO_CUT, 0.0, 0.0, 0)
+            if not _is_pure(statistics, frontier, plan, node):
+                cut = _find_cut(table, statistics, tree, frontier, plan, node, slot, shared)
+            if slot >= 0:
+                for element in range(thread, frontier.histograms.shape[1], cuda.blockDim.x):
+                    frontier.histograms[slot, element] = 0
+            if cut.score == NO_CUT or cut.gain < tree.min_gain:
+                continue
+            if thread == 0:
+                node.test, node.gain = cut.test, cut.gain
+                cursors[0], cursors[1] = node.start, node.end
+                if slot >= 0:
+                    frontier.cursors[2 * slot], frontier.cursors[2 * slot + 1] = (
+                        node.start,
+                        node.end,
+                    )
+                    frontier.middles[slot] = cut.middle
+            if slot < 0:
+                cuda.syncthreads()
+                start, end = i64(node.start), i64(node.end)
+                partition(table, frontier, plan, node, cut.test, start, end, cursors)
+                cuda.syncthreads()
+                if thread < 2:
+                    node.middle = cursors[0]
+                    add_child(statistics, tree, frontier, plan, node, cut.middle, thread == 0)
+
+    return kernel(split_nodes, f"{np.dtype(counter)}{in_shared}", min_blocks=3)

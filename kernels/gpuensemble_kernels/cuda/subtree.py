@@ -1,0 +1,283 @@
+"""A warp finishes a subtree of at most 32 rows, with no histogram.
+
+A lane owns a row, and holds its node as a mask of lanes. All the nodes of a level are searched at
+once, each lane scoring the cut just above its own code.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble_kernels.common.compile import Array, Key, Record, i32, i64
+from gpuensemble_kernels.common.gain import (
+    NO_CUT,
+    UNBOUNDED,
+    cut_gain,
+    cut_score,
+    middle_bin,
+    random_bin,
+    sides_allowed,
+    squared_contrast,
+)
+from gpuensemble_kernels.common.keys import FEATURE_ORDER, LEFT_CHILD, RIGHT_CHILD, derive, permuted
+from gpuensemble_kernels.common.nodes import (
+    VALUE_LEAF,
+    feature_of,
+    may_split,
+    pack_test,
+)
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
+from gpuensemble_kernels.common.rows import row_channel, row_weight, same_target
+from gpuensemble_kernels.cuda.records import NODES, Frontier, Plan, count_of, row_of, side_offset
+from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
+from gpuensemble_kernels.cuda.warp import (
+    WARP,
+    ballot,
+    count_earlier,
+    count_lanes,
+    first_lane,
+    from_lane,
+    lane_id,
+    sync_warp,
+    warp_id,
+)
+
+_MAX_WARPS = MAX_THREADS // WARP
+
+
+class _Node(NamedTuple):
+    """A lane's view of its node. `loads` has each lane's weight, and its target sum or class."""
+
+    members: int
+    key: Key
+    weight: int
+    total: int
+    loads: Array
+
+
+class _Choice(NamedTuple):
+    score: float
+    order: int  # breaks ties: the feature's position, then the bin, then the missing side
+    test: int  # its bin is the last occupied one on the left, unless the cut was drawn
+    left: int  # the lanes that go left
+
+
+@device
+def _sums_over(lanes: int, loads: Array) -> tuple[int, int]:
+    weight, total = 0, 0
+    while lanes:
+        lane = first_lane(lanes)
+        weight += loads[lane, 0]
+        total += loads[lane, 1]
+        lanes &= lanes - 1
+    return weight, total
+
+
+@device
+def _class_terms(node: _Node, left: int, left_weight: int, right_weight: int) -> float:
+    """The lanes are sorted by class, so the classes come in ascending order."""
+    terms, left_sum, right_sum, lanes = 0.0, 0, 0, node.members
+    while lanes:
+        lane = first_lane(lanes)
+        lanes &= lanes - 1
+        if (left >> lane) & 1:
+            left_sum += node.loads[lane, 0]
+        else:
+            right_sum += node.loads[lane, 0]
+        if lanes == 0 or node.loads[first_lane(lanes), 1] != node.loads[lane, 1]:
+            terms += squared_contrast(left_sum, right_sum, left_weight, right_weight)
+            left_sum, right_sum = 0, 0
+    return terms
+
+
+@device
+def _score(statistics: Statistics, tree: Record, node: _Node, left: int) -> tuple[float, bool]:
+    """A cut's score, and whether its left side is the heavier."""
+    left_weight, left_sum = _sums_over(left, node.loads)
+    right_weight, right_sum = node.weight - left_weight, node.total - left_sum
+    n_left, n_right = count_lanes(left), count_lanes(node.members & ~left)
+    if not sides_allowed(tree, left_weight, right_weight, n_left, n_right):
+        return NO_CUT, False
+    if statistics.n_channels > 2:
+        terms = _class_terms(node, left, left_weight, right_weight)
+    else:
+        terms = squared_contrast(left_sum, right_sum, left_weight, right_weight)
+        if statistics.classifies:
+            others = left_weight - left_sum, right_weight - right_sum
+            terms += squared_contrast(others[0], others[1], left_weight, right_weight)
+    return cut_score(SQUARED, terms, left_weight, right_weight), left_weight > right_weight
+
+
+@device
+def _compare_codes(code: int, lanes: int) -> tuple[int, int]:
+    """Which of `lanes` hold a lower code than this one, and which the same, a bit at a time."""
+    lower = 0
+    for bit in range(7, -1, -1):
+        own = -((code >> bit) & 1)
+        agree = ~(i64(ballot(own != 0)) ^ own)
+        lower |= lanes & ~agree & own
+        lanes &= agree
+    return lower, lanes
+
+
+@device
+def _code_of(table: Table, ranks: Array, feature: int, row: int) -> int:
+    code, slot = table.codes[feature, row], table.category_slot[feature]
+    return i64(ranks[slot, code] if slot >= 0 else code)
+
+
+@device
+def _try_feature(
+    statistics: Statistics,
+    tree: Record,
+    node: _Node,
+    position: int,
+    feature: int,
+    code: int,
+    searching: bool,
+    best: _Choice,
+) -> _Choice:
+    """The better of `best` and this lane's cuts. A missing lane cuts the missing ones off."""
+    missing = ballot(code == MISSING) & node.members
+    present = node.members & ~missing
+    lower, equal = _compare_codes(code, present)
+    left, last_left = lower | equal, code
+    if tree.random_cuts:
+        lowest = from_lane(i32(code), first_lane(ballot(lower == 0) & present) & (WARP - 1))
+        highest = from_lane(i32(code), first_lane(ballot(left == present) & present) & (WARP - 1))
+        last_left = random_bin(node.key, feature, lowest, max(highest, lowest))
+        left = ballot(code <= last_left) & present
+    if code == MISSING:
+        left, last_left = present, LAST_BIN
+    if searching and (left != present or code == MISSING):
+        for with_missing in range(1 + i64(missing != 0)):
+            lanes = left | missing if with_missing else left
+            score, left_is_heavier = _score(statistics, tree, node, lanes)
+            if score > best.score:
+                missing_left = with_missing == 1 if missing else left_is_heavier
+                order = (position << 9) | (last_left << 1) | with_missing
+                best = _Choice(score, order, pack_test(feature, last_left, missing_left), lanes)
+    return best
+
+
+@device
+def _best_of_node(members: int, own: _Choice) -> _Choice:
+    """Each lane visits its node's members in turn, until the largest node is through."""
+    winner, score, order, lanes = lane_id(), own.score, own.order, members
+    while ballot(lanes != 0):
+        lane = first_lane(lanes) if lanes else lane_id()
+        lanes &= lanes - 1
+        other_score, other_order = from_lane(own.score, lane), from_lane(own.order, lane)
+        if other_score > score or (other_score == score and other_order < order):
+            winner, score, order = lane, other_score, other_order
+    return _Choice(score, order, from_lane(own.test, winner), from_lane(own.left, winner))
+
+
+@device
+def _search(
+    table: Table,
+    statistics: Statistics,
+    tree: Record,
+    plan: Plan,
+    ranks: Array,
+    node: _Node,
+    row: int,
+) -> _Choice:
+    """The node's cut. A node with no members is not searched."""
+    best, searching = _Choice(NO_CUT, 0, 0, 0), node.members != 0
+    order, first, n_features = derive(node.key, FEATURE_ORDER), 0, len(table.n_bins)
+    while first < n_features and ballot(searching):
+        for position in range(first, min(first + tree.max_features, n_features)):
+            feature = permuted(order, position, n_features, plan.feature_bits)
+            code = _code_of(table, ranks, feature, row)
+            best = _try_feature(statistics, tree, node, position, feature, code, searching, best)
+        searching = ballot(best.score != NO_CUT) & node.members == 0 and searching
+        first += tree.max_features
+    best = _best_of_node(node.members, best)
+    if tree.random_cuts:
+        return best
+    code, below = _code_of(table, ranks, feature_of(best.test), row), best.test & MISSING
+    right = node.members & ~best.left
+    lower, _ = _compare_codes(code, right)
+    above = from_lane(i32(code), first_lane(ballot(lower == 0) & right) & (WARP - 1))
+    last_left = below if above == MISSING else middle_bin(below, above)
+    return _Choice(best.score, best.order, best.test - below + last_left, best.left)
+
+
+@device
+def _sorted_by_class(statistics: Statistics, entry: int, n_rows: int, loads: Array) -> int:
+    """The entry that this lane holds once the first `n_rows` lanes are in the order of classes."""
+    label, lane, place = statistics.labels[0, row_of(entry)], lane_id(), 0
+    for other in range(n_rows):
+        other_label = from_lane(label, other)
+        place += i64(other_label < label or (other_label == label and other < lane))
+    loads[place if lane < n_rows else lane, 0] = entry
+    sync_warp()
+    return loads[lane, 0]
+
+
+@kernel
+def finish_subtrees(
+    table: Table, statistics: Statistics, trees: Array, frontier: Frontier, plan: Plan, n_small: int
+) -> None:
+    """Grow each small node to the end, and leave its leaves' entries on their own sides.
+
+    A warp owns a small node.
+    """
+    loads = cuda.shared.array((_MAX_WARPS, WARP, 2), np.int64)[warp_id()]
+    task, lane = i64(cuda.grid(1)) >> 5, lane_id()
+    if task >= n_small:
+        return
+    index = i64(frontier.small[task])
+    root = frontier.nodes[index]
+    tree_index, n_rows = i64(root.tree), i64(root.end - root.start)
+    tree, ranks = trees[tree_index], frontier.ranks[tree_index]
+    key, start, depth, left_turns = root.key, i64(root.start), i64(root.depth), i64(root.left_turns)
+    entry = frontier.entries[side_offset(plan, depth) + start + min(lane, n_rows - 1)]
+    if statistics.n_channels > 2:
+        entry = _sorted_by_class(statistics, entry, n_rows, loads)
+    row, count = row_of(entry), count_of(entry)
+    weight = row_weight(statistics, tree, row, count)
+    channel, amount = row_channel(statistics, tree, 0, row, count, weight)
+    if statistics.classifies:
+        amount = channel if statistics.n_channels > 2 else channel * weight
+    loads[lane, 0], loads[lane, 1] = weight, amount
+    sync_warp()
+
+    members = (1 << n_rows) - 1 if lane < n_rows else 0
+    while ballot(members != 0):
+        leader = first_lane(members) if members else lane
+        mixed = ballot(not same_target(statistics, row, from_lane(row, leader))) & members
+        searched = members if mixed and may_split(tree, count_lanes(members), depth) else 0
+        node_weight, node_total = _sums_over(searched, loads)
+        node = _Node(searched, key, node_weight, node_total, loads)
+        cut, gain = _search(table, statistics, tree, plan, ranks, node, row), 0.0
+        splits = cut.score != NO_CUT
+        if splits:
+            gain = cut_gain(tree, 1, cut.score, node_weight, 0.0)
+            splits = not gain < tree.min_gain
+
+        leaders, first_child = ballot(splits and lane == leader), i32(0)
+        if lane == 0 and leaders:
+            first_child = cuda.atomic.add(frontier.counters, NODES, i32(2 * count_lanes(leaders)))
+        first_child = from_lane(first_child, 0) + 2 * count_lanes(leaders & ((1 << leader) - 1))
+        if not splits:
+            if members:
+                frontier.entries[side_offset(plan, depth) + start + count_earlier(members)] = entry
+            members = 0
+            continue
+        middle, is_left = start + count_lanes(cut.left), (cut.left >> lane) & 1 == 1
+        if lane == leader:
+            parent = frontier.nodes[index]
+            parent.test, parent.gain, parent.middle = cut.test, gain, middle
+        members, index = cut.left if is_left else members & ~cut.left, first_child + i64(is_left)
+        key, start = (
+            derive(key, LEFT_CHILD if is_left else RIGHT_CHILD),
+            start if is_left else middle,
+        )
+        depth, left_turns = depth + 1, left_turns + i64(is_left)
+        if lane == first_lane(members):
+            child = frontier.nodes[index]
+            child.tree, child.start, child.end = tree_index, start, start + count_lanes(members)
+            child.depth, child.left_turns, child.test = depth, left_turns, VALUE_LEAF
+            child.lower, child.upper = -UNBOUNDED, UNBOUNDED

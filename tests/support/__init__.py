@@ -1,0 +1,1 @@
+"""Oracles, generated problems and comparisons that the tests share."""

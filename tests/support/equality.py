@@ -1,0 +1,36 @@
+"""Comparisons of bits, which tell 0.0 from -0.0 and take NaN as equal to itself."""
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+
+def assert_same_bits(actual, expected, name=""):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
+    assert_array_equal(actual, expected, err_msg=name)
+    if actual.dtype.kind == "f":
+        zero = actual == 0
+        assert_array_equal(np.signbit(actual[zero]), np.signbit(expected[zero]), err_msg=name)
+
+
+def assert_same_forest(actual, expected):
+    for name, array in expected.arrays().items():
+        assert_same_bits(getattr(actual, name), array, name)
+
+
+def assert_same_model(actual, expected):
+    """The bins, every array of the trees, and the out-of-bag results."""
+    for name in ("edge_start", "edges", "kinds"):
+        assert_same_bits(
+            getattr(actual._model.bins, name), getattr(expected._model.bins, name), name
+        )
+    assert actual._model.bins.levels == expected._model.bins.levels
+    assert_same_forest(actual._model.forest, expected._model.forest)
+    for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
+        assert_same_bits(getattr(actual, name, 0), getattr(expected, name, 0), name)
+
+
+def raw_output(estimator, X):
+    """Probabilities or predicted values, as one array."""
+    output = getattr(estimator, "predict_proba", estimator.predict)(X)
+    return np.hstack(output) if isinstance(output, list) else output
