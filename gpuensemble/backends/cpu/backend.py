@@ -75,7 +75,8 @@ class CpuBackend:
 
     def encode(self, values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
         def encode(first: int, end: int) -> bool:
-            return binning.encode(values[first:end], edge_start, edges, codes[:, first:end])
+            scratch = np.empty(binning.TILE), np.empty(binning.TILE, np.int64)
+            return binning.encode(values[first:end], edge_start, edges, *scratch, codes[:, first:end])
 
         return any(self._spread(encode, *values.shape))
 

@@ -1,4 +1,4 @@
-"""Floating point that gives the same bits on every device."""
+"""Arithmetic that gives the same bits on every device."""
 
 from gpuensemble_kernels.common.compile import f64, i64, portable
 
@@ -11,6 +11,12 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 def mul(a: float, b: float) -> float:
     """a * b. CUDA overloads this, so that the product is never fused with a following add."""
     return a * b
+
+
+@portable
+def choose(condition: bool, if_true: int, if_false: int) -> int:
+    """The CPU overloads this, so that a condition that it cannot predict never becomes a branch."""
+    return if_true if condition else if_false
 
 
 @portable

@@ -1,8 +1,7 @@
-"""The arithmetic of finding bins and of putting a value in one."""
+"""The arithmetic of finding bins."""
 
 from gpuensemble_kernels.common.arithmetic import float_bits, mul
 from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
-from gpuensemble_kernels.common.records import MISSING
 
 SET_BITS = 9
 SET_SLOTS = 1 << SET_BITS  # of the hash set that holds a column's first distinct values
@@ -15,7 +14,8 @@ LOW, HIGH = range(2)
 def ordinal(value: float) -> int:
     """An integer that sorts as the value does, so that integer atomics can find extremes."""
     bits = float_bits(value)
-    return bits if bits >= 0 else -(bits & MAGNITUDE)
+    sign = bits >> 63
+    return ((bits & MAGNITUDE) ^ sign) - sign
 
 
 @portable
@@ -31,18 +31,7 @@ def cell_of(value: float, half_low: float, cells_per_half: float, n_cells: int) 
 
 
 @portable
-def code_of(value: float, edges: Array, first: int, n_edges: int) -> int:
-    """The number of a feature's edges below the value, found without branches on the data."""
-    code, span = 0, n_edges + 1
-    while span > 1:
-        half = span >> 1
-        code += half * i64(edges[u64(first + code + half - 1)] < value)
-        span -= half
-    return code if value == value else MISSING
-
-
-@portable
-def _first_above(values: Array, low: int, high: int, value: float, or_equal: bool) -> int:
+def first_above(values: Array, low: int, high: int, value: float, or_equal: bool) -> int:
     while low < high:
         middle = (low + high) >> 1
         if values[middle] > value or (or_equal and values[middle] == value):
@@ -63,8 +52,8 @@ def _cut_every(values: Array, n: int, step: int, budget: int, gaps: Array) -> in
         last = min(start + step, n) - 1
         value, end = values[last], last + 1
         if end < n and values[end] == value:
-            end = _first_above(values, end, n, value, False)
-            run_start = _first_above(values, start, last, value, True)
+            end = first_above(values, end, n, value, False)
+            run_start = first_above(values, start, last, value, True)
             if run_start > start and end - run_start >= step:
                 end = run_start
         if end < n:
@@ -82,7 +71,7 @@ def find_quantile_gaps(values: Array, budget: int, gaps: Array) -> int:
 
     `values` is sorted, with infinity standing for missing.
     """
-    n = _first_above(values, 0, len(values), 1.7976931348623157e308, False)
+    n = first_above(values, 0, len(values), 1.7976931348623157e308, False)
     too_fine, step = 0, n // (budget + 1) + 1
     while _cut_every(values, n, step, budget, gaps) > budget:
         too_fine, step = step, 2 * step

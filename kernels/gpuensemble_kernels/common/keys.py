@@ -1,5 +1,6 @@
 """Randomness as a function of a key, so that no result depends on the order of the work."""
 
+from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Key, i64, portable, u32, u64
 
 # What a derived key is for.
@@ -57,7 +58,7 @@ def permuted(key: Key, position: int, n: int, bits: int) -> int:
         if x < n:
             break
     item = i64(x) + i64(((key >> u64(32)) * u64(n)) >> u64(32))
-    return item - n if item >= n else item
+    return choose(item >= n, item - n, item)
 
 
 @portable
@@ -70,6 +71,6 @@ def drawn_position(key: Key, draw: int, n_rows: int, cumulative_weight: Array) -
     first, span = 0, n_rows
     while span > 1:
         half = span >> 1
-        first += half * i64(cumulative_weight[u64(first + half - 1)] <= target)
+        first = choose(cumulative_weight[u64(first + half - 1)] <= target, first + half, first)
         span -= half
     return first

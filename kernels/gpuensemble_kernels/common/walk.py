@@ -1,5 +1,6 @@
 """One step down a finished tree, and what its leaf adds to a prediction."""
 
+from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, i64, portable, u64
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table, Trees
@@ -12,16 +13,16 @@ def is_leaf(trees: Trees, node: int) -> bool:
 
 @portable
 def child_for(table: Table, trees: Trees, tree: int, node: int, row: int) -> int:
-    """The child of a split that a row goes to."""
+    """The child that a row goes to. A row stays at a leaf."""
     test = i64(trees.nodes[u64(node), TEST])
-    feature = u64(feature_of(test))
+    splits = (test - CLASS_LEAF) >> 63  # all ones, or zero at a leaf
+    feature = u64(feature_of(test) & splits)
     code = table.codes[feature, u64(row)]
     if trees.ranks.shape[1]:
         slot = table.category_slot[feature]
         if slot >= 0:
             code = trees.ranks[u64(tree), u64(slot), code]
-    skipped = (i64(trees.nodes[u64(node), LINK]) - 1) * (1 - i64(goes_left(test, code)))
-    return node + 1 + skipped
+    return node + (choose(goes_left(test, code), 1, i64(trees.nodes[u64(node), LINK])) & splits)
 
 
 @portable

@@ -1,20 +1,24 @@
 """Passes over a user's values. Rows go in tiles, so that either memory order stays in cache."""
 
+import math
+
+from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.binning import (
     HIGH,
     LOW,
     NO_VALUE,
     SET_SLOTS,
     cell_of,
-    code_of,
     find_quantile_gaps,
     home_slot,
     ordinal,
 )
-from gpuensemble_kernels.common.compile import Array, f64, u64
+from gpuensemble_kernels.common.compile import Array, f64, i64, u64
+from gpuensemble_kernels.common.records import MISSING
 from gpuensemble_kernels.cpu.compile import kernel, table_kernel
+from gpuensemble_kernels.cpu.intrinsics import opaque
 
-_TILE = 256
+TILE = 256
 
 
 @table_kernel
@@ -23,10 +27,10 @@ def survey_columns(
 ) -> None:
     """Find each column's extremes, and its distinct values until there are too many."""
     n_rows, n_columns = values.shape
-    for first in range(0, n_rows, _TILE):
+    for first in range(0, n_rows, TILE):
         for column in range(n_columns):
             low, high, found = extremes[column, LOW], extremes[column, HIGH], n_distinct[column]
-            for row in range(u64(first), u64(min(first + _TILE, n_rows))):
+            for row in range(u64(first), u64(min(first + TILE, n_rows))):
                 value = f64(values[row, column])
                 if value != value:
                     continue
@@ -47,10 +51,10 @@ def survey_columns(
 def survey_cells(values: Array, columns: Array, scales: Array, extremes: Array) -> None:
     """Find the extremes within each equal-width cell of the given columns."""
     n_rows, n_cells = values.shape[0], extremes.shape[1]
-    for first in range(0, n_rows, _TILE):
+    for first in range(0, n_rows, TILE):
         for index in range(len(columns)):
             column, half_low, cells_per_half = columns[index], scales[index, 0], scales[index, 1]
-            for row in range(u64(first), u64(min(first + _TILE, n_rows))):
+            for row in range(u64(first), u64(min(first + TILE, n_rows))):
                 value = f64(values[row, column])
                 if value == value:
                     cell, key = (
@@ -70,16 +74,28 @@ def quantile_gaps(samples: Array, budgets: Array, gaps: Array, n_gaps: Array) ->
 
 
 @table_kernel
-def encode(values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
-    """Fill codes[column, row]. Returns whether any value is infinite."""
+def encode(
+    values: Array, edge_start: Array, edges: Array, tile: Array, found: Array, codes: Array
+) -> bool:
+    """Fill codes[column, row], using scratch `tile` and `found`. Returns whether any is infinite.
+
+    A tile's binary searches take each step together, so that none waits for its own last one.
+    """
     n_rows, n_columns = values.shape
     infinite = False
-    for first in range(0, n_rows, _TILE):
+    for first in range(0, n_rows, TILE):
+        n = u64(min(TILE, n_rows - first))
         for column in range(n_columns):
-            start = edge_start[column]
-            n_edges = edge_start[column + 1] - start
-            for row in range(u64(first), u64(min(first + _TILE, n_rows))):
-                value = f64(values[row, column])
-                infinite |= abs(value) > 1.7976931348623157e308
-                codes[column, row] = code_of(value, edges, start, n_edges)
+            own_edges = edges[edge_start[column] : edge_start[column + 1]]
+            for i in range(n):
+                tile[i], found[i] = values[u64(first) + i, column], 0
+            span = len(own_edges) + 1
+            while span > 1:
+                half = span >> 1
+                for i in range(n):
+                    found[i] += opaque(-i64(own_edges[u64(found[i] + half - 1)] < tile[i])) & half
+                span -= half
+            for i in range(n):
+                infinite |= abs(tile[i]) == math.inf
+                codes[column, u64(first) + i] = choose(tile[i] == tile[i], found[i], MISSING)
     return infinite

@@ -4,19 +4,29 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from gpuensemble_kernels.caching import enable_caching
-from gpuensemble_kernels.common.compile import Array, Function
+from gpuensemble_kernels.common.arithmetic import choose
+from gpuensemble_kernels.common.compile import Array, Function, i64
+from gpuensemble_kernels.cpu.intrinsics import opaque
 
 # Without Numba's runtime a kernel cannot allocate, and an array view costs no reference count.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
-def kernel(function: Function) -> Function:
+@overload(choose, target="cpu", jit_options={"forceinline": True, **_OPTIONS})
+def _choose_without_branch(condition: bool, if_true: int, if_false: int) -> Callable[..., int]:
+    def select(condition: bool, if_true: int, if_false: int) -> int:
+        return if_false ^ ((if_true ^ if_false) & opaque(-i64(condition)))
+
+    return select
+
+
+def kernel(function: Function, variant: str = "") -> Function:
     """Mark a function that Python calls."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    enable_caching(dispatcher)
+    enable_caching(dispatcher, variant)
     return dispatcher
 
 
@@ -44,7 +54,7 @@ def table_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(values: Array, *others: Any) -> Any:
         if values.dtype not in compiled:
             table = numba.types.Array(numba.from_dtype(values.dtype), 2, "A", readonly=True)
-            dispatcher: Any = kernel(function)
+            dispatcher: Any = kernel(function, values.dtype.name)
             dispatcher.compile((table, *map(_any_layout, map(numba.typeof, others))))
             dispatcher.disable_compile()
             compiled.setdefault(values.dtype, dispatcher)

@@ -56,10 +56,32 @@ def take_flags(_: Any, flags: Any, word: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    """The position of the lowest set bit of an int64 that is not zero."""
+    """The position of the lowest set bit of an int64, or 64 if there is none."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.Constant(ir.IntType(1), 1))
+        return builder.cttz(args[0], ir.Constant(ir.IntType(1), 0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def highest_bit(_: Any, bits: Any) -> Any:
+    """The position of the highest set bit of an int64, or -1 if there is none."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        leading_zeros = builder.ctlz(args[0], ir.Constant(ir.IntType(1), 0))
+        return builder.sub(ir.Constant(args[0].type, 63), leading_zeros)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def opaque(_: Any, value: Any) -> Any:
+    """The same int64, through an empty instruction that the optimiser cannot see into."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        identity = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.asm(identity, "", "=r,0", args, side_effect=False)
 
     return types.int64(types.int64), generate
 

@@ -5,6 +5,7 @@ That is one regression output, or a node with two classes. `channel_split` finds
 
 from typing import NamedTuple
 
+from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Key, i64, u64
 from gpuensemble_kernels.common.gain import (
     NO_CUT,
@@ -16,7 +17,9 @@ from gpuensemble_kernels.common.gain import (
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.intrinsics import add_pair, lowest_bit, take_flags
+from gpuensemble_kernels.cpu.intrinsics import add_pair, highest_bit, lowest_bit, opaque, take_flags
+
+_NOT_MISSING = 2**63 - 1  # the bins among the last 64 codes
 
 
 class PairNode(NamedTuple):
@@ -95,34 +98,50 @@ def best_pair_cut(
 
 
 @inlined
-def _sums_between(codes: Array, loads: Array, low: int, high: int) -> tuple[int, int]:
+def _sums_up_to(codes: Array, loads: Array, last: int) -> tuple[int, int]:
     first, second = 0, 0
     for i in range(u64(len(loads))):
-        inside = -i64((codes[i] >= low) & (codes[i] <= high))
+        inside = opaque((i64(codes[i]) - last - 1) >> 63)
         first += loads[i, 0] & inside
         second += loads[i, 1] & inside
     return first, second
 
 
 @inlined
+def _occupied_range(occupied: Array) -> tuple[int, int, bool]:
+    """The lowest and highest flagged bins, and whether the missing code is flagged. Clears all."""
+    has_missing, lowest, highest = occupied[MISSING] != 0, MISSING, 0
+    for word in range(4):
+        flags = take_flags(occupied, word) & (_NOT_MISSING if word == 3 else -1)
+        lowest = choose((flags != 0) & (lowest == MISSING), 64 * word + lowest_bit(flags), lowest)
+        highest = choose(flags != 0, 64 * word + highest_bit(flags), highest)
+    return lowest, highest, has_missing
+
+
+@inlined
 def random_pair_cut(
-    node: PairNode, key: Key, feature: int, column: Array, rows: Array, loads: Array, codes: Array
+    node: PairNode,
+    key: Key,
+    feature: int,
+    column: Array,
+    rows: Array,
+    loads: Array,
+    codes: Array,
+    occupied: Array,
 ) -> tuple[float, int]:
     """The score and test of a feature's drawn cut. No histogram is needed."""
-    lowest, past_highest, any_code = MISSING, 0, 0
     for i in range(u64(len(rows))):
-        code = i64(column[rows[i]])
-        codes[i] = code
-        lowest = min(lowest, code)
-        past_highest = max(past_highest, (code + 1) & MISSING)
-        any_code |= code + 1
+        code = column[rows[i]]
+        codes[i], occupied[code] = code, 1
+    lowest, highest, has_missing = _occupied_range(occupied)
     missing_first, missing_second = 0, 0
-    if any_code > MISSING:
-        missing_first, missing_second = _sums_between(codes, loads, MISSING, MISSING)
+    if has_missing:
+        first, second = _sums_up_to(codes, loads, LAST_BIN)
+        missing_first, missing_second = node.first - first, node.second - second
     best, test = NO_CUT, 0
-    if lowest < past_highest - 1:
-        last_left = random_bin(key, feature, lowest, past_highest - 1)
-        first, second = _sums_between(codes, loads, 0, last_left)
+    if lowest < highest:
+        last_left = random_bin(key, feature, lowest, highest)
+        first, second = _sums_up_to(codes, loads, last_left)
         best, missing_left = _score(node, first, second), _left_is_heavier(node, first)
         if missing_first:
             score = _score(node, first + missing_first, second + missing_second)

@@ -6,6 +6,7 @@ from gpuensemble_kernels.common.walk import add_leaf, child_for, is_leaf
 from gpuensemble_kernels.cpu.compile import inlined, kernel
 
 TILE = 512  # rows that walk together
+_STEPS = 4  # taken before the rows that have arrived are dropped
 
 
 @inlined
@@ -16,16 +17,16 @@ def _walk_tile(
 
     All take a step in turn, so that their loads overlap and no branch depends on the data.
     """
-    if is_leaf(trees, trees.node_start[tree]):
-        return
     while n_walking:
+        for _ in range(_STEPS):
+            for i in range(u64(n_walking)):
+                offset = u64(walking[i])
+                at[offset] = child_for(table, trees, tree, at[offset], first + i64(offset))
         n_left = 0
         for i in range(u64(n_walking)):
-            offset = u64(walking[i])
-            node = child_for(table, trees, tree, at[offset], first + i64(offset))
-            at[offset] = node
+            offset = walking[i]
             walking[u64(n_left)] = offset
-            n_left += 1 - i64(is_leaf(trees, node))
+            n_left += 1 - i64(is_leaf(trees, at[u64(offset)]))
         n_walking = n_left
 
 

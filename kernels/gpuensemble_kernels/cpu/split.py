@@ -7,6 +7,7 @@ from gpuensemble_kernels.common.records import SQUARED, Cut, Statistics, Table
 from gpuensemble_kernels.cpu.channel_split import best_channel_cut
 from gpuensemble_kernels.cpu.compile import inlined, view_maker
 from gpuensemble_kernels.cpu.histogram import fill_histogram, sum_channels
+from gpuensemble_kernels.cpu.intrinsics import opaque
 from gpuensemble_kernels.cpu.pair_split import PairNode, best_pair_cut, random_pair_cut
 from gpuensemble_kernels.cpu.records import (
     FIRST_CHANNEL,
@@ -67,7 +68,7 @@ def find_cut(
     paired, channels = node.form < LABEL, work.channels[:n_channels]
     if paired:
         for i in range(u64(len(rows))):
-            first += loads[i, 0]
+            first += opaque(loads[i, 0])  # most nodes are too small for a vector loop
             second += loads[i, 1]
     pair = PairNode(
         first,
@@ -95,7 +96,7 @@ def find_cut(
             best = best_channel_cut(tree, node, feature, direction, channels, work, best)
             continue
         if tree.random_cuts:
-            score, test = random_pair_cut(pair, node.key, feature, column, rows, loads, work.codes)
+            score, test = random_pair_cut(pair, node.key, feature, column, rows, loads, work.codes, work.occupied)
         else:
             score, test = best_pair_cut(
                 pair, feature, column, rows, loads, work.pair_histogram, work.occupied, best.score

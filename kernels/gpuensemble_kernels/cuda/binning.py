@@ -8,12 +8,13 @@ from gpuensemble_kernels.common.binning import (
     NO_VALUE,
     SET_SLOTS,
     cell_of,
-    code_of,
     find_quantile_gaps,
+    first_above,
     home_slot,
     ordinal,
 )
 from gpuensemble_kernels.common.compile import Array, f64, i32, i64
+from gpuensemble_kernels.common.records import MISSING
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 
@@ -98,10 +99,10 @@ def quantile_gaps(samples: Array, budgets: Array, gaps: Array, n_gaps: Array) ->
 def encode(values: Array, edge_start: Array, edges: Array, codes: Array, infinite: Array) -> None:
     """Fill codes[column, row], and set infinite[0] if any value is infinite."""
     column, first, step = _share(values, values.shape[1])
-    start = edge_start[column]
-    n_edges = edge_start[column + 1] - start
+    start, end = edge_start[column], edge_start[column + 1]
     for row in range(first, values.shape[0], step):
         value = f64(values[row, column])
         if math.isinf(value):
             infinite[0] = 1
-        codes[column, row] = code_of(value, edges, start, n_edges)
+        code = first_above(edges, start, end, value, True) - start
+        codes[column, row] = code if value == value else MISSING
