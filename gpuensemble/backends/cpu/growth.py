@@ -21,7 +21,7 @@ def grow_batch(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> F
 
 def _grow_each(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> Iterator[Forest]:
     statistics, n_categories = batch.statistics, len(table.bins.category_features)
-    work = new_workspace(table.n_rows, n_categories, statistics.n_channels)
+    work = new_workspace(table.n_rows, table.n_features, n_categories, statistics.n_channels)
     sapling = new_sapling(batch.size.n_leaves)
     for index, counts in enumerate(batch.counts):
         tree = batch.trees[index : index + 1]

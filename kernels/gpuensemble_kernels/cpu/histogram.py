@@ -4,6 +4,7 @@ from gpuensemble_kernels.common.compile import Array, Record, u64
 from gpuensemble_kernels.common.records import Statistics
 from gpuensemble_kernels.common.rows import row_channel
 from gpuensemble_kernels.cpu.compile import inlined
+from gpuensemble_kernels.cpu.locality import table_row
 from gpuensemble_kernels.cpu.records import FIRST_CHANNEL, LABEL, ROWS, WEIGHT, Workspace
 
 
@@ -12,7 +13,7 @@ def sum_channels(
     statistics: Statistics,
     tree: Record,
     counts: Array,
-    form: int,
+    node: Record,
     count_bits: int,
     rows: Array,
     loads: Array,
@@ -24,11 +25,12 @@ def sum_channels(
         totals[column] = 0
     total_weight = 0
     for i in range(u64(len(rows))):
-        weight, row = loads[i, 0] >> count_bits, rows[i]
+        weight = loads[i, 0] >> count_bits
         total_weight += weight
-        if form == LABEL:
+        if node.form == LABEL:
             totals[u64(FIRST_CHANNEL + loads[i, 1])] += weight
         else:
+            row = table_row(work, node, rows[i])
             for output in range(statistics.n_outputs):
                 channel, amount = row_channel(statistics, tree, output, row, counts[row], weight)
                 totals[FIRST_CHANNEL + channel] += amount
@@ -46,7 +48,7 @@ def fill_histogram(
     statistics: Statistics,
     tree: Record,
     counts: Array,
-    form: int,
+    node: Record,
     count_bits: int,
     column: Array,
     rows: Array,
@@ -55,15 +57,15 @@ def fill_histogram(
 ) -> None:
     """Add a node's rows to `work.histogram`. Rows with a label leave WEIGHT to the reader."""
     histogram, occupied = work.histogram, work.occupied
-    if form == LABEL:
+    if node.form == LABEL:
         for i in range(u64(len(rows))):
             code = column[rows[i]]
             histogram[code, u64(FIRST_CHANNEL + loads[i, 1])] += loads[i, 0] >> count_bits
             occupied[code] = 1
     else:
         for i in range(u64(len(rows))):
-            weight, row = loads[i, 0] >> count_bits, rows[i]
-            code = column[row]
+            weight, row = loads[i, 0] >> count_bits, table_row(work, node, rows[i])
+            code = column[rows[i]]
             histogram[code, WEIGHT] += weight
             occupied[code] = 1
             for output in range(statistics.n_outputs):

@@ -36,7 +36,7 @@ def finish_leaves(
         sapling.gain[index] = 0.0
         if sapling.nodes[index, TEST] != VALUE_LEAF:
             continue
-        pure = is_pure(statistics, rows)
+        pure = is_pure(statistics, work, leaf, rows, loads)
         for channel in range(statistics.n_channels):
             sums[channel] = 0
         for row in rows:

@@ -20,9 +20,14 @@ NODE = np.dtype(
         ("grade", np.int32),
         ("link_from", np.int32),  # the node whose right child this is, or -1; a leaf's own number
         ("form", np.int32),
+        ("copy_start", np.int32),  # of the copy that its rows index, or WHOLE_TABLE
+        ("table_rows", np.int32),  # in that copy or table
     ],
     align=True,
 )
+
+WHOLE_TABLE = -1
+COPY_SHRINKAGE = 16  # a copy has this many times fewer rows than the table that it is taken from
 
 # A row travels with a load of two integers. The first is its weight, with a row count in the low
 # half if the tree limits those. The node's form says what the second is.
@@ -41,6 +46,8 @@ class Workspace(NamedTuple):
     rows: Array  # uint32 [side, position]; a partition moves a node's rows to the other side
     loads: Array  # int64 [side, position, 2]
     ranked: Array  # uint8 [category slot, row]
+    copied_codes: Array  # uint8 [feature, copied row]
+    copied_rows: Array  # uint32 [copied row]: its row in the whole table
     codes: Array  # uint8: the feature at hand, by position; or a list of its occupied bins
     occupied: Array  # uint8 [code]
     pair_histogram: Array  # int64 [code, 2]
@@ -60,12 +67,14 @@ class Sapling(NamedTuple):
     leaves: Array  # NODE [leaf]
 
 
-def new_workspace(n_rows: int, n_categories: int, n_channels: int) -> Workspace:
-    columns = FIRST_CHANNEL + n_channels
+def new_workspace(n_rows: int, n_features: int, n_categories: int, n_channels: int) -> Workspace:
+    columns, n_copied = FIRST_CHANNEL + n_channels, n_rows // (COPY_SHRINKAGE - 1)
     return Workspace(
         rows=np.empty((2, n_rows + 1), np.uint32),
         loads=np.empty((2, n_rows + 1, 2), np.int64),
         ranked=np.empty((n_categories, n_rows), np.uint8),
+        copied_codes=np.empty((n_features, n_copied), np.uint8),
+        copied_rows=np.empty(n_copied, np.uint32),
         codes=np.empty(max(n_rows, N_CODES), np.uint8),
         occupied=np.zeros(N_CODES, np.uint8),
         pair_histogram=np.zeros((N_CODES, 2), np.int64),

@@ -5,9 +5,10 @@ from gpuensemble_kernels.common.gain import NO_CUT, cut_gain, log_likelihood
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
 from gpuensemble_kernels.common.records import SQUARED, Cut, Statistics, Table
 from gpuensemble_kernels.cpu.channel_split import best_channel_cut
-from gpuensemble_kernels.cpu.compile import inlined, view_maker
+from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.histogram import fill_histogram, sum_channels
 from gpuensemble_kernels.cpu.intrinsics import opaque
+from gpuensemble_kernels.cpu.locality import column_of
 from gpuensemble_kernels.cpu.pair_split import PairNode, best_pair_cut, random_pair_cut
 from gpuensemble_kernels.cpu.records import (
     FIRST_CHANNEL,
@@ -33,12 +34,6 @@ def allows_pairs(tree: Record) -> bool:
     return tree.criterion == SQUARED and tree.monotonic == 0 and counts_known
 
 
-@view_maker
-def column_of(table: Table, ranked: Array, feature: int) -> Array:
-    slot = table.category_slot[u64(feature)]
-    return table.codes[u64(feature)] if slot < 0 else ranked[u64(slot)]
-
-
 @inlined
 def find_cut(
     table: Table,
@@ -59,7 +54,7 @@ def find_cut(
     n_channels, first, second = 0, 0, 0
     if node.form >= LABEL:
         n_channels = sum_channels(
-            statistics, tree, counts, node.form, count_bits, rows, loads, work
+            statistics, tree, counts, node, count_bits, rows, loads, work
         )
         if node.form == LABEL and n_channels == 2 and allows_pairs(tree):
             node.form, later_class = SECOND_CLASS, work.channels[1] - FIRST_CHANNEL
@@ -87,10 +82,10 @@ def find_cut(
                 break
             group_end += tree.max_features
         feature = permuted(order, position, n_features, feature_bits)
-        column = column_of(table, work.ranked, feature)
+        column = column_of(table, work, node, feature)
         if not paired:
             fill_histogram(
-                statistics, tree, counts, node.form, count_bits, column, rows, loads, work
+                statistics, tree, counts, node, count_bits, column, rows, loads, work
             )
             direction = statistics.directions[tree.lane, feature]
             best = best_channel_cut(tree, node, feature, direction, channels, work, best)

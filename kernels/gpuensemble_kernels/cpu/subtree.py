@@ -18,9 +18,10 @@ from gpuensemble_kernels.common.records import Cut, Statistics, Table
 from gpuensemble_kernels.common.rows import row_channel, row_weight, same_target
 from gpuensemble_kernels.cpu.compile import inlined, kernel, view_maker
 from gpuensemble_kernels.cpu.intrinsics import is_raised
+from gpuensemble_kernels.cpu.locality import column_of, compact_if_worthwhile, table_row
 from gpuensemble_kernels.cpu.partition import partition
-from gpuensemble_kernels.cpu.records import LABEL, TARGET_SUM, UNUSED, Sapling, Workspace
-from gpuensemble_kernels.cpu.split import allows_pairs, column_of, count_bits_of, find_cut
+from gpuensemble_kernels.cpu.records import LABEL, SECOND_CLASS, TARGET_SUM, UNUSED, WHOLE_TABLE, Sapling, Workspace
+from gpuensemble_kernels.cpu.split import allows_pairs, count_bits_of, find_cut
 
 
 @kernel
@@ -37,7 +38,7 @@ def plant(statistics: Statistics, trees: Array, counts: Array, work: Workspace) 
         n_rows += counts[row] > 0
     root.key, root.lower, root.upper = tree.key, -UNBOUNDED, UNBOUNDED
     root.start, root.end, root.depth, root.grade, root.link_from = 0, n_rows, 0, 0, -1
-    root.form = UNUSED
+    root.copy_start, root.table_rows, root.form = WHOLE_TABLE, len(counts), UNUSED
     if statistics.n_outputs == 1 and statistics.classifies:
         root.form = LABEL
     elif statistics.n_outputs == 1 and allows_pairs(tree):
@@ -47,9 +48,18 @@ def plant(statistics: Statistics, trees: Array, counts: Array, work: Workspace) 
 
 
 @inlined
-def is_pure(statistics: Statistics, rows: Array) -> bool:
-    for i in range(1, len(rows)):  # noqa: SIM110 (Numba has no generator expressions)
-        if not same_target(statistics, rows[u64(i)], rows[0]):
+def is_pure(
+    statistics: Statistics, work: Workspace, node: Record, rows: Array, loads: Array
+) -> bool:
+    for i in range(u64(1), u64(len(rows))):
+        if node.form == SECOND_CLASS:
+            same = (loads[i, 1] == 0) == (loads[0, 1] == 0)
+        elif node.form == LABEL:
+            same = loads[i, 1] == loads[0, 1]
+        else:
+            row, first_row = table_row(work, node, rows[i]), table_row(work, node, rows[0])
+            same = same_target(statistics, row, first_row)
+        if not same:
             return False
     return True
 
@@ -95,19 +105,20 @@ def grow_tree(
         if node.link_from >= 0:
             nodes[node.link_from, LINK] = index - node.link_from
         rows, loads = rows_of(node, work, node.depth)
-        pure, cut = is_pure(statistics, rows), Cut(NO_CUT, 0.0, 0.0, 0)
+        pure, cut = is_pure(statistics, work, node, rows, loads), Cut(NO_CUT, 0.0, 0.0, 0)
         if (
             not pure
             and may_split(tree, len(rows), node.depth)
             and not out_of_leaves(tree, work.splits_by_grade, node.grade)
         ):
+            compact_if_worthwhile(table, tree, work, node, rows)
             cut = find_cut(table, statistics, tree, counts, feature_bits, node, rows, loads, work)
 
         if cut.score != NO_CUT and not cut.gain < tree.min_gain:
             nodes[index, TEST], sapling.gain[index] = cut.test, cut.gain
             feature = feature_of(cut.test)
             new_rows, new_loads = rows_of(node, work, node.depth + 1)
-            column = column_of(table, work.ranked, feature)
+            column = column_of(table, work, node, feature)
             n_left = partition(cut.test, column, rows, loads, new_rows, new_loads)
             grade = grade_of(cut.gain, sapling.gain[0], node.grade)
             work.splits_by_grade[grade] += 1
@@ -117,11 +128,14 @@ def grow_tree(
             continue
 
         if is_class_leaf(statistics, tree, pure):
-            nodes[index, TEST], nodes[index, LINK] = CLASS_LEAF, statistics.labels[0, rows[0]]
+            label = statistics.labels[0, table_row(work, node, rows[0])]
+            nodes[index, TEST], nodes[index, LINK] = CLASS_LEAF, label
         else:
+            for i in range(u64(len(rows))):  # the copy will be gone when its values are summed
+                rows[i] = table_row(work, node, rows[i])
             nodes[index, TEST], nodes[index, LINK] = VALUE_LEAF, n_values
             n_values += 1
-        node.link_from = index
+        node.link_from, node.copy_start = index, WHOLE_TABLE
         sapling.leaves[n_leaves] = node
         n_leaves += 1
         top -= 1
