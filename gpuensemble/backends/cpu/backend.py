@@ -76,7 +76,9 @@ class CpuBackend:
     def encode(self, values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
         def encode(first: int, end: int) -> bool:
             scratch = np.empty(binning.TILE), np.empty(binning.TILE, np.int64)
-            return binning.encode(values[first:end], edge_start, edges, *scratch, codes[:, first:end])
+            return binning.encode(
+                values[first:end], edge_start, edges, *scratch, codes[:, first:end]
+            )
 
         return any(self._spread(encode, *values.shape))
 
@@ -108,16 +110,14 @@ class CpuBackend:
         skipped = np.empty((0, 0), np.int32) if drawn is None else drawn
 
         def add(first: int, end: int) -> None:
-            predict.add_predictions(table.arrays, trees, skipped, first, end, _walkers(), totals)
+            walkers = predict.new_walkers(end - first)
+            predict.add_predictions(table.arrays, trees, skipped, first, end, walkers, totals)
 
         self._spread(add, table.n_rows, len(forest) * _CELLS_PER_WALK)
 
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
         def find(first: int, end: int) -> None:
-            predict.find_leaves(table.arrays, forest.for_prediction, first, end, _walkers(), leaves)
+            walkers = predict.new_walkers(end - first)
+            predict.find_leaves(table.arrays, forest.for_prediction, first, end, walkers, leaves)
 
         self._spread(find, table.n_rows, len(forest) * _CELLS_PER_WALK)
-
-
-def _walkers() -> np.ndarray:
-    return np.empty((2, predict.TILE), np.int64)

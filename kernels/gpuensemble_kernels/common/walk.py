@@ -1,28 +1,19 @@
-"""One step down a finished tree, and what its leaf adds to a prediction."""
+"""What a finished tree reads of a row, and what its leaf adds to a prediction."""
 
-from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, i64, portable, u64
-from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of, goes_left
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST
 from gpuensemble_kernels.common.records import Table, Trees
 
 
 @portable
-def is_leaf(trees: Trees, node: int) -> bool:
-    return trees.nodes[u64(node), TEST] >= CLASS_LEAF
-
-
-@portable
-def child_for(table: Table, trees: Trees, tree: int, node: int, row: int) -> int:
-    """The child that a row goes to. A row stays at a leaf."""
-    test = i64(trees.nodes[u64(node), TEST])
-    splits = (test - CLASS_LEAF) >> 63  # all ones, or zero at a leaf
-    feature = u64(feature_of(test) & splits)
-    code = table.codes[feature, u64(row)]
-    if trees.ranks.shape[1]:
-        slot = table.category_slot[feature]
+def code_seen_by(table: Table, ranks: Array, feature: int, row: int) -> int:
+    """A row's code, as the tests of the tree with these ranks see it."""
+    code = table.codes[u64(feature), u64(row)]
+    if len(ranks):
+        slot = table.category_slot[u64(feature)]
         if slot >= 0:
-            code = trees.ranks[u64(tree), u64(slot), code]
-    return node + (choose(goes_left(test, code), 1, i64(trees.nodes[u64(node), LINK])) & splits)
+            code = ranks[u64(slot), code]
+    return i64(code)
 
 
 @portable

@@ -12,7 +12,8 @@ from gpuensemble_kernels.common.gain import (
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, Cut
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.intrinsics import lowest_bit, take_flags
+from gpuensemble_kernels.cpu.intrinsics import lowest_bit
+from gpuensemble_kernels.cpu.vectors import take_flags
 from gpuensemble_kernels.cpu.records import LABEL, ROWS, WEIGHT, Workspace
 
 

@@ -5,7 +5,6 @@ That is one regression output, or a node with two classes. `channel_split` finds
 
 from typing import NamedTuple
 
-from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Key, i64, u64
 from gpuensemble_kernels.common.gain import (
     NO_CUT,
@@ -17,9 +16,8 @@ from gpuensemble_kernels.common.gain import (
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.intrinsics import add_pair, highest_bit, lowest_bit, opaque, take_flags
-
-_NOT_MISSING = 2**63 - 1  # the bins among the last 64 codes
+from gpuensemble_kernels.cpu.intrinsics import lowest_bit, opaque
+from gpuensemble_kernels.cpu.vectors import add_pair, code_range, sum_pairs_up_to, take_flags
 
 
 class PairNode(NamedTuple):
@@ -48,6 +46,13 @@ def _score(node: PairNode, first: int, second: int) -> float:
         others = left_weight - second, right_weight - right
         terms += squared_contrast(others[0], others[1], left_weight, right_weight)
     return cut_score(SQUARED, terms, left_weight, right_weight)
+
+
+@inlined
+def unbeatable_score(node: PairNode) -> float:
+    """The score of parting two classes cleanly, where rounding cannot lift another cut above it."""
+    exact = node.two_classes and node.count_bits == 0 and node.first < 2**13
+    return _score(node, node.second, node.second) if exact else NO_CUT
 
 
 @inlined
@@ -98,27 +103,6 @@ def best_pair_cut(
 
 
 @inlined
-def _sums_up_to(codes: Array, loads: Array, last: int) -> tuple[int, int]:
-    first, second = 0, 0
-    for i in range(u64(len(loads))):
-        inside = opaque((i64(codes[i]) - last - 1) >> 63)
-        first += loads[i, 0] & inside
-        second += loads[i, 1] & inside
-    return first, second
-
-
-@inlined
-def _occupied_range(occupied: Array) -> tuple[int, int, bool]:
-    """The lowest and highest flagged bins, and whether the missing code is flagged. Clears all."""
-    has_missing, lowest, highest = occupied[MISSING] != 0, MISSING, 0
-    for word in range(4):
-        flags = take_flags(occupied, word) & (_NOT_MISSING if word == 3 else -1)
-        lowest = choose((flags != 0) & (lowest == MISSING), 64 * word + lowest_bit(flags), lowest)
-        highest = choose(flags != 0, 64 * word + highest_bit(flags), highest)
-    return lowest, highest, has_missing
-
-
-@inlined
 def random_pair_cut(
     node: PairNode,
     key: Key,
@@ -127,21 +111,20 @@ def random_pair_cut(
     rows: Array,
     loads: Array,
     codes: Array,
-    occupied: Array,
 ) -> tuple[float, int]:
     """The score and test of a feature's drawn cut. No histogram is needed."""
     for i in range(u64(len(rows))):
-        code = column[rows[i]]
-        codes[i], occupied[code] = code, 1
-    lowest, highest, has_missing = _occupied_range(occupied)
+        codes[i] = opaque(column[rows[i]])  # a vector gather would be slower
+    lowest, past_highest, top = code_range(codes, len(rows))
+    highest, has_missing = past_highest - 1, top == MISSING
     missing_first, missing_second = 0, 0
     if has_missing:
-        first, second = _sums_up_to(codes, loads, LAST_BIN)
+        first, second = sum_pairs_up_to(codes, loads, LAST_BIN)
         missing_first, missing_second = node.first - first, node.second - second
     best, test = NO_CUT, 0
     if lowest < highest:
         last_left = random_bin(key, feature, lowest, highest)
-        first, second = _sums_up_to(codes, loads, last_left)
+        first, second = sum_pairs_up_to(codes, loads, last_left)
         best, missing_left = _score(node, first, second), _left_is_heavier(node, first)
         if missing_first:
             score = _score(node, first + missing_first, second + missing_second)

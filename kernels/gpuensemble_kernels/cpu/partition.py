@@ -3,7 +3,7 @@
 from gpuensemble_kernels.common.compile import Array, i64, u64
 from gpuensemble_kernels.common.nodes import goes_left
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.intrinsics import copy_pair
+from gpuensemble_kernels.cpu.vectors import copy_pair
 
 
 @inlined

@@ -1,73 +1,130 @@
-"""Walking rows down finished trees."""
+"""Walking rows down finished trees, with no branch that depends on the data."""
+
+from typing import NamedTuple
+
+import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, i64, u64
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table, Trees
-from gpuensemble_kernels.common.walk import add_leaf, child_for, is_leaf
+from gpuensemble_kernels.common.walk import add_leaf, code_seen_by
 from gpuensemble_kernels.cpu.compile import inlined, kernel
+from gpuensemble_kernels.cpu.intrinsics import opaque
 
-TILE = 512  # rows that walk together
-_STEPS = 4  # taken before the rows that have arrived are dropped
+_FEW_ROWS = 16  # too few to repay the mispredicted end of a loop over them
+_MAX_PENDING = 64
+_TILE = 512
+
+
+class Walkers(NamedTuple):
+    sides: Array  # uint32 [2, position]: rows, which each partition moves to the other side
+    pending: Array  # int64 [node, 4]: the node, its positions [start, end), and their side
+    stragglers: Array  # int64 [2, walker]: a row, and the node that it has reached
+    reached: Array  # int64 [row - the call's first]: its leaf
+
+
+def new_walkers(n_rows: int) -> Walkers:
+    return Walkers(
+        np.empty((2, n_rows + 1), np.uint32),
+        np.empty((_MAX_PENDING, 4), np.int64),
+        np.empty((2, _TILE + _FEW_ROWS), np.int64),
+        np.empty(n_rows, np.int64),
+    )
 
 
 @inlined
-def _walk_tile(
-    table: Table, trees: Trees, tree: int, first: int, n_walking: int, walking: Array, at: Array
+def _finish_stragglers(
+    table: Table, nodes: Array, ranks: Array, first_row: int, n_walking: int, walkers: Walkers
 ) -> None:
-    """Move the listed rows of a tile from `at` to their leaves.
-
-    All take a step in turn, so that their loads overlap and no branch depends on the data.
-    """
+    """Rows that have parted company each take a step in turn, so that their loads overlap."""
+    rows, at, reached = walkers.stragglers[0], walkers.stragglers[1], walkers.reached
     while n_walking:
-        for _ in range(_STEPS):
-            for i in range(u64(n_walking)):
-                offset = u64(walking[i])
-                at[offset] = child_for(table, trees, tree, at[offset], first + i64(offset))
         n_left = 0
         for i in range(u64(n_walking)):
-            offset = walking[i]
-            walking[u64(n_left)] = offset
-            n_left += 1 - i64(is_leaf(trees, at[u64(offset)]))
+            row, node = rows[i], at[i]
+            test, link = i64(nodes[u64(node), TEST]), i64(nodes[u64(node), LINK])
+            splits = (test - CLASS_LEAF) >> 63  # all ones, or zero at a leaf
+            code = code_seen_by(table, ranks, feature_of(test) & splits, row)
+            reached[u64(row - first_row)] = node
+            rows[u64(n_left)] = row
+            at[u64(n_left)] = node + 1 + ((link - 1) & opaque(i64(goes_left(test, code)) - 1))
+            n_left -= splits
         n_walking = n_left
+
+
+@inlined
+def _walk(
+    table: Table, trees: Trees, tree: int, first_row: int, n_rows: int, walkers: Walkers
+) -> None:
+    """Find the leaves of the rows listed on side 0. While many share a node they move together."""
+    nodes, ranks, pending = trees.nodes, trees.ranks[tree], walkers.pending
+    node, start, end, side, n_pending, n_stragglers = trees.node_start[tree], 0, n_rows, 0, 0, 0
+    while True:
+        test, rows = i64(nodes[u64(node), TEST]), walkers.sides[side]
+        if test >= CLASS_LEAF:
+            for i in range(u64(start), u64(end)):
+                walkers.reached[u64(opaque(rows[i]) - first_row)] = node
+        elif end - start <= _FEW_ROWS:
+            for i in range(u64(start), u64(end)):
+                walkers.stragglers[0, u64(n_stragglers)] = opaque(rows[i])
+                walkers.stragglers[1, u64(n_stragglers)] = node
+                n_stragglers += 1
+        else:
+            moved, feature, front, back = walkers.sides[1 - side], feature_of(test), start, end - 1
+            for i in range(u64(start), u64(end)):
+                row = rows[i]
+                left = i64(goes_left(test, code_seen_by(table, ranks, feature, row)))
+                moved[u64(front)], moved[u64(back)] = row, row
+                front += left
+                back += left - 1
+            smaller, larger = (
+                (node + 1, start, front),
+                (node + i64(nodes[u64(node), LINK]), front, end),
+            )
+            if front - start > end - front:  # the larger waits, so few nodes are ever pending
+                smaller, larger = larger, smaller
+            side, later = 1 - side, pending[n_pending]
+            later[0], later[1], later[2], later[3] = larger[0], larger[1], larger[2], side
+            node, start, end = smaller
+            n_pending += 1
+            continue
+        if n_stragglers >= _TILE or n_pending == 0:
+            _finish_stragglers(table, nodes, ranks, first_row, n_stragglers, walkers)
+            n_stragglers = 0
+        if n_pending == 0:
+            return
+        n_pending -= 1
+        later = pending[n_pending]
+        node, start, end, side = later[0], later[1], later[2], later[3]
 
 
 @kernel
 def add_predictions(
-    table: Table,
-    trees: Trees,
-    drawn: Array,
-    start: int,
-    stop: int,
-    scratch: Array,
-    totals: Array,
+    table: Table, trees: Trees, drawn: Array, first: int, end: int, walkers: Walkers, totals: Array
 ) -> None:
-    """Add the trees' leaves to totals[start:stop], in tree order.
+    """Add the trees' leaves to totals[first:end], in tree order.
 
     If `drawn` is not empty, a tree skips the rows with drawn[tree, row] > 0.
     """
-    walking, at = scratch[0], scratch[1]
     for tree in range(len(trees.node_start) - 1):
-        for first in range(start, stop, TILE):
-            n_rows, n_walking = min(TILE, stop - first), 0
-            for offset in range(n_rows):
-                at[offset], walking[u64(n_walking)] = trees.node_start[tree], offset
-                n_walking += len(drawn) == 0 or drawn[tree, first + offset] == 0
-            _walk_tile(table, trees, tree, first, n_walking, walking, at)
-            for offset in range(n_rows):
-                if len(drawn) == 0 or drawn[tree, first + offset] == 0:
-                    add_leaf(trees, tree, at[offset], totals, first + offset)
+        n_rows = 0
+        for row in range(u64(first), u64(end)):
+            walkers.sides[0, u64(n_rows)] = row
+            n_rows += len(drawn) == 0 or drawn[tree, row] == 0
+        _walk(table, trees, tree, first, n_rows, walkers)
+        for row in range(first, end):
+            if len(drawn) == 0 or drawn[tree, row] == 0:
+                add_leaf(trees, tree, walkers.reached[u64(row - first)], totals, row)
 
 
 @kernel
 def find_leaves(
-    table: Table, trees: Trees, start: int, stop: int, scratch: Array, leaves: Array
+    table: Table, trees: Trees, first: int, end: int, walkers: Walkers, leaves: Array
 ) -> None:
-    """Fill leaves[start:stop, tree] with node numbers within each tree."""
-    walking, at = scratch[0], scratch[1]
+    """Fill leaves[first:end, tree] with node numbers within each tree."""
     for tree in range(len(trees.node_start) - 1):
-        for first in range(start, stop, TILE):
-            n_rows = min(TILE, stop - first)
-            for offset in range(n_rows):
-                at[offset], walking[offset] = trees.node_start[tree], offset
-            _walk_tile(table, trees, tree, first, n_rows, walking, at)
-            for offset in range(n_rows):
-                leaves[first + offset, tree] = at[offset] - trees.node_start[tree]
+        for row in range(first, end):
+            walkers.sides[0, row - first] = row
+        _walk(table, trees, tree, first, end - first, walkers)
+        for row in range(first, end):
+            leaves[row, tree] = walkers.reached[row - first] - trees.node_start[tree]

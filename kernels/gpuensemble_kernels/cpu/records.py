@@ -7,6 +7,7 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.nodes import N_GRADES
 from gpuensemble_kernels.common.records import N_CODES
+from gpuensemble_kernels.cpu.vectors import PAIR_BLOCK
 
 #: A node waiting on the stack, or a finished leaf. Its rows are [start, end) of side depth & 1.
 NODE = np.dtype(
@@ -71,11 +72,11 @@ def new_workspace(n_rows: int, n_features: int, n_categories: int, n_channels: i
     columns, n_copied = FIRST_CHANNEL + n_channels, n_rows // (COPY_SHRINKAGE - 1)
     return Workspace(
         rows=np.empty((2, n_rows + 1), np.uint32),
-        loads=np.empty((2, n_rows + 1, 2), np.int64),
+        loads=np.empty((2, n_rows + PAIR_BLOCK, 2), np.int64),
         ranked=np.empty((n_categories, n_rows), np.uint8),
         copied_codes=np.empty((n_features, n_copied), np.uint8),
         copied_rows=np.empty(n_copied, np.uint32),
-        codes=np.empty(max(n_rows, N_CODES), np.uint8),
+        codes=np.empty(n_rows + N_CODES, np.uint8),
         occupied=np.zeros(N_CODES, np.uint8),
         pair_histogram=np.zeros((N_CODES, 2), np.int64),
         histogram=np.zeros((N_CODES, columns), np.int64),

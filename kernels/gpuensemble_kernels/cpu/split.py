@@ -3,13 +3,18 @@
 from gpuensemble_kernels.common.compile import Array, Record, u64
 from gpuensemble_kernels.common.gain import NO_CUT, cut_gain, log_likelihood
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
-from gpuensemble_kernels.common.records import SQUARED, Cut, Statistics, Table
+from gpuensemble_kernels.common.records import MISSING, SQUARED, Cut, Statistics, Table
 from gpuensemble_kernels.cpu.channel_split import best_channel_cut
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.histogram import fill_histogram, sum_channels
-from gpuensemble_kernels.cpu.intrinsics import opaque
+from gpuensemble_kernels.cpu.vectors import sum_pairs_up_to
 from gpuensemble_kernels.cpu.locality import column_of
-from gpuensemble_kernels.cpu.pair_split import PairNode, best_pair_cut, random_pair_cut
+from gpuensemble_kernels.cpu.pair_split import (
+    PairNode,
+    best_pair_cut,
+    random_pair_cut,
+    unbeatable_score,
+)
 from gpuensemble_kernels.cpu.records import (
     FIRST_CHANNEL,
     LABEL,
@@ -53,18 +58,14 @@ def find_cut(
     count_bits, n_features = count_bits_of(tree), len(table.n_bins)
     n_channels, first, second = 0, 0, 0
     if node.form >= LABEL:
-        n_channels = sum_channels(
-            statistics, tree, counts, node, count_bits, rows, loads, work
-        )
+        n_channels = sum_channels(statistics, tree, counts, node, count_bits, rows, loads, work)
         if node.form == LABEL and n_channels == 2 and allows_pairs(tree):
             node.form, later_class = SECOND_CLASS, work.channels[1] - FIRST_CHANNEL
             for i in range(u64(len(rows))):
                 loads[i, 1] = (loads[i, 0] >> count_bits) * (loads[i, 1] == later_class)
     paired, channels = node.form < LABEL, work.channels[:n_channels]
     if paired:
-        for i in range(u64(len(rows))):
-            first += opaque(loads[i, 0])  # most nodes are too small for a vector loop
-            second += loads[i, 1]
+        first, second = sum_pairs_up_to(work.codes, loads, MISSING)
     pair = PairNode(
         first,
         second,
@@ -74,7 +75,7 @@ def find_cut(
         tree.min_leaf_rows,
     )
 
-    best = Cut(NO_CUT, 0.0, 0.0, 0)
+    best, unbeatable = Cut(NO_CUT, 0.0, 0.0, 0), unbeatable_score(pair)
     order, group_end = derive(node.key, FEATURE_ORDER), 0
     for position in range(n_features):
         if position == group_end:
@@ -84,21 +85,19 @@ def find_cut(
         feature = permuted(order, position, n_features, feature_bits)
         column = column_of(table, work, node, feature)
         if not paired:
-            fill_histogram(
-                statistics, tree, counts, node, count_bits, column, rows, loads, work
-            )
+            fill_histogram(statistics, tree, counts, node, count_bits, column, rows, loads, work)
             direction = statistics.directions[tree.lane, feature]
             best = best_channel_cut(tree, node, feature, direction, channels, work, best)
             continue
         if tree.random_cuts:
-            score, test = random_pair_cut(pair, node.key, feature, column, rows, loads, work.codes, work.occupied)
+            score, test = random_pair_cut(pair, node.key, feature, column, rows, loads, work.codes)
         else:
             score, test = best_pair_cut(
                 pair, feature, column, rows, loads, work.pair_histogram, work.occupied, best.score
             )
         if score > best.score:
             best = Cut(score, 0.0, 0.0, test)
-            if len(rows) == 2:  # every other cut of two rows ties with this one
+            if len(rows) == 2 or score == unbeatable:  # no later cut can do more than tie
                 break
 
     weight, unsplit = first >> count_bits if paired else work.totals[WEIGHT], 0.0

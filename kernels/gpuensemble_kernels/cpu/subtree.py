@@ -20,7 +20,15 @@ from gpuensemble_kernels.cpu.compile import inlined, kernel, view_maker
 from gpuensemble_kernels.cpu.intrinsics import is_raised
 from gpuensemble_kernels.cpu.locality import column_of, compact_if_worthwhile, table_row
 from gpuensemble_kernels.cpu.partition import partition
-from gpuensemble_kernels.cpu.records import LABEL, SECOND_CLASS, TARGET_SUM, UNUSED, WHOLE_TABLE, Sapling, Workspace
+from gpuensemble_kernels.cpu.records import (
+    LABEL,
+    SECOND_CLASS,
+    TARGET_SUM,
+    UNUSED,
+    WHOLE_TABLE,
+    Sapling,
+    Workspace,
+)
 from gpuensemble_kernels.cpu.split import allows_pairs, count_bits_of, find_cut
 
 

@@ -3,6 +3,7 @@
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table
+from gpuensemble_kernels.common.walk import code_seen_by
 from gpuensemble_kernels.cuda.records import Frontier, Plan, row_of, side_offset
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import (
@@ -32,15 +33,13 @@ def partition(
     """Move positions [start, end): left rows up from cursors[0], right ones down from cursors[1]."""
     entries, lane, feature = frontier.entries, lane_id(), feature_of(test)
     source, target = side_offset(plan, node.depth), side_offset(plan, node.depth + 1)
-    slot, tree_index = table.category_slot[feature], i64(node.tree)
+    ranks = frontier.ranks[node.tree]
     for first in range(start + warp_id() * WARP * _RUNS, end, cuda.blockDim.x * _RUNS):
         n_entries, went_left, n_left = min(WARP * _RUNS, end - first), 0, 0
         for run in range(_RUNS):
             if run * WARP + lane < n_entries:
-                code = table.codes[feature, row_of(entries[source + first + run * WARP + lane])]
-                if slot >= 0:
-                    code = frontier.ranks[tree_index, slot, code]
-                went_left |= i64(goes_left(test, code)) << run
+                row = row_of(entries[source + first + run * WARP + lane])
+                went_left |= i64(goes_left(test, code_seen_by(table, ranks, feature, row))) << run
         for run in range(_RUNS):
             n_left += count_lanes(ballot((went_left >> run) & 1 == 1))
         cursor = i32(0)

@@ -1,17 +1,20 @@
 """Walking rows down finished trees."""
 
-from gpuensemble_kernels.common.compile import Array, i64
+from gpuensemble_kernels.common.compile import Array, i64, u64
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table, Trees
-from gpuensemble_kernels.common.walk import add_leaf, child_for, is_leaf
+from gpuensemble_kernels.common.walk import add_leaf, code_seen_by
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 
 @device
 def _leaf_for(table: Table, trees: Trees, tree: int, row: int) -> int:
-    node = trees.node_start[tree]
-    while not is_leaf(trees, node):
-        node = child_for(table, trees, tree, node, row)
-    return node
+    node, ranks = trees.node_start[tree], trees.ranks[tree]
+    while True:
+        test, link = i64(trees.nodes[u64(node), TEST]), i64(trees.nodes[u64(node), LINK])
+        if test >= CLASS_LEAF:
+            return node
+        node += 1 if goes_left(test, code_seen_by(table, ranks, feature_of(test), row)) else link
 
 
 @kernel

@@ -28,6 +28,7 @@ from gpuensemble_kernels.common.nodes import (
 )
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
 from gpuensemble_kernels.common.rows import row_channel, row_weight, same_target
+from gpuensemble_kernels.common.walk import code_seen_by
 from gpuensemble_kernels.cuda.records import NODES, Frontier, Plan, count_of, row_of, side_offset
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import (
@@ -121,12 +122,6 @@ def _compare_codes(code: int, lanes: int) -> tuple[int, int]:
 
 
 @device
-def _code_of(table: Table, ranks: Array, feature: int, row: int) -> int:
-    code, slot = table.codes[feature, row], table.category_slot[feature]
-    return i64(ranks[slot, code] if slot >= 0 else code)
-
-
-@device
 def _try_feature(
     statistics: Statistics,
     tree: Record,
@@ -189,14 +184,14 @@ def _search(
     while first < n_features and ballot(searching):
         for position in range(first, min(first + tree.max_features, n_features)):
             feature = permuted(order, position, n_features, plan.feature_bits)
-            code = _code_of(table, ranks, feature, row)
+            code = code_seen_by(table, ranks, feature, row)
             best = _try_feature(statistics, tree, node, position, feature, code, searching, best)
         searching = ballot(best.score != NO_CUT) & node.members == 0 and searching
         first += tree.max_features
     best = _best_of_node(node.members, best)
     if tree.random_cuts:
         return best
-    code, below = _code_of(table, ranks, feature_of(best.test), row), best.test & MISSING
+    code, below = code_seen_by(table, ranks, feature_of(best.test), row), best.test & MISSING
     right = node.members & ~best.left
     lower, _ = _compare_codes(code, right)
     above = from_lane(i32(code), first_lane(ballot(lower == 0) & right) & (WARP - 1))

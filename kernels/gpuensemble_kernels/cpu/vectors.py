@@ -1,0 +1,149 @@
+"""Vector operations that Numba does not find by itself, in LLVM's portable form."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+PAIR_BLOCK = 8
+_CODE_BLOCK = 32
+_BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_PAIR = ir.VectorType(_INT64, 2)
+_FLAGS = ir.VectorType(_BYTE, 64)
+
+
+def _element(context: Any, builder: Any, signature: Any, args: Any, which: int, kind: Any) -> Any:
+    """Array argument `which`, seen as vectors, at the index that follows it."""
+    data = context.make_array(signature.args[which])(context, builder, args[which]).data
+    index = context.cast(builder, args[which + 1], signature.args[which + 1], types.int64)
+    return builder.gep(builder.bitcast(data, kind.as_pointer()), [index])
+
+
+@intrinsic
+def add_pair(_: Any, target: Any, at: Any, source: Any, index: Any) -> Any:
+    """target[at] += source[index], for contiguous int64 arrays of shape (n, 2)."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        total = _element(context, builder, signature, args, 0, _PAIR)
+        addend = builder.load(_element(context, builder, signature, args, 2, _PAIR), align=8)
+        builder.store(builder.add(builder.load(total, align=8), addend), total, align=8)
+
+    return types.void(target, at, source, index), generate
+
+
+@intrinsic
+def copy_pair(_: Any, target: Any, at: Any, source: Any, index: Any) -> Any:
+    """target[at] = source[index], for contiguous int64 arrays of shape (n, 2)."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pair = builder.load(_element(context, builder, signature, args, 2, _PAIR), align=8)
+        builder.store(pair, _element(context, builder, signature, args, 0, _PAIR), align=8)
+
+    return types.void(target, at, source, index), generate
+
+
+@intrinsic
+def take_flags(_: Any, flags: Any, word: Any) -> Any:
+    """Bytes [64 word, 64 word + 64) of a uint8 array as one bit each. The bytes are cleared."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _element(context, builder, signature, args, 0, _FLAGS)
+        zeros = ir.Constant(_FLAGS, None)
+        raised = builder.icmp_unsigned("!=", builder.load(pointer, align=1), zeros)
+        builder.store(zeros, pointer, align=1)
+        return builder.bitcast(raised, ir.IntType(64))
+
+    return types.int64(flags, word), generate
+
+
+def _pick(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
+    order = list(lanes)
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(order))(order))
+
+
+def _splat(builder: Any, value: Any, n_lanes: int) -> Any:
+    empty = ir.VectorType(_BYTE, n_lanes)(None)
+    first = builder.insert_element(empty, builder.trunc(value, _BYTE), _INT32(0))
+    return _pick(builder, first, [0] * n_lanes)
+
+
+def _load(builder: Any, array: Any, index: Any, kind: Any) -> Any:
+    pointer = builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
+    return builder.load(pointer, align=1)
+
+
+def _before_end(builder: Any, items: list[int], first: Any, n_items: Any) -> Any:
+    """Which lanes of a block lie before the end, if lane k belongs to item first + items[k]."""
+    n_left, block = builder.sub(n_items, first), _INT64(items[-1] + 1)
+    n_left = builder.select(builder.icmp_signed("<", n_left, block), n_left, block)
+    own = ir.VectorType(_BYTE, len(items))(items)
+    return builder.icmp_unsigned("<", own, _splat(builder, n_left, len(items)))
+
+
+@intrinsic
+def sum_pairs_up_to(_: Any, codes: Any, pairs: Any, last: Any) -> Any:
+    """The sum of pairs[i] where codes[i] <= last. Reads up to PAIR_BLOCK items past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        codes = context.make_array(signature.args[0])(context, builder, args[0])
+        pairs = context.make_array(signature.args[1])(context, builder, args[1])
+        n_pairs, lanes = (
+            builder.extract_value(pairs.shape, 0),
+            ir.VectorType(_INT64, 2 * PAIR_BLOCK),
+        )
+        owners = [lane // 2 for lane in range(lanes.count)]
+        total = cgutils.alloca_once_value(builder, lanes(None))
+        with cgutils.for_range_slice(builder, _INT64(0), n_pairs, _INT64(PAIR_BLOCK)) as (first, _):
+            own = _pick(
+                builder, _load(builder, codes, first, ir.VectorType(_BYTE, PAIR_BLOCK)), owners
+            )
+            wanted = builder.icmp_unsigned("<=", own, _splat(builder, args[2], lanes.count))
+            wanted = builder.and_(wanted, _before_end(builder, owners, first, n_pairs))
+            amounts = _load(builder, pairs, builder.add(first, first), lanes)
+            amounts = builder.select(wanted, amounts, lanes(None))
+            builder.store(builder.add(builder.load(total), amounts), total)
+        sums = builder.load(total)
+        while (n := sums.type.count) > 2:
+            sums = builder.add(
+                _pick(builder, sums, range(n // 2)), _pick(builder, sums, range(n // 2, n))
+            )
+        halves = [builder.extract_element(sums, _INT32(k)) for k in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(types.int64, 2)(codes, pairs, types.int64), generate
+
+
+@intrinsic
+def code_range(_: Any, codes: Any, n_codes: Any) -> Any:
+    """Of codes[:n_codes]: the least, the greatest after adding 1 in a byte, and the greatest.
+
+    Reads up to 32 codes past the end.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        codes = context.make_array(signature.args[0])(context, builder, args[0])
+        lanes = ir.VectorType(_BYTE, _CODE_BLOCK)
+        # All three are found as minima, which the processor reduces best.
+        least = [cgutils.alloca_once_value(builder, lanes(255)) for _ in range(3)]
+        with cgutils.for_range_slice(builder, _INT64(0), args[1], _INT64(lanes.count)) as (
+            first,
+            _,
+        ):
+            own = _load(builder, codes, first, lanes)
+            inside = _before_end(builder, list(range(lanes.count)), first, args[1])
+            forms = own, builder.sub(lanes(254), own), builder.sub(lanes(255), own)
+            for kept, form in zip(least, forms, strict=True):
+                old, new = builder.load(kept), builder.select(inside, form, lanes(255))
+                builder.store(builder.select(builder.icmp_unsigned("<", new, old), new, old), kept)
+        name = f"llvm.vector.reduce.umin.v{lanes.count}i8"
+        reduce = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_BYTE, [lanes]), name
+        )
+        low, *high = (builder.zext(builder.call(reduce, [builder.load(k)]), _INT64) for k in least)
+        results = [low, *(builder.sub(_INT64(255), flipped) for flipped in high)]
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.UniTuple(types.int64, 3)(codes, types.int64), generate
