@@ -1,5 +1,6 @@
 """Which back end serves a call."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -75,13 +76,12 @@ def _probe_cuda() -> str | None:
 
 
 def _driver_sees_gpu() -> bool:
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
     count = ctypes.c_int()
-    driver.cuInit(0)
-    return driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+    with contextlib.suppress(OSError, AttributeError):  # no driver, or only a stub of one
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver.cuInit(0)
+        driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value > 0
 
 
 @functools.cache

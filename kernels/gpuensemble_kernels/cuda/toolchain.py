@@ -37,8 +37,6 @@ def device(function: Function) -> Function:
 
 def kernel(function: Callable[..., None], variant: str = "", min_blocks: int = 1) -> Any:
     """Mark a kernel. `min_blocks` per multiprocessor, at MAX_THREADS each, caps its registers."""
-    if config.ENABLE_CUDASIM:
-        return cuda.jit(function)
     dispatcher = cuda.jit(function, lto=False, launch_bounds=(MAX_THREADS, min_blocks))
     enable_caching(dispatcher, variant)
     return dispatcher

@@ -1,0 +1,141 @@
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.equality import assert_same_forest, assert_same_model
+
+from gpuensemble import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+
+pl = pytest.importorskip("polars")
+
+DAY = datetime.datetime(2024, 3, 1)
+COLUMNS = {
+    "size": [1.5, None, 3.0, 0.25, 8.0, 2.0],
+    "rooms": [1, 2, None, 4, 2, 1],
+    "sold": [True, False, None, True, False, True],
+    "town": ["Ayr", "Ely", None, "Ayr", "Rye", "Ely"],
+    "built": [DAY + datetime.timedelta(days=d) if d else None for d in (1, 0, 9, 4, 2, 30)],
+    "wait": [datetime.timedelta(hours=h) if h else None for h in (5, 1, 2, 0, 9, 3)],
+}
+PRICES = [3.0, 1.0, 4.0, 1.5, 9.0, 2.5]
+
+
+def forest():
+    return RandomForestRegressor(20, max_features=2, random_state=0)
+
+
+TABLES = {
+    "pandas nullable": lambda: pd.DataFrame(COLUMNS).convert_dtypes(),
+    "pandas arrow": lambda: pd.DataFrame(COLUMNS).convert_dtypes(dtype_backend="pyarrow"),
+    "pandas objects": lambda: pd.DataFrame(COLUMNS, dtype=object),
+    "pandas category": lambda: pd.DataFrame(COLUMNS).astype({"town": "category"}),
+    "pandas nanoseconds": lambda: pd.DataFrame(COLUMNS).astype({"built": "datetime64[ns]"}),
+    "pandas zone": lambda: pd.DataFrame(COLUMNS).assign(
+        built=lambda frame: frame["built"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    ),
+    "polars": lambda: pl.DataFrame(COLUMNS),
+    "polars typed": lambda: pl.DataFrame(COLUMNS).cast(
+        {"town": pl.Enum(["Rye", "Ely", "Ayr", "Bude"]), "built": pl.Date, "size": pl.Decimal(9, 2)}
+    ),
+    "polars category": lambda: pl.DataFrame(COLUMNS).cast({"town": pl.Categorical}),
+    "object array": lambda: np.array(list(COLUMNS.values()), dtype=object).T,
+    "lists": lambda: [list(row) for row in zip(*COLUMNS.values(), strict=True)],
+}
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("form", TABLES)
+def test_every_form_of_a_table_gives_the_same_model(form):
+    plain = pd.DataFrame(COLUMNS)
+    expected = forest().fit(plain, PRICES)
+    assert_same_model(forest().fit(TABLES[form](), PRICES), expected)
+    assert_array_equal(expected.predict(TABLES[form]()), expected.predict(plain))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_row_of_nulls_is_missing_whatever_type_was_guessed(frame):
+    model = forest().fit(frame(COLUMNS), PRICES)
+    blank = frame({name: [None] for name in COLUMNS})
+    with_others = frame({name: [None, *values] for name, values in COLUMNS.items()})
+    assert model.predict(blank)[0] == model.predict(with_others)[0]
+
+
+def test_dates_are_ordered_and_thresholds_are_seconds():
+    days = pd.DataFrame({"day": pd.to_datetime(["1970-01-01", "1970-01-03"])})
+    assert DecisionTreeRegressor().fit(days, [0, 1]).tree_.threshold[0] == 86_400
+
+
+def test_decimals_are_numbers():
+    tree = DecisionTreeRegressor().fit(
+        pd.DataFrame({"x": [Decimal(1), Decimal(2), None]}), [0, 1, 1]
+    )
+    assert tree.tree_.threshold[0] == 1.5
+
+
+def test_one_split_takes_any_set_of_levels():
+    levels = np.tile(np.arange(10), 20)
+    y = np.isin(levels, [1, 4, 5, 8]) * 1.0
+    stump = DecisionTreeRegressor(max_depth=1, categorical_features=[0]).fit(levels[:, None], y)
+    assert_array_equal(stump.predict(levels[:, None]), y)
+    assert stump.tree_.left_categories(0) == [0, 2, 3, 6, 7, 9]
+
+
+@pytest.mark.parametrize("chosen", [["code"], [1], [False, True], np.array([1])])
+def test_categorical_features_by_name_position_or_mask(chosen):
+    frame = pd.DataFrame({"x": [0.0, 1, 2, 3], "code": [7, -5, 7, 2**60 + 1]})
+    tree = DecisionTreeRegressor(categorical_features=chosen).fit(frame, [0, 1, 2, 3])
+    assert tree._model.bins.levels == {1: {-5: 0, 7: 1, 2**60 + 1: 2}}
+
+
+def test_integer_levels_match_across_dtypes():
+    train = pd.DataFrame({"code": pd.Categorical([10, 20, 30, None])})
+    tree = DecisionTreeRegressor().fit(train, [1, 2, 3, 4])
+    for later in ([30, 10], [30.0, 10.0], pd.array([30, 10], "Int8"), pd.Categorical([30, 10])):
+        assert tree.predict(pd.DataFrame({"code": later})).tolist() == [3, 1]
+    assert tree.predict(pd.DataFrame({"code": [99, None]})).tolist() == [4, 4]
+
+
+def test_binned_intervals_are_categories():
+    frame = pd.DataFrame({"band": pd.cut([1, 5, 9], [0, 3, 6, 10])})
+    assert DecisionTreeRegressor().fit(frame, [5, 1, 3]).predict(frame).tolist() == [5, 1, 3]
+
+
+def test_past_255_levels_the_rarest_are_pooled():
+    names = [f"common {i}" for i in range(254)] * 2 + [f"rare {i}" for i in range(100)]
+    y = np.r_[np.arange(254), np.arange(254), np.arange(1000, 1100)]
+    frame = pd.DataFrame({"name": names})
+    assert_allclose(
+        DecisionTreeRegressor().fit(frame, y).predict(frame),
+        np.minimum(y, 1000) + 49.5 * (y >= 1000),
+    )
+
+
+def test_category_order_does_not_leak_into_the_out_of_bag_score():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 250, (1500, 1)), rng.integers(0, 2, 1500)
+    options = {"max_depth": 1, "oob_score": True, "categorical_features": [0], "random_state": 0}
+    model = RandomForestClassifier(**options).fit(X, y)
+    assert model.score(X, y) > 0.62
+    assert model.oob_score_ < 0.54
+
+
+def test_fitting_leaves_the_users_array_alone():
+    X = np.array([[5.0], [9.0], [7.0]])
+    first = DecisionTreeRegressor(categorical_features=[0], random_state=0).fit(X, [1, 2, 3])
+    assert X.ravel().tolist() == [5, 9, 7]
+    for same in (
+        X.astype(">f8"),
+        X.astype(np.longdouble),
+        X.astype(np.float16),
+        X.astype(np.uint8),
+    ):
+        tree = DecisionTreeRegressor(categorical_features=[0], random_state=0).fit(same, [1, 2, 3])
+        assert_same_forest(tree._model.forest, first._model.forest)
+
+
+def test_masked_values_are_missing():
+    X = np.ma.masked_array([[1.0], [1.0], [2.0]], [[False], [True], [False]])
+    assert DecisionTreeRegressor().fit(X, [0, 5, 1]).predict([[np.nan]])[0] == 5

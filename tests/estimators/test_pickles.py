@@ -1,0 +1,65 @@
+"""A pickle from any release opens, whole, in this one. The files under `pickles/` never change."""
+
+import copy
+import pickle
+import pickletools
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from support.equality import assert_same_bits, assert_same_model, raw_output
+from support.problems import SETTINGS, make_problem
+
+from gpuensemble import RandomForestClassifier
+from gpuensemble.estimators.state import FORMAT_VERSION
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+FOLDER = Path(__file__).parent / "pickles"
+
+
+@pytest.fixture
+def forest_and_table():
+    estimator, data = make_problem(SETTINGS[1], n_rows=200, n_trees=4)
+    return estimator.fit(*data), data[0]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_models_open_whole(version):
+    stored = pickle.loads((FOLDER / f"format-{version}.pickle").read_bytes())
+    assert len(stored["models"]) == 6
+    for model, expected in stored["models"]:
+        assert_same_bits(raw_output(model, stored["X"]), expected["output"])
+        assert_same_bits(model.apply(stored["X"]), expected["leaves"])
+        np.testing.assert_allclose(model.feature_importances_, expected["importances"])
+        assert model.get_params().items() >= expected["parameters"].items()
+        if "samples" in expected:
+            assert_same_bits(model.estimators_samples_, expected["samples"])
+            assert_same_bits(model.oob_score_, expected["oob_score"])
+            np.testing.assert_allclose(model[1].tree_.impurity, expected["impurity"])
+
+
+def test_a_pickle_names_no_private_class_and_holds_no_cache(forest_and_table):
+    forest, X = forest_and_table
+    before = pickle.dumps(forest)
+    forest.set_params(voting="hard").predict(X)
+    assert forest.set_params(voting="soft").estimators_[0].tree_.node_count > 1
+    assert len(pickle.dumps(forest)) <= len(before) + 16
+    texts = {text for _, text, _ in pickletools.genops(before) if isinstance(text, str)}
+    assert {text for text in texts if "gpuensemble" in text} == {RandomForestClassifier.__module__}
+
+
+def test_copies_and_memory_maps_predict_the_same(forest_and_table, tmp_path):
+    forest, X = forest_and_table
+    joblib.dump(forest, tmp_path / "forest")
+    for other in (copy.deepcopy(forest), joblib.load(tmp_path / "forest", mmap_mode="r")):
+        assert_same_model(other, forest)
+        assert_same_bits(other.predict_proba(X), forest.predict_proba(X))
+    member = pickle.loads(pickle.dumps(forest[2]))
+    assert_same_bits(member.predict_proba(X), forest[2].predict_proba(X))
+
+
+def test_a_newer_format_is_refused(forest_and_table):
+    state = forest_and_table[0].__getstate__() | {"format": FORMAT_VERSION + 1}
+    with pytest.raises(ValueError, match="Upgrade gpuensemble"):
+        RandomForestClassifier().__setstate__(state)

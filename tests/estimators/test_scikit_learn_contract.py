@@ -1,0 +1,136 @@
+import inspect
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble, tree
+from sklearn.utils._test_common.instance_generator import PER_ESTIMATOR_XFAIL_CHECKS
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    check_param_validation,
+    parametrize_with_checks,
+)
+
+import gpuensemble
+
+CLASSES = [getattr(gpuensemble, name) for name in gpuensemble.__all__]
+ESTIMATORS = [kind() if "Decision" in kind.__name__ else kind(5) for kind in CLASSES]
+
+
+def namesake(kind):
+    return getattr(tree if "Decision" in kind.__name__ else ensemble, kind.__name__)
+
+
+def failures_of_namesake(estimator):
+    return PER_ESTIMATOR_XFAIL_CHECKS.get(namesake(type(estimator)), {})
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=failures_of_namesake)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@pytest.mark.parametrize(
+    "check", [check_dataframe_column_names_consistency, check_param_validation]
+)
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_further_checks(estimator, check):
+    check(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_parameters_and_defaults_are_scikit_learns(kind):
+    ours = inspect.signature(kind).parameters
+    for name, theirs in inspect.signature(namesake(kind)).parameters.items():
+        assert (ours[name].default, ours[name].kind) == (theirs.default, theirs.kind)
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_fitted_attributes_are_scikit_learns(kind):
+    X, y = np.arange(40.0)[:, None], np.arange(40) % 2
+    ours, theirs = kind().fit(X, y), namesake(kind)().fit(X, y)
+    fitted = [name for name in dir(theirs) if name.endswith("_") and not name.startswith("_")]
+    assert [name for name in fitted if not hasattr(ours, name)] == []
+
+
+def tie_free_problem(task, criterion):
+    """Bins lose nothing here, and real weights keep gains apart, so the trees can be compared."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 12, (3000, 4)).astype(float)
+    y = X[:, 0] - X[:, 1] + 0.1 * X[:, 2] * X[:, 3] + rng.normal(0, 4, 3000)
+    if task == "Classifier":
+        y = np.digitize(y, [3] if criterion == "gini" else [0, 6])
+    return X, np.abs(y) if criterion == "poisson" else y, rng.uniform(0.5, 2, 3000)
+
+
+CRITERIA = [
+    ("Classifier", "gini"),
+    ("Classifier", "entropy"),
+    ("Regressor", "squared_error"),
+    ("Regressor", "poisson"),
+]
+LIMITS = [
+    {"max_depth": 4},
+    {"max_leaf_nodes": 13},
+    {"max_leaf_nodes": 30, "max_depth": 5, "ccp_alpha": 0.003},
+    {"min_samples_leaf": 0.02},
+    {"min_samples_split": 300, "min_samples_leaf": 30},
+    {"min_weight_fraction_leaf": 0.03},
+    {"min_impurity_decrease": 0.004, "min_samples_leaf": 40},
+    {"ccp_alpha": 0.004, "min_samples_leaf": 40},
+]
+
+
+def fit_both(task, criterion, **options):
+    data = tie_free_problem(task, criterion)
+    kinds = (getattr(module, "DecisionTree" + task) for module in (gpuensemble, tree))
+    return data, *(
+        kind(criterion=criterion, random_state=0, **options).fit(*data) for kind in kinds
+    )
+
+
+@pytest.mark.parametrize("limits", LIMITS, ids=lambda limits: "-".join(limits))
+@pytest.mark.parametrize(("task", "criterion"), CRITERIA)
+def test_a_tree_equals_scikit_learns(task, criterion, limits):
+    (X, _, _), ours, theirs = fit_both(task, criterion, **limits)
+    assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())
+    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
+    for name in ("value", "impurity", "n_node_samples", "weighted_n_node_samples"):
+        at_leaves = (getattr(model.tree_, name)[model.apply(X)] for model in (ours, theirs))
+        assert_allclose(*at_leaves, atol=1e-9)
+
+
+@pytest.mark.parametrize(("task", "criterion"), CRITERIA)
+def test_tree_arrays_and_paths_equal_scikit_learns(task, criterion):
+    data, ours, theirs = fit_both(task, criterion, max_depth=4)
+    for name in ("children_left", "children_right", "feature", "threshold", "n_node_samples"):
+        assert_array_equal(getattr(ours.tree_, name), getattr(theirs.tree_, name))
+    for name in ("value", "impurity", "weighted_n_node_samples"):
+        assert_allclose(getattr(ours.tree_, name), getattr(theirs.tree_, name), atol=1e-9)
+    assert (ours.decision_path(data[0]) != theirs.decision_path(data[0])).nnz == 0
+    paths = [model.cost_complexity_pruning_path(*data) for model in (ours, theirs)]
+    assert_allclose(paths[0].ccp_alphas, paths[1].ccp_alphas, atol=1e-9)
+    assert_allclose(paths[0].impurities, paths[1].impurities, atol=1e-9)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 3, 1: 0.5}])
+def test_class_weights_equal_scikit_learns(class_weight):
+    (X, _, _), ours, theirs = fit_both(
+        "Classifier", "entropy", max_depth=4, class_weight=class_weight
+    )
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-9)
+    assert_allclose(ours.tree_.weighted_n_node_samples, theirs.tree_.weighted_n_node_samples)
+
+
+@pytest.mark.parametrize(("task", "criterion"), [CRITERIA[0], CRITERIA[2]])
+def test_monotonic_trees_equal_scikit_learns(task, criterion):
+    (X, _, _), ours, theirs = fit_both(task, criterion, max_depth=4, monotonic_cst=[1, -1, -1, 0])
+    assert_allclose(ours.tree_.value[ours.apply(X)], theirs.tree_.value[theirs.apply(X)], atol=1e-9)
+
+
+def test_our_trees_serve_in_scikit_learns_ensembles():
+    X, y, _ = tie_free_problem("Classifier", "gini")
+    member = gpuensemble.DecisionTreeClassifier(max_depth=3)
+    for kind in (ensemble.BaggingClassifier, ensemble.AdaBoostClassifier):
+        assert kind(member, n_estimators=5, random_state=0).fit(X, y).score(X, y) > 0.75

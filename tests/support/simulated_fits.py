@@ -1,0 +1,87 @@
+"""Tiny fits that reach every CUDA kernel under the simulator, each compared with the CPU."""
+
+import pickle
+import traceback
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from sklearn.base import clone
+
+from support import simulator
+from support.equality import assert_same_bits, assert_same_model, raw_output
+from support.problems import TARGETS, awkward_table
+
+simulator.load_kernels()
+
+import gpuensemble  # noqa: E402
+from gpuensemble.backends.cuda.backend import CudaBackend  # noqa: E402
+from gpuensemble.backends.cuda.sizing import Tuning  # noqa: E402
+from gpuensemble.data import edges  # noqa: E402
+from gpuensemble.estimators import base  # noqa: E402
+
+CudaBackend.tuning = Tuning(
+    small_rows=10,
+    large_rows=20,
+    chunk_rows=16,
+    threads=32,
+    split_threads=32,
+    large_histogram_bytes_per_row=2**30,
+)
+edges.SAMPLE_ROWS = 30
+_FOREST = {"n_estimators": 2, "max_features": 2, "categorical_features": [4]}
+
+#: class, target, the table's dtype, the device's shared memory, parameters
+CASES = {
+    "narrow counters": (
+        "RandomForestClassifier",
+        "five classes",
+        "f4",
+        2**15,
+        _FOREST | {"oob_score": True},
+    ),
+    "wide counters": (
+        "ExtraTreesRegressor",
+        "value",
+        "f8",
+        2**15,
+        _FOREST | {"min_samples_leaf": 2},
+    ),
+    "histograms in global memory": (
+        "DecisionTreeClassifier",
+        "two labels",
+        "f8",
+        0,
+        {"criterion": "entropy", "max_leaf_nodes": 4, "max_features": 2},
+    ),
+}
+
+
+def compare(launched, name, target, dtype, shared_limit, options):
+    X, signal = awkward_table(44)
+    X, y = X.astype(dtype), TARGETS[target](signal)
+    estimator = getattr(gpuensemble, name)(max_depth=4, max_bins=16, random_state=0, **options)
+    on_cpu = clone(estimator).fit(X, y)
+    expected = raw_output(on_cpu, X), on_cpu.apply(X)
+
+    def backend(*_):
+        return CudaBackend(simulator.SimulatedDevice(launched, shared_limit))
+
+    with mock.patch.multiple(base, training_backend=backend, prediction_backend=backend):
+        assert_same_model(estimator.fit(X, y), on_cpu)
+        assert_same_bits(raw_output(estimator, X), expected[0])
+        assert_same_bits(estimator.apply(X), expected[1])
+
+
+def main(path):
+    """Write each case's failure, or None, and every launch."""
+    warnings.simplefilter("ignore")
+    failures, launched = dict.fromkeys(CASES), set()
+    for name, case in CASES.items():
+        try:
+            with np.errstate(all="ignore"):
+                compare(launched, *case)
+        except Exception:
+            failures[name] = traceback.format_exc()
+    Path(path).write_bytes(pickle.dumps((failures, launched)))
