@@ -10,11 +10,12 @@ import importlib.util
 import time
 from statistics import mean
 
-import checkout  # noqa: F401
 import joblib
 import numpy as np
-from problems import as_float32, from_folder, generated
 from sklearn.metrics import accuracy_score, r2_score
+
+import checkout  # noqa: F401
+from problems import as_float32, from_folder, generated
 
 PEERS = {"scikit-learn": "sklearn", "intelex": "sklearnex", "cuML": "cuml"}
 GENERATED_JOBS = {

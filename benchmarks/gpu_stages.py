@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
-import checkout  # noqa: F401
 import cupy
-from problems import generated
 
+import checkout  # noqa: F401
 import gpuensemble
 from gpuensemble.backends.cuda.backend import CudaBackend
 from gpuensemble.backends.cuda.device import Device
+from problems import generated
 
 JOBS = {
     "depth-16": ("RandomForest", "Classifier", 1_000_000, 16),
@@ -96,11 +96,13 @@ def report(job, sweep, n_trees, scale):
     for size, values in SWEEP.items() if sweep else ():
         cells = []
         for value in values:
-            with mock.patch.object(
-                CudaBackend, "tuning", replace(CudaBackend.tuning, **{size: value})
+            with (
+                mock.patch.object(
+                    CudaBackend, "tuning", replace(CudaBackend.tuning, **{size: value})
+                ),
+                kernel_times() as (milliseconds, _),
             ):
-                with kernel_times() as (milliseconds, _):
-                    model.fit(*data)
+                model.fit(*data)
             if not same_trees(model, on_cpu):
                 raise SystemExit(f"{job}: {size}={value} changed the trees")
             cells.append(f"{value}: {milliseconds.total():.0f}")

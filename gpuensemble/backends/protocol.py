@@ -56,7 +56,7 @@ class Backend(Protocol):
     def in_batches(
         self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
     ) -> Generator[Result, None, None]:
-        """Yield `work(first, end)` for consecutive ranges of trees, of a size that suits the device.
+        """Yield `work(first, end)` for consecutive ranges of trees, as long as suits the device.
 
         Calls may overlap in time or be repeated, so `work` must change nothing.
         """

@@ -13,6 +13,8 @@ LevelName: TypeAlias = str | int | float
 #: A category feature's code for each name. Rare levels may share one.
 Levels: TypeAlias = dict[LevelName, int]
 
+_PLACES_PER_FEATURE = 2**36
+
 
 class Kind(enum.IntEnum):
     """What a column holds. Stored models use these numbers."""
@@ -35,6 +37,19 @@ class Bins:
     @cached_property
     def n_bins(self) -> np.ndarray:
         return (np.diff(self.edge_start) + 1).astype(np.int32)
+
+    @cached_property
+    def bin_places(self) -> np.ndarray:
+        """Rising integers, spaced like the bins' values, so that cuts can be drawn by value."""
+        n_edges, edge, halves = self.n_bins - 1, np.arange(len(self.edges)), self.edges / 2
+        first, last = (
+            np.repeat(self.edge_start[:-1], n_edges),
+            np.repeat(self.edge_start[1:] - 1, n_edges),
+        )
+        before, after = np.maximum(edge - 1, first), np.minimum(edge + 1, last)
+        gap = (halves[after] - halves[before]) / np.maximum(after - before, 1)
+        share = gap / np.maximum(halves[last] - halves[first], np.finfo(float).smallest_subnormal)
+        return np.cumsum(np.r_[0, (share * _PLACES_PER_FEATURE).astype(np.int64) + 1])
 
     @cached_property
     def category_features(self) -> np.ndarray:

@@ -39,7 +39,7 @@ def bin_for_training(
 
 def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
     kinds = features.kinds()
-    for feature in np.flatnonzero((kinds != bins.kinds) & (bins.kinds != Kind.CATEGORY)):
+    for feature in np.flatnonzero((kinds != bins.kinds) & (bins.kinds != Kind.CATEGORY)).tolist():
         if not features.column(feature).is_blank():
             raise ValueError(
                 f"The {features.label(feature)} held {_CONTENTS[bins.kinds[feature]]} in fit, "
@@ -60,8 +60,8 @@ def _empty_codes(backend: Backend, features: Features) -> Array:
 
 
 def _table(backend: Backend, codes: Array, bins: Bins) -> BinnedTable:
-    arrays = Table(codes, backend.asarray(bins.n_bins), backend.asarray(bins.category_slot))
-    return BinnedTable(arrays, bins)
+    described = bins.n_bins, bins.category_slot, bins.edge_start, bins.bin_places
+    return BinnedTable(Table(codes, *map(backend.asarray, described)), bins)
 
 
 def _infinity_error(backend: Backend, features: Features, slab: Slab) -> ValueError:

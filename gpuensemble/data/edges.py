@@ -44,7 +44,7 @@ def _no_extremes(backend: Backend, *shape: int) -> Array:
 def _range_edges(
     backend: Backend, values: Array, columns: Array, ends: np.ndarray, n_edges: int
 ) -> np.ndarray:
-    """Equal-width edges, each moved to the middle of its gap. They keep tails and sentinels apart."""
+    """Equal-width edges, each moved to the middle of its gap. They set tails apart."""
     half_low, half_high = ends[:, LOW] / 2, ends[:, HIGH] / 2
     with np.errstate(over="ignore", divide="ignore"):
         cells_per_half = np.minimum((n_edges + 1) / (half_high - half_low), np.finfo(float).max)

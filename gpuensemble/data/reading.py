@@ -26,7 +26,7 @@ def as_table(X: Any) -> Any:
     elif is_on_gpu(X):
         table = module_of(X).asarray(X)
     elif isinstance(X, np.ma.MaskedArray):
-        table = X.astype(np.float64).filled(np.nan)
+        table = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     else:
         table = np.asarray(X)
         if table.dtype.kind in "SU" and not isinstance(X, np.ndarray):

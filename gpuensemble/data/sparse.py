@@ -73,7 +73,7 @@ class SparseFeatures(Features):
         heights, most_cells = np.minimum(n_stored + 1, n_rows), backend.scratch_bytes() // 32
         while first < n_features:
             tallest = np.maximum.accumulate(heights[first : first + widest].astype(np.int64))
-            width = max(1, np.count_nonzero(tallest * np.arange(1, len(tallest) + 1) <= most_cells))
+            width = max(1, int(np.sum(tallest * np.arange(1, len(tallest) + 1) <= most_cells)))
             starts = matrix.indptr[first : first + width + 1]
             stored = slice(starts[0], starts[-1])
             columns = np.repeat(np.arange(width), n_stored[first : first + width])
@@ -82,4 +82,4 @@ class SparseFeatures(Features):
             block[depths, columns] = matrix.data[stored]
             places = map(backend.asarray, (columns, matrix.indices[stored], depths))
             yield PackedSlab(first, self._as_floats(backend, block, first, levels), n_rows, *places)
-            first += int(width)
+            first += width

@@ -40,7 +40,7 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Set an attribute for each of `__init__`'s `locals()`."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on X and y. If this fails or is interrupted, the estimator stays as it was.
@@ -60,9 +60,9 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
             )
         self._validate_params()
         draft = object.__new__(type(self))
-        vars(draft).update(vars(self))
+        draft.__dict__.update(self.__dict__)
         draft._fit(X, y, sample_weight)
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
         return self
 
     @abstractmethod
@@ -131,7 +131,7 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         return mean_minimal_depths(self._fitted_forest(), self.n_features_in_)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return "_model" in self.__dict__
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -139,20 +139,22 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = dict(vars(self))
+        attributes = dict(self.__dict__)
         model = attributes.pop("_model", None)
         plain = None if model is None else model.to_plain()
         return {"format": FORMAT_VERSION, "attributes": attributes, "model": plain}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["format"])
-        vars(self).update(type(self)().get_params(deep=False))  # any added since it was stored
-        vars(self).update(state["attributes"])
+        self.__dict__.update(type(self)().get_params(deep=False))  # any added since it was stored
+        self.__dict__.update(state["attributes"])
         if state["model"] is not None:
             self._model = TreeModel.from_plain(state["model"])
 
 
 class TreeClassifier(ClassifierMixin, TreeEstimator):
+    classes_: Any  # an array, or a list with one for each output
+
     def _read_targets(self, backend: Backend, y: Array) -> Targets:
         targets = read_labels(backend, y)
         assert targets.classes is not None

@@ -39,7 +39,7 @@ class _Forest(TreeEstimator):
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             option = "Out of bag estimation (oob_score)" if self.oob_score else "max_samples"
             raise ValueError(f"{option} needs bootstrap=True.")
-        earlier = vars(self).get("_model") if self.warm_start else None
+        earlier = self.__dict__.get("_model") if self.warm_start else None
         earlier_outputs = self._outputs() if earlier else None
         if earlier and self.n_estimators < len(earlier.forest):
             raise ValueError(
@@ -65,12 +65,12 @@ class _Forest(TreeEstimator):
         else:
             self._model = self._with_more_trees(data, earlier)
         for name in _OUT_OF_BAG_ATTRIBUTES:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(data)
 
     def _outputs(self) -> list[Any]:
-        classes = vars(self).get("classes_", [])
+        classes = self.__dict__.get("classes_", [])
         return [self.n_outputs_, *(np.asarray(labels).tolist() for labels in classes)]
 
     def _with_more_trees(self, data: TrainingSet, earlier: TreeModel | None) -> TreeModel:
@@ -137,8 +137,10 @@ class _Forest(TreeEstimator):
         return forest.derived["members"]
 
     def _member(self, tree: Forest, seed: int) -> TreeEstimator:
-        member, fitted = self.estimator_, vars(self)
-        vars(member).update({name: fitted[name] for name in _MEMBER_ATTRIBUTES if name in fitted})
+        member, fitted = self.estimator_, self.__dict__
+        member.__dict__.update(
+            {name: fitted[name] for name in _MEMBER_ATTRIBUTES if name in fitted}
+        )
         member.random_state = seed
         member._model = TreeModel(self._model.bins, tree, self._model.max_features, [])
         return member
@@ -159,7 +161,7 @@ class _Forest(TreeEstimator):
         return self._leaves(X)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """A sparse matrix that marks the nodes each row passes, and where each tree's columns start."""
+        """A sparse matrix of the nodes that each row passes, and each tree's first column."""
         forest = self._fitted_forest()
         paths = list(map(path_indicator, forest, to_host(self.apply(X)).T))
         return sparse.hstack(paths, format="csr"), forest.node_start.copy()

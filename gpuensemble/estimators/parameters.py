@@ -105,7 +105,8 @@ def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Tar
     for feature in bins.category_features.tolist():
         if directions[feature]:
             raise ValueError(
-                f"monotonic_cst constrains {features.label(feature)}, whose categories have no order."
+                f"monotonic_cst constrains {features.label(feature)}, "
+                "whose categories have no order."
             )
     return directions.astype(np.int8)
 

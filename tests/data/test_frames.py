@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.equality import assert_same_forest, assert_same_model
 
 from gpuensemble import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from support.equality import assert_same_forest, assert_same_model
 
 pl = pytest.importorskip("polars")
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from support.equality import assert_same_model
 
 from gpuensemble import RandomForestClassifier
 from gpuensemble.backends.cpu.backend import CpuBackend
+from support.equality import assert_same_model
 
 
 def mostly_zero(n_rows):

@@ -8,9 +8,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support.processes import run_python
 
 import gpuensemble_kernels.cuda
+from support.processes import run_python
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="numba-cuda has no macOS build")
 

@@ -1,11 +1,13 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support.naive_tree import MISSING, NaiveTree
 
 from gpuensemble import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
+from support.naive_tree import MISSING, NaiveTree
 
 
 @st.composite
@@ -51,6 +53,8 @@ def assert_equals_naive(tree, X, naive):
         None if view.feature[node] < 0 else (test >> 9, test & 255, bool(test & 256))
         for node, test in enumerate(packed)
     ]
+    bins = tree._model.bins
+    naive.places = [bins.bin_places[first : last + 1] for first, last in pairwise(bins.edge_start)]
     nodes = naive.build(tests + [None] * 2 * len(X))
     assert tests == [node.test for node in nodes]
     assert_array_equal(view.n_node_samples, [len(node.rows) for node in nodes])

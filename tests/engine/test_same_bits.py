@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support.equality import assert_same_bits, assert_same_forest, assert_same_model, raw_output
-from support.problems import SETTINGS, awkward_table, classes_of, make_problem, setting_name
 
 from gpuensemble import ExtraTreesRegressor, RandomForestClassifier
 from gpuensemble.backends.cpu import backend as cpu_backend
@@ -12,6 +10,8 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.estimators import parameters
 from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.lanes import Lane
+from support.equality import assert_same_bits, assert_same_forest, assert_same_model, raw_output
+from support.problems import SETTINGS, awkward_table, classes_of, make_problem, setting_name
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 

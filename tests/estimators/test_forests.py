@@ -4,8 +4,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
-from support.equality import assert_same_forest, assert_same_model, raw_output
-from support.problems import awkward_table, classes_of
 
 from gpuensemble import (
     DecisionTreeRegressor,
@@ -14,6 +12,8 @@ from gpuensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from support.equality import assert_same_forest, assert_same_model, raw_output
+from support.problems import awkward_table, classes_of
 
 X, SIGNAL = awkward_table(500)
 LABELS = classes_of(SIGNAL, 3)
@@ -44,6 +44,13 @@ def test_a_member_is_the_tree_that_its_parameters_and_draws_give():
     coarse = np.round(X, 1)
     forest = ExtraTreesRegressor(3, max_features=2, random_state=0).fit(coarse, SIGNAL)
     assert_same_forest(clone(forest[2]).fit(coarse, SIGNAL)._model.forest, forest[2]._model.forest)
+
+
+def test_extra_trees_draw_cuts_evenly_by_value_not_by_rank():
+    skewed = np.linspace(0, 1, 5000)[:, None] ** 3
+    forest = ExtraTreesRegressor(1000, max_depth=1, random_state=0).fit(skewed, skewed[:, 0])
+    thresholds = [tree.tree_.threshold[0] for tree in forest]
+    assert_allclose(np.quantile(thresholds, [0.1, 0.5, 0.9]), [0.1, 0.5, 0.9], atol=0.05)
 
 
 def test_members_know_the_labels_and_the_column_names():
@@ -153,8 +160,8 @@ def test_balanced_classes():
 @pytest.mark.parametrize("kind", FORESTS)
 @pytest.mark.parametrize("limit", [{}, {"max_leaf_nodes": 20}])
 def test_monotonic_constraints_hold_everywhere(kind, limit):
-    forest = fitted(kind, y=SIGNAL > 1, monotonic_cst=[1, 0, -1, 0, 0, 0, 0], **limit)
-    for feature, direction in ((0, 1), (2, -1)):
+    forest = fitted(kind, y=SIGNAL - X[:, 6] > 1, monotonic_cst=[1, 0, 0, 0, 0, 0, -1], **limit)
+    for feature, direction in ((0, 1), (6, -1)):
         sweep = np.repeat(X[:40], 60, axis=0)
         sweep[:, feature] = np.tile(np.linspace(-3, 3, 60), 40)
         response = raw_output(forest, sweep).reshape(40, 60, -1)[..., -1]
@@ -188,7 +195,7 @@ def test_mean_depth_of_a_known_tree():
 
 
 def test_both_importances_find_the_features_that_matter():
-    forest = fitted(RandomForestRegressor, 30, SIGNAL, max_features=3)
+    forest = fitted(RandomForestRegressor, 30, SIGNAL + X[:, 0], max_features=3)
     assert_allclose(forest.feature_mean_depth_, np.mean([t.feature_mean_depth_ for t in forest], 0))
     assert forest.feature_mean_depth_.argmin() == forest.feature_importances_.argmax() == 0
     assert forest.feature_mean_depth_[3] == np.mean([tree.get_depth() for tree in forest])

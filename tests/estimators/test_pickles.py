@@ -8,11 +8,11 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
-from support.equality import assert_same_bits, assert_same_model, raw_output
-from support.problems import SETTINGS, make_problem
 
 from gpuensemble import RandomForestClassifier
 from gpuensemble.estimators.state import FORMAT_VERSION
+from support.equality import assert_same_bits, assert_same_model, raw_output
+from support.problems import SETTINGS, make_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 FOLDER = Path(__file__).parent / "pickles"

@@ -4,13 +4,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.equality import assert_same_bits, assert_same_model
-from support.problems import awkward_table
-from support.processes import run_python
 
 from gpuensemble import RandomForestRegressor
 from gpuensemble.backends import choice
 from gpuensemble.backends.cpu import threads
+from support.equality import assert_same_bits, assert_same_model
+from support.problems import awkward_table
+from support.processes import run_python
 
 X, Y = awkward_table(300)
 on_both = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -59,7 +59,7 @@ def test_cuda_is_refused_where_there_is_no_gpu_and_auto_is_silent():
         import os, warnings, pytest, gpuensemble
         warnings.simplefilter("error", RuntimeWarning)
         model = gpuensemble.DecisionTreeRegressor().fit([[0], [1]], [3, 4])
-        with pytest.raises(RuntimeError, match="device='cuda' cannot be used.*cuda12.*device='cpu'"):
+        with pytest.raises(RuntimeError, match="'cuda' cannot be used.*cuda12.*device='cpu'"):
             model.set_params(device="cuda").fit([[0], [1]], [5, 6])
         assert model.predict([[1]]) == 4
         os.environ["GPUENSEMBLE_DEVICE"] = "cuda"
@@ -133,6 +133,7 @@ def test_ctrl_c_stops_the_kernels_in_the_middle_of_a_tree():
     run_python("""
         import os, signal, threading, numpy as np, pytest, gpuensemble
         from gpuensemble.backends.cpu import growth
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         X = np.random.default_rng(0).normal(size=(300_000, 8))
         model = gpuensemble.DecisionTreeRegressor().fit(X[:500], X[:500, 0])
         before, grow_tree, grown = model.predict(X[:50]), growth.grow_tree, []
@@ -145,6 +146,6 @@ def test_ctrl_c_stops_the_kernels_in_the_middle_of_a_tree():
             model.fit(X, X[:, 0] + X[:, 1])
         for thread in threading.enumerate()[1:]:
             thread.join()
-        assert grown[0][0] < 300_000  # the leaves of the whole tree
+        assert grown[0][0] < 290_000  # the whole tree has a leaf for almost every row
         assert (model.predict(X[:50]) == before).all()
     """)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support.equality import assert_same_bits, assert_same_model, raw_output
-from support.problems import SETTINGS, awkward_table, make_problem, setting_name
 
 from gpuensemble import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
+from support.equality import assert_same_bits, assert_same_model, raw_output
+from support.problems import SETTINGS, awkward_table, make_problem, setting_name
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")]
 

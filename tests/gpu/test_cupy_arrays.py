@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+
+from gpuensemble import RandomForestClassifier
 from support.equality import assert_same_bits, assert_same_model
 from support.problems import SETTINGS, awkward_table, make_problem, setting_name
 from support.processes import run_python
-
-from gpuensemble import RandomForestClassifier
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")]
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support.equality import assert_same_bits, assert_same_model
-from support.problems import awkward_table
 
 from gpuensemble import RandomForestClassifier
+from support.equality import assert_same_bits, assert_same_model
+from support.problems import awkward_table
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")]
 

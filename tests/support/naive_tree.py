@@ -7,12 +7,12 @@ keyed random draws come from the product.
 import math
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
 from gpuensemble.training.sampling import tree_keys
 from gpuensemble_kernels.common import keys
-from gpuensemble_kernels.common.gain import random_bin
 
 MISSING, LAST_BIN = 255, 254
 
@@ -41,6 +41,7 @@ class NaiveTree:
     min_impurity_decrease: float
     monotonic_cst: list | None
     categorical_features: list
+    places: list = field(default_factory=list)  # of each feature's bins
     nodes: list = field(default_factory=list)
 
     def build(self, engine_tests):
@@ -90,7 +91,11 @@ class NaiveTree:
         means = {}
         for level in np.unique(self.codes[self.weights > 0, feature]):
             rows = self.codes[:, feature] == level
-            if level != MISSING:
+            if level != MISSING and self.splitter == "random":
+                means[level] = keys.derive(
+                    keys.derive(keys.derive(key, keys.LEVEL_ORDER), feature), level
+                )
+            elif level != MISSING:
                 means[level] = (amounts[rows].sum() + prior * amounts.sum()) / (
                     self.weight(rows) + prior * self.total_weight
                 )
@@ -101,9 +106,14 @@ class NaiveTree:
     def tests_of(self, rows, key, feature):
         codes = self.codes[rows, feature]
         occupied = np.unique(codes[codes != MISSING]).tolist()
-        cuts = [(low + high) // 2 for low, high in zip(occupied, occupied[1:], strict=False)]
+        cuts = [(low + high) // 2 for low, high in pairwise(occupied)]
         if self.splitter == "random" and cuts:
-            cuts = [int(random_bin(key, feature, occupied[0], occupied[-1]))]
+            places = self.places[feature]
+            low, high = int(places[occupied[0]]), int(places[occupied[-1]])
+            drawn = low + keys.below(
+                keys.derive(keys.derive(key, keys.RANDOM_CUT), feature), high - low
+            )
+            cuts = [int(np.count_nonzero(places <= drawn)) - 1]
         for cut in cuts:
             if MISSING in codes:
                 yield from [(feature, cut, False), (feature, cut, True)]

@@ -18,7 +18,7 @@ class _Warp:
 
 
 class KernelApi:
-    """Stands in for `cuda` inside kernels: the simulator's own, and the warp calls that it lacks."""
+    """Stands in for `cuda` inside kernels: the simulator's own, and the warp calls it lacks."""
 
     def __init__(self):
         self.warps = {}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator
+from typing import Any
 
 import numpy as np
 import psutil
@@ -24,7 +25,7 @@ _ROWS_PER_BATCH = 100_000  # over all its trees: enough to hide the cost of Pyth
 
 class CpuBackend:
     name = "cpu"
-    xp = np
+    xp: Any = np
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self._n_threads = thread_count(n_jobs)
@@ -43,7 +44,7 @@ class CpuBackend:
         return np.empty((n_features, n_rows), np.uint8)
 
     def _spread(self, work: Callable[[int, int], Result], n: int, cost: int) -> list[Result]:
-        """Share range(n), whose items each cost `cost` cells, among as many threads as it repays."""
+        """Share n items, each costing `cost` cells, among as many threads as they repay."""
         n_threads = min(self._n_threads, n, n * cost // _CELLS_WORTH_A_THREAD)
         n_rounds = math.ceil(n * cost / (max(n_threads, 1) * _CELLS_PER_CALL))
         if n_threads <= 1 and n_rounds <= 1:

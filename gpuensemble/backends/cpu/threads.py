@@ -41,4 +41,5 @@ def map_ranges(
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(wait=not pending, cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+    pool.shutdown()  # only a call that ended well waits for its threads

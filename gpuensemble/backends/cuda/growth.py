@@ -101,13 +101,13 @@ class Growth:
             launcher.run(rank_levels, (len(features), n_trees), *arguments, xp.asarray(features))
 
     def _split_levels(self) -> list[int]:
-        """Split until only small nodes are open, reading one record a level. Returns the last record."""
+        """Split all but small nodes, reading the counters once a level. Returns their last."""
         bind, sizes, threads = self.device.bind, self.sizes, self.tuning.threads
         table, statistics = self.table.arrays, self.batch.statistics
         state = self.frontier, self.plan
         if sizes.in_shared:
             most_blocks, n_scratch = 2**31 - 1, 0
-            shared_bytes = sizes.block_elements * np.dtype(sizes.counter).itemsize
+            shared_bytes = sizes.block_elements * sizes.counter.itemsize
         else:
             most_blocks = self.device.multiprocessors * _SCRATCH_BLOCKS_PER_MULTIPROCESSOR
             n_scratch, shared_bytes = most_blocks * sizes.block_elements, 0

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Tuning:
 class Sizes(NamedTuple):
     """The plan for one tree of a batch."""
 
-    counter: Any  # the type of a histogram's elements
+    counter: np.dtype  # the type of a histogram's elements
     in_shared: bool
     plane_size: int
     capacity: int
@@ -50,8 +50,8 @@ def sizes_for(table: BinnedTable, size: TreeSize, tuning: Tuning, shared_limit: 
     feature_size = (1 + size.counts_rows + size.n_channels) * plane_size
     class_words = size.n_channels + 1
     in_shared = (feature_size + class_words) * (4 if size.narrow else 8) <= shared_limit
-    counter = np.int32 if size.narrow and in_shared else np.int64
-    width = np.dtype(counter).itemsize
+    counter = np.dtype(np.int32 if size.narrow and in_shared else np.int64)
+    width = counter.itemsize
     tile = max(
         1, min(size.max_features, MAX_TILE, tuning.histogram_bytes // (feature_size * width))
     )
@@ -89,7 +89,7 @@ def bytes_per_tree(table: BinnedTable, size: TreeSize, sizes: Sizes) -> int:
         + sizes.n_nodes * per_node
         + size.n_leaves * per_leaf
         + (sizes.n_small + 2 * sizes.n_medium + 4 * sizes.n_chunks) * 4
-        + sizes.n_large * (sizes.large_elements * np.dtype(sizes.counter).itemsize + 24)
+        + sizes.n_large * (sizes.large_elements * sizes.counter.itemsize + 24)
         + len(table.bins.category_features) * N_CODES
         + N_GRADES * 4
     )

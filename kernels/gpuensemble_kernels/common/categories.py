@@ -2,7 +2,7 @@
 
 from gpuensemble_kernels.common.arithmetic import mul
 from gpuensemble_kernels.common.compile import Array, Record, f64, portable
-from gpuensemble_kernels.common.keys import CATEGORY_CHANNEL, below, derive
+from gpuensemble_kernels.common.keys import CATEGORY_CHANNEL, LEVEL_ORDER, below, derive
 from gpuensemble_kernels.common.records import MISSING, Statistics
 from gpuensemble_kernels.common.rows import row_channel
 
@@ -28,21 +28,27 @@ def amount_in_channel(
 
 
 @portable
-def smoothed_mean(tree: Record, total: int, weight: int, tree_total: int, n_rows: int) -> float:
+def level_score(
+    tree: Record, feature: int, level: int, total: int, weight: int, tree_total: int, n_rows: int
+) -> float:
+    """What levels are sorted by: a smoothed mean, or chance if the tree draws its cuts."""
+    if tree.random_cuts:
+        return f64(below(derive(derive(derive(tree.key, LEVEL_ORDER), feature), level), 1 << 52))
     prior_share = _PRIOR_ROWS / f64(n_rows)
-    return (f64(total) + mul(prior_share, f64(tree_total))) / (
-        f64(weight) + mul(prior_share, f64(tree.total_weight))
-    )
+    smoothed_weight = f64(weight) + mul(prior_share, f64(tree.total_weight))
+    return (f64(total) + mul(prior_share, f64(tree_total))) / smoothed_weight
 
 
 @portable
-def rank_of(level: int, n_levels: int, weights: Array, means: Array) -> int:
-    """A level's place in the order of means. One that the tree never saw is missing to it."""
+def rank_of(level: int, n_levels: int, weights: Array, scores: Array) -> int:
+    """A level's place in the order of scores. One that the tree never saw is missing."""
     if level >= n_levels or weights[level] == 0:
         return MISSING
     rank = 0
     for other in range(n_levels):
-        earlier = means[other] < means[level] or (means[other] == means[level] and other < level)
+        earlier = scores[other] < scores[level] or (
+            scores[other] == scores[level] and other < level
+        )
         if earlier and weights[other] > 0:
             rank += 1
     return rank

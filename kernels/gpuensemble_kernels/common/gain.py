@@ -3,9 +3,9 @@
 import math
 
 from gpuensemble_kernels.common.arithmetic import LN2, log, mul
-from gpuensemble_kernels.common.compile import Key, Record, f64, i64, portable, u32
-from gpuensemble_kernels.common.keys import RANDOM_CUT, below, derive
-from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED
+from gpuensemble_kernels.common.compile import Key, Record, f64, i64, portable, u64
+from gpuensemble_kernels.common.keys import RANDOM_CUT, below, derive, last_at_most
+from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED, Table
 
 NO_CUT = -math.inf
 UNBOUNDED = math.inf
@@ -96,7 +96,9 @@ def middle_bin(occupied: int, next_occupied: int) -> int:
 
 
 @portable
-def random_bin(node_key: Key, feature: int, lowest: int, highest: int) -> int:
-    """The last bin to go left, drawn from [lowest, highest)."""
-    draw = derive(derive(node_key, RANDOM_CUT), feature)
-    return i64(lowest) + below(draw, u32(i64(highest) - i64(lowest)))
+def random_bin(table: Table, node_key: Key, feature: int, lowest: int, highest: int) -> int:
+    """The last bin to go left, in [lowest, highest): a value drawn evenly between those two."""
+    start, places = table.edge_start[u64(feature)], table.bin_places
+    low, high = places[u64(start + lowest)], places[u64(start + highest)]
+    place = low + below(derive(derive(node_key, RANDOM_CUT), feature), high - low)
+    return last_at_most(places, start + lowest, i64(highest) - i64(lowest), place) - start

@@ -4,7 +4,8 @@ from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Key, i64, portable, u32, u64
 
 # What a derived key is for.
-LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_CUT, BOOTSTRAP, CATEGORY_CHANNEL = range(6)
+LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_CUT = range(4)
+BOOTSTRAP, CATEGORY_CHANNEL, LEVEL_ORDER = range(4, 7)
 
 
 @portable
@@ -62,15 +63,20 @@ def permuted(key: Key, position: int, n: int, bits: int) -> int:
 
 
 @portable
+def last_at_most(rising: Array, first: int, span: int, target: int) -> int:
+    """The last of `span` indices from `first` whose value is at most `target`, else `first`."""
+    while span > 1:
+        half = span >> 1
+        first = choose(rising[u64(first + half)] <= target, first + half, first)
+        span -= half
+    return first
+
+
+@portable
 def drawn_position(key: Key, draw: int, n_rows: int, cumulative_weight: Array) -> int:
     """Where in a list of rows one bootstrap draw falls. With no weights it is uniform."""
     ticket = derive(key, draw)
     if len(cumulative_weight) == 0:
         return below(ticket, u32(n_rows))
     target = below(ticket, cumulative_weight[n_rows - 1])
-    first, span = 0, n_rows
-    while span > 1:
-        half = span >> 1
-        first = choose(cumulative_weight[u64(first + half - 1)] <= target, first + half, first)
-        span -= half
-    return first
+    return last_at_most(cumulative_weight, i64(-1), n_rows, target) + 1

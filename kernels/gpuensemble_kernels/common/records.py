@@ -43,6 +43,8 @@ class Table(NamedTuple):
     codes: Array  # uint8 [feature, row]
     n_bins: Array  # int32 [feature]
     category_slot: Array  # int32 [feature]: its place among the category features, or -1
+    edge_start: Array  # int64 [feature + 1]
+    bin_places: Array  # int64 [edge_start[feature] + bin]: where the bin lies along its feature
 
 
 class Statistics(NamedTuple):

@@ -2,9 +2,9 @@
 
 from gpuensemble_kernels.common.categories import (
     amount_in_channel,
+    level_score,
     ordering_channel,
     rank_of,
-    smoothed_mean,
 )
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import N_CODES, Statistics, Table
@@ -20,7 +20,7 @@ def rank_levels(
     trees: Array,
     counts: Array,
     work: Workspace,
-    means: Array,
+    scores: Array,
     ranks: Array,
 ) -> None:
     """Fill ranks[slot, code] for trees[0], and `work.ranked` with each row's rank."""
@@ -40,9 +40,10 @@ def rank_levels(
             tree_total += amount
             n_rows += counts[row] > 0
         for level in range(N_CODES):
-            means[level] = smoothed_mean(tree, totals[level], weights[level], tree_total, n_rows)
+            total, weight = totals[level], weights[level]
+            scores[level] = level_score(tree, feature, level, total, weight, tree_total, n_rows)
         for level in range(N_CODES):
-            ranks[slot, level] = rank_of(level, table.n_bins[feature], weights, means)
+            ranks[slot, level] = rank_of(level, table.n_bins[feature], weights, scores)
         for level in range(N_CODES):
             weights[level], totals[level] = 0, 0
         for row in range(len(counts)):

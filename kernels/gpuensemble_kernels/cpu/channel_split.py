@@ -6,15 +6,14 @@ from gpuensemble_kernels.common.gain import (
     cut_score,
     middle_bin,
     monotonic_middle,
-    random_bin,
     sides_allowed,
 )
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, Cut
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.intrinsics import lowest_bit
-from gpuensemble_kernels.cpu.vectors import take_flags
 from gpuensemble_kernels.cpu.records import LABEL, ROWS, WEIGHT, Workspace
+from gpuensemble_kernels.cpu.vectors import take_flags
 
 
 @inlined
@@ -58,15 +57,11 @@ def best_channel_cut(
     criterion, form, missing = tree.criterion, node.form, histogram[MISSING]
     n_bins = _list_occupied(work.occupied, bins)
     has_missing = bins[n_bins - 1] == MISSING
-    n_values = n_bins - i64(has_missing)
     left[WEIGHT], left[ROWS] = 0, 0
     for column in channels:
         left[column] = 0
         if has_missing and form == LABEL:
             missing[WEIGHT] += missing[column]
-    drawn = -1
-    if tree.random_cuts and n_values > 1:
-        drawn = random_bin(node.key, feature, bins[0], bins[n_values - 1])
 
     for index in range(n_bins):
         below = bins[u64(index)]
@@ -75,10 +70,6 @@ def best_channel_cut(
             break
         above = bins[u64(index + 1)]
         last_left = LAST_BIN if above == MISSING else middle_bin(below, above)
-        if drawn >= 0 and above != MISSING:
-            if not below <= drawn < above:
-                continue
-            last_left = drawn
         for with_missing in range(1 + i64(has_missing)):
             left_weight = left[WEIGHT] + with_missing * missing[WEIGHT]
             left_rows = left[ROWS] + with_missing * missing[ROWS]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.extending import overload, register_jitable
 
 from gpuensemble_kernels.caching import enable_caching
@@ -52,13 +53,15 @@ def table_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     compiled: dict[Any, Any] = {}
 
     def call(values: Array, *others: Any) -> Any:
-        if values.dtype not in compiled:
+        writable = (str(int(a.flags.writeable)) for a in others if isinstance(a, np.ndarray))
+        variant = values.dtype.char + "".join(writable)  # a memory-mapped model is read-only
+        if variant not in compiled:
             table = numba.types.Array(numba.from_dtype(values.dtype), 2, "A", readonly=True)
-            dispatcher: Any = kernel(function, values.dtype.name)
+            dispatcher: Any = kernel(function, variant)
             dispatcher.compile((table, *map(_any_layout, map(numba.typeof, others))))
             dispatcher.disable_compile()
-            compiled.setdefault(values.dtype, dispatcher)
-        return compiled[values.dtype](values, *others)
+            compiled.setdefault(variant, dispatcher)
+        return compiled[variant](values, *others)
 
     return call
 

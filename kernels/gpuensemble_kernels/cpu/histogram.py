@@ -1,11 +1,31 @@
 """A node's sums by channel: in all, and by the bins of one feature."""
 
-from gpuensemble_kernels.common.compile import Array, Record, u64
-from gpuensemble_kernels.common.records import Statistics
+from gpuensemble_kernels.common.compile import Array, Key, Record, i64, u8, u64
+from gpuensemble_kernels.common.gain import random_bin
+from gpuensemble_kernels.common.records import MISSING, Statistics, Table
 from gpuensemble_kernels.common.rows import row_channel
 from gpuensemble_kernels.cpu.compile import inlined
+from gpuensemble_kernels.cpu.intrinsics import opaque
 from gpuensemble_kernels.cpu.locality import table_row
 from gpuensemble_kernels.cpu.records import FIRST_CHANNEL, LABEL, ROWS, WEIGHT, Workspace
+from gpuensemble_kernels.cpu.vectors import code_range
+
+
+@inlined
+def gather_codes(column: Array, rows: Array, codes: Array) -> None:
+    for i in range(u64(len(rows))):
+        codes[i] = opaque(column[rows[i]])  # a vector gather would be slower
+
+
+@inlined
+def keep_only_drawn_cut(table: Table, key: Key, feature: int, codes: Array, n_rows: int) -> None:
+    """Move every value to the bin on its side of the drawn edge, so that no other cut is left."""
+    lowest, past_highest, _ = code_range(codes, n_rows)
+    if lowest < past_highest - 1:
+        last_left = u8(random_bin(table, key, feature, lowest, past_highest - 1))
+        for i in range(u64(n_rows)):
+            is_missing = u8(-i64(codes[i] == MISSING))
+            codes[i] = u8(last_left + u8(codes[i] > last_left)) | is_missing
 
 
 @inlined
@@ -50,22 +70,21 @@ def fill_histogram(
     counts: Array,
     node: Record,
     count_bits: int,
-    column: Array,
     rows: Array,
     loads: Array,
     work: Workspace,
 ) -> None:
-    """Add a node's rows to `work.histogram`. Rows with a label leave WEIGHT to the reader."""
-    histogram, occupied = work.histogram, work.occupied
+    """Add the rows to `work.histogram` by `work.codes`. Rows with a label leave WEIGHT out."""
+    histogram, occupied, codes = work.histogram, work.occupied, work.codes
     if node.form == LABEL:
         for i in range(u64(len(rows))):
-            code = column[rows[i]]
+            code = codes[i]
             histogram[code, u64(FIRST_CHANNEL + loads[i, 1])] += loads[i, 0] >> count_bits
             occupied[code] = 1
     else:
         for i in range(u64(len(rows))):
             weight, row = loads[i, 0] >> count_bits, table_row(work, node, rows[i])
-            code = column[rows[i]]
+            code = codes[i]
             histogram[code, WEIGHT] += weight
             occupied[code] = 1
             for output in range(statistics.n_outputs):
@@ -73,4 +92,4 @@ def fill_histogram(
                 histogram[code, FIRST_CHANNEL + channel] += amount
     if tree.min_leaf_rows > 1:
         for i in range(u64(len(rows))):
-            histogram[column[rows[i]], ROWS] += 1
+            histogram[codes[i], ROWS] += 1

@@ -5,7 +5,7 @@ That is one regression output, or a node with two classes. `channel_split` finds
 
 from typing import NamedTuple
 
-from gpuensemble_kernels.common.compile import Array, Key, i64, u64
+from gpuensemble_kernels.common.compile import Array, Key, u64
 from gpuensemble_kernels.common.gain import (
     NO_CUT,
     cut_score,
@@ -14,9 +14,10 @@ from gpuensemble_kernels.common.gain import (
     squared_contrast,
 )
 from gpuensemble_kernels.common.nodes import pack_test
-from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Table
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.intrinsics import lowest_bit, opaque
+from gpuensemble_kernels.cpu.histogram import gather_codes
+from gpuensemble_kernels.cpu.intrinsics import lowest_bit
 from gpuensemble_kernels.cpu.vectors import add_pair, code_range, sum_pairs_up_to, take_flags
 
 
@@ -104,6 +105,7 @@ def best_pair_cut(
 
 @inlined
 def random_pair_cut(
+    table: Table,
     node: PairNode,
     key: Key,
     feature: int,
@@ -113,8 +115,7 @@ def random_pair_cut(
     codes: Array,
 ) -> tuple[float, int]:
     """The score and test of a feature's drawn cut. No histogram is needed."""
-    for i in range(u64(len(rows))):
-        codes[i] = opaque(column[rows[i]])  # a vector gather would be slower
+    gather_codes(column, rows, codes)
     lowest, past_highest, top = code_range(codes, len(rows))
     highest, has_missing = past_highest - 1, top == MISSING
     missing_first, missing_second = 0, 0
@@ -123,7 +124,7 @@ def random_pair_cut(
         missing_first, missing_second = node.first - first, node.second - second
     best, test = NO_CUT, 0
     if lowest < highest:
-        last_left = random_bin(key, feature, lowest, highest)
+        last_left = random_bin(table, key, feature, lowest, highest)
         first, second = sum_pairs_up_to(codes, loads, last_left)
         best, missing_left = _score(node, first, second), _left_is_heavier(node, first)
         if missing_first:

@@ -6,8 +6,12 @@ from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
 from gpuensemble_kernels.common.records import MISSING, SQUARED, Cut, Statistics, Table
 from gpuensemble_kernels.cpu.channel_split import best_channel_cut
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.histogram import fill_histogram, sum_channels
-from gpuensemble_kernels.cpu.vectors import sum_pairs_up_to
+from gpuensemble_kernels.cpu.histogram import (
+    fill_histogram,
+    gather_codes,
+    keep_only_drawn_cut,
+    sum_channels,
+)
 from gpuensemble_kernels.cpu.locality import column_of
 from gpuensemble_kernels.cpu.pair_split import (
     PairNode,
@@ -22,6 +26,7 @@ from gpuensemble_kernels.cpu.records import (
     WEIGHT,
     Workspace,
 )
+from gpuensemble_kernels.cpu.vectors import sum_pairs_up_to
 
 _COUNT_BITS = 32
 
@@ -85,12 +90,17 @@ def find_cut(
         feature = permuted(order, position, n_features, feature_bits)
         column = column_of(table, work, node, feature)
         if not paired:
-            fill_histogram(statistics, tree, counts, node, count_bits, column, rows, loads, work)
+            gather_codes(column, rows, work.codes)
+            if tree.random_cuts:
+                keep_only_drawn_cut(table, node.key, feature, work.codes, len(rows))
+            fill_histogram(statistics, tree, counts, node, count_bits, rows, loads, work)
             direction = statistics.directions[tree.lane, feature]
             best = best_channel_cut(tree, node, feature, direction, channels, work, best)
             continue
         if tree.random_cuts:
-            score, test = random_pair_cut(pair, node.key, feature, column, rows, loads, work.codes)
+            score, test = random_pair_cut(
+                table, pair, node.key, feature, column, rows, loads, work.codes
+            )
         else:
             score, test = best_pair_cut(
                 pair, feature, column, rows, loads, work.pair_histogram, work.occupied, best.score

@@ -4,9 +4,9 @@ import numpy as np
 
 from gpuensemble_kernels.common.categories import (
     amount_in_channel,
+    level_score,
     ordering_channel,
     rank_of,
-    smoothed_mean,
 )
 from gpuensemble_kernels.common.compile import Array, i64
 from gpuensemble_kernels.common.records import N_CODES, Statistics, Table
@@ -26,7 +26,7 @@ def rank_levels(
     """
     weights = cuda.shared.array(N_CODES, np.int64)
     totals = cuda.shared.array(N_CODES, np.int64)
-    means = cuda.shared.array(N_CODES, np.float64)
+    scores = cuda.shared.array(N_CODES, np.float64)
     thread, threads, slot = cuda.threadIdx.x, cuda.blockDim.x, cuda.blockIdx.x
     tree, root, feature = trees[cuda.blockIdx.y], frontier.nodes[cuda.blockIdx.y], features[slot]
     channel = ordering_channel(statistics, tree, feature)
@@ -43,8 +43,9 @@ def rank_levels(
     for level in range(N_CODES):
         tree_total += totals[level]
     for level in range(thread, N_CODES, threads):
-        means[level] = smoothed_mean(tree, totals[level], weights[level], tree_total, n_rows)
+        total, weight = totals[level], weights[level]
+        scores[level] = level_score(tree, feature, level, total, weight, tree_total, n_rows)
     cuda.syncthreads()
     for level in range(thread, N_CODES, threads):
-        rank = rank_of(level, table.n_bins[feature], weights, means)
+        rank = rank_of(level, table.n_bins[feature], weights, scores)
         frontier.ranks[cuda.blockIdx.y, slot, level] = rank

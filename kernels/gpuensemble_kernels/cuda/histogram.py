@@ -139,7 +139,7 @@ def fill_histograms(
 
 
 @functools.cache
-def histogram_large(counter: Any, in_shared: bool) -> Any:
+def histogram_large(counter: np.dtype, in_shared: bool) -> Any:
     """The kernel for one type of counter, with histograms in shared memory or in `scratch`."""
 
     def histogram_large(
@@ -176,4 +176,4 @@ def histogram_large(counter: Any, in_shared: bool) -> Any:
                         cuda.atomic.add(frontier.histograms, (slot, at), sums[element])
                 cuda.syncthreads()
 
-    return kernel(histogram_large, f"{np.dtype(counter)}{in_shared}", min_blocks=4)
+    return kernel(histogram_large, f"{counter}{in_shared}", min_blocks=2)

@@ -30,7 +30,7 @@ def partition(
     end: int,
     cursors: Array,
 ) -> None:
-    """Move positions [start, end): left rows up from cursors[0], right ones down from cursors[1]."""
+    """Move positions [start, end): left rows up from cursors[0], others down from cursors[1]."""
     entries, lane, feature = frontier.entries, lane_id(), feature_of(test)
     source, target = side_offset(plan, node.depth), side_offset(plan, node.depth + 1)
     ranks = frontier.ranks[node.tree]

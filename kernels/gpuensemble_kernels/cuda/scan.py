@@ -13,7 +13,7 @@ from gpuensemble_kernels.common.gain import (
     sides_allowed,
 )
 from gpuensemble_kernels.common.nodes import pack_test
-from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Cut, Statistics
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Cut, Statistics, Table
 from gpuensemble_kernels.cuda.histogram import Layout, place_of
 from gpuensemble_kernels.cuda.records import Plan
 from gpuensemble_kernels.cuda.toolchain import device
@@ -77,13 +77,13 @@ def _sides(sums: Array, offset: int, at: int, right_end: int, end: int) -> tuple
 
 @device
 def scan_feature(
+    table: Table,
     statistics: Statistics,
     tree: Record,
     plan: Plan,
     layout: Layout,
     node: Record,
     feature: int,
-    n_bins: int,
     sums: Array,
     bins: Array,
     result: Array,
@@ -92,7 +92,7 @@ def scan_feature(
 
     Each lane owns a run of the occupied bins, so the first lane with the best score has the lowest.
     """
-    n_occupied = _list_occupied(plan, layout, n_bins, sums, bins)
+    n_occupied = _list_occupied(plan, layout, i64(table.n_bins[feature]), sums, bins)
     run, size, criterion = (n_occupied + WARP - 1) >> 5, plan.plane_size, tree.criterion
     first = lane_id() * run
     _accumulate(plan, layout, first, min(first + run, n_occupied), sums, bins)
@@ -102,7 +102,7 @@ def scan_feature(
     values_end = place_of(plan, bins[max(n_values - 1, 0)])
     direction, drawn = statistics.directions[tree.lane, feature], -1
     if tree.random_cuts and n_values > 1:
-        drawn = random_bin(node.key, feature, bins[0], bins[n_values - 1])
+        drawn = random_bin(table, node.key, feature, bins[0], bins[n_values - 1])
 
     best = Cut(NO_CUT, 0.0, 0.0, 0)
     for index in range(first, min(first + run, n_occupied - 1)):

@@ -89,8 +89,8 @@ def _find_cut(
             )
         for j in range(warp_id(), n, cuda.blockDim.x >> 5):
             feature, own = i64(tile[j, 0]), sums[j * layout.feature_size :]
-            n_bins, bins = i64(table.n_bins[feature]), shared.bins[warp_id()]
-            scan_feature(statistics, tree, plan, layout, node, feature, n_bins, own, bins, cuts[j])
+            bins = shared.bins[warp_id()]
+            scan_feature(table, statistics, tree, plan, layout, node, feature, own, bins, cuts[j])
         cuda.syncthreads()
         for j in range(n):
             if cuts[j, 0] > best.score:
@@ -102,7 +102,7 @@ def _find_cut(
 
 
 @functools.cache
-def split_nodes(counter: Any, in_shared: bool) -> Any:
+def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
     """The kernel for one type of counter, with histograms in shared memory or in `scratch`."""
 
     def split_nodes(
@@ -159,4 +159,4 @@ def split_nodes(counter: Any, in_shared: bool) -> Any:
                     node.middle = cursors[0]
                     add_child(statistics, tree, frontier, plan, node, cut.middle, thread == 0)
 
-    return kernel(split_nodes, f"{np.dtype(counter)}{in_shared}", min_blocks=3)
+    return kernel(split_nodes, f"{counter}{in_shared}", min_blocks=2)

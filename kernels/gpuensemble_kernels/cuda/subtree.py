@@ -123,6 +123,7 @@ def _compare_codes(code: int, lanes: int) -> tuple[int, int]:
 
 @device
 def _try_feature(
+    table: Table,
     statistics: Statistics,
     tree: Record,
     node: _Node,
@@ -140,7 +141,9 @@ def _try_feature(
     if tree.random_cuts:
         lowest = from_lane(i32(code), first_lane(ballot(lower == 0) & present) & (WARP - 1))
         highest = from_lane(i32(code), first_lane(ballot(left == present) & present) & (WARP - 1))
-        last_left = random_bin(node.key, feature, lowest, max(highest, lowest))
+        last_left = LAST_BIN
+        if present and lowest < highest:
+            last_left = random_bin(table, node.key, feature, lowest, highest)
         left = ballot(code <= last_left) & present
     if code == MISSING:
         left, last_left = present, LAST_BIN
@@ -185,7 +188,9 @@ def _search(
         for position in range(first, min(first + tree.max_features, n_features)):
             feature = permuted(order, position, n_features, plan.feature_bits)
             code = code_seen_by(table, ranks, feature, row)
-            best = _try_feature(statistics, tree, node, position, feature, code, searching, best)
+            best = _try_feature(
+                table, statistics, tree, node, position, feature, code, searching, best
+            )
         searching = ballot(best.score != NO_CUT) & node.members == 0 and searching
         first += tree.max_features
     best = _best_of_node(node.members, best)

@@ -1,0 +1,31 @@
+# Each target sets up its own environment, so only Python 3.11 or later and make are needed.
+PYTHON ?= python3
+PIP := -m pip install --quiet --disable-pip-version-check
+
+# The CUDA extra that suits the NVIDIA driver, if there is one.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
+EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),[cuda12],$(if $(filter 10 11,$(CUDA)),,[cuda13])))
+
+.PHONY: demo test lint
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py
+
+test: .venv/ready
+	.venv/bin/python -m pytest -m "not gpu" -q -n 2 --dist loadfile
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python $(PIP) "pip>=25.1"
+	.venv/bin/python $(PIP) --editable . --group test --group lint
+	touch $@
+
+.venv-demo/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python $(PIP) --editable ".$(EXTRA)"
+	touch $@
