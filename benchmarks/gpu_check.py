@@ -18,9 +18,9 @@ VERSIONS = """
 import platform, importlib.metadata as metadata
 from gpuensemble.backends.choice import cuda_problem
 print("Python", platform.python_version())
-wanted = ("numpy", "numba", "cupy", "cuda-core", "scikit-learn", "cuml")
-found = {package.name: package.version for package in metadata.distributions()}
-print(*(f"{name} {found[name]}" for name in sorted(found) if name.startswith(wanted)), sep=", ")
+wanted = ("numpy ", "numba", "cupy", "cuda-core", "scikit-learn", "cuml")
+found = sorted(f"{package.name} {package.version}" for package in metadata.distributions())
+print(*(package for package in found if package.startswith(wanted)), sep=", ")
 raise SystemExit(cuda_problem())
 """
 SMALL_FITS = """

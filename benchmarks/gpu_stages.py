@@ -26,10 +26,10 @@ JOBS = {
 }
 SWEEP = {
     "small_rows": [0, 16],
-    "large_rows": [2048, 4096, 16384, 32768],
+    "large_rows": [2048, 16384],
     "chunk_rows": [2048, 8192],
-    "split_threads": [32, 64, 96, 160, 256],
-    "histogram_bytes": [8 * 1024, 16 * 1024, 40 * 1024],
+    "split_threads": [64, 128, 256],
+    "histogram_bytes": [16 * 1024, 40 * 1024],
     "row_major_features": [0],
 }
 

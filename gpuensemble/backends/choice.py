@@ -29,11 +29,12 @@ def training_backend(device: str, n_jobs: int | None) -> Backend:
 
 def prediction_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for a fitted model, which works wherever it is opened."""
+    cpu = CpuBackend(n_jobs)
     if _resolved(device) == "cpu":
-        return CpuBackend(n_jobs)
+        return cpu
     if problem := cuda_problem():
         _warn_once_of_unusable_gpu(problem)
-        return CpuBackend(n_jobs)
+        return cpu
     from gpuensemble.backends.cuda.backend import CudaBackend
     from gpuensemble.backends.cuda.device import Device
 

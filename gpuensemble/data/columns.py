@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from gpuensemble.core.arrays import module_of
+from gpuensemble.core.arrays import module_of, to_host
 from gpuensemble.core.table import Kind, LevelName
 from gpuensemble_kernels.common.compile import Array
 
 _SECOND = np.timedelta64(1, "s")
+_DATES = (datetime.date, np.datetime64)
+_DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)  # the last, since midnight
 
 
 class Column(NamedTuple):
@@ -35,7 +37,7 @@ class Column(NamedTuple):
         if xp.isinf(names).any():
             raise ValueError(f"Input X contains infinity, in {label}.")
         indices = xp.where(present, xp.searchsorted(names, self.values), -1)
-        return Column(Kind.CATEGORY, indices, [_plain(name) for name in names.tolist()])
+        return Column(Kind.CATEGORY, indices, list(map(_plain, to_host(names))))
 
 
 def is_missing(value: Any) -> bool:
@@ -44,14 +46,20 @@ def is_missing(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | Decimal | np.bool_)
+    is_real = isinstance(value, numbers.Real | Decimal | np.bool_)
+    return is_real and not isinstance(value, np.timedelta64)  # NumPy counts that as an integer
 
 
 def _plain(name: Any) -> LevelName:
-    """A name as a Python value. 3 and 3.0 are one name: a gap turns integers into floats."""
+    """A name as a Python value that does not depend on the type it came in.
+
+    3 and 3.0 are one name, since a gap turns integers into floats; so is 0.1 in either precision.
+    """
+    if isinstance(name, _DATES + _DURATIONS):
+        name = _seconds(name)
     if not _is_number(name):
         return name.decode() if isinstance(name, bytes) else str(name)
-    return int(name) if name % 1 == 0 else float(name)
+    return int(name) if name % 1 == 0 else float(str(name))
 
 
 def _factorised(items: list[Any]) -> Column:
@@ -65,6 +73,10 @@ def _factorised(items: list[Any]) -> Column:
 
 
 def _seconds(value: Any) -> float:
+    if isinstance(value, np.generic):
+        return float(from_array(np.array([value]), "", False).values[0])
+    if isinstance(value, datetime.time):
+        return _seconds(datetime.datetime.combine(datetime.date(1970, 1, 1), value))
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
     if not isinstance(value, datetime.datetime):
@@ -77,7 +89,7 @@ def _from_objects(items: list[Any], label: str, declared_category: bool) -> Colu
     types = set(map(type, items))
     if all(issubclass(kind, int | float) for kind in types) and not declared_category:
         return Column(Kind.NUMBER, np.array(items, np.float64))
-    known = (str, bytes, numbers.Real, Decimal, np.generic, datetime.date, datetime.timedelta)
+    known = (str, bytes, numbers.Real, Decimal, np.generic, *_DATES, *_DURATIONS)
     for item in {type(item): item for item in items}.values():
         if not isinstance(item, known) and (np.ndim(item) or not is_missing(item)):
             raise TypeError(
@@ -89,8 +101,8 @@ def _from_objects(items: list[Any], label: str, declared_category: bool) -> Colu
         return _factorised(items)
     for kind, belongs, convert in (
         (Kind.NUMBER, _is_number, float),
-        (Kind.DATE, lambda item: isinstance(item, datetime.date), _seconds),
-        (Kind.DURATION, lambda item: isinstance(item, datetime.timedelta), _seconds),
+        (Kind.DATE, lambda item: isinstance(item, _DATES), _seconds),
+        (Kind.DURATION, lambda item: isinstance(item, _DURATIONS), _seconds),
     ):
         if all(map(belongs, present)):
             return Column(kind, np.array([np.nan if is_missing(v) else convert(v) for v in items]))
@@ -117,12 +129,15 @@ def from_array(values: np.ndarray, label: str, declared_category: bool) -> Colum
 
 def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
     dtype = series.dtype
+    is_wide = dtype in (nw.Int128, nw.UInt128)
     if dtype in (nw.Categorical, nw.Enum):
         return _factorised(series.to_list())
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    elif dtype == nw.Decimal and not declared_category:
+    elif (dtype == nw.Decimal or is_wide) and not declared_category:
         series = series.cast(nw.Float64)
-    elif declared_category and dtype.is_integer() and series.null_count():
+    elif declared_category and dtype.is_integer() and (series.null_count() or is_wide):
         return _factorised(series.to_list())  # floats would merge large codes
+    elif dtype == nw.Unknown and hasattr(getattr(series.to_native(), "dt", None), "start_time"):
+        series = nw.from_native(series.to_native().dt.start_time, series_only=True)  # of periods
     return from_array(series.to_numpy(), label, declared_category)

@@ -8,13 +8,27 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from gpuensemble.core.arrays import is_on_gpu, module_of
+from gpuensemble.core.arrays import is_on_gpu, module_of, to_host
 from gpuensemble.data.columns import from_array, from_series
 from gpuensemble.data.features import ArrayFeatures, ColumnFeatures, Features, column_label
 from gpuensemble.data.sparse import SparseFeatures
+from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.nodes import MAX_FEATURES
 
 MAX_ROWS = 2**30 - 1
+
+
+def as_array(values: Any) -> Array:
+    """A NumPy or CuPy array, in which what was masked is missing and no number has become text."""
+    if np.ma.is_masked(values):
+        is_numeric = values.dtype.kind in "biuf"
+        return np.where(values.mask, np.nan if is_numeric else np.array(None), values.data)
+    array = module_of(values).asarray(values)
+    if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
+        objects = np.asarray(values, dtype=object)
+        if array.ndim == 2 or not all(isinstance(item, str | bytes) for item in objects.flat):
+            return objects
+    return array
 
 
 def as_table(X: Any) -> Any:
@@ -23,14 +37,8 @@ def as_table(X: Any) -> Any:
         table = nw.from_native(X, eager_only=True)
     elif sparse.issparse(X):
         table = X
-    elif is_on_gpu(X):
-        table = module_of(X).asarray(X)
-    elif isinstance(X, np.ma.MaskedArray):
-        table = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     else:
-        table = np.asarray(X)
-        if table.dtype.kind in "SU" and not isinstance(X, np.ndarray):
-            table = np.asarray(X, dtype=object)  # or a list's numbers would turn into text
+        table = as_array(X)
     _check_shape(table.shape, X)
     if getattr(getattr(table, "dtype", None), "kind", None) == "c":
         raise ValueError("Complex data not supported.")
@@ -90,7 +98,7 @@ def declared_categories(categorical_features: Any, table: Any) -> set[int]:
     """The features that `categorical_features` picks by position, by name or as a mask."""
     if categorical_features is None or isinstance(categorical_features, str):
         return set()
-    chosen, n_features, names = list(categorical_features), table.shape[1], names_of(table)
+    chosen, n_features, names = list(to_host(categorical_features)), table.shape[1], names_of(table)
     if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
         if len(chosen) != n_features:
             raise ValueError(

@@ -10,6 +10,7 @@ from scipy import sparse
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import is_on_gpu, module_of, to_host
 from gpuensemble.data.columns import is_missing
+from gpuensemble.data.reading import as_array
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -33,7 +34,7 @@ def as_columns(y: Any, n_rows: int) -> Array:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("A sparse y is not supported; pass y.toarray().")
-    y = module_of(y).asarray(y)
+    y = as_array(y)
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise ValueError(f"y must have one column or several; got an array of shape {y.shape}.")
     if len(y) != n_rows:
@@ -98,7 +99,9 @@ def _encode_labels(backend: Backend, labels: Array) -> tuple[np.ndarray, Array]:
             f"The labels in y must be of one type that can be sorted: {error}"
         ) from None
     indices = np.fromiter(map(index_of.__getitem__, items), np.int32, len(items))
-    return np.fromiter(index_of, object), backend.asarray(indices)
+    classes = np.fromiter(index_of, object)
+    is_numeric = all(isinstance(label, numbers.Real | np.bool_) for label in classes)
+    return np.array(list(classes)) if is_numeric else classes, backend.asarray(indices)
 
 
 def read_labels(backend: Backend, y: Array) -> Targets:
@@ -112,7 +115,7 @@ def read_weights(backend: Backend, sample_weight: Any, n_rows: int) -> Array | N
         return None
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = module_of(sample_weight).asarray(sample_weight)
+    weights = as_array(sample_weight)
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     weights = _finite_floats(backend, weights, "sample_weight")

@@ -1,5 +1,6 @@
 """What every estimator made of trees shares: reading input, all-or-nothing fits, and pickling."""
 
+import inspect
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
@@ -7,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import narwhals as nw
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuensemble.backends.choice import prediction_backend, training_backend
@@ -146,7 +147,9 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["format"])
-        self.__dict__.update(type(self)().get_params(deep=False))  # any added since it was stored
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if parameter.default is not parameter.empty:  # it may be newer than the stored model
+                self.__dict__[name] = parameter.default
         self.__dict__.update(state["attributes"])
         if state["model"] is not None:
             self._model = TreeModel.from_plain(state["model"])
@@ -188,13 +191,20 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
             if classes.dtype.kind not in "biuf":
                 winners = to_host(winners)
             labels.append(beside(winners, classes)[winners])
-        return labels[0] if self.n_outputs_ == 1 else module_of(labels[0]).stack(labels, axis=1)
+        if self.n_outputs_ == 1:
+            return labels[0]
+        if any(classes.dtype.kind not in "biuf" for classes in all_classes):
+            labels = list(map(to_host, labels))
+        return module_of(labels[0]).stack(labels, axis=1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`."""
-        return accuracy_score(
-            to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)
-        )
+        """The share of rows for which `predict` gets every output right."""
+        predicted = to_host(self.predict(X))
+        truth, weights = to_host(as_columns(y, len(predicted))), to_host(sample_weight)
+        if isinstance(truth.item(0), str) != isinstance(predicted.item(0), str):
+            raise ValueError(f"y holds labels such as {truth.item(0)!r}, unlike {self.classes_}.")
+        right = (truth.reshape(predicted.shape) == predicted).reshape(len(truth), -1).all(axis=1)
+        return float(np.average(right, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,7 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.structure import path_indicator
+from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets, as_columns
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TrainingSet, TreeClassifier, TreeEstimator, TreeRegressor
@@ -29,6 +30,17 @@ from gpuensemble_kernels.common.compile import Array
 
 _OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 _MEMBER_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
+
+
+def _warn_if_outside_bins(table: BinnedTable) -> None:
+    codes, varied = table.arrays.codes, table.bins.n_bins > 1
+    collapsed = to_host(codes.min(axis=1) == codes.max(axis=1)) & varied
+    if 2 * collapsed.sum() > varied.sum():
+        warnings.warn(
+            f"warm_start keeps the first fit's bins and categories, and in {collapsed.sum()} of "
+            f"{len(varied)} features those put all the new rows together. Fit afresh on such data.",
+            stacklevel=4,
+        )
 
 
 class _Forest(TreeEstimator):
@@ -63,6 +75,8 @@ class _Forest(TreeEstimator):
                 stacklevel=3,
             )
         else:
+            if earlier:
+                _warn_if_outside_bins(data.table)
             self._model = self._with_more_trees(data, earlier)
         for name in _OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(name, None)
@@ -130,11 +144,11 @@ class _Forest(TreeEstimator):
     @property
     def estimators_(self) -> tuple[TreeEstimator, ...]:
         """The trees, as fitted estimators that share the forest's memory."""
-        forest = self._fitted_forest()
-        if "members" not in forest.derived:
+        forest, key = self._fitted_forest(), ("members", self.device, self.n_jobs)
+        if key not in forest.derived:
             seeds = np.concatenate([seeds for _, seeds in self._model.draws]).tolist()
-            forest.derived["members"] = tuple(map(self._member, forest, seeds))
-        return forest.derived["members"]
+            forest.derived[key] = tuple(map(self._member, forest, seeds))
+        return forest.derived[key]
 
     def _member(self, tree: Forest, seed: int) -> TreeEstimator:
         member, fitted = self.estimator_, self.__dict__

@@ -55,4 +55,8 @@ def with_class_weights(
             fixed = fixed_weights(weights, int(amounts.sum()), _EXACT_BITS).values
             amounts = amounts if fixed is None else fixed
         by_class = balancing_weights(targets, amounts[None])[0]
-    return by_class if weights is None else weights * by_class
+    with np.errstate(over="ignore"):
+        combined = by_class if weights is None else weights * by_class
+    if not xp.isfinite(combined).all():
+        raise ValueError("sample_weight times class_weight is too large for a float64.")
+    return combined

@@ -1,6 +1,7 @@
 """Weights and targets as integers, whose sums are exact in any order."""
 
 import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gpuensemble_kernels.common.leaves import SUM_BITS
 
 _WHOLE_WEIGHT_LIMIT = 2**31  # whole weights are kept as they are up to this total
 _LOWEST_EXPONENT = -1074
+_COARSE_UNITS = 64
 
 
 class FixedWeights(NamedTuple):
@@ -75,7 +77,20 @@ def fixed_targets(
         sums = xp.rint(scaled).astype(np.int64) * (1 if own_weights is None else own_weights)
     else:
         sums = xp.rint(scaled * own_weights).astype(np.int64)
+    _warn_if_coarse(scaled, sums)
     if rows is not None:
         sums, own_sums = xp.zeros(targets.shape, np.int64), sums
         sums[:, rows] = own_sums
     return FixedTargets(sums, centres, unit)
+
+
+def _warn_if_coarse(scaled: Array, sums: Array) -> None:
+    off_centre = scaled != 0
+    coarse = off_centre & (abs(sums) < _COARSE_UNITS)
+    if (2 * coarse.sum(axis=1) > off_centre.sum(axis=1)).any():
+        warnings.warn(
+            "Most values of y are too small, beside its largest, for the 62-bit sums that trees "
+            "are grown from, and will be fitted coarsely. Remove extreme outliers, transform y, "
+            "or bring its outputs to similar scales.",
+            stacklevel=2,
+        )

@@ -139,3 +139,54 @@ def test_fitting_leaves_the_users_array_alone():
 def test_masked_values_are_missing():
     X = np.ma.masked_array([[1.0], [1.0], [2.0]], [[False], [True], [False]])
     assert DecisionTreeRegressor().fit(X, [0, 5, 1]).predict([[np.nan]])[0] == 5
+
+
+DAYS = [datetime.date(2020, 1, day) for day in (3, 1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "later"),
+    [
+        (pd.Series([0.3, 0.1, 0.2]), pd.Series([0.3, 0.1, 0.2], dtype="float32")),
+        (pd.Series(DAYS, dtype="category"), pd.Series(pd.to_datetime(DAYS), dtype="category")),
+        (pd.Series(DAYS), pl.Series(DAYS)),
+        (pd.Series([2**62 + 1, 2**62, 5]), pl.Series([2**62 + 1, 2**62, 5], dtype=pl.Int128)),
+        (pd.Series([True, None, False]), pl.Series([True, None, False])),
+    ],
+)
+def test_a_level_keeps_its_name_in_any_dtype(trained_on, later):
+    tree = DecisionTreeRegressor(categorical_features=["x"]).fit(
+        trained_on.to_frame("x"), [7, 8, 9]
+    )
+    assert tree.predict(later.to_frame("x")).tolist() == [7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("column", "threshold"),
+    [
+        (pd.Series(pd.period_range("1970-01-01", periods=2, freq="D")), 43_200),
+        (pd.Series([np.datetime64(0, "s"), np.datetime64(1, "m")], dtype=object), 30),
+        (pd.Series([np.timedelta64(0, "s"), np.timedelta64(1, "m")], dtype=object), 30),
+        (pd.Series([datetime.time(1), datetime.time(3)]), 7200),
+        (pl.Series([datetime.time(1), datetime.time(3)]), 7200),
+        (pl.Series([0, 2**100], dtype=pl.Int128), 2.0**99),
+    ],
+)
+def test_rarer_ordered_types(column, threshold):
+    assert DecisionTreeRegressor().fit(column.to_frame("x"), [0, 1]).tree_.threshold[0] == threshold
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.DataFrame({"a": [0, 1, 2], "b": [1, 1, 0]}, dtype="Int64"),
+        pd.DataFrame({"a": [0, 1, 2], "b": ["x", "y", "x"]}),
+        pd.Series([True, False, True], dtype=object),
+        pd.cut([1, 5, 9], [0, 3, 6, 10]),
+        pl.Series(["x", "y", "z"], dtype=pl.Categorical),
+    ],
+)
+def test_labels_that_fit_takes_can_be_scored(y):
+    forest = RandomForestClassifier(2, bootstrap=False).fit([[0], [1], [2]], y)
+    assert forest.score([[0], [1], [2]], y) == 1
+    assert forest.score([[0], [0], [2]], y, sample_weight=[1, 2, 1]) == 0.5

@@ -40,6 +40,8 @@ BAD_FITS = [
     ({"y": with_value(Y, None)}, "y contains NaN or a missing"),
     ({"y": pd.Series(with_value(Y, None), dtype="Int64")}, "y contains NaN"),
     ({"y": with_value(Y, np.inf)}, "y contains infinity"),
+    ({"y": np.ma.masked_equal(Y, 1)}, "y contains NaN"),
+    ({"y": ["0"] * 11 + [np.nan]}, "NaN or a missing"),
     ({"y": Y[1:]}, "X has 12 and y has 11"),
     ({"y": None}, "requires y"),
     ({"sample_weight": with_value(ONES, -0.5)}, "must not be negative"),
@@ -51,6 +53,7 @@ BAD_PARAMETERS = [
     ({"criterion": "absolute_error"}, "'absolute_error' is not supported"),
     ({"max_bins": 256}, "max_bins"),
     ({"device": "tpu"}, "device"),
+    ({"n_jobs": 0}, "n_jobs=0"),
     ({"voting": "loud"}, "voting"),
     ({"bootstrap": False, "oob_score": True}, "oob_score.* needs bootstrap"),
     ({"bootstrap": False, "max_samples": 5}, "max_samples needs bootstrap"),
@@ -124,3 +127,28 @@ def test_warm_start_with_other_classes_columns_or_rows(device):
 def test_bad_tables_in_predict(device, table, message):
     with pytest.raises(ValueError, match=message):
         RandomForestClassifier(3, device=device).fit(X, Y).predict(table)
+
+
+def test_weights_whose_product_overflows(device):
+    tree = DecisionTreeClassifier(class_weight={0: 10, 1: 1}, device=device)
+    assert_refused(tree, "too large", X, Y, 1e308 * ONES)
+
+
+def test_scoring_against_labels_of_another_type(device):
+    with pytest.raises(ValueError, match="labels such as '0'"):
+        DecisionTreeClassifier(device=device).fit(X, Y).score(X, Y.astype(str))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_targets_too_far_apart_for_exact_sums_cause_a_warning(device):
+    tree, y = DecisionTreeRegressor(device=device), np.arange(12.0)
+    tree.fit(X, with_value(y, 1e12))
+    for spread_out in (with_value(y, 1e18), np.c_[y, y * 1e18]):
+        with pytest.warns(UserWarning, match="too small, beside its largest"):
+            tree.fit(X, spread_out)
+
+
+def test_warm_start_on_rows_outside_the_bins_causes_a_warning(device):
+    forest = RandomForestClassifier(2, warm_start=True, device=device).fit(X, Y)
+    with pytest.warns(UserWarning, match="in 2 of 3 features"):
+        forest.set_params(n_estimators=3).fit(X.assign(a=X.a + 100, b=X.b + "!"), Y)

@@ -79,6 +79,11 @@ def test_tree_arrays_route_rows_as_apply_does():
         assert node == leaf
 
 
+def test_members_follow_the_forest_to_another_device():
+    forest = fitted(RandomForestClassifier)
+    assert (forest[0].device, forest.set_params(device="cpu")[0].device) == ("auto", "cpu")
+
+
 def test_tree_is_read_only():
     tree = fitted(RandomForestClassifier)[0]
     with pytest.raises(ValueError, match="read-only"):

@@ -63,3 +63,20 @@ def test_a_newer_format_is_refused(forest_and_table):
     state = forest_and_table[0].__getstate__() | {"format": FORMAT_VERSION + 1}
     with pytest.raises(ValueError, match="Upgrade gpuensemble"):
         RandomForestClassifier().__setstate__(state)
+
+
+class Labelled(RandomForestClassifier):
+    def __init__(self, label, n_estimators=2):
+        super().__init__(n_estimators)
+        self.label = label
+
+
+def test_a_users_subclass_opens():
+    assert pickle.loads(pickle.dumps(Labelled("mine").fit([[0], [1]], [0, 1]))).label == "mine"
+
+
+def test_a_parameter_newer_than_the_stored_model_takes_its_default(forest_and_table):
+    state, opened = forest_and_table[0].__getstate__(), object.__new__(RandomForestClassifier)
+    del state["attributes"]["voting"]
+    opened.__setstate__(state)
+    assert opened.voting == "soft"

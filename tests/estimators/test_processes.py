@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gpuensemble import RandomForestRegressor
-from gpuensemble.backends import choice
-from gpuensemble.backends.cpu import threads
+from gpuensemble.backends import choice, threads
 from support.equality import assert_same_bits, assert_same_model
 from support.problems import awkward_table
 from support.processes import run_python

@@ -97,6 +97,9 @@ class SimulatedDevice:
     def synchronize(self):
         pass
 
+    def download(self, array):
+        return array
+
     def empty_records(self, length, dtype):
         return np.full(length * dtype.itemsize, 113, np.uint8).view(dtype).view(np.recarray)
 

@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 
 from gpuensemble.backends.cpu.growth import grow_batch
-from gpuensemble.backends.cpu.threads import map_ranges, ranges, thread_count
 from gpuensemble.backends.protocol import Result
+from gpuensemble.backends.threads import map_ranges, ranges, thread_count
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest

@@ -7,9 +7,11 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gpuensemble.backends.threads import map_ranges, ranges, thread_count
 from gpuensemble_kernels.cuda import toolchain
 
 _OLDEST_CAPABILITY = 75
+_TOUCHED_BYTES = 2**22  # by one thread at a time
 _STATIC_SHARED_BYTES = 8 * 1024  # no kernel declares more
 
 
@@ -45,6 +47,15 @@ class Device:
 
     def synchronize(self) -> None:
         cupy.cuda.get_current_stream().synchronize()
+
+    def download(self, array: Any) -> np.ndarray:
+        """A host copy. Threads first touch its pages, which takes longer than copying into them."""
+        result = np.empty(array.shape, array.dtype)
+        if result.nbytes > 2 * _TOUCHED_BYTES:
+            flat = result.reshape(-1).view(np.uint8)
+            spans, n_threads = ranges(len(flat), _TOUCHED_BYTES), thread_count(None)
+            list(map_ranges(lambda first, end: flat[first:end].fill(0), spans, n_threads))
+        return array.get(out=result) if array.size else result
 
     def empty_records(self, length: int, dtype: np.dtype) -> Any:
         return toolchain.Records(cupy.empty(length * dtype.itemsize, np.uint8), dtype)

@@ -6,7 +6,6 @@ import numpy as np
 
 from gpuensemble.backends.cuda.launching import Launcher
 from gpuensemble.backends.cuda.sizing import Tuning, sizes_for
-from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import TreeBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
@@ -182,6 +181,5 @@ class Growth:
         }
         results = sums, grown, *extras.values()
         launcher.for_each(leaf_kernels.finish_leaves, n_leaves, *state, leaves, *results)
-        return Forest(
-            **{name: to_host(array) for name, array in (grown._asdict() | extras).items()}
-        )
+        arrays = grown._asdict() | extras
+        return Forest(**{name: self.device.download(array) for name, array in arrays.items()})

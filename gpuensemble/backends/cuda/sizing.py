@@ -18,11 +18,11 @@ class Tuning:
     """Sizes that change speed and never results. Tests shrink them to reach every tier."""
 
     small_rows: int = 32  # at most a warp
-    large_rows: int = 8192
+    large_rows: int = 4096
     chunk_rows: int = 4096
     threads: int = 256
-    split_threads: int = 128
-    histogram_bytes: int = 24 * 1024  # of shared memory a block, unless one feature needs more
+    split_threads: int = 160
+    histogram_bytes: int = 32 * 1024  # of shared memory a block, unless one feature needs more
     large_histogram_bytes_per_row: int = 64  # nodes are large only if their rows repay this
     batch_bytes: int = 16 * 2**30
     row_major_features: int = 128  # with no more than this, a row's codes are kept together

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ if not hasattr(np, "row_stack"):  # NumPy 2.5 removed it, and numba-cuda 0.30 st
 from numba import config, cuda
 
 MAX_THREADS = 256
+_LOADING = threading.Lock()  # numba-cuda fails if two threads load one kernel at once
 _DEFAULT_SHARED_BYTES = 40 * 1024  # more dynamic shared memory than this may need an opt-in
 
 if not config.ENABLE_CUDASIM:
@@ -96,7 +98,7 @@ def _loaded(dispatcher: Any, signature: Any, device_id: int, shared_limit: int) 
     from cuda.bindings.driver import CUfunction_attribute
     from numba.cuda.cudadrv.driver import driver
 
-    with cuda.gpus[device_id]:
+    with _LOADING, cuda.gpus[device_id]:
         function = dispatcher.compile(tuple(map(numba_type, signature))).library.get_cufunc()
     if shared_limit:
         attribute = CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
