@@ -82,34 +82,28 @@ class Forest:
         return replace(self, values=votes)
 
 
-class ForestBuilder:
-    """Joins forests end to end. Its arrays grow in place, so the trees never exist twice."""
+def joined(forests: Iterable[Forest], n_trees: int) -> Forest:
+    """`n_trees` in all, end to end. Each forest is copied in as it comes, and can then be freed.
 
-    def __init__(self) -> None:
-        self._only: Forest | None = None
-        self._arrays: dict[str, np.ndarray] = {}
-
-    def append(self, forest: Forest) -> None:
-        if self._only is None and not self._arrays:
-            self._only = forest
-            return
-        if self._only is not None:
-            self._arrays = {name: array.copy() for name, array in self._only.arrays().items()}
-            self._only = None
-        for name, more in forest.arrays().items():
-            array = self._arrays[name]
-            if name in _STARTS:
-                more = more[1:] + array[-1]
-            length = len(array)
-            array.resize((length + len(more), *array.shape[1:]), refcheck=False)
-            array[length:] = more
-
-    def finish(self) -> Forest:
-        return Forest(**self._arrays) if self._only is None else self._only
-
-
-def joined(forests: Iterable[Forest]) -> Forest:
-    builder = ForestBuilder()
+    Room is reserved generously from the trees seen so far: pages never touched cost nothing.
+    """
+    arrays: dict[str, np.ndarray] = {}
+    used, n_seen = dict.fromkeys(_STARTS + _CONTENTS, 0), 0
     for forest in forests:
-        builder.append(forest)
-    return builder.finish()
+        if len(forest) == n_trees:
+            arrays, used = forest.arrays(), {}
+            continue
+        n_seen += len(forest)
+        for name, more in forest.arrays().items():
+            start = used[name]
+            if name in _STARTS and start:
+                more = more[1:] + arrays[name][start - 1]
+            end = used[name] = start + len(more)
+            if name not in arrays or end > len(arrays[name]):
+                room = np.empty((3 * end * n_trees // (2 * n_seen), *more.shape[1:]), more.dtype)
+                room[:start] = arrays.get(name, room)[:start]
+                arrays[name] = room
+            arrays[name][start:end] = more
+    for name, end in used.items():
+        arrays[name].resize((end, *arrays[name].shape[1:]), refcheck=False)
+    return Forest(**arrays)

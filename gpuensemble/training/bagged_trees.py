@@ -10,7 +10,7 @@ import numpy as np
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import TreeBatch, TreeSize
-from gpuensemble.core.forest import Forest, ForestBuilder
+from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.class_weights import balancing_weights
@@ -35,12 +35,14 @@ def train_bagged_trees(
     report_trees: Callable[[int], object] = lambda n_trees: None,
 ) -> list[TrainedLane]:
     """Grow the trees of all lanes, in batches that may span several."""
-    job, builder = _Job(backend, table, targets, lanes), ForestBuilder()
+    job = _Job(backend, table, targets, lanes)
+
+    def reported(forest: Forest) -> Forest:
+        report_trees(len(forest))
+        return forest
+
     with closing(backend.in_batches(job.grow, len(job.trees), table, job.size)) as batches:
-        for forest in batches:
-            builder.append(forest)
-            report_trees(len(forest))
-    forest = builder.finish()
+        forest = joined(map(reported, batches), len(job.trees))
     spans = zip(job.lanes, job.lane_start, job.lane_start[1:], strict=False)
     return [TrainedLane(forest.part(first, end), lane.sampler) for lane, first, end in spans]
 

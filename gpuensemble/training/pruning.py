@@ -28,7 +28,7 @@ def least_gains_within_leaf_limit(forest: Forest, max_leaves: np.ndarray) -> np.
 
 def pruned(forest: Forest, max_leaves: np.ndarray, alphas: np.ndarray) -> Forest:
     """Apply each tree's limit on leaves, where 0 is none, and then its `ccp_alpha`."""
-    return joined(map(_pruned_tree, forest, max_leaves, alphas))
+    return joined(map(_pruned_tree, forest, max_leaves, alphas), len(forest))
 
 
 def _pruned_tree(tree: Forest, max_leaves: int, alpha: float) -> Forest:

@@ -16,7 +16,7 @@ from gpuensemble_kernels.cpu.subtree import grow_tree, plant
 
 
 def grow_batch(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> Forest:
-    return joined(_grow_each(table, batch, cancelled))
+    return joined(_grow_each(table, batch, cancelled), len(batch.trees))
 
 
 def _grow_each(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> Iterator[Forest]:

@@ -101,4 +101,5 @@ def random_bin(table: Table, node_key: Key, feature: int, lowest: int, highest: 
     start, places = table.edge_start[u64(feature)], table.bin_places
     low, high = places[u64(start + lowest)], places[u64(start + highest)]
     place = low + below(derive(derive(node_key, RANDOM_CUT), feature), high - low)
-    return last_at_most(places, start + lowest, i64(highest) - i64(lowest), place) - start
+    # Searching all the feature's bins takes a number of steps that the CPU can predict.
+    return last_at_most(places, start, i64(table.n_bins[u64(feature)]), place) - start

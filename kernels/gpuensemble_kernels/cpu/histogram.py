@@ -10,11 +10,19 @@ from gpuensemble_kernels.cpu.locality import table_row
 from gpuensemble_kernels.cpu.records import FIRST_CHANNEL, LABEL, ROWS, WEIGHT, Workspace
 from gpuensemble_kernels.cpu.vectors import code_range
 
+_BLOCK = 8
+
 
 @inlined
 def gather_codes(column: Array, rows: Array, codes: Array) -> None:
-    for i in range(u64(len(rows))):
-        codes[i] = opaque(column[rows[i]])  # a vector gather would be slower
+    """Works in whole blocks, so that a small node's loop has no end to mispredict."""
+    last = len(rows) - 1
+    tail = u64(last & -_BLOCK)
+    for first in range(u64(0), tail, u64(_BLOCK)):
+        for k in range(u64(_BLOCK)):
+            codes[first + k] = opaque(column[rows[first + k]])  # a vector gather would be slower
+    for k in range(u64(_BLOCK)):
+        codes[tail + k] = opaque(column[rows[min(tail + k, u64(last))]])
 
 
 @inlined

@@ -7,7 +7,7 @@ and renumbers its rows. Its descendants may do so again, so the copies form a st
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.compile import inlined, view_maker
-from gpuensemble_kernels.cpu.intrinsics import highest_bit
+from gpuensemble_kernels.cpu.intrinsics import highest_bit, opaque
 from gpuensemble_kernels.cpu.records import COPY_SHRINKAGE, WHOLE_TABLE, Workspace
 
 _CACHED_BYTES = 128 * 1024  # a table this small gains nothing from a copy
@@ -44,7 +44,7 @@ def compact_if_worthwhile(
     for feature in range(n_features):
         column, copy = column_of(table, work, node, feature), work.copied_codes[feature][start:]
         for i in range(u64(n_rows)):
-            copy[i] = column[rows[i]]
+            copy[i] = opaque(column[rows[i]])
     for i in range(n_rows):
         work.copied_rows[u64(start + i)] = table_row(work, node, rows[u64(i)])
         rows[u64(i)] = i

@@ -21,6 +21,8 @@ NODE = np.dtype(
         ("grade", np.int32),
         ("link_from", np.int32),  # the node whose right child this is, or -1; a leaf's own number
         ("form", np.int32),
+        ("earlier_class", np.int32),  # the two of the form SECOND_CLASS
+        ("later_class", np.int32),
         ("copy_start", np.int32),  # of the copy that its rows index, or WHOLE_TABLE
         ("table_rows", np.int32),  # in that copy or table
     ],

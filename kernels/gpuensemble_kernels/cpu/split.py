@@ -66,6 +66,7 @@ def find_cut(
         n_channels = sum_channels(statistics, tree, counts, node, count_bits, rows, loads, work)
         if node.form == LABEL and n_channels == 2 and allows_pairs(tree):
             node.form, later_class = SECOND_CLASS, work.channels[1] - FIRST_CHANNEL
+            node.earlier_class, node.later_class = work.channels[0] - FIRST_CHANNEL, later_class
             for i in range(u64(len(rows))):
                 loads[i, 1] = (loads[i, 0] >> count_bits) * (loads[i, 1] == later_class)
     paired, channels = node.form < LABEL, work.channels[:n_channels]

@@ -1,5 +1,6 @@
 """Growing one tree, depth first, which is also the order in which its nodes are numbered."""
 
+from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import NO_CUT, UNBOUNDED, child_bounds
 from gpuensemble_kernels.common.keys import LEFT_CHILD, RIGHT_CHILD, derive, index_bits
@@ -136,7 +137,9 @@ def grow_tree(
             continue
 
         if is_class_leaf(statistics, tree, pure):
-            label = statistics.labels[0, table_row(work, node, rows[0])]
+            label = loads[0, 1]
+            if node.form == SECOND_CLASS:
+                label = choose(label != 0, i64(node.later_class), i64(node.earlier_class))
             nodes[index, TEST], nodes[index, LINK] = CLASS_LEAF, label
         else:
             for i in range(u64(len(rows))):  # the copy will be gone when its values are summed
