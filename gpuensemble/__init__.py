@@ -3,17 +3,28 @@
 The names in `__all__` are the public interface. Everything else may change.
 """
 
+from gpuensemble.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuensemble.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from gpuensemble.estimators.gradient_boosting import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+)
+from gpuensemble.estimators.member_errors import weighted_errors
 from gpuensemble.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "weighted_errors",
 ]

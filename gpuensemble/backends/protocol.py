@@ -5,12 +5,26 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from gpuensemble.core.batch import TreeBatch, TreeSize
+from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.records import Grove, RowPass
 from gpuensemble_kernels.common.compile import Array
 
 Result = TypeVar("Result")
+
+
+class RoundGrower(Protocol):
+    """Grows a `RoundBatch` for a window of rounds, with no need for the host to wait."""
+
+    grove: Grove
+    window: int
+
+    def grow(self, round_: int) -> None:
+        """From `grove.pairs` to `grove.reached` and `grove.outputs`. Rounds count in the window."""
+
+    def harvest(self, n_rounds: int) -> Forest:
+        """The window's first rounds, with each tree's together."""
 
 
 class Backend(Protocol):
@@ -24,6 +38,13 @@ class Backend(Protocol):
 
     def asarray(self, array: Array) -> Array:
         """A host or GPU array, on this device."""
+
+    def empty_records(self, length: int, dtype: np.dtype) -> Any: ...
+
+    def upload_records(self, records: np.ndarray) -> Any: ...
+
+    def close(self) -> None:
+        """End the threads that `for_each`, `row_pass` and `round_grower` keep between calls."""
 
     def free_bytes(self) -> int: ...
 
@@ -50,7 +71,7 @@ class Backend(Protocol):
     def permutation_head(self, key: int, n: int, items: Array) -> None: ...
 
     def draw_bootstraps(
-        self, keys: np.ndarray, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+        self, keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
     ) -> None: ...
 
     def in_batches(
@@ -63,9 +84,27 @@ class Backend(Protocol):
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest: ...
 
+    def round_grower(self, table: BinnedTable, batch: RoundBatch) -> RoundGrower: ...
+
+    def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
+        """Call the portable `step(item, *arguments)` for every item, in any order."""
+
+    def row_pass(
+        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+    ) -> Callable[[int], None]:
+        """Returns a function that runs the pass for a round, whose tallies must start at zero."""
+
     def add_predictions(
-        self, table: BinnedTable, forest: Forest, totals: Array, drawn: Array | None = None
+        self,
+        table: BinnedTable,
+        forest: Forest,
+        totals: Array,
+        drawn: Array | None = None,
+        votes: np.ndarray | None = None,
     ) -> None:
-        """Add each tree's leaf to totals[row] in tree order, except where drawn[tree, row] > 0."""
+        """Add each tree's leaf to totals[row] in tree order, except where drawn[tree, row] > 0.
+
+        A leaf that is a class adds its tree's vote, by default 1.
+        """
 
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None: ...

@@ -32,3 +32,15 @@ class TreeBatch:
     counts: Array  # int32 [tree, row]: how often each tree has each row
     statistics: Statistics
     size: TreeSize
+
+
+@dataclass(frozen=True, eq=False)
+class RoundBatch:
+    """Trees that are grown again and again, each time from new pairs of integers for the rows."""
+
+    trees: np.ndarray  # ROUND_TREE records, on the host
+    n_classes: int  # 0 if the pairs are Hessians and gradients
+    directions: np.ndarray  # int8 [lane, feature]
+    weights: Array  # int64 [weight row, row], if a limit needs them and Hessians are not weights
+    limits_weights: bool
+    most_rounds: int  # between two looks at the results

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble_kernels.common.nodes import CLASS_LEAF, TEST
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import Trees
 
 _STARTS = ("node_start", "value_start")
@@ -74,6 +74,29 @@ class Forest:
             self.derived["voting"] = self._with_votes(n_classes)
         return self.derived["voting"]
 
+    def leaf_predictions(self, n_classes: list[int] | None) -> np.ndarray:
+        """float64 [output, node]: a leaf's value, or the index of its first most likely class."""
+        values = self.values.T
+        if n_classes:
+            parts = np.split(self.values, np.cumsum(n_classes)[:-1], axis=1)
+            values = np.stack([part.argmax(axis=1) for part in parts])
+        links, valued = self.nodes[:, LINK], self.nodes[:, TEST] == VALUE_LEAF
+        first_rows = np.repeat(self.value_start[:-1], np.diff(self.node_start))
+        predictions = np.tile(links.astype(np.float64), (len(values), 1))
+        predictions[:, valued] = values[:, first_rows[valued] + links[valued]]
+        return predictions
+
+    def labelled(self) -> "Forest":
+        """The same trees of one output, each leaf being just its first most likely class."""
+        if "labelled" not in self.derived:
+            nodes, is_leaf = self.nodes.copy(), self.is_leaf
+            nodes[is_leaf, LINK] = self.leaf_predictions([self.n_channels])[0, is_leaf]
+            nodes[is_leaf, TEST] = CLASS_LEAF
+            self.derived["labelled"] = replace(
+                self, nodes=nodes, values=self.values[:0], value_start=0 * self.value_start
+            )
+        return self.derived["labelled"]
+
     def _with_votes(self, n_classes: list[int]) -> "Forest":
         votes, rows, first = np.zeros_like(self.values), np.arange(len(self.values)), 0
         for width in n_classes:
@@ -89,7 +112,7 @@ def joined(forests: Iterable[Forest], n_trees: int) -> Forest:
     """
     arrays: dict[str, np.ndarray] = {}
     used, n_seen = dict.fromkeys(_STARTS + _CONTENTS, 0), 0
-    for forest in forests:
+    for forest in filter(len, forests):
         if len(forest) == n_trees:
             arrays, used = forest.arrays(), {}
             continue

@@ -47,13 +47,24 @@ def _normalised(importances: np.ndarray) -> np.ndarray:
     return importances / total if total > 0 else np.zeros(len(importances))
 
 
-def impurity_importances(forest: Forest, n_features: int) -> np.ndarray:
+def _gains_by_feature(forest: Forest, n_features: int) -> np.ndarray:
+    return np.bincount(_split_features(forest), forest.gain[~forest.is_leaf], n_features)
+
+
+def impurity_importances(
+    forest: Forest, n_features: int, votes: np.ndarray | None = None
+) -> np.ndarray:
+    """Each tree's shares of its gain, averaged by the trees' votes."""
     total = np.zeros(n_features)
-    for tree in forest:
-        total += _normalised(
-            np.bincount(_split_features(tree), tree.gain[~tree.is_leaf], n_features)
-        )
+    for number, tree in enumerate(forest):
+        shares = _normalised(_gains_by_feature(tree, n_features))
+        total += shares if votes is None else votes[number] * shares
     return _normalised(total)
+
+
+def gain_importances(forest: Forest, n_features: int) -> np.ndarray:
+    """Shares of the gain of all trees together, so that trees that gain little count little."""
+    return _normalised(_gains_by_feature(forest, n_features))
 
 
 def mean_minimal_depths(forest: Forest, n_features: int) -> np.ndarray:

@@ -110,6 +110,16 @@ def read_labels(backend: Backend, y: Array) -> Targets:
     return Targets(backend.xp.stack([pair[1] for pair in encoded]), [pair[0] for pair in encoded])
 
 
+def read_known_labels(backend: Backend, y: Array, known: list[np.ndarray]) -> Targets:
+    """Labels as indices into each output's known classes; -1 for any other."""
+    own, indices = read_labels(backend, y), []
+    for values, classes, wanted in zip(own.values, own.classes or (), known, strict=True):
+        index_of = {label: index for index, label in enumerate(wanted.tolist())}
+        places = np.array([index_of.get(label, -1) for label in classes.tolist()], np.int32)
+        indices.append(backend.asarray(places)[values])
+    return Targets(backend.xp.stack(indices), known)
+
+
 def read_weights(backend: Backend, sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None

@@ -2,7 +2,9 @@
 
 import inspect
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import narwhals as nw
@@ -13,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuensemble.backends.choice import prediction_backend, training_backend
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import beside, module_of, to_host
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.structure import impurity_importances, mean_minimal_depths
@@ -23,7 +26,12 @@ from gpuensemble.data.reading import as_table, declared_categories, read_feature
 from gpuensemble.data.targets import Targets, as_columns, read_labels, read_values, read_weights
 from gpuensemble.estimators.state import FORMAT_VERSION, TreeModel, check_format
 from gpuensemble.training.lanes import rows_that_count
-from gpuensemble.training.prediction import leaf_numbers, mean_prediction
+from gpuensemble.training.prediction import (
+    in_pieces,
+    leaf_numbers,
+    mean_prediction,
+    tree_predictions,
+)
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -35,7 +43,7 @@ class TrainingSet(NamedTuple):
     weights: Array | None
 
 
-class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
+class TreeEstimator(BaseEstimator, metaclass=ABCMeta):
     _parameter_constraints: ClassVar[dict[str, Any]]
     _model: TreeModel
 
@@ -54,17 +62,32 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         sample_weight : array-like of shape (n_samples,), default=None
             Not negative. A row of weight zero has no influence.
         """
-        if isinstance(self.criterion, str) and self.criterion == "absolute_error":
-            raise ValueError(
-                "criterion='absolute_error' is not supported: a median cannot be found from "
-                "histograms of sums. Use 'squared_error' or 'poisson'."
-            )
+        return self._fit_whole(X, y, sample_weight)
+
+    def _fit_whole(self, *arguments: Any, **options: Any) -> Self:
+        self._refuse_by_name()
         self._validate_params()
-        draft = object.__new__(type(self))
-        draft.__dict__.update(self.__dict__)
-        draft._fit(X, y, sample_weight)
+        draft = self._twin()
+        draft._fit(*arguments, **options)
         self.__dict__ = draft.__dict__
         return self
+
+    def _twin(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def _refuse_by_name(self) -> None:
+        """Explain the options that scikit-learn has and histograms cannot honour."""
+        if (
+            isinstance(criterion := self.__dict__.get("criterion"), str)
+            and criterion == "absolute_error"
+        ):
+            raise ValueError(
+                "criterion='absolute_error' is not supported: a median cannot be found from "
+                "histograms of sums. Use 'squared_error', or gradient boosting's "
+                "loss='absolute_error'."
+            )
 
     @abstractmethod
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None: ...
@@ -82,28 +105,54 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         )
         return table
 
+    def _check_outputs(self, y: Array) -> None:
+        pass
+
+    def _engine_option(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def _training_backend(self) -> Backend:
+        return training_backend(*map(self._engine_option, ("device", "n_jobs")))
+
+    def _prediction_backend(self) -> Backend:
+        return prediction_backend(*map(self._engine_option, ("device", "n_jobs")))
+
+    def _targets_and_weights(
+        self, backend: Backend, y: Any, sample_weight: Any, n_rows: int
+    ) -> tuple[Targets, Array | None]:
+        y = as_columns(y, n_rows)
+        self._check_outputs(y)
+        targets = self._read_targets(backend, y)
+        self.n_outputs_ = targets.n_outputs
+        return targets, self._weigh_classes(targets, read_weights(backend, sample_weight, n_rows))
+
     def _training_set(self, X: Any, y: Any, sample_weight: Any, bins: Bins | None) -> TrainingSet:
         """Check and bin the input, with new bins unless some are given."""
-        backend = training_backend(self.device, self.n_jobs)
-        table = self._check_columns(X, reset=bins is None)
-        n_rows = table.shape[0]
-        targets = self._read_targets(backend, as_columns(y, n_rows))
-        self.n_outputs_ = targets.n_outputs
-        weights = self._weigh_classes(targets, read_weights(backend, sample_weight, n_rows))
+        backend, table = self._training_backend(), self._check_columns(X, reset=bins is None)
+        targets, weights = self._targets_and_weights(backend, y, sample_weight, table.shape[0])
         if bins is None:
-            categories = declared_categories(self.categorical_features, table)
+            categories = declared_categories(self._engine_option("categorical_features"), table)
             features, rows = read_features(table, categories), rows_that_count(weights)
-            binned = bin_for_training(backend, features, categories, int(self.max_bins), rows)
+            max_bins = int(self._engine_option("max_bins"))
+            binned = bin_for_training(backend, features, categories, max_bins, rows)
         else:
             features = read_features(table, bins.levels)
             binned = bin_with(backend, features, bins)
         return TrainingSet(backend, features, binned, targets, weights)
 
-    def _run(self, operation: Callable[..., Array], X: Any, forest: Forest) -> Array:
-        """A prediction's result lies on the GPU if X does."""
-        features = read_features(self._check_columns(X, reset=False), self._model.bins.levels)
-        backend = prediction_backend(self.device, self.n_jobs)
-        return operation(backend, features, self._model.bins, forest, X)
+    def _features(self, X: Any, bins: Bins) -> Features:
+        return read_features(self._check_columns(X, reset=False), bins.levels)
+
+    def _binned(self, backend: Backend, X: Any) -> BinnedTable:
+        return bin_with(backend, self._features(X, self._model.bins), self._model.bins)
+
+    def _in_pieces(
+        self, X: Any, width: int, compute: Callable[[Backend, BinnedTable], Array]
+    ) -> Array:
+        """Results for each row of X, which lie on the GPU if X does."""
+        bins = self._model.bins
+        with closing(self._prediction_backend()) as backend:
+            return in_pieces(backend, self._features(X, bins), bins, width, X, compute)
 
     def _fitted_forest(self) -> Forest:
         check_is_fitted(self)
@@ -112,11 +161,22 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     def _predicting_forest(self) -> Forest:
         return self._fitted_forest()
 
-    def _mean_prediction(self, X: Any) -> Array:
-        return self._run(mean_prediction, X, self._predicting_forest())
+    def _predict_channels(self, X: Any) -> Array:
+        """float64 [row, channel]: probabilities, or values."""
+        forest = self._predicting_forest()
+        return self._in_pieces(X, forest.n_channels, partial(mean_prediction, forest))
 
     def _leaves(self, X: Any) -> Array:
-        return self._run(leaf_numbers, X, self._fitted_forest())
+        forest = self._fitted_forest()
+        return self._in_pieces(X, len(forest), partial(leaf_numbers, forest))
+
+    def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
+        """float64 [output, member, row] for one group of members after another."""
+        forest, table = self._fitted_forest(), self._binned(backend, X)
+        n_classes = np.atleast_1d(self.__dict__.get("n_classes_", [])).tolist()
+        step = max(1, backend.scratch_bytes() // (32 * self.n_outputs_ * table.n_rows))
+        for first, end in ranges(len(forest), step):
+            yield tree_predictions(backend, table, forest.part(first, end), n_classes)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -157,6 +217,7 @@ class TreeEstimator(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
 class TreeClassifier(ClassifierMixin, TreeEstimator):
     classes_: Any  # an array, or a list with one for each output
+    n_classes_: Any
 
     def _read_targets(self, backend: Backend, y: Array) -> Targets:
         targets = read_labels(backend, y)
@@ -172,18 +233,21 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
 
     def predict_proba(self, X: Any) -> Any:
         """Class probabilities in the order of `classes_`; with several outputs, a list of them."""
-        by_output = self._by_output(self._mean_prediction(X))
+        by_output = self._by_output(self._predict_channels(X))
         return by_output[0] if self.n_outputs_ == 1 else by_output
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            logs = [module_of(p).log(p) for p in self._by_output(self._mean_prediction(X))]
+            logs = [module_of(p).log(p) for p in self._by_output(self._predict_channels(X))]
         return logs[0] if self.n_outputs_ == 1 else logs
 
     def predict(self, X: Any) -> Any:
         """The most probable class of each row; a tie goes to the first in `classes_`."""
-        by_output = self._by_output(self._mean_prediction(X))
+        return self._winners(self._predict_channels(X))
+
+    def _winners(self, scores: Array) -> Array:
+        by_output = self._by_output(scores)
         all_classes = [self.classes_] if self.n_outputs_ == 1 else self.classes_
         labels = []
         for probabilities, classes in zip(by_output, all_classes, strict=True):
@@ -199,7 +263,10 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows for which `predict` gets every output right."""
-        predicted = to_host(self.predict(X))
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
+        predicted = to_host(predicted)
         truth, weights = to_host(as_columns(y, len(predicted))), to_host(sample_weight)
         if isinstance(truth.item(0), str) != isinstance(predicted.item(0), str):
             raise ValueError(f"y holds labels such as {truth.item(0)!r}, unlike {self.classes_}.")
@@ -208,7 +275,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = isinstance(self, MultiOutputMixin)
         return tags
 
 
@@ -218,9 +285,12 @@ class TreeRegressor(RegressorMixin, TreeEstimator):
 
     def predict(self, X: Any) -> Any:
         """The predicted target, of shape (n_samples,) or (n_samples, n_outputs)."""
-        predictions = self._mean_prediction(X)
+        predictions = self._predict_channels(X)
         return predictions[:, 0] if self.n_outputs_ == 1 else predictions
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`."""
-        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
+        return r2_score(to_host(y), to_host(predicted), sample_weight=to_host(sample_weight))

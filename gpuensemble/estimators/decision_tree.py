@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import Bunch, metadata_routing
 
 from gpuensemble.core.arrays import to_host
@@ -24,7 +24,7 @@ from gpuensemble_kernels.common.compile import Array
 _UNROUTED = {"check_input": metadata_routing.UNUSED}
 
 
-class _DecisionTree(TreeEstimator):
+class _DecisionTree(MultiOutputMixin, TreeEstimator):
     """`check_input` is accepted, as scikit-learn's ensembles pass it. Input is always checked."""
 
     __metadata_request__fit = _UNROUTED
@@ -35,7 +35,9 @@ class _DecisionTree(TreeEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         backend, features, table, targets, weights = self._training_set(X, y, sample_weight, None)
-        rules = parameters.tree_rules(self, self.splitter, features, table.bins, targets)
+        rules = parameters.tree_rules(
+            self, self.criterion, self.splitter, features, table.bins, targets
+        )
         lane = Lane(rules, np.array([parameters.seed_of(self.random_state)], np.uint32), weights)
         (trained,) = train_bagged_trees(backend, table, targets, [lane])
         self._model = TreeModel(table.bins, trained.forest, rules.max_features, [])

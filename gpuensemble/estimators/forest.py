@@ -2,24 +2,22 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
+from sklearn.base import MultiOutputMixin
 from sklearn.metrics import r2_score
-from tqdm.auto import tqdm
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.structure import path_indicator
-from gpuensemble.core.table import BinnedTable
-from gpuensemble.data.targets import Targets, as_columns
+from gpuensemble.data.targets import Targets
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TrainingSet, TreeClassifier, TreeEstimator, TreeRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.class_weights import with_class_weights
@@ -29,21 +27,9 @@ from gpuensemble.training.sampling import member_seeds
 from gpuensemble_kernels.common.compile import Array
 
 _OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
-_MEMBER_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
 
 
-def _warn_if_outside_bins(table: BinnedTable) -> None:
-    codes, varied = table.arrays.codes, table.bins.n_bins > 1
-    collapsed = to_host(codes.min(axis=1) == codes.max(axis=1)) & varied
-    if 2 * collapsed.sum() > varied.sum():
-        warnings.warn(
-            f"warm_start keeps the first fit's bins and categories, and in {collapsed.sum()} of "
-            f"{len(varied)} features those put all the new rows together. Fit afresh on such data.",
-            stacklevel=4,
-        )
-
-
-class _Forest(TreeEstimator):
+class _Forest(MultiOutputMixin, Ensemble):
     _splitter: ClassVar[str]
     _member_class: ClassVar[type[TreeEstimator]]
 
@@ -51,55 +37,34 @@ class _Forest(TreeEstimator):
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             option = "Out of bag estimation (oob_score)" if self.oob_score else "max_samples"
             raise ValueError(f"{option} needs bootstrap=True.")
-        earlier = self.__dict__.get("_model") if self.warm_start else None
-        earlier_outputs = self._outputs() if earlier else None
-        if earlier and self.n_estimators < len(earlier.forest):
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"len(estimators_)={len(earlier.forest)} when warm_start=True."
-            )
-        data = self._training_set(X, y, sample_weight, earlier and earlier.bins)
-        if self.n_outputs_ == 1 and as_columns(y, data.table.n_rows).ndim == 2:
-            warnings.warn(
-                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
-                DataConversionWarning,
-                stacklevel=3,
-            )
-        if earlier and self._outputs() != earlier_outputs:
-            raise ValueError(
-                "With warm_start=True, y must keep the first fit's outputs and classes."
-            )
+        earlier = self._earlier_model()
+        data = self._continued_set(X, y, sample_weight, earlier)
         if earlier and self.n_estimators == len(earlier.forest):
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
-                stacklevel=3,
+                stacklevel=4,
             )
         else:
-            if earlier:
-                _warn_if_outside_bins(data.table)
             self._model = self._with_more_trees(data, earlier)
         for name in _OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(data)
 
-    def _outputs(self) -> list[Any]:
-        classes = self.__dict__.get("classes_", [])
-        return [self.n_outputs_, *(np.asarray(labels).tolist() for labels in classes)]
-
     def _with_more_trees(self, data: TrainingSet, earlier: TreeModel | None) -> TreeModel:
         backend, features, table, targets, weights = data
         first = len(earlier.forest) if earlier else 0
         lane = Lane(
-            rules=parameters.tree_rules(self, self._splitter, features, table.bins, targets),
+            rules=parameters.tree_rules(
+                self, self.criterion, self._splitter, features, table.bins, targets
+            ),
             seeds=member_seeds(parameters.seed_of(self.random_state), first, self.n_estimators),
             weights=weights,
             bootstrap=bool(self.bootstrap),
             max_samples=self.max_samples,
             balance_each_tree=self._balances_each_tree(),
         )
-        name = type(self).__name__
-        with tqdm(total=len(lane.seeds), desc=name, unit="tree", disable=not self.verbose) as bar:
+        with self._progress_bar(len(lane.seeds), "tree") as bar:
             ((forest, sampler),) = train_bagged_trees(backend, table, targets, [lane], bar.update)
         draws = [(sampler.on(CpuBackend()), lane.seeds)]
         if earlier:
@@ -124,7 +89,7 @@ class _Forest(TreeEstimator):
                 f"Some inputs do not have OOB scores: every tree drew {np.count_nonzero(~judged)} "
                 f"of the {len(judged)} rows. Those are NaN, and left out of oob_score_. More "
                 "trees would cover them.",
-                stacklevel=4,
+                stacklevel=5,
             )
         truth, predicted = to_host(data.targets.values).T, self._keep_out_of_bag(predictions)
         if self.n_outputs_ == 1:
@@ -150,17 +115,11 @@ class _Forest(TreeEstimator):
         forest, key = self._fitted_forest(), ("members", self.device, self.n_jobs)
         if key not in forest.derived:
             seeds = np.concatenate([seeds for _, seeds in self._model.draws]).tolist()
-            forest.derived[key] = tuple(map(self._member, forest, seeds))
+            forest.derived[key] = tuple(
+                self._member(self.estimator_, tree, seed)
+                for tree, seed in zip(forest, seeds, strict=True)
+            )
         return forest.derived[key]
-
-    def _member(self, tree: Forest, seed: int) -> TreeEstimator:
-        member, fitted = self.estimator_, self.__dict__
-        member.__dict__.update(
-            {name: fitted[name] for name in _MEMBER_ATTRIBUTES if name in fitted}
-        )
-        member.random_state = seed
-        member._model = TreeModel(self._model.bins, tree, self._model.max_features, [])
-        return member
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
@@ -182,18 +141,6 @@ class _Forest(TreeEstimator):
         forest = self._fitted_forest()
         paths = list(map(path_indicator, forest, to_host(self.apply(X)).T))
         return sparse.hstack(paths, format="csr"), forest.node_start.copy()
-
-    def __len__(self) -> int:
-        return len(self._fitted_forest())
-
-    def __bool__(self) -> bool:
-        return True  # or `__len__` would decide, and raise before a fit
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[TreeEstimator]:
-        return iter(self.estimators_)
 
 
 _SHARED_CONSTRAINTS = parameters.ENGINE | parameters.GROWTH | parameters.ENSEMBLE

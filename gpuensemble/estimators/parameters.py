@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Hidden, Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import HasMethods, Hidden, Interval, RealNotInt, StrOptions
 
 from gpuensemble.backends.choice import DEVICES
 from gpuensemble.core.table import Bins
@@ -69,6 +69,33 @@ VOTING = {
 REGRESSION = {
     "criterion": [StrOptions({"squared_error", "poisson"}), Hidden(StrOptions({"friedman_mse"}))],
 }
+GRADIENT_BOOSTING = {
+    "n_estimators": [_at_least(1)],
+    "learning_rate": [_at_least(0, Real)],
+    "subsample": [Interval(Real, 0.0, 1.0, closed="right")],
+    "criterion": [
+        StrOptions({"squared_error"}),
+        Hidden(StrOptions({"deprecated", "friedman_mse"})),
+    ],
+    "init": [StrOptions({"zero"}), None],
+    "verbose": ["verbose"],
+    "warm_start": ["boolean"],
+    "validation_fraction": [Interval(Real, 0.0, 1.0, closed="neither")],
+    "n_iter_no_change": [_at_least(1), None],
+    "tol": [_at_least(0, Real)],
+    "scoring": [str, callable, None],
+    "l2_regularization": [_at_least(0, Real)],
+    "min_child_weight": [_at_least(0, Real)],
+    "max_delta_step": [_at_least(0, Real), None],
+    "monotonic_cst": ["array-like", dict, None],
+}
+ADABOOST = {
+    "estimator": [HasMethods(["fit", "predict"]), None],
+    "n_estimators": [_at_least(1)],
+    "learning_rate": [Interval(Real, 0, None, closed="neither")],
+    "sampling": [StrOptions({"reweight", "resample"})],
+    "verbose": ["verbose"],
+}
 
 
 def seed_of(random_state: Any) -> int:
@@ -91,6 +118,10 @@ def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Tar
     n_features = features.shape[1]
     if monotonic_cst is None:
         return np.zeros(n_features, np.int8)
+    if isinstance(monotonic_cst, dict):
+        if unknown := [name for name in monotonic_cst if name not in (features.names or ())]:
+            raise ValueError(f"monotonic_cst lists {unknown[0]!r}, which is no column name of X.")
+        monotonic_cst = [monotonic_cst.get(name, 0) for name in features.names or [""] * n_features]
     directions = np.asarray(monotonic_cst)
     if directions.shape != (n_features,):
         raise ValueError(
@@ -112,10 +143,10 @@ def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Tar
 
 
 def tree_rules(
-    estimator: Any, splitter: str, features: Features, bins: Bins, targets: Targets
+    estimator: Any, criterion: str, splitter: str, features: Features, bins: Bins, targets: Targets
 ) -> TreeRules:
     return TreeRules(
-        criterion=_CRITERIA[estimator.criterion],
+        criterion=_CRITERIA[criterion],
         random_cuts=splitter == "random",
         max_features=_n_drawn_features(estimator.max_features, features.shape[1]),
         max_depth=estimator.max_depth,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from gpuensemble.core.arrays import beside, module_of
+from gpuensemble.core.arrays import beside, module_of, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble_kernels.common.compile import Array
@@ -42,19 +42,36 @@ def _listed_weights(targets: Targets, class_weight: Any) -> Array:
     return weights
 
 
+def _exact_amounts(targets: Targets, weights: Array | None, weighted: bool) -> Array:
+    """Whole numbers for the rows, which floats can add: 1 for each that counts, or its weight."""
+    if weights is None:
+        return module_of(targets.values).ones(targets.values.shape[1])
+    counts = weights > 0
+    fixed = fixed_weights(weights, int(counts.sum()), _EXACT_BITS).values if weighted else None
+    return counts if fixed is None else fixed
+
+
+def class_shares(targets: Targets, weights: Array | None) -> np.ndarray:
+    """Each class's share of the weight, for one output."""
+    amounts = _exact_amounts(targets, weights, weighted=True).astype(np.float64)
+    totals = module_of(amounts).bincount(targets.values[0], amounts, *targets.channels_per_output)
+    return to_host(totals / totals.sum())
+
+
+def class_factors(
+    targets: Targets, weights: Array | None, class_weight: Any, balance_weights: bool
+) -> Array:
+    """The weight of each row's class. "balanced" evens out rows, or else their weights."""
+    if not isinstance(class_weight, str):
+        return _listed_weights(targets, class_weight)
+    return balancing_weights(targets, _exact_amounts(targets, weights, balance_weights)[None])[0]
+
+
 def with_class_weights(
     targets: Targets, weights: Array | None, class_weight: Any, balance_weights: bool
 ) -> Array:
-    """`weights` times those of the classes. "balanced" evens out rows, or else their weights."""
-    xp, n_rows = module_of(targets.values), targets.values.shape[1]
-    if not isinstance(class_weight, str):
-        by_class = _listed_weights(targets, class_weight)
-    else:
-        amounts = xp.ones(n_rows) if weights is None else weights > 0
-        if weights is not None and balance_weights:
-            fixed = fixed_weights(weights, int(amounts.sum()), _EXACT_BITS).values
-            amounts = amounts if fixed is None else fixed
-        by_class = balancing_weights(targets, amounts[None])[0]
+    xp = module_of(targets.values)
+    by_class = class_factors(targets, weights, class_weight, balance_weights)
     with np.errstate(over="ignore"):
         combined = by_class if weights is None else weights * by_class
     if not xp.isfinite(combined).all():

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.common.leaves import SUM_BITS
 
 _WHOLE_WEIGHT_LIMIT = 2**31  # whole weights are kept as they are up to this total
 _LOWEST_EXPONENT = -1074
@@ -22,7 +22,7 @@ class FixedWeights(NamedTuple):
     whole: bool  # each weighs exactly as much as so many copies of the row
 
 
-def _unit(largest: float, n_terms: int, bits: int) -> float:
+def unit_of(largest: float, n_terms: int, bits: int) -> float:
     """A power of two, in units of which `n_terms` values up to `largest` sum to under 2**bits."""
     exponent = math.frexp(largest)[1] + n_terms.bit_length() - bits
     return math.ldexp(1.0, max(exponent, _LOWEST_EXPONENT))
@@ -42,7 +42,7 @@ def fixed_weights(weights: Array | None, n_rows: int, bits: int = SUM_BITS) -> F
     if int(xp.count_nonzero(weights == heaviest)) == n_rows and heaviest % 1:
         return FixedWeights(None, heaviest, n_rows, True)
     whole = heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and bool((weights == xp.rint(weights)).all())
-    unit = 1.0 if whole else _unit(heaviest, n_rows, bits)
+    unit = 1.0 if whole else unit_of(heaviest, n_rows, bits)
     values = _in_units(weights, unit)
     total = int(values.sum())
     return FixedWeights(None if total == n_rows else values, unit, total, whole)
@@ -50,7 +50,7 @@ def fixed_weights(weights: Array | None, n_rows: int, bits: int = SUM_BITS) -> F
 
 def fixed_weights_by_tree(weights: Array, n_draws: int) -> tuple[Array, np.ndarray]:
     """Integers for weights[tree, row], of which each tree adds up `n_draws`, and their units."""
-    units = np.array([_unit(top, n_draws, SUM_BITS) for top in weights.max(axis=1).tolist()])
+    units = np.array([unit_of(top, n_draws, SUM_BITS) for top in weights.max(axis=1).tolist()])
     return _in_units(weights, beside(weights, units)[:, None]), units
 
 
@@ -70,7 +70,7 @@ def fixed_targets(
     xp, own = module_of(targets), targets if rows is None else targets[:, rows]
     low, high = to_host(own.min(axis=1)), to_host(own.max(axis=1))
     centres = np.clip(0.0, low, high) + 0.0 if centred else np.zeros(len(low))
-    unit = _unit(float(np.maximum(high - centres, centres - low).max()), weights.total, SUM_BITS)
+    unit = unit_of(float(np.maximum(high - centres, centres - low).max()), weights.total, SUM_BITS)
     scaled = (own - beside(own, centres)[:, None]) / unit
     own_weights = weights.values if rows is None or weights.values is None else weights.values[rows]
     if weights.whole:
@@ -82,6 +82,11 @@ def fixed_targets(
         sums, own_sums = xp.zeros(targets.shape, np.int64), sums
         sums[:, rows] = own_sums
     return FixedTargets(sums, centres, unit)
+
+
+def resolution_of(low: float, high: float, n_rows: int) -> float:
+    """How far rounding may move the mean of equal targets, among targets in this range."""
+    return (high / 2 - low / 2) * 2.0**-57 * n_rows + max(-low, high) * 2.0**-50
 
 
 def _warn_if_coarse(scaled: Array, sums: Array) -> None:

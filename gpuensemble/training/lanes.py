@@ -18,6 +18,7 @@ from gpuensemble.training.fixed_point import (
     fixed_weights,
 )
 from gpuensemble.training.sampling import MAX_DRAWS, Sampler, tree_keys
+from gpuensemble_kernels.common.boosting.records import ROUND_TREE
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import POISSON, TREE
 
@@ -83,6 +84,38 @@ def _row_limit(limit: float, n_rows: int) -> int:
     return min(rows, n_rows + 1)
 
 
+def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str, float]:
+    """The fields of a tree's record that its rules set."""
+    min_leaf_rows = _row_limit(rules.min_samples_leaf, n_rows)
+    min_split_rows = max(_row_limit(rules.min_samples_split, n_rows), 2 * min_leaf_rows)
+    max_leaves = min(rules.max_leaf_nodes or _NO_LIMIT, _NO_LIMIT)
+    return {
+        "min_gain": rules.min_impurity_decrease,
+        "criterion": rules.criterion,
+        "random_cuts": rules.random_cuts,
+        "monotonic": bool(rules.directions.any()),
+        "max_features": rules.max_features,
+        "max_depth": min(rules.max_depth or _NO_LIMIT, max_leaves - 1),
+        "max_leaves": max_leaves if max_leaves < most_distinct_rows else 0,
+        "min_split_rows": min(min_split_rows, _NO_LIMIT),
+        "min_leaf_rows": min_leaf_rows,
+    }
+
+
+def round_trees(
+    rules: TreeRules, n_rows: int, seed: int, next_round: int, per_round: int, **fields: float
+) -> np.ndarray:
+    """The records of the trees that one lane grows in each round of boosting."""
+    trees = np.zeros(per_round, ROUND_TREE)
+    trees["seed"], trees["member_step"] = seed, per_round
+    trees["member"] = next_round * per_round + np.arange(per_round)
+    trees["leaf_fraction"], trees["max_step"] = rules.min_weight_fraction_leaf, np.inf
+    trees["weight_row"], trees["weight_unit"], trees["target_unit"] = -1, 1.0, 1.0
+    for name, value in (_limits(rules, n_rows, n_rows) | fields).items():
+        trees[name] = value
+    return trees
+
+
 class PreparedLane:
     """A lane's rows, weights and targets in the engine's integer form."""
 
@@ -112,26 +145,13 @@ class PreparedLane:
 
     def tree_records(self) -> np.ndarray:
         """The lane's trees, but for where their statistics lie."""
-        rules, trees = self.lane.rules, np.zeros(len(self.lane.seeds), TREE)
-        min_leaf_rows = _row_limit(rules.min_samples_leaf, self.n_rows)
-        max_leaves = min(rules.max_leaf_nodes or _NO_LIMIT, _NO_LIMIT)
-        fields = {
+        trees = np.zeros(len(self.lane.seeds), TREE)
+        fields = _limits(self.lane.rules, self.n_rows, self.most_distinct_rows) | {
             "key": tree_keys(self.lane.seeds),
             "total_weight": self.weights.total,
             "min_leaf_weight": self.min_leaf_weight(self.weights.total),
-            "min_gain": rules.min_impurity_decrease,
             "weight_unit": self.weights.unit,
             "target_unit": 1.0 if self.targets is None else self.targets.unit,
-            "criterion": rules.criterion,
-            "random_cuts": rules.random_cuts,
-            "monotonic": rules.directions.any(),
-            "max_features": rules.max_features,
-            "max_depth": min(rules.max_depth or _NO_LIMIT, max_leaves - 1),
-            "max_leaves": max_leaves if max_leaves < self.most_distinct_rows else 0,
-            "min_split_rows": min(
-                max(_row_limit(rules.min_samples_split, self.n_rows), 2 * min_leaf_rows), _NO_LIMIT
-            ),
-            "min_leaf_rows": min_leaf_rows,
         }
         for name, value in fields.items():
             trees[name] = value

@@ -12,59 +12,55 @@ from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_with
 from gpuensemble.data.features import Features
 from gpuensemble.training.sampling import Sampler
+from gpuensemble_kernels.common.boosting.links import softmax
 from gpuensemble_kernels.common.compile import Array
 
 _MIN_PIECE_ROWS = 256
 
 
-def _in_pieces(
+def in_pieces(
     backend: Backend,
     features: Features,
     bins: Bins,
     width: int,
     like: Any,
-    compute: Callable[[BinnedTable], Array],
+    compute: Callable[[Backend, BinnedTable], Array],
 ) -> Array:
-    """Join `compute`'s [row, width] results for pieces of the rows, on the device of `like`."""
+    """Join the results for pieces of the rows, beside `like`. A row needs `width` floats."""
     n_rows, n_features = features.shape
     step = max(_MIN_PIECE_ROWS, backend.scratch_bytes() // (8 * (n_features + width)))
     if n_rows <= step:
-        return beside(like, compute(bin_with(backend, features, bins)))
+        return beside(like, compute(backend, bin_with(backend, features, bins)))
     results = None
     for first in range(0, n_rows, step):
         rows = slice(first, first + step)
-        piece = beside(like, compute(bin_with(backend, features.take(rows), bins)))
+        piece = beside(like, compute(backend, bin_with(backend, features.take(rows), bins)))
         if results is None:
-            results = module_of(like).empty((n_rows, width), piece.dtype)
+            results = module_of(like).empty((n_rows, piece.shape[1]), piece.dtype)
         results[rows] = piece
     return results
 
 
-def mean_prediction(
-    backend: Backend, features: Features, bins: Bins, forest: Forest, like: Any
-) -> Array:
+def mean_prediction(forest: Forest, backend: Backend, table: BinnedTable) -> Array:
     """float64 [row, channel]."""
-
-    def compute(table: BinnedTable) -> Array:
-        totals = backend.xp.zeros((table.n_rows, forest.n_channels))
-        backend.add_predictions(table, forest, totals)
-        totals /= len(forest)
-        return totals
-
-    return _in_pieces(backend, features, bins, forest.n_channels, like, compute)
+    totals = backend.xp.zeros((table.n_rows, forest.n_channels))
+    backend.add_predictions(table, forest, totals)
+    totals /= len(forest)
+    return totals
 
 
-def leaf_numbers(
-    backend: Backend, features: Features, bins: Bins, forest: Forest, like: Any
-) -> Array:
+def leaf_numbers(forest: Forest, backend: Backend, table: BinnedTable) -> Array:
     """int64 [row, tree]."""
+    leaves = backend.xp.empty((table.n_rows, len(forest)), np.int64)
+    backend.find_leaves(table, forest, leaves)
+    return leaves
 
-    def compute(table: BinnedTable) -> Array:
-        leaves = backend.xp.empty((table.n_rows, len(forest)), np.int64)
-        backend.find_leaves(table, forest, leaves)
-        return leaves
 
-    return _in_pieces(backend, features, bins, len(forest), like, compute)
+def probabilities(backend: Backend, scores: Array) -> Array:
+    """The softmax of scores[row, class], which may be overwritten."""
+    scores = backend.xp.ascontiguousarray(scores)
+    backend.for_each(softmax, len(scores), scores)
+    return scores
 
 
 def out_of_bag_prediction(
@@ -88,3 +84,11 @@ def out_of_bag_prediction(
             n_votes += (drawn == 0).sum(axis=0)
             first += len(drawn)
     return totals / xp.where(n_votes > 0, n_votes, np.nan)[:, None]
+
+
+def tree_predictions(
+    backend: Backend, table: BinnedTable, forest: Forest, n_classes: list[int] | None
+) -> Array:
+    """float64 [output, tree, row]: each tree's own prediction, with a class as its index."""
+    leaves = leaf_numbers(forest, backend, table) + backend.asarray(forest.node_start[:-1])
+    return backend.asarray(forest.leaf_predictions(n_classes))[:, leaves.T]

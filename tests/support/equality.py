@@ -3,6 +3,11 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
+_RESULTS = (
+    *("oob_score_", "oob_decision_function_", "oob_prediction_", "oob_improvement_"),
+    *("train_score_", "validation_score_", "_baseline", "estimator_errors_", "estimator_weights_"),
+)
+
 
 def assert_same_bits(actual, expected, name=""):
     actual, expected = np.asarray(actual), np.asarray(expected)
@@ -19,14 +24,14 @@ def assert_same_forest(actual, expected):
 
 
 def assert_same_model(actual, expected):
-    """The bins, every array of the trees, and the out-of-bag results."""
+    """The bins, every array of the trees, and the scores."""
     for name in ("edge_start", "edges", "kinds"):
         assert_same_bits(
             getattr(actual._model.bins, name), getattr(expected._model.bins, name), name
         )
     assert actual._model.bins.levels == expected._model.bins.levels
     assert_same_forest(actual._model.forest, expected._model.forest)
-    for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
+    for name in _RESULTS:
         assert_same_bits(getattr(actual, name, 0), getattr(expected, name, 0), name)
 
 

@@ -39,20 +39,20 @@ WEIGHTS = {
     "whole": lambda rng, n_rows: rng.integers(0, 4, n_rows).astype(float),
     "real": lambda rng, n_rows: rng.lognormal(size=n_rows) * (rng.random(n_rows) > 0.1),
 }
-_MONOTONIC = [1, -1, 1, 0, 0, 0, 0]
+MONOTONIC = [1, -1, 1, 0, 0, 0, 0]
 
 #: family, target, weights, parameters
 SETTINGS = [
     ("RandomForest", "binary", None, {}),
     ("RandomForest", "binary", "real", {"min_samples_leaf": 3, "max_samples": 0.7}),
-    ("RandomForest", "binary", None, {"monotonic_cst": _MONOTONIC, "voting": "hard"}),
+    ("RandomForest", "binary", None, {"monotonic_cst": MONOTONIC, "voting": "hard"}),
     ("RandomForest", "five classes", "whole", {"max_features": 1}),
     ("RandomForest", "five classes", None, {"criterion": "entropy", "class_weight": "balanced"}),
     ("RandomForest", "five classes", None, {"class_weight": "balanced_subsample"}),
     ("RandomForest", "many classes", None, {"max_leaf_nodes": 12}),
     ("RandomForest", "two labels", None, {"min_samples_split": 7, "voting": "hard"}),
     ("RandomForest", "value", None, {}),
-    ("RandomForest", "value", None, {"monotonic_cst": _MONOTONIC, "max_bins": 16}),
+    ("RandomForest", "value", None, {"monotonic_cst": MONOTONIC, "max_bins": 16}),
     ("RandomForest", "count", None, {"criterion": "poisson", "max_features": 2}),
     ("RandomForest", "two values", "real", {"ccp_alpha": 0.01, "max_features": "log2"}),
     ("ExtraTrees", "binary", None, {}),

@@ -8,14 +8,17 @@ import numpy as np
 import psutil
 
 from gpuensemble.backends.cpu.growth import grow_batch
+from gpuensemble.backends.cpu.rounds import CpuRoundGrower
+from gpuensemble.backends.cpu.team import Team
 from gpuensemble.backends.protocol import Result
 from gpuensemble.backends.threads import map_ranges, ranges, thread_count
 from gpuensemble.core.arrays import to_host
-from gpuensemble.core.batch import TreeBatch, TreeSize
+from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.records import RowPass
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.cpu import binning, predict, sampling
+from gpuensemble_kernels.cpu import binning, predict, sampling, steps
 
 _CELLS_WORTH_A_THREAD = 200_000  # values to bin: about half a millisecond
 _CELLS_PER_WALK = 10  # a row's walk down a tree costs about as much as binning this many
@@ -30,9 +33,19 @@ class CpuBackend:
     def __init__(self, n_jobs: int | None = None) -> None:
         self._n_threads = thread_count(n_jobs)
         self._cancelled = np.zeros(1, np.uint8)
+        self._team = Team(self._n_threads, self._cancelled)
 
     def asarray(self, array: Array) -> Array:
         return to_host(array)
+
+    def empty_records(self, length: int, dtype: np.dtype) -> Any:
+        return np.empty(length, dtype)
+
+    def upload_records(self, records: np.ndarray) -> Any:
+        return records.copy()
+
+    def close(self) -> None:
+        self._team.close()
 
     def free_bytes(self) -> int:
         return psutil.virtual_memory().available
@@ -87,7 +100,7 @@ class CpuBackend:
         sampling.permutation_head(key, n, items)
 
     def draw_bootstraps(
-        self, keys: np.ndarray, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+        self, keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
     ) -> None:
         sampling.draw_bootstraps(keys, n_draws, rows, cumulative_weight, counts)
 
@@ -104,15 +117,38 @@ class CpuBackend:
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
         return grow_batch(table, batch, self._cancelled)
 
+    def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CpuRoundGrower:
+        return CpuRoundGrower(self, self._team, table, batch)
+
+    def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
+        self._team.run_pieces(
+            lambda first, end: steps.for_each(step)(first, end, arguments),
+            0,
+            n_items,
+            _CELLS_PER_WALK,
+        )
+
+    def row_pass(
+        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+    ) -> Callable[[int], None]:
+        return self._team.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+
     def add_predictions(
-        self, table: BinnedTable, forest: Forest, totals: Array, drawn: Array | None = None
+        self,
+        table: BinnedTable,
+        forest: Forest,
+        totals: Array,
+        drawn: Array | None = None,
+        votes: np.ndarray | None = None,
     ) -> None:
-        trees = forest.for_prediction
+        trees, votes = forest.for_prediction, np.array(() if votes is None else votes, float)
         skipped = np.empty((0, 0), np.int32) if drawn is None else drawn
 
         def add(first: int, end: int) -> None:
             walkers = predict.new_walkers(end - first)
-            predict.add_predictions(table.arrays, trees, skipped, first, end, walkers, totals)
+            predict.add_predictions(
+                table.arrays, trees, skipped, votes, first, end, walkers, totals
+            )
 
         self._spread(add, table.n_rows, len(forest) * _CELLS_PER_WALK)
 

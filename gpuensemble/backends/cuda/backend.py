@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuensemble.backends.cuda.growth import Growth
 from gpuensemble.backends.cuda.launching import Launcher
+from gpuensemble.backends.cuda.rounds import CudaRoundGrower
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
 from gpuensemble.backends.protocol import Result
-from gpuensemble.core.batch import TreeBatch, TreeSize
+from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.records import RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Trees
-from gpuensemble_kernels.cuda import binning, predict, sampling
+from gpuensemble_kernels.cuda import binning, predict, sampling, steps
 
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
@@ -34,6 +36,15 @@ class CudaBackend:
 
     def asarray(self, array: Array) -> Array:
         return self.xp.asarray(array)
+
+    def empty_records(self, length: int, dtype: np.dtype) -> Any:
+        return self._device.empty_records(length, dtype)
+
+    def upload_records(self, records: np.ndarray) -> Any:
+        return self._device.upload_records(records)
+
+    def close(self) -> None:
+        pass
 
     def free_bytes(self) -> int:
         return self._device.free_bytes()
@@ -69,7 +80,7 @@ class CudaBackend:
         self._launcher.for_each(sampling.permutation_head, len(items), key, n, items)
 
     def draw_bootstraps(
-        self, keys: np.ndarray, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+        self, keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
     ) -> None:
         for first in range(0, len(keys), _MAX_TREES):
             own_keys = self.xp.asarray(keys[first : first + _MAX_TREES])
@@ -104,6 +115,19 @@ class CudaBackend:
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
         return Growth(self._device, self.tuning, table, batch).run()
 
+    def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CudaRoundGrower:
+        return CudaRoundGrower(self, self._device, self.tuning, table, batch)
+
+    def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
+        self._launcher.for_each(steps.for_each(step), n_items, arguments, n_items)
+
+    def row_pass(
+        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+    ) -> Callable[[int], None]:
+        kernel, grid = steps.over_rows(row_pass, flavour), self._launcher.lanes(n_lanes, n_rows)
+        launch = self._device.bind(kernel, state, ledger, n_rows, threads=self.tuning.threads)
+        return lambda round_: launch(grid, round_)
+
     def _resident_parts(self, forest: Forest) -> Iterator[tuple[slice, Trees]]:
         """The forest on the device: whole and kept for the next call, or in parts if too large."""
         key = self.name, self._device.id
@@ -121,11 +145,17 @@ class CudaBackend:
         yield slice(None), forest.derived[key]
 
     def add_predictions(
-        self, table: BinnedTable, forest: Forest, totals: Array, drawn: Array | None = None
+        self,
+        table: BinnedTable,
+        forest: Forest,
+        totals: Array,
+        drawn: Array | None = None,
+        votes: np.ndarray | None = None,
     ) -> None:
+        own_votes = self.xp.empty(0) if votes is None else self.asarray(votes)
         skipped = self.xp.empty((0, 0), np.int32) if drawn is None else drawn
         for span, trees in self._resident_parts(forest):
-            arguments = table.arrays, trees, skipped[span], totals
+            arguments = table.arrays, trees, skipped[span], own_votes[span], totals
             self._launcher.for_each(predict.add_predictions, table.n_rows, *arguments)
 
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:

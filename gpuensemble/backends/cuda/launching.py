@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
 _THREADS_PER_MULTIPROCESSOR = 2048
+_ROWS_PER_THREAD = 4
 
 
 class Launcher:
@@ -17,6 +18,16 @@ class Launcher:
 
     def blocks(self, n_items: int) -> int:
         return max(1, math.ceil(n_items / self._threads))
+
+    def resident(self, n_blocks: int) -> int:
+        """No more blocks than the device holds at once, for a kernel that loops over its work."""
+        most = self._device.multiprocessors * _THREADS_PER_MULTIPROCESSOR // self._threads
+        return max(1, min(n_blocks, most))
+
+    def lanes(self, n_lanes: int, n_rows: int) -> tuple[int, int]:
+        """A grid of (lanes, tiles of rows)."""
+        wanted = n_lanes * self.blocks(n_rows // _ROWS_PER_THREAD)
+        return n_lanes, math.ceil(self.resident(wanted) / n_lanes)
 
     def run(self, kernel: Any, grid: int | tuple[int, int], *arguments: Any) -> None:
         self._device.bind(kernel, *arguments, threads=self._threads)(grid)

@@ -3,14 +3,14 @@
 from gpuensemble_kernels.common.arithmetic import mul
 from gpuensemble_kernels.common.compile import Array, Record, f64, portable
 from gpuensemble_kernels.common.keys import CATEGORY_CHANNEL, LEVEL_ORDER, below, derive
-from gpuensemble_kernels.common.records import MISSING, Statistics
+from gpuensemble_kernels.common.records import MISSING, Channels, Statistics
 from gpuensemble_kernels.common.rows import row_channel
 
 _PRIOR_ROWS = 10.0  # a level's mean is pulled towards the tree's by this many average rows
 
 
 @portable
-def ordering_channel(statistics: Statistics, tree: Record, feature: int) -> int:
+def ordering_channel(statistics: Channels, tree: Record, feature: int) -> int:
     if statistics.classifies and statistics.n_channels == 2:
         return 1
     return below(derive(derive(tree.key, CATEGORY_CHANNEL), feature), statistics.n_channels)

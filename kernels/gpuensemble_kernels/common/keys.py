@@ -5,7 +5,7 @@ from gpuensemble_kernels.common.compile import Array, Key, i64, portable, u32, u
 
 # What a derived key is for.
 LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_CUT = range(4)
-BOOTSTRAP, CATEGORY_CHANNEL, LEVEL_ORDER = range(4, 7)
+BOOTSTRAP, CATEGORY_CHANNEL, LEVEL_ORDER, SUBSAMPLE = range(4, 8)
 
 
 @portable

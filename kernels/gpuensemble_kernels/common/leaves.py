@@ -1,11 +1,9 @@
 """From a leaf's integer sums to its values and impurity."""
 
-from gpuensemble_kernels.common.arithmetic import log, mul
+from gpuensemble_kernels.common.arithmetic import SUM_BITS, log, mul
 from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable
 from gpuensemble_kernels.common.gain import in_user_units, log_likelihood
-from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED, Statistics
-
-SUM_BITS = 62  # no tree's sum of weights, or of weighted targets, exceeds 2**SUM_BITS
+from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED, Channels, Statistics
 
 
 @portable
@@ -15,7 +13,7 @@ def is_class_leaf(statistics: Statistics, tree: Record, pure: bool) -> bool:
 
 
 @portable
-def _moment_scale(statistics: Statistics, tree: Record) -> float:
+def _moment_scale(statistics: Channels, tree: Record) -> float:
     """A factor that keeps the sum of a tree's moments inside int64."""
     largest_target = 2.0**SUM_BITS / f64(tree.total_weight)
     growth = largest_target if tree.criterion == SQUARED else 64.0  # the latter bounds |log|
@@ -38,7 +36,7 @@ def row_moment(statistics: Statistics, tree: Record, row: int, weight: int) -> i
 
 @portable
 def leaf_impurity(
-    statistics: Statistics, tree: Record, sums: Array, weight: int, moment: int
+    statistics: Channels, tree: Record, sums: Array, weight: int, moment: int
 ) -> float:
     """The impurity of a leaf that is not pure, times its share of the tree's weight."""
     fitted = 0.0

@@ -1,6 +1,6 @@
 """The records that kernels of both targets take."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -59,6 +59,17 @@ class Statistics(NamedTuple):
     n_channels: int
     n_outputs: int
     classifies: bool
+
+
+class Channels(Protocol):
+    """The part of `Statistics` that says what the channels are."""
+
+    @property
+    def n_channels(self) -> int: ...
+    @property
+    def n_outputs(self) -> int: ...
+    @property
+    def classifies(self) -> bool: ...
 
 
 class Trees(NamedTuple):

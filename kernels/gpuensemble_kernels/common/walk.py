@@ -17,10 +17,11 @@ def code_seen_by(table: Table, ranks: Array, feature: int, row: int) -> int:
 
 
 @portable
-def add_leaf(trees: Trees, tree: int, node: int, totals: Array, row: int) -> None:
+def add_leaf(trees: Trees, votes: Array, tree: int, node: int, totals: Array, row: int) -> None:
+    """A leaf that is a class adds its tree's vote to that class, or 1 if `votes` is empty."""
     link = i64(trees.nodes[u64(node), LINK])
     if trees.nodes[u64(node), TEST] == CLASS_LEAF:
-        totals[u64(row), u64(link)] += 1.0
+        totals[u64(row), u64(link)] += votes[u64(tree)] if len(votes) else 1.0
     else:
         value_row = u64(trees.value_start[u64(tree)] + link)
         for channel in range(totals.shape[1]):

@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -49,3 +50,29 @@ def is_raised(_: Any, flag: Any) -> Any:
         return builder.icmp_unsigned("!=", value, ir.Constant(value.type, 0))
 
     return types.boolean(flag), generate
+
+
+@intrinsic
+def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
+    """Atomically add to counters[index], of a contiguous int32 array, and give what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return builder.atomic_rmw("add", builder.gep(data, [args[1]]), args[2], "monotonic")
+
+    return types.int32(counters, types.int64, types.int32), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading the element at this flat index of a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+        option = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, option, option, option])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, option(0), option(3), option(1)])  # read, keep, data
+
+    return types.void(array, types.int64), generate

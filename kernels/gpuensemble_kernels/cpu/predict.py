@@ -100,7 +100,14 @@ def _walk(
 
 @kernel
 def add_predictions(
-    table: Table, trees: Trees, drawn: Array, first: int, end: int, walkers: Walkers, totals: Array
+    table: Table,
+    trees: Trees,
+    drawn: Array,
+    votes: Array,
+    first: int,
+    end: int,
+    walkers: Walkers,
+    totals: Array,
 ) -> None:
     """Add the trees' leaves to totals[first:end], in tree order.
 
@@ -114,7 +121,7 @@ def add_predictions(
         _walk(table, trees, tree, first, n_rows, walkers)
         for row in range(first, end):
             if len(drawn) == 0 or drawn[tree, row] == 0:
-                add_leaf(trees, tree, walkers.reached[u64(row - first)], totals, row)
+                add_leaf(trees, votes, tree, walkers.reached[u64(row - first)], totals, row)
 
 
 @kernel

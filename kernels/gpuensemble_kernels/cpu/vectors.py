@@ -35,6 +35,20 @@ def add_pair(_: Any, target: Any, at: Any, source: Any, index: Any) -> Any:
 
 
 @intrinsic
+def add_words(_: Any, target: Any, at: Any, words: Any) -> Any:
+    """Add a tuple of n integers to element `at` of a contiguous int64 array, seen as (-1, n)."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.VectorType(_INT64, len(words))
+        addend, total = kind(None), _element(context, builder, signature, args, 0, kind)
+        for lane, word in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            addend = builder.insert_element(addend, word, _INT32(lane))
+        builder.store(builder.add(builder.load(total, align=8), addend), total, align=8)
+
+    return types.void(target, at, types.UniTuple(types.int64, len(words))), generate
+
+
+@intrinsic
 def copy_pair(_: Any, target: Any, at: Any, source: Any, index: Any) -> Any:
     """target[at] = source[index], for contiguous int64 arrays of shape (n, 2)."""
 

@@ -18,7 +18,7 @@ def _leaf_for(table: Table, trees: Trees, tree: int, row: int) -> int:
 
 
 @kernel
-def add_predictions(table: Table, trees: Trees, drawn: Array, totals: Array) -> None:
+def add_predictions(table: Table, trees: Trees, drawn: Array, votes: Array, totals: Array) -> None:
     """Add the trees' leaves to totals[row], in tree order. A thread owns a row.
 
     If `drawn` is not empty, a tree skips the rows with drawn[tree, row] > 0.
@@ -27,7 +27,7 @@ def add_predictions(table: Table, trees: Trees, drawn: Array, totals: Array) -> 
     if row < len(totals):
         for tree in range(len(trees.node_start) - 1):
             if len(drawn) == 0 or drawn[tree, row] == 0:
-                add_leaf(trees, tree, _leaf_for(table, trees, tree, row), totals, row)
+                add_leaf(trees, votes, tree, _leaf_for(table, trees, tree, row), totals, row)
 
 
 @kernel

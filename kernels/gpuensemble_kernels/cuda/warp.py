@@ -51,6 +51,12 @@ def from_lane(value: Any, lane: int) -> Any:
 
 
 @device
+def from_opposite(value: Any, bit: int) -> Any:
+    """The value of the lane whose number differs in this bit."""
+    return cuda.shfl_xor_sync(_ALL_LANES, value, i32(1 << bit))
+
+
+@device
 def sum_of_earlier(value: int, narrow: bool) -> int:
     """The sum over the lanes before the calling one. Narrow sums need half the shuffles."""
     total = i64(value)
@@ -68,7 +74,7 @@ def sum_of_earlier(value: int, narrow: bool) -> int:
 @device
 def warp_max(value: float) -> float:
     for step in range(5):
-        other = cuda.shfl_xor_sync(_ALL_LANES, value, i32(1 << step))
+        other = from_opposite(value, step)
         if other > value:
             value = other
     return value

@@ -1,0 +1,155 @@
+"""What both back ends' round growers share: the memory of the trees, and reading them out."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.harvest import count_nodes, store_tree
+from gpuensemble_kernels.common.boosting.records import BUD, ROWS, WEIGHT, Grove, Harvest, Layout
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.keys import index_bits
+from gpuensemble_kernels.common.records import N_CODES
+
+_MOST_ROUNDS = 32  # in a window; also the most that early stopping can overshoot
+_WINDOW_BYTES = 2**28
+_MAX_BUDS = 2**31 - 1
+_LINE = 64
+
+
+def _layout(table: BinnedTable, batch: RoundBatch) -> Layout:
+    trees, counts_rows = batch.trees, bool((batch.trees["min_leaf_rows"] > 1).any())
+    depths, limits = trees["max_depth"].astype(np.int64), trees["max_leaves"].astype(np.int64)
+    room = 2 * np.minimum(table.n_rows, 2 ** np.minimum(depths, 31))
+    # Under a limit, a level has two nodes for each split of the last, and each may get children.
+    room = np.where(limits > 0, np.minimum(room, 4 * limits * depths), room)
+    if batch.n_classes:
+        width, rows_word = batch.n_classes + counts_rows, batch.n_classes * counts_rows
+    else:
+        width, rows_word = (4 if counts_rows or batch.limits_weights else 2), ROWS * counts_rows
+    return Layout(
+        room=int(room.max()),
+        width=width,
+        rows_word=rows_word,
+        weight_word=WEIGHT * batch.limits_weights,
+        n_cells=int(table.bins.n_bins.sum()) + 2 * table.n_features,
+        feature_bits=index_bits(table.n_features),
+        n_channels=batch.n_classes or 1,
+        n_outputs=1,
+        classifies=batch.n_classes > 0,
+    )
+
+
+class BaseRoundGrower(ABC):
+    def __init__(
+        self, backend: Backend, table: BinnedTable, batch: RoundBatch, window_work: int
+    ) -> None:
+        """A window has as many rounds as come to `window_work` additions to histograms."""
+        self.backend, self.table, self.batch, self.n_trees = backend, table, batch, len(batch.trees)
+        self.depth, layout = (
+            min(int(batch.trees["max_depth"].max()), table.n_rows),
+            _layout(table, batch),
+        )
+        levels = min(self.depth, 2 * table.n_rows.bit_length())
+        self.tree_work = table.n_rows * table.n_features * (1 + levels // 2)
+        self.tree_work += layout.room * layout.n_cells * layout.width
+        round_bytes = self.n_trees * layout.room * (BUD.itemsize + 8 * layout.width + 8)
+        if self.n_trees * layout.room > _MAX_BUDS:
+            raise MemoryError(
+                f"A round of {self.n_trees:,} trees may need {round_bytes:,} bytes for its nodes. "
+                "Set max_depth or max_leaf_nodes."
+            )
+        affordable = min(
+            window_work // (self.n_trees * self.tree_work), _WINDOW_BYTES // round_bytes
+        )
+        self.window = max(1, min(affordable, batch.most_rounds, _MOST_ROUNDS))
+        self.grove = self._new_grove(layout)
+
+    @abstractmethod
+    def grow(self, round_: int) -> None: ...
+
+    def _packed_codes(self, stride: int) -> Array:
+        """Row by row, starting on a cache line."""
+        xp, table = self.backend.xp, self.table
+        memory = xp.zeros(table.n_rows * stride + _LINE, np.uint8)
+        skipped = -memory.ctypes.data % _LINE if isinstance(memory, np.ndarray) else 0
+        packed = memory[skipped : skipped + table.n_rows * stride]
+        codes = packed.reshape(table.n_rows, stride)[:, : table.n_features]
+        xp.minimum(table.arrays.codes.T, table.arrays.n_bins.astype(np.uint8), out=codes)
+        return packed
+
+    def _new_grove(self, layout: Layout) -> Grove:
+        backend, xp, table, n_trees = self.backend, self.backend.xp, self.table, self.n_trees
+        n_plots, n_categories = self.window * n_trees, len(table.bins.category_features)
+        stride = 8 * math.ceil(table.n_features / 8)
+        return Grove(
+            layout=layout,
+            trees=backend.upload_records(self.batch.trees),
+            packed=self._packed_codes(stride),
+            stride=stride,
+            cell_start=backend.asarray(np.cumsum([0, *table.bins.n_bins + 2], dtype=np.int64)),
+            pairs=xp.empty((n_trees, table.n_rows, 2), np.int64),
+            weights=self.batch.weights,
+            directions=backend.asarray(self.batch.directions),
+            buds=backend.empty_records(n_plots * layout.room, BUD),
+            sums=xp.empty(n_plots * layout.room * layout.width, np.int64),
+            outputs=xp.zeros(n_plots * layout.room),
+            n_buds=xp.empty(n_plots, np.int32),
+            ranks=xp.empty((n_plots, n_categories, N_CODES), np.uint8),
+            ranked_cells=xp.empty((n_trees, n_categories, N_CODES), np.int32),
+            reached=xp.empty((n_trees, table.n_rows), np.int32),
+        )
+
+    def harvest(self, n_rounds: int) -> Forest:
+        backend, xp, grove, n_trees = (
+            self.backend,
+            self.backend.xp,
+            self.grove,
+            n_rounds * self.n_trees,
+        )
+        starts = xp.zeros((2, n_trees + 1), np.int64)
+        backend.for_each(count_nodes, n_trees, grove, n_rounds, starts)
+        starts = xp.cumsum(starts, axis=1)
+        node_start, value_start = to_host(starts)
+        n_nodes, ranks = int(node_start[-1]), grove.ranks[:n_trees]
+        parcel = _Parcel(
+            nodes=(np.uint32, (n_nodes, 2)),
+            gain=(np.float64, (n_nodes,)),
+            leaf_weight=(np.float64, ((n_nodes + n_trees) // 2,)),
+            leaf_rows=(np.int32, ((n_nodes + n_trees) // 2,)),
+            values=(np.float64, (int(value_start[-1]), grove.layout.n_channels)),
+            ranks=(np.uint8, (self.n_trees, n_rounds, *ranks.shape[1:])),
+        )
+        memory = xp.empty(parcel.n_bytes, np.uint8)
+        arrays = parcel.views(memory)
+        arrays.pop("ranks")[...] = ranks.reshape(n_rounds, self.n_trees, *ranks.shape[1:]).swapaxes(
+            0, 1
+        )
+        backend.for_each(
+            store_tree, n_trees, grove, n_rounds, Harvest(starts[0], starts[1], **arrays)
+        )
+        arrays = {name: view.copy() for name, view in parcel.views(to_host(memory)).items()}
+        arrays["ranks"] = arrays["ranks"].reshape(ranks.shape)
+        return Forest(node_start.copy(), value_start.copy(), **arrays)
+
+
+class _Parcel:
+    """Several arrays in one piece of memory, so that one transfer brings them all."""
+
+    def __init__(self, **arrays: tuple[type, tuple[int, ...]]) -> None:
+        self._places, self.n_bytes = {}, 0
+        for name, (dtype, shape) in arrays.items():
+            size = math.prod(shape) * np.dtype(dtype).itemsize
+            self._places[name] = slice(self.n_bytes, self.n_bytes + size), dtype, shape
+            self.n_bytes += 8 * math.ceil(size / 8)
+
+    def views(self, memory: Array) -> dict[str, Array]:
+        return {
+            name: memory[span].view(dtype).reshape(shape)
+            for name, (span, dtype, shape) in self._places.items()
+        }

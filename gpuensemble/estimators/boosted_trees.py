@@ -1,0 +1,323 @@
+"""What the gradient-boosting classifier and regressor share."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.utils import metadata_routing
+
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.structure import gain_importances
+from gpuensemble.data.binning import bin_with
+from gpuensemble.data.targets import as_columns, read_known_labels, read_values, read_weights
+from gpuensemble.estimators import parameters
+from gpuensemble.estimators.base import TrainingSet
+from gpuensemble.estimators.decision_tree import DecisionTreeRegressor
+from gpuensemble.estimators.ensemble import Ensemble
+from gpuensemble.estimators.held_out import Split, as_given, rows_of, split_off, with_rows_added
+from gpuensemble.estimators.state import TreeModel
+from gpuensemble.training.class_weights import class_factors
+from gpuensemble.training.descent import DescentRules
+from gpuensemble.training.gradient_boosting import (
+    BoostingLane,
+    Course,
+    Staged,
+    train_gradient_boosting,
+)
+from gpuensemble.training.losses import Loss, baseline_of, check_domain, loss_named, starting_point
+from gpuensemble.training.sampling import member_seeds
+from gpuensemble_kernels.common.compile import Array
+
+#: Turns raw[row, raw prediction] into what a method returns. It may overwrite them.
+Finish = Callable[[Backend, Array], Array]
+
+_SCORES = ("train_score_", "validation_score_", "oob_scores_", "oob_improvement_", "oob_score_")
+
+
+class _Validation(NamedTuple):
+    X: Any
+    y: Any
+    weights: Any
+
+
+class BoostedTrees(Ensemble):
+    __metadata_request__fit = {"monitor": metadata_routing.UNUSED}  # noqa: RUF012
+
+    # With `_model`, these are the stored model.
+    _loss_name: str
+    _start: np.ndarray | None  # the mean, quantile or class shares that `baseline` stands for
+    _baseline: np.ndarray
+    _rates: np.ndarray
+    _seed: int
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        monitor: Callable[[int, Any, dict[str, Any]], bool] | None = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train on X and y. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+            NumPy, CuPy, SciPy, pandas or Polars. Missing values, dates and text need no encoding.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. A row of weight zero has no influence.
+        monitor : callable, default=None
+            Called after each round with its number, the model so far and an empty dict. If it
+            returns True, training stops.
+        X_val, y_val, sample_weight_val : like X, y and sample_weight, default=None
+            Rows for `validation_score_` and early stopping, in place of a part of X.
+        """
+        given = _Validation(X_val, y_val, sample_weight_val)
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("X_val and y_val must be given together, also for sample_weight_val.")
+        return self._fit_whole(X, y, sample_weight, monitor=monitor, validation=given)
+
+    def _refuse_by_name(self) -> None:
+        super()._refuse_by_name()
+        if hasattr(self.init, "fit"):
+            raise ValueError(
+                "An estimator as init is not supported. Use None or 'zero', or boost on the "
+                "residuals of that estimator."
+            )
+        if isinstance(self.ccp_alpha, int | float | np.number) and self.ccp_alpha > 0:
+            raise ValueError(
+                "ccp_alpha is not supported in gradient boosting. Use min_impurity_decrease, "
+                "max_leaf_nodes or l2_regularization."
+            )
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        monitor: Callable[..., bool] | None = None,
+        validation: _Validation = _Validation(None, None, None),  # noqa: B008
+    ) -> None:
+        if self.criterion != "deprecated":
+            warnings.warn(
+                "criterion is deprecated, and has no effect.", FutureWarning, stacklevel=4
+            )
+        earlier = self._earlier_model()
+        if earlier and self.loss != self._loss_name:
+            raise ValueError(f"With warm_start=True, loss must stay {self._loss_name!r}.")
+        data = self._continued_set(X, y, sample_weight, earlier)
+        loss = loss_named(
+            self.loss, self.__dict__.get("alpha", 0.0), data.targets.channels_per_output[0]
+        )
+        check_domain(loss, data.targets, data.weights)
+        if not earlier:
+            self._loss_name, self._seed = self.loss, parameters.seed_of(self.random_state)
+        data, held_out = self._split(data, loss, validation)
+        start = self._staged() if earlier else self._first_guess(data, loss)
+        rules, before = self._rules(data, loss), self._twin()
+        if not earlier:
+            for name in _SCORES:
+                before.__dict__.pop(name, None)
+
+        def model_after(course: Course) -> "BoostedTrees":
+            model = before._twin()
+            model._keep(data, course)
+            return model
+
+        def monitored(course: Course) -> bool:
+            assert monitor is not None
+            return monitor(course.position.next_round - 1, model_after(course), {})
+
+        lane = BoostingLane(
+            rules=rules,
+            start=start,
+            n_rounds=self.n_estimators,
+            weights=data.weights,
+            held_out=held_out,
+            patience=self.n_iter_no_change,
+            tolerance=self.tol,
+            scorer=self._scorer(X, validation, Split(data, held_out), model_after),
+            monitor=monitored if monitor else None,
+        )
+        with self._progress_bar(self.n_estimators - len(start.rates), "round") as bar:
+            (course,) = train_gradient_boosting(
+                data.backend, data.table, data.targets, [lane], bar.update
+            )
+        self.__dict__ = (model_after(course) if course.losses else before).__dict__
+
+    def _split(self, data: TrainingSet, loss: Loss, validation: _Validation) -> Split:
+        if validation.X is None:
+            stops_early = self.n_iter_no_change is not None
+            return (
+                split_off(data, self.validation_fraction, self._seed)
+                if stops_early
+                else Split(data, None)
+            )
+        try:
+            more = self._validation_set(data, validation)
+        except ValueError as error:
+            raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
+        check_domain(loss, more.targets, more.weights, "y_val")
+        data, held_out = with_rows_added(data, more)
+        if (class_weight := self.__dict__.get("class_weight")) is not None:
+            held_out = held_out * class_factors(data.targets, data.weights, class_weight, False)
+        if not data.backend.xp.any(held_out):
+            raise ValueError("Every row of X_val has weight zero.")
+        return Split(data, held_out)
+
+    def _validation_set(self, data: TrainingSet, validation: _Validation) -> TrainingSet:
+        backend, classes = data.backend, data.targets.classes
+        features = self._features(validation.X, data.table.bins)
+        y = as_columns(validation.y, features.shape[0])
+        self._check_outputs(y)
+        targets = (
+            read_values(backend, y) if classes is None else read_known_labels(backend, y, classes)
+        )
+        if classes is not None and int(targets.values.min()) < 0:
+            label = to_host(y).item(int(targets.values.argmin()))
+            raise ValueError(f"the label {label!r} is not among those of y.")
+        weights = read_weights(backend, validation.weights, len(y))
+        return TrainingSet(
+            backend, features, bin_with(backend, features, data.table.bins), targets, weights
+        )
+
+    def _first_guess(self, data: TrainingSet, loss: Loss) -> Staged:
+        start = starting_point(loss, data.targets, data.weights)
+        self._start = None if self.init == "zero" else start
+        baseline = np.zeros(loss.n_raw) if self._start is None else baseline_of(loss, start)
+        return Staged(baseline, np.empty(0), None)
+
+    def _rules(self, data: TrainingSet, loss: Loss) -> DescentRules:
+        described = data.features, data.table.bins, data.targets
+        return DescentRules(
+            trees=parameters.tree_rules(self, "squared_error", "best", *described),
+            loss=loss,
+            seed=self._seed,
+            rate=float(self.learning_rate),
+            subsample=self.subsample,
+            l2=self.l2_regularization,
+            min_hessian=self.min_child_weight,
+            max_step=(self.max_delta_step or math.inf) if loss.needs_bounded_steps else math.inf,
+        )
+
+    def _scorer(
+        self,
+        X: Any,
+        validation: _Validation,
+        split: Split,
+        model_after: Callable[[Course], "BoostedTrees"],
+    ) -> Callable[[Course], float] | None:
+        if isinstance(self.scoring, str) and self.scoring == "loss":
+            return None
+        scorer, (data, held_out) = check_scoring(self, self.scoring), split
+        if held_out is None:
+            return None
+        if validation.X is None:
+            rows = np.flatnonzero(to_host(held_out))
+            X_val = rows_of(X, rows)
+        else:
+            rows, X_val = np.arange(data.features.shape[0], data.table.n_rows), validation.X
+        y_val, weights = as_given(data.targets, rows), to_host(held_out)[rows]
+        options = {} if (weights == 1).all() else {"sample_weight": weights}
+        on_device = data.backend.asarray(rows)
+
+        def score(course: Course) -> float:
+            model = model_after(course)
+            model._known_raw = X_val, to_host(course.position.raw[:, on_device]).T
+            return scorer(model, X_val, y_val, **options)
+
+        return score
+
+    def _keep(self, data: TrainingSet, course: Course) -> None:
+        """Take the course's model, and add its scores to any that this estimator has."""
+        (self._baseline, self._rates, forest), lane = course.model(), course.lane
+        assert forest is not None
+        self._model = TreeModel(data.table.bins, forest, lane.rules.trees.max_features, [])
+        self.n_estimators_, self.n_trees_per_iteration_ = len(self._rates), len(self._baseline)
+        self.max_features_, n_new = lane.rules.trees.max_features, len(course.losses)
+
+        def extend(name: str, scores: Any, applies: bool) -> None:
+            if applies or name in self.__dict__:
+                earlier = self.__dict__.get(name, np.full(len(lane.start.rates), np.nan))
+                self.__dict__[name] = np.r_[earlier, scores if applies else np.full(n_new, np.nan)]
+
+        in_bag, out_of_bag, *_ = zip(*course.losses, strict=True)
+        last = self.__dict__.get("oob_score_", np.nan)
+        previous = np.r_[course.first_out_of_bag_loss if np.isnan(last) else last, out_of_bag[:-1]]
+        extend("train_score_", in_bag, True)
+        extend("validation_score_", course.scores, lane.held_out is not None)
+        extend("oob_scores_", out_of_bag, self.subsample < 1)
+        with np.errstate(invalid="ignore"):
+            extend("oob_improvement_", previous - out_of_bag, self.subsample < 1)
+        if "oob_scores_" in self.__dict__:
+            self.oob_score_ = self.__dict__["oob_scores_"][-1]
+
+    def _staged(self) -> Staged:
+        forest = self._fitted_forest()
+        return Staged(self._baseline, self._rates, forest)
+
+    def _from_raw(self, X: Any, finish: Finish) -> Array:
+        staged = self._staged()
+        known_table, known_raw = self.__dict__.get("_known_raw", (None, None))
+        if known_raw is not None and X is known_table:  # a scorer asks for what training has
+            with closing(CpuBackend(self.n_jobs)) as backend:
+                return finish(backend, known_raw.copy())
+        return self._in_pieces(
+            X,
+            len(staged.baseline),
+            lambda backend, table: finish(backend, staged.raw_predictions(backend, table).T),
+        )
+
+    def _from_each_stage(self, X: Any, finish: Finish) -> Iterator[Array]:
+        staged = self._staged()
+        with closing(self._prediction_backend()) as backend:
+            table = self._binned(backend, X)
+            raw = staged._replace(forest=None).raw_predictions(backend, table)
+            for round_ in range(len(staged.rates)):
+                for own, trees in zip(raw, staged.scaled(), strict=True):
+                    backend.add_predictions(
+                        table, trees.part(round_, round_ + 1), own.reshape(-1, 1)
+                    )
+                yield beside(X, finish(backend, raw.T.copy()))
+
+    def _leaves_by_round(self, X: Any) -> Array:
+        leaves = self._leaves(X)
+        return leaves.reshape(len(leaves), -1, len(self)).swapaxes(1, 2)
+
+    @property
+    def estimators_(self) -> np.ndarray:
+        """Regression trees of shape (n_estimators_, n_trees_per_iteration_), before the rate."""
+        forest, key = self._fitted_forest(), ("members", self.device, self.n_jobs)
+        if key not in forest.derived:
+            shared = DecisionTreeRegressor._parameter_constraints.keys() - {"splitter", "criterion"}
+            values = {name: getattr(self, name) for name in shared}
+            members = np.empty((len(self), self.n_trees_per_iteration_), object)
+            seeds = member_seeds(self._seed, 0, members.size).reshape(members.shape)
+            for (raw, round_), tree in zip(np.ndindex(members.T.shape), forest, strict=True):
+                member = self._member(
+                    DecisionTreeRegressor(**values), tree, int(seeds[round_, raw])
+                )
+                for name in ("classes_", "n_classes_"):
+                    member.__dict__.pop(name, None)
+                members[round_, raw] = member
+            members.flags.writeable = False
+            forest.derived[key] = members
+        return forest.derived[key]
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the gain of all splits."""
+        return gain_importances(self._fitted_forest(), self.n_features_in_)
+
+    def __len__(self) -> int:
+        return len(self._staged().rates)

@@ -1,0 +1,95 @@
+"""What estimators with many members share."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+from tqdm.auto import tqdm
+
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable
+from gpuensemble.estimators.base import TrainingSet, TreeEstimator
+from gpuensemble.estimators.state import TreeModel
+from gpuensemble_kernels.common.compile import Array
+
+_MEMBER_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
+
+
+def _warn_if_outside_bins(table: BinnedTable) -> None:
+    codes, varied = table.arrays.codes, table.bins.n_bins > 1
+    collapsed = to_host(codes.min(axis=1) == codes.max(axis=1)) & varied
+    if 2 * collapsed.sum() > varied.sum():
+        warnings.warn(
+            f"warm_start keeps the first fit's bins and categories, and in {collapsed.sum()} of "
+            f"{len(varied)} features those put all the new rows together. Fit afresh on such data.",
+            stacklevel=6,
+        )
+
+
+class Ensemble(TreeEstimator):
+    def _check_outputs(self, y: Array) -> None:
+        if y.ndim == 1:
+            return
+        if y.shape[1] == 1:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+                DataConversionWarning,
+                stacklevel=7,
+            )
+        elif not self.__sklearn_tags__().target_tags.multi_output:
+            raise ValueError(f"y should be a 1d array, got an array of shape {y.shape} instead.")
+
+    def _earlier_model(self) -> TreeModel | None:
+        """What `warm_start` adds to."""
+        earlier = self.__dict__.get("_model") if self.warm_start else None
+        if earlier and self.n_estimators < len(self):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to "
+                f"len(estimators_)={len(self)} when warm_start=True."
+            )
+        return earlier
+
+    def _continued_set(
+        self, X: Any, y: Any, sample_weight: Any, earlier: TreeModel | None
+    ) -> TrainingSet:
+        """The input, in the bins of the earlier model if there is one."""
+        if earlier is None:
+            return self._training_set(X, y, sample_weight, None)
+        outputs = self._outputs()
+        data = self._training_set(X, y, sample_weight, earlier.bins)
+        if self._outputs() != outputs:
+            raise ValueError(
+                "With warm_start=True, y must keep the first fit's outputs and classes."
+            )
+        if self.n_estimators > len(self):
+            _warn_if_outside_bins(data.table)
+        return data
+
+    def _outputs(self) -> list[Any]:
+        classes = self.__dict__.get("classes_", [])
+        return [self.n_outputs_, *(np.asarray(labels).tolist() for labels in classes)]
+
+    def _progress_bar(self, total: int, unit: str) -> tqdm:
+        return tqdm(total=total, desc=type(self).__name__, unit=unit, disable=not self.verbose)
+
+    def _member(self, blank: TreeEstimator, tree: Forest, seed: int) -> TreeEstimator:
+        """Make an unfitted tree into one that shares this estimator's memory."""
+        blank.__dict__.update({n: v for n, v in self.__dict__.items() if n in _MEMBER_ATTRIBUTES})
+        blank.random_state = seed
+        blank._model = TreeModel(self._model.bins, tree, self._model.max_features, [])
+        return blank
+
+    def __len__(self) -> int:
+        return len(self._fitted_forest())
+
+    def __bool__(self) -> bool:
+        return True  # or `__len__` would decide, and raise before a fit
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)

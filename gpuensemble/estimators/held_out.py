@@ -1,0 +1,71 @@
+"""The rows on which a boosted model is judged as it trains."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import train_test_split
+from sklearn.utils import _safe_indexing
+
+from gpuensemble.core.arrays import beside, is_on_gpu, to_host
+from gpuensemble.core.table import BinnedTable
+from gpuensemble.data.targets import Targets
+from gpuensemble.estimators.base import TrainingSet
+from gpuensemble_kernels.common.compile import Array
+
+
+class Split(NamedTuple):
+    """A table whose rows train or judge, by which of the two weights is above zero."""
+
+    data: TrainingSet
+    held_out: Array | None
+
+
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    """Some rows of a user's table, as the same kind of table."""
+    if is_on_gpu(X):
+        return X[beside(X, rows)]
+    return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
+
+
+def _weights_of(data: TrainingSet) -> Array:
+    return data.backend.xp.ones(data.table.n_rows) if data.weights is None else data.weights
+
+
+def split_off(data: TrainingSet, fraction: float, seed: int) -> Split:
+    """Hold out the rows that scikit-learn would, with each class in proportion."""
+    weights = _weights_of(data)
+    rows = np.flatnonzero(to_host(weights))
+    labels = None if data.targets.classes is None else to_host(data.targets.values[0])[rows]
+    try:
+        _, chosen = train_test_split(rows, test_size=fraction, stratify=labels, random_state=seed)
+    except ValueError as error:
+        raise ValueError(
+            f"Rows cannot be held out for n_iter_no_change with validation_fraction={fraction}. "
+            f"Change that, or pass X_val and y_val. {error}"
+        ) from None
+    is_held_out = np.zeros(len(weights), bool)
+    is_held_out[chosen] = True
+    held_out = weights * data.backend.asarray(is_held_out)
+    return Split(data._replace(weights=weights - held_out), held_out)
+
+
+def with_rows_added(data: TrainingSet, more: TrainingSet) -> Split:
+    """Hold out `more`, which has the same bins."""
+    xp, n_rows, n_more = data.backend.xp, data.table.n_rows, more.table.n_rows
+    codes = data.backend.empty_codes(data.table.n_features, n_rows + n_more)
+    codes[:, :n_rows], codes[:, n_rows:] = data.table.arrays.codes, more.table.arrays.codes
+    values = xp.concatenate([data.targets.values, more.targets.values], axis=1)
+    both = data._replace(
+        table=BinnedTable(data.table.arrays._replace(codes=codes), data.table.bins),
+        targets=replace(data.targets, values=values),
+        weights=xp.concatenate([_weights_of(data), xp.zeros(n_more)]),
+    )
+    return Split(both, xp.concatenate([xp.zeros(n_rows), _weights_of(more)]))
+
+
+def as_given(targets: Targets, rows: np.ndarray) -> np.ndarray:
+    """Some rows' labels or values."""
+    values = to_host(targets.values[0])[rows]
+    return values if targets.classes is None else targets.classes[0][values]

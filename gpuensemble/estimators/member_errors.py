@@ -1,0 +1,78 @@
+"""How wrong each member of an ensemble is."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import beside
+from gpuensemble.data.reading import as_table
+from gpuensemble.data.targets import as_columns, read_known_labels, read_values, read_weights
+from gpuensemble.estimators.base import TreeEstimator
+from gpuensemble.estimators.boosted_trees import BoostedTrees
+from gpuensemble.estimators.committee import AdaBoost
+from gpuensemble.training.committees import errors_of_members
+from gpuensemble.training.fixed_point import resolution_of
+from gpuensemble.training.lanes import rows_that_count
+from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED, SQUARE
+from gpuensemble_kernels.common.compile import Array
+
+
+def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    """The weighted error of each tree of a fitted forest, or of each member of an AdaBoost model.
+
+    Parameters
+    ----------
+    model : a fitted forest, decision tree or AdaBoost estimator of this package
+    X, y, sample_weight : as for `fit`
+
+    Returns
+    -------
+    errors : array of shape (n_members,), on the GPU if X is
+        For a classifier, the share of the weight on rows with any output wrong. For
+        `AdaBoostRegressor`, the mean of its `loss`, which is relative to the member's worst miss.
+        For other regressors, the mean squared error.
+    """
+    if not isinstance(model, TreeEstimator) or isinstance(model, BoostedTrees):
+        raise TypeError(
+            "weighted_errors needs a forest, tree or AdaBoost model of gpuensemble, whose members "
+            f"each predict y; got {type(model).__module__}.{type(model).__name__}."
+        )
+    check_is_fitted(model)
+    n_rows = as_table(X).shape[0]
+    y = as_columns(y, n_rows).reshape(n_rows, -1)
+    if y.shape[1] != model.n_outputs_:
+        raise ValueError(f"y has {y.shape[1]} outputs, and the model has {model.n_outputs_}.")
+    with closing(model._prediction_backend()) as backend:
+        weights = read_weights(backend, 1.0 if sample_weight is None else sample_weight, n_rows)
+        rows_that_count(weights)  # raises if there are none
+        measure = _shares_wrong if is_classifier(model) else _mean_losses
+        return beside(X, measure(backend, model, model._member_predictions(backend, X), y, weights))
+
+
+def _shares_wrong(
+    backend: Backend, model: Any, groups: Iterator[Array], y: Array, weights: Array
+) -> np.ndarray:
+    classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_
+    labels = read_known_labels(backend, y, classes).values[:, None]
+    if int(labels.max()) < 0:
+        raise ValueError(f"No label in y is among the model's classes, {model.classes_}.")
+    misses = ((group != labels).any(axis=0).astype(np.float64) for group in groups)
+    return errors_of_members(backend, misses, weights, MISCLASSIFIED, 0.0)[0]
+
+
+def _mean_losses(
+    backend: Backend, model: Any, groups: Iterator[Array], y: Array, weights: Array
+) -> np.ndarray:
+    values = read_values(backend, y).values
+    misses = ((group - values[:, None]).swapaxes(0, 1).reshape(-1, len(y)) for group in groups)
+    if isinstance(model, AdaBoost):
+        counted = values[0][weights > 0]
+        resolution = resolution_of(float(counted.min()), float(counted.max()), len(counted))
+        return errors_of_members(backend, misses, weights, model._loss_code(), resolution)[0]
+    relative, peaks = errors_of_members(backend, misses, weights, SQUARE, 0.0)
+    return (relative * peaks * peaks).reshape(-1, len(values)).mean(axis=1)

@@ -1,0 +1,67 @@
+"""Any scikit-learn-compatible estimator as AdaBoost's learner, in a plain loop."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.data.targets import Targets, as_columns, read_known_labels, read_values
+from gpuensemble.estimators.held_out import as_given, rows_of
+from gpuensemble.training.adaboost import Sample
+from gpuensemble_kernels.common.compile import Array
+
+
+def predictions_of(
+    backend: Backend, member: Any, X: Any, classes: list[np.ndarray] | None
+) -> Array:
+    """float64 [row], with a class as its index."""
+    predicted = as_columns(member.predict(X), X.shape[0])
+    try:
+        read = (
+            read_values(backend, predicted)
+            if classes is None
+            else read_known_labels(backend, predicted, classes)
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"{type(member).__name__} made predictions that cannot be used: {error}"
+        ) from None
+    return read.values[0].astype(np.float64)
+
+
+class OtherLearners:
+    window = 1
+
+    def __init__(self, backend: Backend, X: Any, targets: Targets, sample: Sample) -> None:
+        self._backend, self._X, self._classes, self._sample = backend, X, targets.classes, sample
+        self._y, self.resolutions = (
+            as_given(targets, np.arange(X.shape[0])),
+            [0.0] * len(sample.committees),
+        )
+        self._members: list[Any] = []
+
+    def _fitted(self, lane: int) -> Any:
+        committee = self._sample.committees[lane]
+        member, seed = clone(committee.lane.learner), int(committee.seeds(1)[0])
+        seeded = [
+            name for name in member.get_params() if name.rpartition("__")[2] == "random_state"
+        ]
+        member.set_params(**dict.fromkeys(seeded, seed))
+        if self._sample.resampled:
+            rows = np.repeat(np.arange(len(self._y)), to_host(self._sample.amounts[lane]))
+            member.fit(rows_of(self._X, rows), self._y[rows])
+        else:
+            member.fit(
+                self._X, self._y, sample_weight=beside(self._X, self._sample.weights[lane]).copy()
+            )
+        return member
+
+    def fit(self, round_: int, predictions: Array) -> None:
+        self._members = list(map(self._fitted, range(len(predictions))))
+        for lane, member in enumerate(self._members):
+            predictions[lane] = predictions_of(self._backend, member, self._X, self._classes)
+
+    def harvest(self, n_rounds: int, n_kept: list[int]) -> list[list[Any]]:
+        return [[member][:n] for member, n in zip(self._members, n_kept, strict=True)]

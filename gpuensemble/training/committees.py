@@ -1,0 +1,51 @@
+"""What AdaBoost's members decide together, and how often each is wrong."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.training.fixed_point import fixed_weights
+from gpuensemble_kernels.common.arithmetic import from_bits
+from gpuensemble_kernels.common.boosting import errors as passes
+from gpuensemble_kernels.common.boosting.records import LEDGER_COLUMNS
+from gpuensemble_kernels.common.compile import Array
+
+_WEIGHT_BITS = 61
+
+
+def weighted_median(predictions: Array, votes: np.ndarray) -> Array:
+    """For predictions[row, member], the lowest with half of the votes at or below it."""
+    xp, fixed = module_of(predictions), fixed_weights(votes, len(votes))
+    amounts = xp.asarray(np.ones(len(votes), np.int64) if fixed.values is None else fixed.values)
+    order, rows = xp.argsort(predictions, axis=1), xp.arange(len(predictions))
+    n_below = (xp.cumsum(amounts[order], axis=1) < (fixed.total + 1) // 2).sum(axis=1)
+    return predictions[rows, order[rows, n_below]] + 0.0  # equal zeros may be sorted either way
+
+
+def errors_of_members(
+    backend: Backend, all_misses: Iterable[Array], weights: Array, loss: int, resolution: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each member's weighted mean loss, and its largest miss, to which the loss is relative.
+
+    `all_misses` holds float64 [member, row] for one group of members after another.
+    """
+    xp, errors, peaks = backend.xp, [], []
+    fixed = fixed_weights(weights, int(xp.count_nonzero(weights)), _WEIGHT_BITS)
+    amounts = (weights > 0).astype(np.int64) if fixed.values is None else fixed.values
+    amounts = amounts << (_WEIGHT_BITS - fixed.total.bit_length())  # room for fractions of a loss
+    for misses in all_misses:
+        ledger, zeros = xp.zeros((1, len(misses), LEDGER_COLUMNS), np.int64), xp.zeros(len(misses))
+        state = passes.Weighting(
+            2, zeros, zeros + resolution, xp.zeros(len(weights)), xp.ascontiguousarray(misses),
+            xp.tile(weights, (len(misses), 1)), xp.tile(amounts, (len(misses), 1)),
+        )  # fmt: skip
+        backend.row_pass(
+            passes.FIND_MISSES, min(loss, passes.LINEAR), state, ledger, *misses.shape
+        )(0)
+        backend.row_pass(passes.WEIGHTED_ERRORS, loss, state, ledger, *misses.shape)(0)
+        for entry in to_host(ledger)[0].tolist():
+            errors.append(entry[passes.ERROR] / entry[passes.TOTAL])
+            peaks.append(from_bits(entry[passes.MISS_PEAK]))
+    return np.array(errors), np.array(peaks)

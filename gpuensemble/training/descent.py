@@ -1,0 +1,278 @@
+"""The device's part of gradient boosting: lanes that take their rounds together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable
+from gpuensemble.data.targets import Targets
+from gpuensemble.training.lanes import TreeRules, round_trees
+from gpuensemble.training.losses import Loss
+from gpuensemble.training.quantiles import leaf_quantiles, weighted_quantile
+from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
+from gpuensemble_kernels.common.boosting import gradients as passes
+from gpuensemble_kernels.common.boosting.harvest import restore_monotony
+from gpuensemble_kernels.common.boosting.losses import HUBER
+from gpuensemble_kernels.common.boosting.records import HESSIAN, LEDGER_COLUMNS
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.keys import SUBSAMPLE, derive
+
+
+@dataclass(frozen=True, eq=False)
+class DescentRules:
+    """How a lane takes its rounds."""
+
+    trees: TreeRules
+    loss: Loss
+    seed: int
+    rate: float = 0.1
+    subsample: float = 1.0
+    l2: float = 0.0
+    min_hessian: float = 0.0
+    max_step: float = math.inf
+
+
+class Share:
+    """Some of a table's rows, with weights of at most 1 so that no product with them overflows."""
+
+    def __init__(self, backend: Backend, n_table_rows: int, weights: Array | None) -> None:
+        self._xp, self._n_table_rows = backend.xp, n_table_rows
+        self.n_rows, self.unit, self.weights = n_table_rows, 1.0, weights
+        if weights is not None:
+            mantissa, exponent = math.frexp(float(weights.max()))
+            self.unit = math.ldexp(1.0, min(exponent - (mantissa == 0.5), 1023))
+            self.n_rows = int(backend.xp.count_nonzero(weights))
+            self.weights = backend.xp.where(
+                weights > 0, (weights / self.unit).clip(1e-300, 1.0), 0.0
+            )
+        self.bits = self.n_rows.bit_length()
+        self.fixed_unit = float(unit_for(float_bits(1.0), self.bits))
+        self.fixed_total = (
+            int(self.fixed().sum())
+            if weights is not None
+            else round(n_table_rows / self.fixed_unit)
+        )
+
+    def floats(self) -> Array:
+        return self._xp.ones(self._n_table_rows) if self.weights is None else self.weights
+
+    def fixed(self) -> Array:
+        """Rounded as `quantise_gradients` rounds them."""
+        weights = self.floats()
+        return self._xp.maximum((weights / self.fixed_unit + 0.5).astype(np.int64), weights > 0)
+
+
+@dataclass(eq=False)
+class Position:
+    """A lane between rounds."""
+
+    rules: DescentRules
+    training: Share
+    held_out: Share | None
+    raw: Array  # float64 [raw prediction, row]
+    next_round: int
+
+
+class Losses(NamedTuple):
+    """Mean losses after a round; NaN where there are no rows."""
+
+    in_bag: float
+    out_of_bag: float
+    held_out: float
+    diverged: bool
+
+
+class Descent:
+    def __init__(
+        self,
+        backend: Backend,
+        table: BinnedTable,
+        targets: Targets,
+        positions: Sequence[Position],
+        most_rounds: int,
+    ) -> None:
+        """The positions have one kind of loss. Their `raw` is kept up to date."""
+        self._backend, self._positions, self._loss = backend, positions, positions[0].rules.loss
+        self._grower = backend.round_grower(table, self._batch(most_rounds))
+        self.window, xp = self._grower.window, backend.xp
+        self._state = state = self._new_state(targets, table.n_rows)
+        self._ledger = xp.zeros((self.window, len(positions), LEDGER_COLUMNS), np.int64)
+        by_quantile = self._loss.leaf_quantile is not None
+        self._amounts = [position.training.fixed() for position in positions if by_quantile]
+        flags = passes.SEVERAL_TREES * (state.per_lane > 1) + passes.SUBSAMPLED * bool(
+            len(state.places)
+        )
+        bound = partial(backend.row_pass, state=state, ledger=self._ledger, n_rows=table.n_rows)
+        self._add_round = bound(passes.ADD_ROUND, 0, n_lanes=len(state.raw))
+        self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(positions))
+        self._quantise = bound(passes.QUANTISE_GRADIENTS, flags, n_lanes=len(positions))
+
+        self._set_huber_deltas()  # so that the first losses have one too
+        self._prepare_next_round(0)
+        first = self._read_ledger(1)[0]
+        self._bag_weights = first[:, passes.NEXT_BAG_WEIGHT]
+        self.first_losses = self._losses(first)
+
+    def _batch(self, most_rounds: int) -> RoundBatch:
+        xp, positions, all_trees = self._backend.xp, self._positions, []
+        limits_weights = any(
+            position.rules.trees.min_weight_fraction_leaf for position in positions
+        )
+        for lane, position in enumerate(positions):
+            rules = position.rules
+            trees = round_trees(
+                rules.trees, position.training.n_rows, rules.seed, position.next_round,
+                rules.loss.n_raw, lane=lane, l2=rules.l2, min_hessian=rules.min_hessian,
+                max_step=rules.max_step, weight_row=lane if limits_weights else -1,
+            )  # fmt: skip
+            all_trees.append(trees)
+        weights = [position.training.fixed() for position in positions if limits_weights]
+        return RoundBatch(
+            trees=np.concatenate(all_trees),
+            n_classes=0,
+            directions=np.stack([position.rules.trees.directions for position in positions]),
+            weights=xp.stack(weights) if weights else xp.empty((0, 0), np.int64),
+            limits_weights=limits_weights,
+            most_rounds=most_rounds,
+        )
+
+    def _lane_records(self) -> np.ndarray:
+        lanes = np.zeros(len(self._positions), passes.DESCENT_LANE)
+        for lane, position in zip(lanes, self._positions, strict=True):
+            rules, training = position.rules, position.training
+            with np.errstate(over="ignore"):
+                lane["bag_key"] = derive(~np.uint64(rules.seed), SUBSAMPLE)  # apart from the trees'
+            lane["next_round"], lane["rate"] = position.next_round, rules.rate
+            lane["n_rows"], lane["row_bits"] = training.n_rows, training.bits
+            lane["n_in_bag"] = max(1, int(rules.subsample * training.n_rows))
+            lane["held_out_bits"] = position.held_out.bits if position.held_out else 0
+            lane["weight_unit"] = training.unit
+        return lanes
+
+    def _new_state(self, targets: Targets, n_rows: int) -> passes.Descent:
+        backend, xp, positions, per_lane = (
+            self._backend,
+            self._backend.xp,
+            self._positions,
+            self._loss.n_raw,
+        )
+        roles, weights = xp.full((len(positions), n_rows), passes.IN_BAG, np.int8), xp.empty((0, 0))
+        if any(position.training.weights is not None for position in positions):
+            weights = xp.stack([position.training.floats() for position in positions])
+            roles[...] = xp.where(weights > 0, passes.IN_BAG, passes.ABSENT)
+        places = xp.empty((0, 0), np.int32)
+        if any(position.rules.subsample < 1 for position in positions):
+            places = xp.cumsum(roles == passes.IN_BAG, axis=1, dtype=np.int32) - 1
+        raw = (
+            positions[0].raw
+            if len(positions) == 1
+            else xp.concatenate([own.raw for own in positions])
+        )
+        for lane, position in enumerate(positions):
+            position.raw = raw[lane * per_lane : (lane + 1) * per_lane]
+            if position.held_out:
+                held_out = position.held_out.floats()
+                roles[lane] = xp.where(held_out > 0, passes.HELD_OUT, roles[lane])
+                weights[lane] += held_out
+        grove = self._grower.grove
+        return passes.Descent(
+            lanes=backend.upload_records(self._lane_records()),
+            per_lane=per_lane,
+            targets=targets.values[0].astype(np.float64, copy=False),
+            weights=weights,
+            roles=roles,
+            places=places,
+            parameters=backend.asarray(np.array([[own.rules.loss.alpha] * 2 for own in positions])),
+            raw=raw,
+            losses=xp.empty((len(positions), n_rows)),
+            pairs=grove.pairs,
+            reached=grove.reached,
+            outputs=grove.outputs,
+        )
+
+    def advance(self, n_rounds: int) -> tuple[Forest, list[list[Losses]]]:
+        """Take rounds. Returns the trees, by lane and raw prediction, and losses[round][lane]."""
+        for round_ in range(n_rounds):
+            self._grower.grow(round_)
+            if self._loss.leaf_quantile is not None:
+                self._set_leaves_by_quantile(round_)
+            self._add_round(round_)
+            self._prepare_next_round(round_)
+        return self._grower.harvest(n_rounds), list(map(self._losses, self._read_ledger(n_rounds)))
+
+    def _prepare_next_round(self, round_: int) -> None:
+        self._set_huber_deltas()
+        self._find_gradients(round_)
+        self._quantise(round_)
+        arguments = self._state, self._grower.grove.trees, self._ledger, round_
+        self._backend.for_each(passes.set_units, len(self._positions), *arguments)
+
+    def _residuals(self, lane: int) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._state.targets - self._state.raw[lane]
+
+    def _set_huber_deltas(self) -> None:
+        deltas = self._state.parameters
+        for lane, position in enumerate(self._positions if self._loss.code == HUBER else ()):
+            sizes, alpha = abs(self._residuals(lane)), position.rules.loss.alpha
+            deltas[lane, :1] = deltas[lane, 1:]
+            deltas[lane, 1:] = weighted_quantile(sizes, self._amounts[lane], alpha)
+
+    def _set_leaves_by_quantile(self, round_: int) -> None:
+        grove, room = self._grower.grove, self._grower.grove.layout.room
+        for lane, position in enumerate(self._positions):
+            root = (round_ * len(self._positions) + lane) * room
+            quantile = position.rules.loss.leaf_quantile
+            assert quantile is not None
+            grove.outputs[root : root + room] = leaf_quantiles(
+                self._residuals(lane),
+                self._amounts[lane] * (grove.pairs[lane, :, HESSIAN] > 0),
+                grove.reached[lane] - root,
+                room,
+                quantile,
+                self._state.parameters[lane, 1:] if self._loss.code == HUBER else None,
+            )
+        if any(position.rules.trees.directions.any() for position in self._positions):
+            self._backend.for_each(restore_monotony, len(self._positions), grove, round_)
+
+    def _read_ledger(self, n_rounds: int) -> np.ndarray:
+        entries = to_host(self._ledger[:n_rounds]).copy()
+        self._ledger.fill(0)
+        return entries
+
+    def _losses(self, entries: np.ndarray) -> list[Losses]:
+        """From one round's entries, which must come in order."""
+        bag_weights, self._bag_weights = self._bag_weights, entries[:, passes.NEXT_BAG_WEIGHT]
+        return list(map(_mean_losses, self._positions, entries.tolist(), bag_weights.tolist()))
+
+
+def _mean_loss(total: int, peak: int, weight: int, share: Share) -> float:
+    if weight == 0:
+        return math.nan
+    if peak >= INFINITY_BITS:
+        return math.inf
+    return total / weight / share.fixed_unit * float(unit_for(peak, share.bits))
+
+
+def _mean_losses(position: Position, entry: list[int], bag_weight: int) -> Losses:
+    training, held_out, peak = position.training, position.held_out, entry[passes.LOSS_PEAK]
+    held_out_loss = math.nan
+    if held_out:
+        total, held_out_peak = entry[passes.HELD_OUT_LOSS], entry[passes.HELD_OUT_PEAK]
+        held_out_loss = _mean_loss(total, held_out_peak, held_out.fixed_total, held_out)
+    return Losses(
+        _mean_loss(entry[passes.BAG_LOSS], peak, bag_weight, training),
+        _mean_loss(
+            entry[passes.OUT_OF_BAG_LOSS], peak, training.fixed_total - bag_weight, training
+        ),
+        held_out_loss,
+        max(entry[passes.GRADIENT_PEAK], entry[passes.HESSIAN_PEAK]) >= INFINITY_BITS,
+    )

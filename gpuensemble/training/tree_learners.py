@@ -1,0 +1,142 @@
+"""Trees as AdaBoost's learners: shallow ones grown round by round, and the rest as forests are."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable
+from gpuensemble.data.targets import Targets
+from gpuensemble.training.adaboost import Committee, Learners, Sample
+from gpuensemble.training.bagged_trees import train_bagged_trees
+from gpuensemble.training.class_weights import with_class_weights
+from gpuensemble.training.fixed_point import resolution_of, unit_of
+from gpuensemble.training.lanes import Lane, TreeRules, round_trees
+from gpuensemble.training.prediction import tree_predictions
+from gpuensemble_kernels.common.arithmetic import SUM_BITS
+from gpuensemble_kernels.common.boosting import errors as passes
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.records import POISSON
+
+_SHALLOW_DEPTH = 10  # deeper, most nodes have too few rows to repay whole histograms
+_FEATURE_BYTES = 48 * 1024  # one feature's histogram must fit in any GPU's shared memory
+
+
+class TreeLearner(NamedTuple):
+    rules: TreeRules
+    class_weight: Any = None
+
+
+def tree_learners(
+    backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
+) -> Learners:
+    """The choice must not depend on the device, since the two round weights differently."""
+    widest = 8 * (int(table.bins.n_bins.max()) + 2) * (targets.channels_per_output[0] + 1)
+    learners = [committee.lane.learner for committee in sample.committees]
+    kind = (
+        _ShallowTrees if widest <= _FEATURE_BYTES and all(map(_is_shallow, learners)) else _AnyTrees
+    )
+    return kind(backend, table, targets, sample)
+
+
+def _is_shallow(learner: TreeLearner) -> bool:
+    rules = learner.rules
+    depth = min(rules.max_depth or np.inf, (rules.max_leaf_nodes or np.inf) - 1)
+    is_plain = not (rules.random_cuts or rules.ccp_alpha or rules.directions.any())
+    is_plain &= rules.criterion != POISSON and learner.class_weight is None
+    return is_plain and depth <= _SHALLOW_DEPTH
+
+
+class _ShallowTrees:
+    def __init__(
+        self, backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
+    ) -> None:
+        xp, committees, self._xp = backend.xp, sample.committees, backend.xp
+        self.resolutions = [0.0] * len(committees)
+        self._targets = xp.empty(sample.weights.shape)
+        trees = [
+            self._tree(lane, own, targets, sample.resampled) for lane, own in enumerate(committees)
+        ]
+        batch = RoundBatch(
+            trees=np.concatenate(trees),
+            n_classes=0 if targets.classes is None else len(targets.classes[0]),
+            directions=np.zeros((1, table.n_features), np.int8),
+            weights=xp.empty((0, 0), np.int64),
+            limits_weights=False,
+            most_rounds=min(committee.rounds_left for committee in committees),
+        )
+        self._grower = backend.round_grower(table, batch)
+        self.window = self._grower.window
+        values = passes.COUNTED_VALUES if sample.resampled else passes.WEIGHTED_VALUES
+        self._load_pairs = backend.row_pass(
+            passes.LOAD_PAIRS,
+            passes.CLASSES if batch.n_classes else values,
+            (sample.amounts, self._targets, self._grower.grove.pairs),
+            xp.empty((0, 0, 0), np.int64),
+            *sample.weights.shape,
+        )
+
+    def _tree(
+        self, lane: int, committee: Committee, targets: Targets, resampled: bool
+    ) -> np.ndarray:
+        """The lane's record. Also puts its targets in fixed point."""
+        values, centre, unit = targets.values[0], 0.0, 1.0
+        if targets.classes is None:
+            own = values[committee.weights > 0]
+            low, high = float(own.min()), float(own.max())
+            centre = min(max(0.0, low), high)
+            spread, total = max(high - centre, centre - low), int(passes.WHOLE)
+            unit = unit_of(spread, committee.n_rows if resampled else total, SUM_BITS)
+            values = (self._xp.where(committee.weights > 0, values, centre) - centre) / unit
+            self.resolutions[lane] = resolution_of(low, high, committee.n_rows)
+        self._targets[lane] = values
+        rules, seed, next_round = (
+            committee.lane.learner.rules,
+            committee.lane.seed,
+            len(committee.votes),
+        )
+        units = {"target_unit": unit, "weight_unit": 1.0 if resampled else 1 / passes.WHOLE}
+        return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **units)
+
+    def fit(self, round_: int, predictions: Array) -> None:
+        self._load_pairs(round_)
+        self._grower.grow(round_)
+        self._xp.take(self._grower.grove.outputs, self._grower.grove.reached, out=predictions)
+
+    def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
+        trees = self._grower.harvest(n_rounds)
+        return [trees.part(lane * n_rounds, lane * n_rounds + n) for lane, n in enumerate(n_kept)]
+
+
+class _AnyTrees:
+    window = 1
+
+    def __init__(
+        self, backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
+    ) -> None:
+        self._backend, self._table, self._targets, self._sample = backend, table, targets, sample
+        self.resolutions = [0.0] * len(sample.committees)  # a pure leaf holds its target exactly
+        self._trees: list[Forest] = []
+
+    def _lane(self, committee: Committee, weights: Array) -> Lane:
+        rules, class_weight = committee.lane.learner
+        if class_weight is not None:
+            weights = with_class_weights(
+                self._targets, weights, class_weight, balance_weights=False
+            )
+        return Lane(rules, committee.seeds(1), weights)
+
+    def fit(self, round_: int, predictions: Array) -> None:
+        sample = self._sample
+        weights = sample.amounts.astype(np.float64) if sample.resampled else sample.weights
+        lanes = list(map(self._lane, sample.committees, weights))
+        trained = train_bagged_trees(self._backend, self._table, self._targets, lanes)
+        self._trees = [lane.forest for lane in trained]
+        classes = self._targets.channels_per_output if self._targets.classes else None
+        for lane, tree in enumerate(self._trees):
+            predictions[lane] = tree_predictions(self._backend, self._table, tree, classes)[0, 0]
+
+    def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
+        return [tree.part(0, n) for tree, n in zip(self._trees, n_kept, strict=True)]

@@ -1,0 +1,164 @@
+"""Scoring a node's cuts from its histogram, in which each bin holds the sum up to itself.
+
+A choice is twice the last bin to go left, plus 1 if missing values go left too.
+"""
+
+from typing import NamedTuple
+
+from gpuensemble_kernels.common.arithmetic import mul
+from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove, Layout
+from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable, u64
+from gpuensemble_kernels.common.gain import (
+    NO_CUT,
+    channel_term,
+    cut_score,
+    middle_bin,
+    sides_allowed,
+)
+from gpuensemble_kernels.common.nodes import pack_test
+from gpuensemble_kernels.common.records import LAST_BIN
+
+
+class Column(NamedTuple):
+    """Where one feature of one histogram lies in the pool."""
+
+    first: int  # the first word of bin 0
+    missing: int  # and of the missing values
+    n_bins: int
+
+
+class Newton(NamedTuple):
+    """What the second-order scores of one node's cuts share."""
+
+    hessian: int
+    gradient: int
+    l2: float
+    min_hessian: float
+    value: float
+    lower: float
+    upper: float
+
+
+@portable
+def column_of(grove: Grove, histogram: int, feature: int) -> Column:
+    start, end = grove.cell_start[u64(feature)], grove.cell_start[u64(feature + 1)]
+    base, width = i64(histogram) * grove.layout.n_cells, grove.layout.width
+    return Column((base + start + 1) * width, (base + end - 1) * width, end - start - 2)
+
+
+@portable
+def weight_at(layout: Layout, sums: Array, at: int) -> int:
+    """The weight, or Hessian, of the sum that starts at sums[at]."""
+    weight = 0
+    for channel in range(layout.n_channels):
+        weight += sums[u64(at + channel)]
+    return weight
+
+
+@portable
+def left_word(layout: Layout, pool: Array, column: Column, choice: int, word: int) -> int:
+    below = pool[u64(column.first + (choice >> 1) * layout.width + word)]
+    return below + (choice & 1) * pool[u64(column.missing + word)]
+
+
+@portable
+def left_weight(layout: Layout, pool: Array, column: Column, choice: int) -> int:
+    weight = 0
+    for channel in range(layout.n_channels):
+        weight += left_word(layout, pool, column, choice, channel)
+    return weight
+
+
+@portable
+def newton_of(grove: Grove, index: int) -> Newton:
+    bud, at = grove.buds[index], i64(index) * grove.layout.width
+    tree = grove.trees[bud.tree]
+    hessian, gradient = grove.sums[at + HESSIAN], grove.sums[at + GRADIENT]
+    l2, least = tree.l2_in_units, tree.min_hessian_in_units
+    return Newton(hessian, gradient, l2, least, bud.value, bud.lower, bud.upper)
+
+
+@portable
+def clipped(value: float, lower: float, upper: float) -> float:
+    value = lower if value < lower else value
+    return upper if value > upper else value
+
+
+@portable
+def _side(node: Newton, hessian: int, gradient: int) -> tuple[float, float]:
+    """A child's value, and how much better it fits the child's rows than its parent's does."""
+    damped = f64(hessian) + node.l2
+    best = f64(gradient) / damped
+    value = clipped(best, node.lower, node.upper)
+    moved, wanted = value - node.value, best - node.value
+    return value, mul(mul(damped, moved), (wanted + wanted) - moved)
+
+
+@portable
+def newton_score(node: Newton, direction: int, hessian: int, gradient: int) -> float:
+    """The second-order gain of a cut with these sums on its left, if allowed and not negative.
+
+    It is G²/(H+λ) of the sides less the node's, for values within bounds. Measuring from the node's
+    own value keeps it from cancelling. It has no branch, so that loops over it vectorise.
+    """
+    left, left_gain = _side(node, hessian, gradient)
+    right, right_gain = _side(node, node.hessian - hessian, node.gradient - gradient)
+    score = (left_gain + right_gain) - mul(mul(node.l2, node.value), node.value) + 0.0
+    heavy = f64(min(hessian, node.hessian - hessian)) >= node.min_hessian
+    ordered = mul(f64(direction), right - left) >= 0.0
+    return score if heavy & ordered & (score >= 0.0) else NO_CUT
+
+
+@portable
+def within_limits(
+    grove: Grove, tree: Record, index: int, pool: Array, column: Column, choice: int, weight: int
+) -> bool:
+    """Whether both sides have enough rows and weight. `weight` is the left side's `left_weight`."""
+    layout, at = grove.layout, i64(index) * grove.layout.width
+    total = weight_at(layout, grove.sums, at)
+    if layout.weight_word:
+        weight = left_word(layout, pool, column, choice, layout.weight_word)
+        total = grove.sums[u64(at + layout.weight_word)]
+    rows = left_word(layout, pool, column, choice, layout.rows_word)
+    all_rows = grove.sums[u64(at + layout.rows_word)]
+    return sides_allowed(tree, weight, total - weight, rows, all_rows - rows)
+
+
+@portable
+def score_choice(
+    grove: Grove, index: int, feature: int, pool: Array, column: Column, choice: int
+) -> float:
+    """Classes are scored just as forests score them, so both growers make the same trees."""
+    layout, at = grove.layout, i64(index) * grove.layout.width
+    tree, here = grove.trees[grove.buds[index].tree], column.first + (choice >> 1) * layout.width
+    if weight_at(layout, pool, here) == weight_at(layout, pool, here - layout.width):
+        return NO_CUT  # an empty bin
+    weight = left_weight(layout, pool, column, choice)
+    if not within_limits(grove, tree, index, pool, column, choice, weight):
+        return NO_CUT
+    if not layout.classifies:
+        gradient = left_word(layout, pool, column, choice, GRADIENT)
+        direction = grove.directions[tree.lane, feature]
+        return newton_score(newton_of(grove, index), direction, weight, gradient)
+    terms, rest = 0.0, weight_at(layout, grove.sums, at) - weight
+    for channel in range(layout.n_channels):
+        left = left_word(layout, pool, column, choice, channel)
+        right = grove.sums[u64(at + channel)] - left
+        terms += channel_term(tree.criterion, left, right, weight, rest)
+    return cut_score(tree.criterion, terms, weight, rest)
+
+
+@portable
+def packed_choice(
+    layout: Layout, feature: int, pool: Array, column: Column, choice: int, total: int
+) -> int:
+    """The test of a node whose weight is `total`."""
+    last, weight = choice >> 1, left_weight(layout, pool, column, choice & ~1)
+    above = last + 1
+    while above < column.n_bins and left_weight(layout, pool, column, 2 * above) == weight:
+        above += 1
+    last_left = LAST_BIN if above == column.n_bins else middle_bin(last, above)
+    has_missing = weight_at(layout, pool, column.missing) > 0
+    return pack_test(
+        feature, last_left, choice & 1 == 1 if has_missing else weight > total - weight
+    )

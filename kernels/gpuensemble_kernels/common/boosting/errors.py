@@ -1,0 +1,139 @@
+"""AdaBoost between two learners: their weighted errors and votes, and the rows' new weights."""
+
+import math
+from typing import NamedTuple
+
+from gpuensemble_kernels.common.arithmetic import exp, float_bits, from_bits, log, mul, nearest
+from gpuensemble_kernels.common.boosting.records import RowPass
+from gpuensemble_kernels.common.compile import Array, f64, i64, portable
+
+MISCLASSIFIED, LINEAR, SQUARE, EXPONENTIAL = range(4)
+WHOLE = 2.0**61  # the fixed point of a lane's weights, which add up to 1
+LIGHTEST = 2.0**-52  # no row's weight falls below this, so a row can always come back
+_CHANCE_ODDS = 1.0 + 2.0**-40  # even, but for the rounding of weights
+
+# Columns of the ledger. The peak is the bits of a float.
+MISS_PEAK, ERROR, TOTAL, NEW_TOTAL = 0, 4, 5, 8
+
+
+class Weighting(NamedTuple):
+    n_classes: int  # 2 for regression, whose vote is the same formula
+    rates: Array  # float64 [lane]
+    resolutions: Array  # float64 [lane]: a smaller miss is only rounding
+    targets: Array  # float64 [row]; a class is its index
+    misses: Array  # float64 [lane, row]: the learner's predictions, and then how far off they are
+    weights: Array  # float64 [lane, row]; 0 for rows that are not the lane's
+    fixed: Array  # int64 [lane, row]: the weights times WHOLE
+
+
+Tallies = tuple[int, int, int, int]
+
+
+@portable
+def _resolution(state: Weighting, ledger: Array, round_: int, lane: int) -> float:
+    return state.resolutions[lane]
+
+
+@portable
+def find_misses(loss: int, state: Weighting, resolution: float, lane: int, row: int) -> Tallies:
+    miss = abs(state.misses[lane, row] - state.targets[row])
+    if loss == MISCLASSIFIED:
+        miss = 1.0 if miss > 0.0 else 0.0
+    miss = 0.0 if (miss <= resolution) | (state.weights[lane, row] == 0.0) else miss
+    state.misses[lane, row] = miss
+    return float_bits(abs(miss)), 0, 0, 0
+
+
+@portable
+def _loss_of(loss: int, share: float) -> float:
+    """Of a miss that is this share of the largest."""
+    if loss == SQUARE:
+        return mul(share, share)
+    return 1.0 - exp(-share) if loss == EXPONENTIAL else share
+
+
+@portable
+def _peak(state: Weighting, ledger: Array, round_: int, lane: int) -> float:
+    peak = from_bits(ledger[round_, lane, MISS_PEAK])
+    return peak if peak > 0.0 else 1.0
+
+
+@portable
+def weighted_errors(loss: int, state: Weighting, peak: float, lane: int, row: int) -> Tallies:
+    """The row's part of its lane's error and of its total weight. A lane may be any learner."""
+    miss, weight = state.misses[lane, row], state.fixed[lane, row]
+    if loss == MISCLASSIFIED:
+        return weight * i64(miss > 0.0), weight, 0, 0
+    cost = mul(f64(weight), _loss_of(loss, miss / peak))
+    return nearest(cost if cost <= WHOLE else 0.0), weight, 0, 0
+
+
+@portable
+def vote_of(error: int, total: int, n_classes: int, rate: float) -> float:
+    """SAMME's vote; 0 for a learner that is perfect or no better than chance."""
+    odds = mul(f64(total - error) / f64(max(error, 1)), f64(n_classes - 1))
+    return mul(rate, log(odds)) if error > 0 and odds > _CHANCE_ODDS else 0.0
+
+
+@portable
+def _peak_and_vote(state: Weighting, ledger: Array, round_: int, lane: int) -> tuple[float, float]:
+    error, total = ledger[round_, lane, ERROR], ledger[round_, lane, TOTAL]
+    vote = vote_of(error, total, state.n_classes, state.rates[lane])
+    return _peak(state, ledger, round_, lane), vote
+
+
+@portable
+def reweight(
+    loss: int, state: Weighting, shared: tuple[float, float], lane: int, row: int
+) -> Tallies:
+    """Shrink the rows that did better than the worst, so that no weight can overflow."""
+    peak, vote = shared
+    miss = state.misses[lane, row]
+    if loss == MISCLASSIFIED:
+        factor = 1.0 if miss > 0.0 else exp(-vote)
+    else:
+        factor = exp(mul(vote, _loss_of(loss, miss / peak) - _loss_of(loss, 1.0)))
+    weight = mul(state.weights[lane, row], factor if factor > 2.0**-900 else 2.0**-900)
+    state.weights[lane, row] = weight
+    return i64(math.ceil(mul(weight, WHOLE))), 0, 0, 0
+
+
+@portable
+def _new_total(state: Weighting, ledger: Array, round_: int, lane: int) -> float:
+    return f64(ledger[round_, lane, NEW_TOTAL]) / WHOLE
+
+
+@portable
+def normalise_weights(_: int, state: Weighting, total: float, lane: int, row: int) -> Tallies:
+    weight = state.weights[lane, row] / total
+    weight = LIGHTEST if (weight > 0.0) & (weight < LIGHTEST) else weight
+    state.weights[lane, row], state.fixed[lane, row] = weight, nearest(mul(weight, WHOLE))
+    return 0, 0, 0, 0
+
+
+CLASSES, WEIGHTED_VALUES, COUNTED_VALUES = range(3)
+
+
+@portable
+def _nothing(state: tuple[Array, ...], ledger: Array, round_: int, lane: int) -> int:
+    return 0
+
+
+@portable
+def load_pairs(kind: int, state: tuple[Array, ...], _: int, lane: int, row: int) -> Tallies:
+    """The state is each row's amount, its class or its target in fixed point, and its pair."""
+    amounts, targets, pairs = state
+    amount, target = amounts[lane, row], targets[lane, row]
+    pairs[lane, row, 0] = amount
+    if kind == WEIGHTED_VALUES:
+        pairs[lane, row, 1] = nearest(mul(f64(amount), target))
+    else:
+        pairs[lane, row, 1] = nearest(target) * (amount if kind == COUNTED_VALUES else 1)
+    return 0, 0, 0, 0
+
+
+FIND_MISSES = RowPass(_resolution, find_misses, MISS_PEAK, takes_maxima=True)
+WEIGHTED_ERRORS = RowPass(_peak, weighted_errors, ERROR)
+REWEIGHT = RowPass(_peak_and_vote, reweight, NEW_TOTAL)
+NORMALISE_WEIGHTS = RowPass(_new_total, normalise_weights)
+LOAD_PAIRS = RowPass(_nothing, load_pairs)

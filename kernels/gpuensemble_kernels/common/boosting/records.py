@@ -1,0 +1,125 @@
+"""The memory in which the trees of boosting rounds grow."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.records import TREE
+
+#: A tree that is grown again in every round. `open_root` sets the last three fields.
+ROUND_TREE = np.dtype(
+    [
+        *((name, TREE[name]) for name in TREE.names or ()),
+        ("seed", np.uint64),
+        ("member", np.int64),  # the next tree's number in its model, from which its key comes
+        ("member_step", np.int64),
+        ("centre", np.float64),  # added to every leaf
+        ("leaf_fraction", np.float64),  # min_weight_fraction_leaf
+        ("l2", np.float64),
+        ("min_hessian", np.float64),
+        ("max_step", np.float64),
+        ("bag_weight", np.float64),  # in units of the Hessian; 0 if that is itself the weight
+        ("l2_in_units", np.float64),
+        ("min_hessian_in_units", np.float64),
+        ("gain_share", np.float64),
+    ],
+    align=True,
+)
+
+#: A node, in the order of creation, which no result depends on. It owns positions [start, end) of
+#: its tree's list of rows. Values and bounds are in units of gradient over units of Hessian.
+BUD = np.dtype(
+    [
+        ("key", np.uint64),
+        ("gain", np.float64),
+        ("impurity", np.float64),
+        ("weight", np.float64),
+        ("value", np.float64),
+        ("lower", np.float64),
+        ("upper", np.float64),
+        ("tree", np.int32),
+        ("start", np.int32),
+        ("end", np.int32),
+        ("depth", np.int32),
+        ("parent", np.int32),  # -1 at the root
+        ("child", np.int32),  # the left one, with the right after it; -1 if it has no cut
+        ("test", np.uint32),
+        ("splits", np.int32),  # 1 once its rows have gone to its children
+        ("one_class", np.int32),
+        ("histogram", np.int32),  # its place in the pool, or -1
+        ("place", np.int32),  # its number in the finished forest
+    ],
+    align=True,
+)
+
+# A sum has a word for each class, or else these; rows and weight only if a limit needs them.
+HESSIAN, GRADIENT, ROWS, WEIGHT = range(4)
+
+
+class Layout(NamedTuple):
+    """Sizes that hold for all rounds."""
+
+    room: int  # nodes for each tree
+    width: int  # words in a sum
+    rows_word: int  # 0 if rows are not counted
+    weight_word: int  # what min_weight_fraction_leaf limits
+    n_cells: int  # sums in a histogram
+    feature_bits: int
+    n_channels: int
+    n_outputs: int
+    classifies: bool
+
+
+class Grove(NamedTuple):
+    """The trees of a window of rounds. A tree's plot is round * trees + tree, within the window.
+
+    A feature's cells in a histogram are: an empty one, one for each bin, and one for missing.
+    """
+
+    layout: Layout
+    trees: Array  # ROUND_TREE
+    packed: Array  # uint8 [row * stride + feature]: codes, with missing as the feature's n_bins
+    stride: int
+    cell_start: Array  # int64 [feature + 1]
+    pairs: Array  # int64 [tree, row, 2]: Hessian and gradient, or weight and class; 0 is absent
+    weights: Array  # int64 [weight row, row]
+    directions: Array  # int8 [lane, feature]
+    buds: Array  # BUD [plot * room + node]
+    sums: Array  # int64 [bud * width + word]
+    outputs: Array  # float64 [bud]: what it would predict as a leaf; a class is its index
+    n_buds: Array  # int32 [plot]
+    ranks: Array  # uint8 [plot, category slot, code]
+    ranked_cells: Array  # int32 [tree, category slot, rank]: the feature's cell with that rank
+    reached: Array  # int32 [tree, row]: each row's leaf in the latest round
+
+
+class Harvest(NamedTuple):
+    """Finished trees, as `gpuensemble.core.forest` lays them out."""
+
+    node_start: Array
+    value_start: Array
+    nodes: Array
+    gain: Array
+    leaf_weight: Array
+    leaf_rows: Array
+    values: Array
+
+
+N_TALLIES = 4
+LEDGER_COLUMNS = 12
+
+
+class RowPass(NamedTuple):
+    """Work for every row of every lane, which each target wraps in a kernel of its own.
+
+    `prepare(state, ledger, round, lane)` gives the scalars that a lane's rows share, and
+    `step(flavour, state, shared, lane, row)` gives N_TALLIES integers, none negative. Their sums,
+    or their maxima, go to ledger[round, lane, column:]. The flavour is fixed when compiling.
+    """
+
+    prepare: Callable[..., Any]
+    step: Callable[..., tuple[int, int, int, int]]
+    column: int = -1  # none
+    takes_maxima: bool = False

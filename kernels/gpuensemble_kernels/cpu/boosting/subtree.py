@@ -1,0 +1,67 @@
+"""One thread's growth of a tree, or of a part of one."""
+
+from gpuensemble_kernels.common.boosting.best_first import pop
+from gpuensemble_kernels.common.boosting.branching import divide_rows, is_searched, plant_root
+from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.compile import Array, i64
+from gpuensemble_kernels.common.records import Table
+from gpuensemble_kernels.cpu.boosting.histogram import sum_rows
+from gpuensemble_kernels.cpu.boosting.partition import put_back, sift
+from gpuensemble_kernels.cpu.boosting.records import N_WAITING, Bench
+from gpuensemble_kernels.cpu.boosting.split import release, settle
+from gpuensemble_kernels.cpu.compile import kernel
+from gpuensemble_kernels.cpu.intrinsics import is_raised
+
+
+@kernel
+def plant(grove: Grove, round_: int, tree: int, n_rows: int) -> int:
+    return plant_root(grove, round_, tree, n_rows)
+
+
+@kernel
+def branch(
+    grove: Grove, index: int, n_left: int, is_last: bool, bench: Bench
+) -> tuple[int, int, int]:
+    """Split a node. Returns what its children need, each -1 if nothing.
+
+    That is: one to be summed, a sibling to be subtracted, and one to be summed after those.
+    """
+    smaller, larger = divide_rows(grove, index, n_left)
+    bud = grove.buds[index]
+    if is_last or not (is_searched(grove, smaller) or is_searched(grove, larger)):
+        release(grove, index, bench)
+        return i64(-1), i64(-1), i64(-1)
+    if bud.histogram < 0:
+        return larger, i64(-1), smaller
+    grove.buds[larger].histogram, bud.histogram = bud.histogram, -1
+    return smaller, larger, i64(-1)
+
+
+@kernel
+def grow_waiting(
+    table: Table, grove: Grove, most_splits: int, large_rows: int, bench: Bench, cancelled: Array
+) -> tuple[int, int]:
+    """Split waiting nodes, until one comes up that has more than `large_rows` rows.
+
+    Returns that node, or -1, and how many of `most_splits` are left for it and others.
+    """
+    while bench.counts[N_WAITING] and most_splits and not is_raised(cancelled):
+        n_waiting = bench.counts[N_WAITING]
+        index = i64(bench.waiting[n_waiting - 1])
+        tree = i64(grove.buds[index].tree)
+        if grove.trees[tree].max_leaves:
+            index = pop(grove.buds, bench.waiting, n_waiting)
+        bench.counts[N_WAITING] -= 1
+        start, end = i64(grove.buds[index].start), i64(grove.buds[index].end)
+        if end - start > large_rows:
+            return index, most_splits
+        most_splits -= 1
+        n_left = sift(table, grove, index, start, end, bench)
+        put_back(start, n_left, end, start, start + n_left, bench)
+        built, sibling, then = branch(grove, index, n_left, most_splits == 0, bench)
+        while built >= 0:
+            start, end = i64(grove.buds[built].start), i64(grove.buds[built].end)
+            sum_rows(grove, tree, bench.rows, start, end, bench.staging)
+            settle(table, grove, built, sibling, bench)
+            built, then = then, i64(-1)
+    return i64(-1), most_splits

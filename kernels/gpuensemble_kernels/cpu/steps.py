@@ -1,0 +1,38 @@
+"""Kernels made from steps that are written once for both targets."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from gpuensemble_kernels.common.boosting.records import RowPass
+from gpuensemble_kernels.common.compile import Array, u64
+from gpuensemble_kernels.cpu.compile import kernel
+
+
+@functools.cache
+def for_each(step: Callable[..., None]) -> Callable[..., None]:
+    def items(first: int, end: int, arguments: tuple[Any, ...]) -> None:
+        for item in range(first, end):
+            step(item, *arguments)
+
+    return kernel(items, step.__name__)
+
+
+@functools.cache
+def over_rows(row_pass: RowPass, flavour: int) -> Callable[..., tuple[int, int, int, int]]:
+    prepare, step, _, takes_maxima = row_pass
+
+    def rows(
+        state: Any, ledger: Array, round_: int, lane: int, first: int, end: int
+    ) -> tuple[int, int, int, int]:
+        """The tallies of one lane's rows [first, end)."""
+        shared, a, b, c, d = prepare(state, ledger, round_, lane), 0, 0, 0, 0
+        for row in range(u64(first), u64(end)):
+            w, x, y, z = step(flavour, state, shared, lane, row)
+            if takes_maxima:
+                a, b, c, d = max(a, w), max(b, x), max(c, y), max(d, z)
+            else:
+                a, b, c, d = a + w, b + x, c + y, d + z
+        return a, b, c, d
+
+    return kernel(rows, f"{step.__name__}{flavour}")

@@ -1,0 +1,50 @@
+"""Kernels made from steps that are written once for both targets."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
+from gpuensemble_kernels.common.compile import Array, i64
+from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
+from gpuensemble_kernels.cuda.warp import from_opposite, lane_id
+
+
+@functools.cache
+def for_each(step: Callable[..., None]) -> Any:
+    def for_each(arguments: tuple[Any, ...], n_items: int) -> None:
+        """A thread owns an item."""
+        item = i64(cuda.grid(1))
+        if item < n_items:
+            step(item, *arguments)
+
+    return kernel(for_each, step.__name__)
+
+
+@device
+def _combined(takes_maxima: bool, tally: int, other: int) -> int:
+    return max(tally, other) if takes_maxima else tally + other
+
+
+@functools.cache
+def over_rows(row_pass: RowPass, flavour: int) -> Any:
+    def over_rows(state: Any, ledger: Array, n_rows: int, round_: int) -> None:
+        """Grid: (lanes, tiles of rows). A warp issues one atomic for each tally."""
+        lane, first = i64(cuda.blockIdx.x), i64(cuda.blockIdx.y) * cuda.blockDim.x
+        shared, a, b, c, d = prepare(state, ledger, round_, lane), 0, 0, 0, 0
+        for row in range(first + cuda.threadIdx.x, n_rows, i64(cuda.gridDim.y) * cuda.blockDim.x):
+            w, x, y, z = step(flavour, state, shared, lane, row)
+            a, b = _combined(takes_maxima, a, w), _combined(takes_maxima, b, x)
+            c, d = _combined(takes_maxima, c, y), _combined(takes_maxima, d, z)
+        for which in range(N_TALLIES if column >= 0 else 0):
+            tally = (a, b, c, d)[which]
+            for bit in range(5):
+                tally = _combined(takes_maxima, tally, from_opposite(tally, bit))
+            if lane_id() == 0 and tally:
+                if takes_maxima:
+                    cuda.atomic.max(ledger, (round_, lane, column + which), tally)
+                else:
+                    cuda.atomic.add(ledger, (round_, lane, column + which), tally)
+
+    prepare, step, column, takes_maxima = row_pass
+    return kernel(over_rows, f"{step.__name__}{flavour}")

@@ -1,0 +1,126 @@
+"""Boosting on CUDA equals the CPU's, and keeps the host out of its rounds."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+
+import gpuensemble
+from gpuensemble import AdaBoostRegressor, GradientBoostingClassifier
+from support.boosting_problems import SETTINGS, make_problem
+from support.equality import assert_same_bits, assert_same_model, raw_output
+from support.problems import awkward_table, classes_of
+
+pytestmark = pytest.mark.gpu
+
+
+def assert_equals_cpu(estimator, data, **options):
+    on_cpu = clone(estimator).set_params(device="cpu").fit(*data, **options)
+    assert_same_model(estimator.fit(*data, **options), on_cpu)
+    assert_same_bits(raw_output(estimator, data[0]), raw_output(on_cpu, data[0]))
+    return on_cpu
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_fifty_rounds_equal_the_cpus(name):
+    assert len(assert_equals_cpu(*make_problem(name, n_rows=300, n_rounds=50))) > 3
+
+
+@pytest.mark.parametrize("name", ["squared with limits", "binary", "resampled classes"])
+def test_many_chunks_and_narrow_tiles_change_nothing(tune, name):
+    tune(round_chunk_rows=300, round_histogram_bytes=1, threads=64)
+    assert_equals_cpu(*make_problem(name, n_rows=2500, n_rounds=3))
+
+
+@pytest.mark.parametrize("pool_bytes", [1, 150_000, 2**32])
+@pytest.mark.parametrize("name", ["squared best first", "five classes"])
+def test_unbounded_depth_needs_room_for_only_one_histogram(tune, name, pool_bytes):
+    tune(pool_bytes=pool_bytes, unwatched_depth=2)
+    assert_equals_cpu(*make_problem(name, n_rows=60, n_rounds=2, max_depth=None))
+
+
+def test_wide_tables_and_large_pure_nodes():
+    X = np.random.default_rng(0).integers(0, 5, (3000, 45))
+    assert_equals_cpu(GradientBoostingClassifier(n_estimators=3, random_state=0), (X, X[:, 44] > 2))
+
+
+def test_validation_rows_scoring_and_warm_start():
+    model, (X, y, _) = make_problem("binary", 400, 4, warm_start=True, scoring="roc_auc")
+    validation = {"X_val": X[300:], "y_val": y[300:]}
+    on_cpu = assert_equals_cpu(model, (X[:300], y[:300]), **validation)
+    for either in (model, on_cpu):
+        either.set_params(n_estimators=7).fit(X[:300], y[:300], **validation)
+    assert_same_model(model, on_cpu)
+
+
+def test_divergence_is_an_error():
+    model, data = make_problem("squared", 50, 30, learning_rate=1e30)
+    with pytest.raises(ValueError, match="diverged"):
+        model.fit(*data)
+
+
+@pytest.mark.parametrize("name", ["poisson", "five classes", "resampled classes", "linear"])
+def test_cupy_in_gives_cupy_out(cupy, name):
+    model, (X, y, weights) = make_problem(name, 200, 4)
+    on_cpu = clone(model).set_params(device="cpu").fit(X, y, weights)
+    on_gpu = cupy.asarray(X), cupy.asarray(y), None if weights is None else cupy.asarray(weights)
+    model.fit(*on_gpu)
+    for method in ("predict", "predict_proba", "decision_function"):
+        if hasattr(model, method):
+            assert_same_bits(getattr(model, method)(on_gpu[0]).get(), getattr(on_cpu, method)(X))
+            stages = getattr(model, f"staged_{method}")(on_gpu[0])
+            expected = list(getattr(on_cpu, f"staged_{method}")(X))
+            assert_same_bits([stage.get() for stage in stages], expected)
+    if hasattr(model, "estimator_errors_"):
+        errors = gpuensemble.weighted_errors(model, *on_gpu)
+        assert_same_bits(errors.get(), gpuensemble.weighted_errors(on_cpu, X, y, weights))
+
+
+def test_another_estimator_as_learner():
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    on_gpu, on_cpu = (
+        AdaBoostRegressor(Ridge(), n_estimators=4, random_state=0, device=device).fit(X, X[:, 0] ** 3)
+        for device in ("cuda", "cpu")
+    )
+    assert_same_bits(on_gpu.predict(X), on_cpu.predict(X))
+
+
+def test_errors_of_all_trees_of_a_forest_take_as_many_launches_as_of_few(counters):
+    X, signal = awkward_table(300)
+    launches = []
+    for n_trees in (2, 40):
+        forest = gpuensemble.RandomForestClassifier(n_trees, device="cpu").fit(X, signal > 1)
+        expected = gpuensemble.weighted_errors(forest, X, signal > 0)
+        counters.reset()
+        errors = gpuensemble.weighted_errors(forest.set_params(device="cuda"), X, signal > 0)
+        launches.append(counters.snapshot()["host"]["kernel_launches"])
+        assert_same_bits(errors, expected)
+    assert launches[0] == launches[1]
+
+
+def counted(counters, estimator, *data):
+    counters.reset()
+    estimator.fit(*data)
+    assert len(estimator) == estimator.n_estimators
+    return counters.snapshot()["host"]
+
+
+@pytest.mark.parametrize("name", ["stumps", "linear", "squared", "binary", "five classes", "huber"])
+def test_ninety_more_rounds_wait_at_most_fifteen_more_times(counters, name):
+    estimator, data = make_problem(name, 200, 10, learning_rate=0.05, max_bins=16)
+    few = counted(counters, estimator, *data)
+    many = counted(counters, estimator.set_params(n_estimators=100), *data)
+    assert many["host_syncs"] <= few["host_syncs"] + 15
+
+
+def test_a_round_of_ten_classes_takes_the_launches_of_a_binary_one(counters):
+    X, signal = awkward_table(200)
+
+    def per_round(n_classes):
+        few, many = (
+            counted(counters, GradientBoostingClassifier(n_estimators=n), X, classes_of(signal, n_classes))
+            for n in (2, 5)
+        )
+        return sum(many[name] - few[name] for name in ("kernel_launches", "cupy_ops")) / 3
+
+    assert 0 < per_round(10) <= per_round(2)
