@@ -7,14 +7,13 @@ our time; compilation is not. A speed-up is a peer's best time over our best.
 import argparse
 import importlib
 import importlib.util
-import time
-from statistics import mean
+from functools import partial
 
 import joblib
-import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 
 import checkout  # noqa: F401
+import gpuensemble
+from contest import HEADER, Entrant, compare
 from problems import as_float32, from_folder, generated
 
 PEERS = {"scikit-learn": "sklearn", "intelex": "sklearnex", "cuML": "cuml"}
@@ -25,53 +24,24 @@ GENERATED_JOBS = {
 }
 
 
-def contenders(class_name, options):
-    """Name, class and own parameters: ours first, then each peer that is installed and has it."""
-    ours = getattr(importlib.import_module("gpuensemble"), class_name)
-    yield (
-        f"gpuensemble {options.device}",
-        ours,
-        {"device": options.device, "n_jobs": options.threads},
-    )
+def forests(class_name, problem, options):
+    """Ours first, then each peer that is installed and has the class."""
+    common = {"n_estimators": options.trees, "max_depth": options.depth}
+    own = {"device": options.device, "n_jobs": options.threads}
+    ours = partial(getattr(gpuensemble, class_name), **common, **own)
+    yield Entrant(f"gpuensemble {options.device}", ours, problem)
+    theirs = as_float32(problem)
     for name, package in PEERS.items():
         wanted = name in options.peers and (name != "cuML" or options.device == "cuda")
         if wanted and importlib.util.find_spec(package):
             peer = getattr(importlib.import_module(f"{package}.ensemble"), class_name, None)
             if peer is not None:
-                yield name, peer, {} if name == "cuML" else {"n_jobs": options.threads}
+                own = {} if name == "cuML" else {"n_jobs": options.threads}
+                yield Entrant(name, partial(peer, **common, **own), theirs)
 
 
-def timed(function, *arguments):
-    start = time.perf_counter()
-    result = function(*arguments)
-    return result, time.perf_counter() - start
-
-
-def measure(model, problem):
-    _, fit_time = timed(model.fit, problem.X, problem.y)
-    predicted, predict_time = timed(model.predict, problem.X_test)
-    metric = accuracy_score if problem.task == "Classifier" else r2_score
-    return fit_time, predict_time, metric(problem.y_test, predicted)
-
-
-def compare(family, problem, options):
-    entrants = list(contenders(family + problem.task, options))
-    problems = [problem] + [as_float32(problem)] * (len(entrants) - 1)
-    common = {"n_estimators": options.trees, "max_depth": options.depth}
-    _, ours, own = entrants[0]
-    measure(ours(n_estimators=2, max_depth=options.depth, **own), problem)  # compiles
-    results = {name: [] for name, _, _ in entrants}
-    for seed in range(options.repeats):
-        for (name, kind, own), data in zip(entrants, problems, strict=True):
-            results[name].append(measure(kind(random_state=seed, **common, **own), data))
-    best = {name: np.min(runs, axis=0)[:2] for name, runs in results.items()}
-    for name, runs in results.items():
-        (fit, predict), speed_up = best[name], best[name] / best[entrants[0][0]]
-        print(
-            f"| {problem.name} | {family}{problem.task} | {name} | {fit:.3f} | {speed_up[0]:.1f} "
-            f"| {predict:.3f} | {speed_up[1]:.1f} | {mean(run[2] for run in runs):.4f} |",
-            flush=True,
-        )
+def compare_family(family, problem, options):
+    compare(family + problem.task, forests(family + problem.task, problem, options), options)
 
 
 def main():
@@ -88,16 +58,15 @@ def main():
     options = parser.parse_args()
 
     print(f"{options.trees} trees, max_depth={options.depth}, {options.threads} threads\n")
-    print("| data | model | library | fit, s | x ours | predict, s | x ours | mean score |")
-    print("| --- | --- | --- | ---: | ---: | ---: | ---: | ---: |")
+    print(HEADER)
     if options.data:
         for problem in from_folder(options.data, options.only):
             for family in ("RandomForest", "ExtraTrees"):
-                compare(family, problem, options)
+                compare_family(family, problem, options)
     else:
         for job in options.only or GENERATED_JOBS:
             family, task = GENERATED_JOBS[job]
-            compare(family, generated(options.rows, task), options)
+            compare_family(family, generated(options.rows, task), options)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ VERSIONS = """
 import platform, importlib.metadata as metadata
 from gpuensemble.backends.choice import cuda_problem
 print("Python", platform.python_version())
-wanted = ("numpy ", "numba", "cupy", "cuda-core", "scikit-learn", "cuml")
+wanted = ("numpy ", "numba", "cupy", "cuda-core", "scikit-learn", "cuml", "xgboost")
 found = sorted(f"{package.name} {package.version}" for package in metadata.distributions())
 print(*(package for package in found if package.startswith(wanted)), sep=", ")
 raise SystemExit(cuda_problem())
@@ -30,6 +30,10 @@ X[:, 4], X[::9, 1] = np.round(3 * X[:, 4]), np.nan
 options = dict(n_estimators=2, max_depth=12, categorical_features=[4], device="cuda")
 gpuensemble.RandomForestClassifier(**options).fit(X, np.round(X[:, 0] + X[:, 2]) % 3).predict(X)
 gpuensemble.ExtraTreesRegressor(max_features=2, **options).fit(X, X[:, 0] * X[:, 2]).apply(X)
+options["max_depth"] = 4
+gpuensemble.GradientBoostingClassifier(subsample=0.7, **options).fit(X, np.round(X[:, 0]) % 3)
+gpuensemble.GradientBoostingRegressor(max_leaf_nodes=6, **options).fit(X, X[:, 0] * X[:, 2])
+gpuensemble.AdaBoostClassifier(n_estimators=2, device="cuda").fit(X, X[:, 0] > X[:, 2]).predict(X)
 """
 
 
@@ -46,6 +50,8 @@ def steps():
     yield "stages", [python, "benchmarks/gpu_stages.py", "--sweep"], 150
     yield "full trees", [*forests, "--only", "forest", "extra-trees"], 90
     yield "depth 16", [*forests, "--only", "forest", "--rows", "1000000", "--depth", "16"], 150
+    boosting = [python, "benchmarks/boosting.py", "--device", "cuda", "--peers", "XGBoost"]
+    yield "boosting", [*boosting, "--only", "gradient", "--depth", "6"], 60
 
 
 def run(command, limit):

@@ -4,6 +4,7 @@ Every fit must also give the CPU's model, bit for bit.
 """
 
 import argparse
+import inspect
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -18,13 +19,7 @@ from gpuensemble.backends.cuda.backend import CudaBackend
 from gpuensemble.backends.cuda.device import Device
 from problems import generated
 
-JOBS = {
-    "depth-16": ("RandomForest", "Classifier", 1_000_000, 16),
-    "full": ("RandomForest", "Classifier", 200_000, None),
-    "extra-trees": ("ExtraTrees", "Classifier", 200_000, None),
-    "regression": ("RandomForest", "Regressor", 200_000, None),
-}
-SWEEP = {
+FOREST_SIZES = {
     "small_rows": [0, 16],
     "large_rows": [2048, 16384],
     "chunk_rows": [2048, 8192],
@@ -32,6 +27,25 @@ SWEEP = {
     "histogram_bytes": [16 * 1024, 40 * 1024],
     "row_major_features": [0],
 }
+ROUND_SIZES = {
+    "round_chunk_rows": [1024, 2048, 8192, 16384],
+    "round_histogram_bytes": [18 * 1024],
+    "threads": [128],
+}
+#: family, task, rows, parameters, the sizes to sweep
+JOBS = {
+    "depth-16": ("RandomForest", "Classifier", 1_000_000, {"max_depth": 16}, FOREST_SIZES),
+    "full": ("RandomForest", "Classifier", 200_000, {}, FOREST_SIZES),
+    "extra-trees": ("ExtraTrees", "Classifier", 200_000, {}, FOREST_SIZES),
+    "regression": ("RandomForest", "Regressor", 200_000, {}, FOREST_SIZES),
+    "gradient": ("GradientBoosting", "Classifier", 1_000_000, {"max_depth": 6}, ROUND_SIZES),
+    "adaboost": ("AdaBoost", "Classifier", 1_000_000, {"n_estimators": 500}, ROUND_SIZES),
+}
+
+
+def name_of(kernel):
+    """A kernel that wraps a shared step goes by the step's name."""
+    return inspect.getclosurevars(kernel.py_func).nonlocals.get("step", kernel.py_func).__name__
 
 
 @contextmanager
@@ -47,14 +61,15 @@ def kernel_times():
             start.record()
             launch(*remaining)
             end.record()
-            events.append((kernel.py_func.__name__, start, end))
+            events.append((kernel, start, end))
 
         return timed_launch
 
     with mock.patch.object(Device, "bind", timed_bind):
         yield milliseconds, launches
     cupy.cuda.Device().synchronize()
-    for name, start, end in events:
+    for kernel, start, end in events:
+        name = name_of(kernel)
         milliseconds[name] += cupy.cuda.get_elapsed_time(start, end)
         launches[name] += 1
 
@@ -75,12 +90,11 @@ def same_trees(model, other):
 
 
 def report(job, sweep, n_trees, scale):
-    family, task, n_rows, depth = JOBS[job]
+    family, task, n_rows, own, sizes = JOBS[job]
     problem = generated(int(n_rows * scale), task)
     kind, data = getattr(gpuensemble, family + task), (problem.X, problem.y)
-    model, on_cpu = (
-        kind(n_trees, max_depth=depth, random_state=0, device=device) for device in ("cuda", "cpu")
-    )
+    options = {"n_estimators": n_trees, "random_state": 0} | own
+    model, on_cpu = (kind(device=device, **options) for device in ("cuda", "cpu"))
     model.fit(*data).predict(problem.X_test)
     if not same_trees(model, on_cpu.fit(*data)):
         raise SystemExit(f"{job}: CUDA and the CPU grew different trees")
@@ -92,20 +106,16 @@ def report(job, sweep, n_trees, scale):
         model.fit(*data)
     print(f"  kernels {milliseconds.total():.0f} ms:")
     for name, spent in milliseconds.most_common():
-        print(f"    {name:18} {spent:7.1f} ms in {launches[name]}")
-    for size, values in SWEEP.items() if sweep else ():
+        print(f"    {name:20} {spent:7.1f} ms in {launches[name]}")
+    for size, values in sizes.items() if sweep else ():
         cells = []
         for value in values:
-            with (
-                mock.patch.object(
-                    CudaBackend, "tuning", replace(CudaBackend.tuning, **{size: value})
-                ),
-                kernel_times() as (milliseconds, _),
-            ):
+            tuning = replace(CudaBackend.tuning, **{size: value})
+            with mock.patch.object(CudaBackend, "tuning", tuning), kernel_times() as (spent, _):
                 model.fit(*data)
             if not same_trees(model, on_cpu):
                 raise SystemExit(f"{job}: {size}={value} changed the trees")
-            cells.append(f"{value}: {milliseconds.total():.0f}")
+            cells.append(f"{value}: {spent.total():.0f}")
         print(f"  kernel ms by {size}, now {getattr(CudaBackend.tuning, size)}: {', '.join(cells)}")
 
 

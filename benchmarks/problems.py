@@ -62,3 +62,18 @@ def as_float32(problem):
         both[name] = codes.where(codes >= 0)
     X, n_rows = both.to_numpy(np.float32, na_value=np.nan), len(problem.X)
     return problem._replace(X=X[:n_rows].copy(), X_test=X[n_rows:].copy())
+
+
+def with_categories(problem):
+    """The problem as boosting peers need it: text as category columns, and labels as codes."""
+    if isinstance(problem.X, np.ndarray):
+        return problem
+    import pandas as pd
+
+    X, n_rows = pd.concat([problem.X, problem.X_test]), len(problem.X)
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
+    X.columns = [f"feature{position}" for position in range(X.shape[1])]  # some refuse brackets
+    y = np.r_[problem.y, problem.y_test]
+    if problem.task == "Classifier":
+        y = np.unique(y, return_inverse=True)[1]
+    return problem._replace(X=X[:n_rows], y=y[:n_rows], X_test=X[n_rows:], y_test=y[n_rows:])

@@ -8,7 +8,7 @@ from scipy import stats
 
 from gpuensemble.training.fixed_point import fixed_targets, fixed_weights
 from gpuensemble_kernels.common import keys
-from gpuensemble_kernels.common.arithmetic import log
+from gpuensemble_kernels.common.arithmetic import exp, log
 from gpuensemble_kernels.common.binning import ordinal
 from gpuensemble_kernels.cpu.sampling import permutation_head
 
@@ -18,6 +18,11 @@ finite = st.floats(allow_nan=False, allow_infinity=False)
 @given(st.floats(1e-300, 1e300) | st.floats(0.5, 2))
 def test_log_is_within_a_few_last_places(x):
     assert abs(log(x) - math.log(x)) <= 4 * math.ulp(math.log(x))
+
+
+@given(st.floats(-700, 700) | st.floats(-1, 1))
+def test_exp_is_within_a_few_last_places(x):
+    assert abs(exp(x) - math.exp(x)) <= 4 * math.ulp(math.exp(x))
 
 
 @given(finite, finite)

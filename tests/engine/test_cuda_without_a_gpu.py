@@ -15,7 +15,7 @@ from support.processes import run_python
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="numba-cuda has no macOS build")
 
 SOURCE = "".join(
-    path.read_text() for path in Path(gpuensemble_kernels.cuda.__path__[0]).glob("*.py")
+    path.read_text() for path in Path(gpuensemble_kernels.cuda.__path__[0]).rglob("*.py")
 )
 KERNELS = sorted(re.findall(r"(?:@kernel\ndef |return kernel\()(\w+)", SOURCE))
 #: A fused multiply-add, or a multiply that the assembler may fuse.
@@ -44,7 +44,7 @@ def to_ptx(monkeypatch):
 
 
 def test_simulated_fits_equal_the_cpus(simulation):
-    assert len(simulation.failures) == 3
+    assert len(simulation.failures) == 5
     for name, failure in simulation.failures.items():
         assert failure is None, f"{name}:\n{failure}"
 

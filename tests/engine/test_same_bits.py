@@ -35,7 +35,8 @@ def test_lanes_trained_together_equal_lanes_trained_alone(kind):
     _, features, table, targets, _ = kind()._training_set(X, y, None, None)
 
     def lane(n_trees, weights, bootstrap, **limits):
-        rules = parameters.tree_rules(kind(**limits), "best", features, table.bins, targets)
+        model = kind(**limits)
+        rules = parameters.tree_rules(model, model.criterion, "best", features, table.bins, targets)
         return Lane(rules, rng.integers(0, 2**32, n_trees, np.uint32), weights, bootstrap)
 
     lanes = [

@@ -10,20 +10,27 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuensemble
 
-FAMILIES = ["DecisionTree", "RandomForest", "ExtraTrees"]
+FAMILIES = ["DecisionTree", "RandomForest", "GradientBoosting", "ExtraTrees"]
 every_family = pytest.mark.parametrize("family", FAMILIES)
-best_cuts = pytest.mark.parametrize("family", FAMILIES[:2])
+with_adaboost = pytest.mark.parametrize("family", [*FAMILIES, "AdaBoost"])
+best_cuts = pytest.mark.parametrize("family", FAMILIES[:3])
+FOREST_OPTIONS = {"n_estimators": 15}, {"n_estimators": 3, "bootstrap": False}
+#: usual, and under which noise-free targets must be reproduced
+OPTIONS = {
+    "RandomForest": FOREST_OPTIONS,
+    "ExtraTrees": FOREST_OPTIONS,
+    "GradientBoosting": (
+        {"n_estimators": 12, "learning_rate": 0.9, "max_depth": 5},
+        {"n_estimators": 2, "learning_rate": 1.0, "max_depth": None},
+    ),
+}
 STEPS = np.tile(np.arange(8.0), 50)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def make(request, family):
-    """`exact` turns the bootstrap off, so that noise-free targets must be reproduced."""
-
     def estimator(task, exact=False, **options):
-        if family != "DecisionTree":
-            options = {"n_estimators": 15, **options}
-            options |= {"n_estimators": 3, "bootstrap": False} if exact else {}
+        options = OPTIONS[family][exact] | options if family in OPTIONS else options
         return getattr(gpuensemble, family + task)(random_state=0, device=request.param, **options)
 
     return estimator
@@ -31,6 +38,11 @@ def make(request, family):
 
 def as_table(values):
     return np.asarray(values).reshape(-1, 1)
+
+
+def assert_reproduced(model, predicted, expected):
+    """A leaf holds its target exactly, but a sum of boosted leaves is rounded."""
+    assert_allclose(predicted, expected, rtol=0, atol=1e-9 if hasattr(model, "init_") else 0)
 
 
 def smooth_problem(n_rows, seed=0):
@@ -52,12 +64,12 @@ def test_a_heavy_tail_gets_several_bins(make):
     assert make("Regressor", exact=True).fit(as_table(x), x).score(as_table(x), x) > 0.97
 
 
-@pytest.mark.parametrize("family", ["DecisionTree"])
+@pytest.mark.parametrize("family", ["DecisionTree", "GradientBoosting"])
 def test_values_that_occur_twice_in_half_a_million_rows_are_kept(make):
     x = np.zeros(500_000)
     x[np.random.default_rng(0).permutation(len(x))[:24]] = np.arange(24) // 2 + 1
-    tree = make("Regressor").fit(as_table(x), 10 * x)
-    assert tree.predict(as_table(range(13))).tolist() == list(range(0, 130, 10))
+    model = make("Regressor", exact=True).fit(as_table(x), 10 * x)
+    assert_reproduced(model, model.predict(as_table(range(13))), range(0, 130, 10))
 
 
 @every_family
@@ -66,7 +78,7 @@ def test_integers_too_large_for_float32_stay_apart(make):
     assert_array_equal(make("Classifier").fit(days, days[:, 0] % 2).predict(days), days[:, 0] % 2)
 
 
-@best_cuts
+@pytest.mark.parametrize("family", [*FAMILIES[:3], "AdaBoost"])
 def test_a_cut_lies_halfway_between_two_clusters(make):
     x = np.tile(np.r_[0:10, 90:100], 10)
     model = make("Classifier").fit(as_table(x), x > 50)
@@ -78,9 +90,8 @@ def test_a_cut_lies_halfway_between_two_clusters(make):
     ("offset", "scale"), [(1.7e9, 1), (0, 1e-9), (-1e-200, 1e-205), (0, 1e200)]
 )
 def test_the_targets_offset_and_scale_do_not_matter(make, offset, scale):
-    predicted = (
-        make("Regressor").fit(as_table(STEPS), offset + scale * STEPS).predict(as_table(range(8)))
-    )
+    model = make("Regressor").fit(as_table(STEPS), offset + scale * STEPS)
+    predicted = model.predict(as_table(range(8)))
     assert_allclose((predicted - offset) / scale, range(8), atol=1e-5)
 
 
@@ -111,10 +122,11 @@ def test_junk_in_rows_of_weight_zero_changes_nothing(make):
 @pytest.mark.parametrize(("common", "rare"), [(3.0, 7.0), (7.0, 3.0)])
 def test_a_value_first_missing_in_predict_follows_the_heavier_child(make, common, rare):
     x = np.repeat([common, rare], [270, 30])
-    assert make("Regressor").fit(as_table(x), x).predict([[np.nan]])[0] == common
+    model = make("Regressor").fit(as_table(x), x)
+    assert_reproduced(model, model.predict([[np.nan]]), [common])
 
 
-@every_family
+@with_adaboost
 def test_being_missing_can_be_the_only_signal(make):
     y = np.arange(180) % 3 == 0
     X = np.c_[np.where(y, np.nan, 0), np.full(180, np.nan)]
@@ -128,7 +140,7 @@ def test_categories_in_another_order_or_new_ones_are_read_by_name(make):
     model = make("Regressor").fit(woods, list(price.values()) * 100)
     later = pd.Categorical(["elm", "ash", "cedar", "alder", None], ["elm", "cedar", "alder", "ash"])
     *known, new, missing = model.predict(pd.DataFrame({"wood": later}))
-    assert known == [2, 4, 9]
+    assert_reproduced(model, known, [2, 4, 9])
     assert 1 <= new == missing <= 9
 
 
@@ -148,7 +160,7 @@ def test_strides_order_and_read_only_memory_do_not_matter(make):
             assert_array_equal(after, before)
 
 
-@every_family
+@with_adaboost
 @pytest.mark.parametrize(
     "labels",
     [
@@ -183,21 +195,28 @@ def test_constant_columns_do_not_end_a_branch(make):
     X = np.full((160, 60), 3.0)
     X[:, 37] = np.arange(160) % 16
     model = make("Regressor", exact=True, max_features=1).fit(X, X[:, 37])
-    assert_array_equal(model.predict(X), X[:, 37])
+    assert_reproduced(model, model.predict(X), X[:, 37])
 
 
-@every_family
+@pytest.mark.parametrize("family", ["DecisionTree", "RandomForest", "ExtraTrees"])
 def test_more_classes_than_a_byte_can_number(make):
     y = np.arange(900) % 300
     X = np.column_stack(np.divmod(y, 20))
     assert_array_equal(make("Classifier", exact=True).fit(X, y).predict_proba(X), np.eye(300)[y])
 
 
+@pytest.mark.parametrize("family", ["GradientBoosting"])
+def test_a_round_of_more_trees_than_a_byte_can_number(make):
+    y = np.arange(900) % 300
+    X = np.column_stack(np.divmod(y, 20))
+    assert_array_equal(make("Classifier", exact=True, n_estimators=1).fit(X, y).predict(X), y)
+
+
 @best_cuts
 def test_depth_has_no_hidden_limit(make):
     x = np.arange(200)
     model = pickle.loads(pickle.dumps(make("Regressor", exact=True).fit(as_table(x), x % 2)))
-    assert_array_equal(model.predict(as_table(x)), x % 2)
+    assert_reproduced(model, model.predict(as_table(x)), x % 2)
 
 
 @pytest.mark.parametrize("family", ["RandomForest"])

@@ -27,16 +27,15 @@ def forest_and_table():
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_stored_models_open_whole(version):
     stored = pickle.loads((FOLDER / f"format-{version}.pickle").read_bytes())
-    assert len(stored["models"]) == 6
+    assert len(stored["models"]) == 10
     for model, expected in stored["models"]:
         assert_same_bits(raw_output(model, stored["X"]), expected["output"])
-        assert_same_bits(model.apply(stored["X"]), expected["leaves"])
-        np.testing.assert_allclose(model.feature_importances_, expected["importances"])
         assert model.get_params().items() >= expected["parameters"].items()
-        if "samples" in expected:
-            assert_same_bits(model.estimators_samples_, expected["samples"])
-            assert_same_bits(model.oob_score_, expected["oob_score"])
-            np.testing.assert_allclose(model[1].tree_.impurity, expected["impurity"])
+        for name, value in expected["attributes"].items():
+            np.testing.assert_allclose(getattr(model, name), value, rtol=1e-12, err_msg=name)
+        trees = np.ravel(np.array(getattr(model, "estimators_", [model]), object))
+        assert_same_bits([tree.apply(stored["X"]) for tree in trees], expected["leaves"])
+        np.testing.assert_allclose(trees[-1].tree_.impurity, expected["impurity"])
 
 
 def test_a_pickle_names_no_private_class_and_holds_no_cache(forest_and_table):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gpuensemble import RandomForestRegressor
+from gpuensemble import GradientBoostingRegressor, RandomForestRegressor
 from gpuensemble.backends import choice, threads
 from support.equality import assert_same_bits, assert_same_model
 from support.problems import awkward_table
@@ -34,6 +34,8 @@ def test_a_later_process_compiles_nothing():
         X = np.arange(600.0)[:, None]
         with event.install_recorder("numba:compile") as compiles:
             gpuensemble.RandomForestClassifier(2).fit(X, X[:, 0] % 2).predict(X)
+            gpuensemble.GradientBoostingClassifier().fit(X, X[:, 0] % 2).predict_proba(X)
+            gpuensemble.AdaBoostClassifier().fit(X, X[:, 0] % 7 > 4).predict_proba(X)
         print(len(compiles.buffer))
     """
     run_python(code)
@@ -94,9 +96,10 @@ def test_thread_counts(monkeypatch):
 
 
 @on_both
-def test_several_threads_may_fit_and_predict_at_once(device):
+@pytest.mark.parametrize("kind", [RandomForestRegressor, GradientBoostingRegressor])
+def test_several_threads_may_fit_and_predict_at_once(device, kind):
     def fit(seed):
-        return RandomForestRegressor(3, max_depth=6, random_state=seed, device=device).fit(X, Y)
+        return kind(n_estimators=3, max_depth=6, random_state=seed, device=device).fit(X, Y)
 
     with ThreadPoolExecutor(4) as pool:
         models = list(pool.map(fit, range(4)))
@@ -109,11 +112,13 @@ def test_several_threads_may_fit_and_predict_at_once(device):
 
 @linux_only
 @on_both
-def test_a_forked_child_predicts_and_fits_the_same(device):
-    code = """
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])
+def test_a_forked_child_predicts_and_fits_the_same(device, family):
+    code = f"""
         import multiprocessing, signal, numpy as np, gpuensemble
+        gpuensemble.backends.cpu.team.WORTH_A_THREAD = 100
         X = np.random.default_rng(0).normal(size=(500, 4))
-        model = gpuensemble.RandomForestRegressor(4, n_jobs=2, random_state=0)
+        model = gpuensemble.{family}Regressor(n_estimators=4, n_jobs=2, random_state=0)
         expected = model.fit(X, X[:, 0]).predict(X)
         def child():
             signal.alarm(300)
@@ -147,4 +152,23 @@ def test_ctrl_c_stops_the_kernels_in_the_middle_of_a_tree():
             thread.join()
         assert grown[0][0] < 290_000  # the whole tree has a leaf for almost every row
         assert (model.predict(X[:50]) == before).all()
+    """)
+
+
+@linux_only
+@pytest.mark.parametrize("family", ["AdaBoost", "GradientBoosting"])
+def test_ctrl_c_ends_endless_boosting_and_leaves_no_thread(family):
+    run_python(f"""
+        import os, signal, threading, numpy as np, pytest, gpuensemble
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        X = np.random.default_rng(0).normal(size=(100_000, 8))
+        y = X[:, 0] + X[:, 1] > 0
+        model = gpuensemble.{family}Classifier(n_estimators=2, n_jobs=2).fit(X, y)
+        before = model.predict_proba(X[:50])
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            model.set_params(n_estimators=10**7).fit(X, y)
+        for thread in threading.enumerate()[1:]:
+            thread.daemon or thread.join()
+        assert (model.predict_proba(X[:50]) == before).all()
     """)

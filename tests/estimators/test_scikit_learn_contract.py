@@ -12,9 +12,10 @@ from sklearn.utils.estimator_checks import (
 )
 
 import gpuensemble
+from support.problems import tie_free_table
 
-CLASSES = [getattr(gpuensemble, name) for name in gpuensemble.__all__]
-ESTIMATORS = [kind() if "Decision" in kind.__name__ else kind(5) for kind in CLASSES]
+CLASSES = [getattr(gpuensemble, name) for name in gpuensemble.__all__ if name[0].isupper()]
+ESTIMATORS = [kind() if "Decision" in kind.__name__ else kind(n_estimators=5) for kind in CLASSES]
 
 
 def namesake(kind):
@@ -55,13 +56,10 @@ def test_fitted_attributes_are_scikit_learns(kind):
 
 
 def tie_free_problem(task, criterion):
-    """Bins lose nothing here, and real weights keep gains apart, so the trees can be compared."""
-    rng = np.random.default_rng(0)
-    X = rng.integers(0, 12, (3000, 4)).astype(float)
-    y = X[:, 0] - X[:, 1] + 0.1 * X[:, 2] * X[:, 3] + rng.normal(0, 4, 3000)
+    X, y, weights = tie_free_table()
     if task == "Classifier":
         y = np.digitize(y, [3] if criterion == "gini" else [0, 6])
-    return X, np.abs(y) if criterion == "poisson" else y, rng.uniform(0.5, 2, 3000)
+    return X, np.abs(y) if criterion == "poisson" else y, weights
 
 
 CRITERIA = [

@@ -79,7 +79,9 @@ def test_cupy_in_gives_cupy_out(cupy, name):
 def test_another_estimator_as_learner():
     X = np.random.default_rng(0).normal(size=(100, 3))
     on_gpu, on_cpu = (
-        AdaBoostRegressor(Ridge(), n_estimators=4, random_state=0, device=device).fit(X, X[:, 0] ** 3)
+        AdaBoostRegressor(Ridge(), n_estimators=4, random_state=0, device=device).fit(
+            X, X[:, 0] ** 3
+        )
         for device in ("cuda", "cpu")
     )
     assert_same_bits(on_gpu.predict(X), on_cpu.predict(X))
@@ -118,7 +120,12 @@ def test_a_round_of_ten_classes_takes_the_launches_of_a_binary_one(counters):
 
     def per_round(n_classes):
         few, many = (
-            counted(counters, GradientBoostingClassifier(n_estimators=n), X, classes_of(signal, n_classes))
+            counted(
+                counters,
+                GradientBoostingClassifier(n_estimators=n),
+                X,
+                classes_of(signal, n_classes),
+            )
             for n in (2, 5)
         )
         return sum(many[name] - few[name] for name in ("kernel_launches", "cupy_ops")) / 3

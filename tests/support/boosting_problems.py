@@ -62,4 +62,8 @@ def make_problem(name, n_rows, n_rounds, **more):
     task = "Regressor" if target in ("value", "count") else "Classifier"
     parameters = {"random_state": 3, "categorical_features": CATEGORY_COLUMNS, **parameters, **more}
     estimator = getattr(gpuensemble, family + task)(n_estimators=n_rounds, **parameters)
-    return estimator, (X, TARGETS[target](signal), WEIGHTS[weights](np.random.default_rng(1), n_rows))
+    return estimator, (
+        X,
+        TARGETS[target](signal),
+        WEIGHTS[weights](np.random.default_rng(1), n_rows),
+    )

@@ -21,6 +21,14 @@ def awkward_table(n_rows, seed=0, n_features=7):
     return X, signal
 
 
+def tie_free_table():
+    """Bins lose nothing here, and real weights keep gains apart, so trees can be compared."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 12, (3000, 4)).astype(float)
+    signal = X[:, 0] - X[:, 1] + 0.1 * X[:, 2] * X[:, 3] + rng.normal(0, 4, 3000)
+    return X, signal, rng.uniform(0.5, 2, 3000)
+
+
 def classes_of(signal, n_classes):
     return np.argsort(np.argsort(signal)) * n_classes // len(signal)
 

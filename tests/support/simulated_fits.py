@@ -25,53 +25,53 @@ CudaBackend.tuning = Tuning(
     small_rows=10,
     large_rows=20,
     chunk_rows=16,
+    round_chunk_rows=24,
     threads=32,
     split_threads=32,
     large_histogram_bytes_per_row=2**30,
 )
 edges.SAMPLE_ROWS = 30
-_FOREST = {"n_estimators": 2, "max_features": 2, "categorical_features": [4]}
+_TREE = {"max_depth": 4, "max_features": 2}
+_FOREST = _TREE | {"n_estimators": 2, "categorical_features": [4]}
+_ROUNDS = {"n_estimators": 2, "categorical_features": [4]}
 
 #: class, target, the table's dtype, the device's shared memory, parameters
 CASES = {
     "narrow counters": (
-        "RandomForestClassifier",
-        "five classes",
-        "f4",
-        2**15,
-        _FOREST | {"oob_score": True},
+        "RandomForestClassifier", "five classes", "f4", 2**15, _FOREST | {"oob_score": True},
     ),
     "wide counters": (
-        "ExtraTreesRegressor",
-        "value",
-        "f8",
-        2**15,
-        _FOREST | {"min_samples_leaf": 2},
+        "ExtraTreesRegressor", "value", "f8", 2**15, _FOREST | {"min_samples_leaf": 2},
     ),
     "histograms in global memory": (
-        "DecisionTreeClassifier",
-        "two labels",
-        "f8",
-        0,
-        {"criterion": "entropy", "max_leaf_nodes": 4, "max_features": 2},
+        "DecisionTreeClassifier", "two labels", "f8", 0,
+        _TREE | {"criterion": "entropy", "max_leaf_nodes": 4},
     ),
-}
+    "gradients": (
+        "GradientBoostingClassifier", "binary", "f8", 2**15,
+        _ROUNDS | {"max_leaf_nodes": 3, "subsample": 0.8},
+    ),
+    "weighted errors": ("AdaBoostClassifier", "binary", "f8", 2**15, _ROUNDS),
+}  # fmt: skip
 
 
 def compare(launched, name, target, dtype, shared_limit, options):
     X, signal = awkward_table(44)
     X, y = X.astype(dtype), TARGETS[target](signal)
-    estimator = getattr(gpuensemble, name)(max_depth=4, max_bins=16, random_state=0, **options)
+    estimator = getattr(gpuensemble, name)(max_bins=16, random_state=0, **options)
     on_cpu = clone(estimator).fit(X, y)
-    expected = raw_output(on_cpu, X), on_cpu.apply(X)
+
+    def outputs(model):
+        return raw_output(model, X), getattr(model, "apply", model.predict)(X)
 
     def backend(*_):
         return CudaBackend(simulator.SimulatedDevice(launched, shared_limit))
 
+    expected = outputs(on_cpu)
     with mock.patch.multiple(base, training_backend=backend, prediction_backend=backend):
         assert_same_model(estimator.fit(X, y), on_cpu)
-        assert_same_bits(raw_output(estimator, X), expected[0])
-        assert_same_bits(estimator.apply(X), expected[1])
+        for pair in zip(outputs(estimator), expected, strict=True):
+            assert_same_bits(*pair)
 
 
 def main(path):

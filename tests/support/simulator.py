@@ -10,6 +10,7 @@ from numba import cuda
 from numba.cuda.simulator import kernel as simulated
 
 import gpuensemble_kernels.cuda
+from gpuensemble_kernels.common.boosting.records import RowPass
 
 
 class _Warp:
@@ -67,9 +68,9 @@ def load_kernels():
     cuda.jit = simulated_jit
     package = gpuensemble_kernels.cuda
     importlib.import_module(f"{package.__name__}.toolchain").enable_caching = lambda *_: None
-    for found in pkgutil.iter_modules(package.__path__):
-        module = importlib.import_module(f"{package.__name__}.{found.name}")
-        if found.name != "toolchain":
+    for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        module = importlib.import_module(found.name)
+        if not found.name.endswith("toolchain"):
             module.cuda = API
 
 
@@ -110,11 +111,9 @@ class SimulatedDevice:
         from gpuensemble_kernels.cuda.toolchain import describe
 
         def launch(grid, *remaining):
-            given, variant = arguments + remaining, inspect.getclosurevars(kernel.fn).nonlocals
+            given = arguments + remaining
             types = tuple(map(describe, given))
-            self.launched.add(
-                (kernel.fn.__module__, kernel.fn.__name__, (*variant.values(),), types)
-            )
+            self.launched.add((kernel.fn.__module__, kernel.fn.__name__, _variant(kernel), types))
             API.warps = {number: _Warp() for number in range(threads // 32)}
             kernel.fn = _with_arguments(function := kernel.fn, given)
             try:
@@ -123,6 +122,14 @@ class SimulatedDevice:
                 kernel.fn = function
 
         return launch
+
+
+def _variant(kernel):
+    """The arguments of the function that made the kernel, if one did."""
+    values = inspect.getclosurevars(kernel.fn).nonlocals
+    if "flavour" in values:
+        return RowPass(*map(values.get, RowPass._fields)), values["flavour"]
+    return tuple(values.values())
 
 
 def _with_arguments(function, arguments):

@@ -9,7 +9,6 @@ from gpuensemble_kernels.cpu.intrinsics import prefetch
 from gpuensemble_kernels.cpu.vectors import add_words
 
 _LOOKAHEAD = 16  # rows
-_LINE = 64
 _TILE_FEATURES = 64  # whose cells stay in the second-level cache while rows pass
 
 

@@ -1,0 +1,104 @@
+"""Threads, windows, memory and lanes are ways of working, and change no boosted model."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from gpuensemble import AdaBoostClassifier, DecisionTreeClassifier, GradientBoostingClassifier
+from gpuensemble.backends import rounds
+from gpuensemble.backends.cpu import rounds as cpu_rounds
+from gpuensemble.backends.cpu import team
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.core.forest import joined
+from gpuensemble.estimators import parameters
+from gpuensemble.training.adaboost import AdaBoostLane, train_adaboost
+from gpuensemble.training.descent import DescentRules
+from gpuensemble.training.gradient_boosting import BoostingLane, Staged, train_gradient_boosting
+from gpuensemble.training.losses import loss_named
+from gpuensemble.training.tree_learners import TreeLearner, tree_learners
+from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED
+from support.boosting_problems import SETTINGS, make_problem
+from support.equality import assert_same_bits, assert_same_forest, assert_same_model, raw_output
+from support.problems import awkward_table, classes_of
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_fifty_rounds_are_the_same_on_any_threads_in_any_memory(name, monkeypatch):
+    estimator, data = make_problem(name, n_rows=700, n_rounds=50)
+    alone = clone(estimator).set_params(n_jobs=1).fit(*data)
+    assert len(alone) > 3
+    for module in (team, cpu_rounds):
+        monkeypatch.setattr(module, "WORTH_A_THREAD", 200)
+    assert_same_model(estimator.set_params(n_jobs=2).fit(*data), alone)
+    monkeypatch.setattr(cpu_rounds, "_POOL_BYTES", 1)
+    monkeypatch.setattr(rounds, "_MOST_ROUNDS", 3)
+    assert_same_model(estimator.set_params(n_jobs=5).fit(*data), alone)
+    assert_same_bits(raw_output(estimator, data[0]), raw_output(alone, data[0]))
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_rows_of_weight_zero_might_as_well_be_absent(name):
+    estimator, (X, y, weights) = make_problem(name, n_rows=600, n_rounds=5)
+    weights = np.ones(600) if weights is None else weights
+    weights[::3] = 0
+    X[weights == 0] = X[weights == 0] * 7 + 100
+    kept = weights > 0
+    without = clone(estimator).fit(X[kept], y[kept], weights[kept])
+    assert_same_forest(estimator.fit(X, y, weights)._model.forest, without._model.forest)
+
+
+def three_classes(estimator):
+    """A table, its targets, and a way to make rules for its trees."""
+    X, signal = awkward_table(300)
+    _, features, table, targets, _ = estimator._training_set(X, classes_of(signal, 3), None, None)
+
+    def rules(criterion, **limits):
+        tree = DecisionTreeClassifier(**limits)
+        return parameters.tree_rules(tree, criterion, "best", features, table.bins, targets)
+
+    return table, targets, rules
+
+
+FOLD, REAL = (np.arange(300) % 3 > 0) * 1.0, np.random.default_rng(0).random(300)
+
+
+def test_lanes_of_gradient_boosting_equal_lanes_trained_alone():
+    table, targets, rules = three_classes(GradientBoostingClassifier())
+    plain = DescentRules(rules("squared_error", max_depth=3), loss_named("log_loss", 0.0, 3), 1)
+    limited = rules("squared_error", max_leaf_nodes=6, min_samples_leaf=4, max_features=2)
+    start = Staged(np.zeros(3), np.empty(0), None)
+    lanes = [
+        BoostingLane(plain, start, 7),
+        BoostingLane(replace(plain, trees=limited, seed=2, subsample=0.6, l2=1.0), start, 12, REAL),
+        BoostingLane(replace(plain, rate=0.9, max_step=4.0), start, 40, FOLD, 1 - FOLD, patience=2),
+    ]
+    together = train_gradient_boosting(CpuBackend(2), table, targets, lanes)
+    assert len(together[2].losses) < 40
+    for lane, course in zip(lanes, together, strict=True):
+        (alone,) = train_gradient_boosting(CpuBackend(1), table, targets, [lane])
+        assert_same_forest(course.model().forest, alone.model().forest)
+        assert_same_bits(course.losses, alone.losses)
+
+
+@pytest.mark.parametrize("resamples", [False, True])
+def test_lanes_of_adaboost_equal_lanes_trained_alone(resamples):
+    table, targets, rules = three_classes(AdaBoostClassifier())
+    lanes = [
+        AdaBoostLane(TreeLearner(rules("gini", max_depth=1)), 9, 1.0, 1),
+        AdaBoostLane(
+            TreeLearner(rules("entropy", max_depth=3, min_samples_leaf=3)), 4, 0.5, 2, FOLD
+        ),
+        AdaBoostLane(TreeLearner(rules("gini", max_leaf_nodes=5)), 12, 0.8, 3, REAL),
+    ]
+
+    def train(lanes):
+        learners = partial(tree_learners, backend := CpuBackend(2), table, targets)
+        return train_adaboost(backend, targets, lanes, MISCLASSIFIED, resamples, learners)
+
+    for lane, committee in zip(lanes, train(lanes), strict=True):
+        (alone,) = train([lane])
+        assert committee.votes == alone.votes
+        assert_same_forest(*(joined(own.pieces, lane.n_rounds) for own in (committee, alone)))
