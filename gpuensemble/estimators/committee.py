@@ -140,7 +140,8 @@ class AdaBoost(Ensemble):
         return "_model" in self.__dict__
 
     def _votes(self) -> np.ndarray:
-        return self.estimator_weights_[: len(self)]
+        n_members = len(self)  # raises if not fitted
+        return self.estimator_weights_[:n_members]
 
     def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
         if self._has_trees():

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,6 +83,19 @@ def test_resampling_scores_as_scikit_learns(task):
     theirs = getattr(ensemble, "AdaBoost" + task)(random_state=0)
     scores = [model.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) for model in (ours, theirs)]
     assert scores[0] > scores[1] - 0.02
+
+
+@pytest.mark.parametrize("n_rows", [9, 21, 200])
+@pytest.mark.parametrize("offset", [0.0, 1e6])
+def test_a_resampled_tree_splits_until_its_leaves_are_pure(n_rows, offset):
+    x = np.arange(n_rows)[:, None] % 3
+    y = offset + np.array([0.0, 0.1, 7.0])[x[:, 0]]
+    for seed in range(5):
+        model = AdaBoostRegressor(n_estimators=1, random_state=seed)
+        with warnings.catch_warnings(action="ignore"):  # a value may not be drawn at all
+            first = model.fit(x, y)[0].tree_
+        leaves = first.value[first.children_left < 0].ravel()
+        assert_allclose(abs(leaves[:, None] - y).min(axis=1), 0, atol=1e-9)
 
 
 def test_resampling_draws_rows_by_weight():

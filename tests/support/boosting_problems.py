@@ -20,7 +20,9 @@ SETTINGS = {
     ),
     "absolute": ("GradientBoosting", "value", "real", {"loss": "absolute_error", "subsample": 0.6}),
     "huber": ("GradientBoosting", "value", "whole", {"loss": "huber", "alpha": 0.7}),
-    "quantile": ("GradientBoosting", "value", None, {"loss": "quantile", "monotonic_cst": MONOTONIC}),
+    "quantile": (
+        "GradientBoosting", "value", None, {"loss": "quantile", "monotonic_cst": MONOTONIC},
+    ),
     "poisson": ("GradientBoosting", "count", "real", {"loss": "poisson", "l2_regularization": 1.0}),
     "binary": (
         "GradientBoosting", "binary", None,

@@ -120,7 +120,9 @@ def stands_out(grove: Grove, index: int, row: int) -> bool:
     hessian = f64(grove.pairs[bud.tree, row, HESSIAN])
     gradient = f64(grove.pairs[bud.tree, row, GRADIENT])
     roundings = 1.0 + mul(f64(bud.end - bud.start), hessian / total)
-    slack = mul(1.0 + abs(mean), roundings) + mul(abs(gradient), _PRODUCT_ERROR)
+    # AdaBoost's gradients are made from its integer weights, so those have no error of their own.
+    by_hessian = abs(mean) if grove.trees[bud.tree].bag_weight else 0.0
+    slack = mul(1.0 + by_hessian, roundings) + mul(abs(gradient), _PRODUCT_ERROR)
     return abs(gradient - mul(mean, hessian)) > slack
 
 
