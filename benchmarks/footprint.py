@@ -51,10 +51,8 @@ def report_processes(problem):
 
 def report_growth(n_rows, n_trees):
     problem, sizes = generated(10 * n_rows, n_test=1), (n_rows // 10, n_rows, 10 * n_rows)
-    forest, best = (
-        gpuensemble.RandomForestClassifier(n_trees, device="cpu"),
-        dict.fromkeys(sizes, np.inf),
-    )
+    forest = gpuensemble.RandomForestClassifier(n_trees, device="cpu")
+    best = dict.fromkeys(sizes, np.inf)
     for size in 3 * sizes:
         start = time.perf_counter()
         forest.fit(problem.X[:size], problem.y[:size])

@@ -38,11 +38,9 @@ def from_folder(folder, only=()):
     for path in sorted(Path(folder).glob("*.parquet")):
         if not only or path.stem in only:
             frame = pd.read_parquet(path)
-            X, y, test = (
-                frame.drop(columns=["is_test", "target"]),
-                frame["target"],
-                frame["is_test"],
-            )
+            X = frame.drop(columns=["is_test", "target"])
+            y = frame["target"]
+            test = frame["is_test"]
             is_value = y.dtype.kind == "f" or (y.dtype.kind in "iu" and y.nunique() > 100)
             task = "Regressor" if is_value else "Classifier"
             yield Problem(

@@ -51,10 +51,8 @@ class BaseRoundGrower(ABC):
     ) -> None:
         """A window has as many rounds as come to `window_work` additions to histograms."""
         self.backend, self.table, self.batch, self.n_trees = backend, table, batch, len(batch.trees)
-        self.depth, layout = (
-            min(int(batch.trees["max_depth"].max()), table.n_rows),
-            _layout(table, batch),
-        )
+        self.depth = min(int(batch.trees["max_depth"].max()), table.n_rows)
+        layout = _layout(table, batch)
         levels = min(self.depth, 2 * table.n_rows.bit_length())
         self.tree_work = table.n_rows * table.n_features * (1 + levels // 2)
         self.tree_work += layout.room * layout.n_cells * layout.width
@@ -106,12 +104,10 @@ class BaseRoundGrower(ABC):
         )
 
     def harvest(self, n_rounds: int) -> Forest:
-        backend, xp, grove, n_trees = (
-            self.backend,
-            self.backend.xp,
-            self.grove,
-            n_rounds * self.n_trees,
-        )
+        backend = self.backend
+        xp = self.backend.xp
+        grove = self.grove
+        n_trees = n_rounds * self.n_trees
         starts = xp.zeros((2, n_trees + 1), np.int64)
         backend.for_each(count_nodes, n_trees, grove, n_rounds, starts)
         starts = xp.cumsum(starts, axis=1)
@@ -127,12 +123,10 @@ class BaseRoundGrower(ABC):
         )
         memory = xp.empty(parcel.n_bytes, np.uint8)
         arrays = parcel.views(memory)
-        arrays.pop("ranks")[...] = ranks.reshape(n_rounds, self.n_trees, *ranks.shape[1:]).swapaxes(
-            0, 1
-        )
-        backend.for_each(
-            store_tree, n_trees, grove, n_rounds, Harvest(starts[0], starts[1], **arrays)
-        )
+        by_round = ranks.reshape(n_rounds, self.n_trees, *ranks.shape[1:])
+        arrays.pop("ranks")[...] = by_round.swapaxes(0, 1)
+        harvest = Harvest(starts[0], starts[1], **arrays)
+        backend.for_each(store_tree, n_trees, grove, n_rounds, harvest)
         arrays = {name: view.copy() for name, view in parcel.views(to_host(memory)).items()}
         arrays["ranks"] = arrays["ranks"].reshape(ranks.shape)
         return Forest(node_start.copy(), value_start.copy(), **arrays)

@@ -8,9 +8,8 @@ from gpuensemble_kernels.common.compile import Array
 
 
 def is_on_gpu(array: Any) -> bool:
-    return hasattr(type(array), "__cuda_array_interface__") and hasattr(
-        array, "__cuda_array_interface__"
-    )
+    interface = "__cuda_array_interface__"
+    return hasattr(type(array), interface) and hasattr(array, interface)
 
 
 def module_of(array: Any) -> Any:

@@ -42,10 +42,8 @@ class Bins:
     def bin_places(self) -> np.ndarray:
         """Rising integers, spaced like the bins' values, so that cuts can be drawn by value."""
         n_edges, edge, halves = self.n_bins - 1, np.arange(len(self.edges)), self.edges / 2
-        first, last = (
-            np.repeat(self.edge_start[:-1], n_edges),
-            np.repeat(self.edge_start[1:] - 1, n_edges),
-        )
+        first = np.repeat(self.edge_start[:-1], n_edges)
+        last = np.repeat(self.edge_start[1:] - 1, n_edges)
         before, after = np.maximum(edge - 1, first), np.minimum(edge + 1, last)
         gap = (halves[after] - halves[before]) / np.maximum(after - before, 1)
         share = gap / np.maximum(halves[last] - halves[first], np.finfo(float).smallest_subnormal)

@@ -191,9 +191,8 @@ class AdaBoostRegressor(AdaBoost, TreeRegressor):
 
     def _all_predictions(self, backend: Backend, X: Any) -> Array:
         """[row, member]."""
-        return backend.xp.concatenate(
-            [group[0] for group in self._member_predictions(backend, X)]
-        ).T
+        groups = [group[0] for group in self._member_predictions(backend, X)]
+        return backend.xp.concatenate(groups).T
 
     def _predict_channels(self, X: Any) -> Array:
         votes = self._votes()

@@ -116,9 +116,8 @@ class BoostedTrees(Ensemble):
         if earlier and self.loss != self._loss_name:
             raise ValueError(f"With warm_start=True, loss must stay {self._loss_name!r}.")
         data = self._continued_set(X, y, sample_weight, earlier)
-        loss = loss_named(
-            self.loss, self.__dict__.get("alpha", 0.0), data.targets.channels_per_output[0]
-        )
+        (n_classes,) = data.targets.channels_per_output
+        loss = loss_named(self.loss, self.__dict__.get("alpha", 0.0), n_classes)
         check_domain(loss, data.targets, data.weights)
         if not earlier:
             self._loss_name, self._seed = self.loss, parameters.seed_of(self.random_state)
@@ -156,13 +155,10 @@ class BoostedTrees(Ensemble):
         self.__dict__ = (model_after(course) if course.losses else before).__dict__
 
     def _split(self, data: TrainingSet, loss: Loss, validation: _Validation) -> Split:
+        if validation.X is None and self.n_iter_no_change is None:
+            return Split(data, None)
         if validation.X is None:
-            stops_early = self.n_iter_no_change is not None
-            return (
-                split_off(data, self.validation_fraction, self._seed)
-                if stops_early
-                else Split(data, None)
-            )
+            return split_off(data, self.validation_fraction, self._seed)
         try:
             more = self._validation_set(data, validation)
         except ValueError as error:

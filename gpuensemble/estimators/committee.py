@@ -166,10 +166,8 @@ class AdaBoost(Ensemble):
         forest, key = self._model.forest, ("members", self.device, self.n_jobs)
         if key not in forest.derived:
             options = {name: self._engine_option(name) for name in ("device", "n_jobs")}
-            blank, seeds = (
-                clone(self.estimator_).set_params(**options),
-                member_seeds(self._seed, 0, len(forest)),
-            )
+            blank = clone(self.estimator_).set_params(**options)
+            seeds = member_seeds(self._seed, 0, len(forest))
             forest.derived[key] = tuple(
                 self._member(blank._twin(), tree, seed)
                 for tree, seed in zip(forest, seeds.tolist(), strict=True)
@@ -198,9 +196,8 @@ class AdaBoost(Ensemble):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if type(self.estimator) not in self._foreign_trees and hasattr(
-            self.estimator, "__sklearn_tags__"
-        ):
+        has_tags = hasattr(self.estimator, "__sklearn_tags__")
+        if has_tags and type(self.estimator) not in self._foreign_trees:
             theirs = get_tags(self.estimator).input_tags
             tags.input_tags.allow_nan, tags.input_tags.sparse = theirs.allow_nan, theirs.sparse
         return tags

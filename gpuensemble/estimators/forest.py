@@ -68,10 +68,8 @@ class _Forest(MultiOutputMixin, Ensemble):
             ((forest, sampler),) = train_bagged_trees(backend, table, targets, [lane], bar.update)
         draws = [(sampler.on(CpuBackend()), lane.seeds)]
         if earlier:
-            forest, draws = (
-                joined([earlier.forest, forest], first + len(forest)),
-                earlier.draws + draws,
-            )
+            forest = joined([earlier.forest, forest], first + len(forest))
+            draws = earlier.draws + draws
         return TreeModel(table.bins, forest, lane.rules.max_features, draws)
 
     def _balances_each_tree(self) -> bool:

@@ -36,10 +36,8 @@ class OtherLearners:
 
     def __init__(self, backend: Backend, X: Any, targets: Targets, sample: Sample) -> None:
         self._backend, self._X, self._classes, self._sample = backend, X, targets.classes, sample
-        self._y, self.resolutions = (
-            as_given(targets, np.arange(X.shape[0])),
-            [0.0] * len(sample.committees),
-        )
+        self._y = as_given(targets, np.arange(X.shape[0]))
+        self.resolutions = [0.0] * len(sample.committees)
         self._members: list[Any] = []
 
     def _fitted(self, lane: int) -> Any:
@@ -53,9 +51,8 @@ class OtherLearners:
             rows = np.repeat(np.arange(len(self._y)), to_host(self._sample.amounts[lane]))
             member.fit(rows_of(self._X, rows), self._y[rows])
         else:
-            member.fit(
-                self._X, self._y, sample_weight=beside(self._X, self._sample.weights[lane]).copy()
-            )
+            weights = beside(self._X, self._sample.weights[lane]).copy()
+            member.fit(self._X, self._y, sample_weight=weights)
         return member
 
     def fit(self, round_: int, predictions: Array) -> None:

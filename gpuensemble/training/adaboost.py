@@ -99,9 +99,8 @@ def _new_committee(backend: Backend, n_table_rows: int, lane: AdaBoostLane) -> C
     n_rows = int(xp.count_nonzero(lane.weights))
     fixed = fixed_weights(lane.weights, n_rows)
     weights = lane.weights / fixed.unit / float(fixed.total)
-    return Committee(
-        lane, n_rows, xp.where(lane.weights > 0, xp.maximum(weights, passes.LIGHTEST), 0.0)
-    )
+    weights = xp.where(lane.weights > 0, xp.maximum(weights, passes.LIGHTEST), 0.0)
+    return Committee(lane, n_rows, weights)
 
 
 def train_adaboost(
@@ -139,15 +138,12 @@ class _Rounds:
         for committee, own in zip(committees, weights, strict=True):
             committee.weights = own
         fixed = (weights * passes.WHOLE + 0.5).astype(np.int64)
-        self.sample = Sample(
-            committees, resamples, weights, xp.empty_like(fixed) if resamples else fixed
-        )
+        amounts = xp.empty_like(fixed) if resamples else fixed
+        self.sample = Sample(committees, resamples, weights, amounts)
         self.learners = learners_for(self.sample)
         self.state = passes.Weighting(
             n_classes=2 if targets.classes is None else len(targets.classes[0]),
-            rates=backend.asarray(
-                np.array([committee.lane.rate for committee in committees], float)
-            ),
+            rates=backend.asarray(np.array([own.lane.rate for own in committees], float)),
             resolutions=backend.asarray(np.array(self.learners.resolutions)),
             targets=targets.values[0].astype(np.float64, copy=False),
             misses=xp.empty(weights.shape),
@@ -184,9 +180,8 @@ class _Rounds:
             committee.judge(entries, self.state.n_classes)
             for committee, entries in zip(self.committees, by_lane, strict=True)
         ]
-        for committee, piece in zip(
-            self.committees, self.learners.harvest(n_rounds, n_kept), strict=True
-        ):
+        pieces = self.learners.harvest(n_rounds, n_kept)
+        for committee, piece in zip(self.committees, pieces, strict=True):
             committee.pieces.append(piece)
 
     def _draw_rows(self, keys: Array, round_: int) -> None:

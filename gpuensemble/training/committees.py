@@ -41,10 +41,9 @@ def errors_of_members(
             2, zeros, zeros + resolution, xp.zeros(len(weights)), xp.ascontiguousarray(misses),
             xp.tile(weights, (len(misses), 1)), xp.tile(amounts, (len(misses), 1)),
         )  # fmt: skip
-        backend.row_pass(
-            passes.FIND_MISSES, min(loss, passes.LINEAR), state, ledger, *misses.shape
-        )(0)
-        backend.row_pass(passes.WEIGHTED_ERRORS, loss, state, ledger, *misses.shape)(0)
+        steps = (passes.FIND_MISSES, min(loss, passes.LINEAR)), (passes.WEIGHTED_ERRORS, loss)
+        for step in steps:
+            backend.row_pass(*step, state, ledger, *misses.shape)(0)
         for entry in to_host(ledger)[0].tolist():
             errors.append(entry[passes.ERROR] / entry[passes.TOTAL])
             peaks.append(from_bits(entry[passes.MISS_PEAK]))

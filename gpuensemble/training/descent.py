@@ -50,9 +50,8 @@ class Share:
             mantissa, exponent = math.frexp(float(weights.max()))
             self.unit = math.ldexp(1.0, min(exponent - (mantissa == 0.5), 1023))
             self.n_rows = int(backend.xp.count_nonzero(weights))
-            self.weights = backend.xp.where(
-                weights > 0, (weights / self.unit).clip(1e-300, 1.0), 0.0
-            )
+            scaled = (weights / self.unit).clip(1e-300, 1.0)
+            self.weights = backend.xp.where(weights > 0, scaled, 0.0)
         self.bits = self.n_rows.bit_length()
         self.fixed_unit = float(unit_for(float_bits(1.0), self.bits))
         self.fixed_total = (
@@ -107,9 +106,8 @@ class Descent:
         self._ledger = xp.zeros((self.window, len(positions), LEDGER_COLUMNS), np.int64)
         by_quantile = self._loss.leaf_quantile is not None
         self._amounts = [position.training.fixed() for position in positions if by_quantile]
-        flags = passes.SEVERAL_TREES * (state.per_lane > 1) + passes.SUBSAMPLED * bool(
-            len(state.places)
-        )
+        flags = passes.SEVERAL_TREES if state.per_lane > 1 else passes.ONE_TREE
+        flags |= passes.SUBSAMPLED if len(state.places) else 0
         bound = partial(backend.row_pass, state=state, ledger=self._ledger, n_rows=table.n_rows)
         self._add_round = bound(passes.ADD_ROUND, 0, n_lanes=len(state.raw))
         self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(positions))
@@ -158,12 +156,10 @@ class Descent:
         return lanes
 
     def _new_state(self, targets: Targets, n_rows: int) -> passes.Descent:
-        backend, xp, positions, per_lane = (
-            self._backend,
-            self._backend.xp,
-            self._positions,
-            self._loss.n_raw,
-        )
+        backend = self._backend
+        xp = self._backend.xp
+        positions = self._positions
+        per_lane = self._loss.n_raw
         roles, weights = xp.full((len(positions), n_rows), passes.IN_BAG, np.int8), xp.empty((0, 0))
         if any(position.training.weights is not None for position in positions):
             weights = xp.stack([position.training.floats() for position in positions])

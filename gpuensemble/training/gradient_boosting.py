@@ -71,14 +71,10 @@ class Course:
 
     def __init__(self, backend: Backend, table: BinnedTable, lane: BoostingLane) -> None:
         held_out = None if lane.held_out is None else Share(backend, table.n_rows, lane.held_out)
-        training, raw = (
-            Share(backend, table.n_rows, lane.weights),
-            lane.start.raw_predictions(backend, table),
-        )
-        self.lane, self.position = (
-            lane,
-            Position(lane.rules, training, held_out, raw, len(lane.start.rates)),
-        )
+        training = Share(backend, table.n_rows, lane.weights)
+        raw = lane.start.raw_predictions(backend, table)
+        self.lane = lane
+        self.position = Position(lane.rules, training, held_out, raw, len(lane.start.rates))
         self.losses: list[Losses] = []
         self.scores: list[float] = []  # on the held-out rows
         self.first_out_of_bag_loss = math.nan
@@ -172,7 +168,6 @@ def _train_until_one_ends(
         trees, by_round = descent.advance(n_rounds)
         n_each = len(trees) // len(courses)
         for lane, course in enumerate(courses):
-            course.take(
-                trees.part(lane * n_each, (lane + 1) * n_each), [own[lane] for own in by_round]
-            )
+            own_trees = trees.part(lane * n_each, (lane + 1) * n_each)
+            course.take(own_trees, [by_lane[lane] for by_lane in by_round])
         report_rounds(n_rounds * len(courses))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.core.arrays import module_of
+from gpuensemble.core.arrays import module_of, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.class_weights import class_shares
 from gpuensemble.training.fixed_point import fixed_targets, fixed_weights
@@ -80,9 +80,7 @@ def starting_point(loss: Loss, targets: Targets, weights: Array | None) -> np.nd
         xp = module_of(targets.values)
         amounts = xp.ones(targets.values.shape[1], np.int64) if weights is None else weights > 0
         amounts = amounts.astype(np.int64) if fixed.values is None else fixed.values
-        return np.array(
-            [float(weighted_quantile(targets.values[0], amounts, loss.leaf_quantile)[0])]
-        )
+        return to_host(weighted_quantile(targets.values[0], amounts, loss.leaf_quantile))
     sums, (centre,), unit = fixed_targets(targets.values, rows, fixed, centred=True)
     mean = centre + float(Fraction(int(sums.sum()), fixed.total)) * unit
     if loss.code == losses.POISSON and mean <= 0:

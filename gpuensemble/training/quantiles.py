@@ -15,11 +15,9 @@ def _running(amounts: Array) -> Array:
 
 def _quantiles(ordered: Array, before: Array, bounds: Array, quantile: float) -> Array:
     """In each run of `ordered`, the lowest value with that share of the weight at or below it."""
-    xp, start, total = (
-        module_of(ordered),
-        before[bounds[:-1]],
-        before[bounds[1:]] - before[bounds[:-1]],
-    )
+    xp = module_of(ordered)
+    start = before[bounds[:-1]]
+    total = before[bounds[1:]] - before[bounds[:-1]]
     wanted = xp.minimum(xp.maximum(xp.ceil(total * quantile).astype(np.int64), 1), total)
     places = xp.searchsorted(before, start + wanted) - 1
     return ordered[xp.maximum(places, 0)] + 0.0  # equal zeros may be sorted either way
@@ -49,10 +47,8 @@ def leaf_quantiles(
     by_leaf = xp.argsort(keys, kind="stable")
     order, keys = order[by_leaf], keys[by_leaf]
     ordered, amounts = residuals[order], amounts[order]
-    bounds, before = (
-        xp.searchsorted(keys, xp.arange(n_nodes + 1, dtype=keys.dtype)),
-        _running(amounts),
-    )
+    bounds = xp.searchsorted(keys, xp.arange(n_nodes + 1, dtype=keys.dtype))
+    before = _running(amounts)
     values = _quantiles(ordered, before, bounds, quantile)
     if huber_delta is None:
         return values

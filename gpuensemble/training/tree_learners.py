@@ -92,11 +92,9 @@ class _ShallowTrees:
             values = (self._xp.where(committee.weights > 0, values, centre) - centre) / unit
             self.resolutions[lane] = resolution_of(low, high, committee.n_rows)
         self._targets[lane] = values
-        rules, seed, next_round = (
-            committee.lane.learner.rules,
-            committee.lane.seed,
-            len(committee.votes),
-        )
+        rules = committee.lane.learner.rules
+        seed = committee.lane.seed
+        next_round = len(committee.votes)
         units = {"target_unit": unit, "weight_unit": 1.0 if resampled else 1 / passes.WHOLE}
         return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **units)
 

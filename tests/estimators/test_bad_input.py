@@ -104,10 +104,8 @@ def test_bad_parameters(device, options, message):
 
 
 def test_targets_that_the_task_cannot_take(device):
-    classifier, regressor = (
-        DecisionTreeClassifier(device=device),
-        DecisionTreeRegressor(device=device),
-    )
+    classifier = DecisionTreeClassifier(device=device)
+    regressor = DecisionTreeRegressor(device=device)
     assert_refused(classifier, "continuous", X, Y + 0.5)
     assert_refused(classifier, "one type", X, with_value(Y, "one"))
     assert_refused(classifier.set_params(monotonic_cst=[1, 0, 0]), "multiclass", X, X.c)

@@ -51,10 +51,8 @@ def test_every_form_of_table_is_binned_alike(cupy, form):
     X, signal = awkward_table(900)
     X = np.round(np.nan_to_num(X) * 300) + 0.0
     forest = RandomForestClassifier(2, max_depth=5, categorical_features=[4], random_state=0)
-    expected, table = (
-        clone(forest).set_params(device="cpu").fit(X, signal > 1),
-        FORMS[form](X, cupy),
-    )
+    expected = clone(forest).set_params(device="cpu").fit(X, signal > 1)
+    table = FORMS[form](X, cupy)
     assert_same_model(forest.fit(table, signal > 1), expected)
     assert_same_bits(cupy.asnumpy(forest.predict_proba(table)), expected.predict_proba(X))
 

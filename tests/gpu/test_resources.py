@@ -88,11 +88,9 @@ def test_the_batch_shrinks_when_memory_is_short(cupy, monkeypatch, estimate_is_l
     from gpuensemble.backends.cuda import backend
 
     forest = RandomForestClassifier(12, min_samples_leaf=2, oob_score=True, random_state=0)
-    expected, grow, sizes = (
-        clone(forest).set_params(device="cpu").fit(X, Y),
-        backend.CudaBackend.grow,
-        [],
-    )
+    expected = clone(forest).set_params(device="cpu").fit(X, Y)
+    grow = backend.CudaBackend.grow
+    sizes = []
 
     def watched(self, table, batch):
         grown = grow(self, table, batch)

@@ -104,12 +104,10 @@ class CpuRoundGrower(BaseRoundGrower):
             walk((self.table.arrays, self.grove), _NO_LEDGER, round_, tree, first, end)
 
     def _grow_together(self, round_: int, tree: int) -> None:
-        team, grove, bench, n_rows = (
-            self._team,
-            self.grove,
-            self._cleared(len(self._benches) - 1),
-            self.table.n_rows,
-        )
+        team = self._team
+        grove = self.grove
+        bench = self._cleared(len(self._benches) - 1)
+        n_rows = self.table.n_rows
         pieces = team.pieces(0, n_rows, 2)
         n_present = team.run(
             lambda _, piece: list_rows(grove, tree, *piece, bench.spare), pieces, 2 * n_rows

@@ -155,11 +155,9 @@ class Growth:
     def _finish(self, n_nodes: int) -> Forest:
         xp, launcher, frontier = self.device.xp, self.launcher, self.frontier
         leaves, statistics = self._number_leaves(n_nodes), self.batch.statistics
-        nodes, gain, n_leaves = (
-            xp.empty((n_nodes, 2), np.uint32),
-            xp.empty(n_nodes),
-            len(leaves.node),
-        )
+        nodes = xp.empty((n_nodes, 2), np.uint32)
+        gain = xp.empty(n_nodes)
+        n_leaves = len(leaves.node)
         launcher.for_each(
             leaf_kernels.place_splits, n_nodes, frontier, n_nodes, leaves, nodes, gain
         )

@@ -45,11 +45,9 @@ def permuted(key: Key, position: int, n: int, bits: int) -> int:
     every item equally likely at every position.
     """
     mask, shift = u32((1 << bits) - 1), u32((bits + 1) >> 1)
-    a, b, c = (
-        u32(key & u64(0xFFFFFFFF)),
-        u32((key >> u64(11)) & u64(0xFFFFFFFF)),
-        u32(key >> u64(32)),
-    )
+    a = u32(key & u64(0xFFFFFFFF))
+    b = u32((key >> u64(11)) & u64(0xFFFFFFFF))
+    c = u32(key >> u64(32))
     x = u32(position)
     while True:
         x = u32((x * (a | u32(1)) + b) & mask)

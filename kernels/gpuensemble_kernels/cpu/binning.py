@@ -57,10 +57,8 @@ def survey_cells(values: Array, columns: Array, scales: Array, extremes: Array) 
             for row in range(u64(first), u64(min(first + TILE, n_rows))):
                 value = f64(values[row, column])
                 if value == value:
-                    cell, key = (
-                        u64(cell_of(value, half_low, cells_per_half, n_cells)),
-                        ordinal(value),
-                    )
+                    cell = u64(cell_of(value, half_low, cells_per_half, n_cells))
+                    key = ordinal(value)
                     if key < extremes[index, cell, LOW]:
                         extremes[index, cell, LOW] = key
                     if key > extremes[index, cell, HIGH]:

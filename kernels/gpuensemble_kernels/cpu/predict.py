@@ -77,10 +77,8 @@ def _walk(
                 moved[u64(front)], moved[u64(back)] = row, row
                 front += left
                 back += left - 1
-            smaller, larger = (
-                (node + 1, start, front),
-                (node + i64(nodes[u64(node), LINK]), front, end),
-            )
+            smaller = (node + 1, start, front)
+            larger = (node + i64(nodes[u64(node), LINK]), front, end)
             if front - start > end - front:  # the larger waits, so few nodes are ever pending
                 smaller, larger = larger, smaller
             side, later = 1 - side, pending[n_pending]

@@ -104,10 +104,8 @@ def sum_pairs_up_to(_: Any, codes: Any, pairs: Any, last: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         codes = context.make_array(signature.args[0])(context, builder, args[0])
         pairs = context.make_array(signature.args[1])(context, builder, args[1])
-        n_pairs, lanes = (
-            builder.extract_value(pairs.shape, 0),
-            ir.VectorType(_INT64, 2 * PAIR_BLOCK),
-        )
+        n_pairs = builder.extract_value(pairs.shape, 0)
+        lanes = ir.VectorType(_INT64, 2 * PAIR_BLOCK)
         owners = [lane // 2 for lane in range(lanes.count)]
         total = cgutils.alloca_once_value(builder, lanes(None))
         with cgutils.for_range_slice(builder, _INT64(0), n_pairs, _INT64(PAIR_BLOCK)) as (first, _):

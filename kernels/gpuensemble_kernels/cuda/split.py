@@ -145,10 +145,8 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
                 node.test, node.gain = cut.test, cut.gain
                 cursors[0], cursors[1] = node.start, node.end
                 if slot >= 0:
-                    frontier.cursors[2 * slot], frontier.cursors[2 * slot + 1] = (
-                        node.start,
-                        node.end,
-                    )
+                    frontier.cursors[2 * slot] = node.start
+                    frontier.cursors[2 * slot + 1] = node.end
                     frontier.middles[slot] = cut.middle
             if slot < 0:
                 cuda.syncthreads()

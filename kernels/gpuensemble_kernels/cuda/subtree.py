@@ -271,10 +271,8 @@ def finish_subtrees(
             parent = frontier.nodes[index]
             parent.test, parent.gain, parent.middle = cut.test, gain, middle
         members, index = cut.left if is_left else members & ~cut.left, first_child + i64(is_left)
-        key, start = (
-            derive(key, LEFT_CHILD if is_left else RIGHT_CHILD),
-            start if is_left else middle,
-        )
+        key = derive(key, LEFT_CHILD if is_left else RIGHT_CHILD)
+        start = start if is_left else middle
         depth, left_turns = depth + 1, left_turns + i64(is_left)
         if lane == first_lane(members):
             child = frontier.nodes[index]

@@ -90,10 +90,8 @@ def store_tree(item: int, grove: Grove, n_rounds: int, harvest: Harvest) -> None
                 nodes[place, TEST], nodes[place, LINK] = CLASS_LEAF, i64(grove.outputs[index])
             else:
                 nodes[place, TEST], nodes[place, LINK] = VALUE_LEAF, n_values
-                row, weight = (
-                    harvest.value_start[item] + n_values,
-                    weight_at(layout, grove.sums, at),
-                )
+                row = harvest.value_start[item] + n_values
+                weight = weight_at(layout, grove.sums, at)
                 for channel in range(layout.n_channels):
                     share = f64(grove.sums[at + channel]) / f64(weight)
                     harvest.values[row, channel] = (

@@ -47,10 +47,8 @@ def _cumulate(
     """Move one feature from staging to the pool, and take it from the sibling's histogram."""
     width, staging, pool = grove.layout.width, agenda.staging, agenda.pool
     tree, slot = grove.buds[built].tree, table.category_slot[feature]
-    source, target = (
-        column_of(grove, staged, feature),
-        column_of(grove, grove.buds[built].histogram, feature),
-    )
+    source = column_of(grove, staged, feature)
+    target = column_of(grove, grove.buds[built].histogram, feature)
     whole = column_of(grove, grove.buds[sibling if sibling >= 0 else built].histogram, feature)
     for word in range(width):
         carried = 0
