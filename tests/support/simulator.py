@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import threading
+import time
 
 import numpy as np
 from numba import cuda
@@ -58,6 +59,12 @@ class KernelApi:
 API = KernelApi()
 
 
+def _is_alive_after_a_pause(thread):
+    """The simulator polls its threads without a pause, which starves them of the interpreter."""
+    time.sleep(0)
+    return threading.Thread.is_alive(thread)
+
+
 def load_kernels():
     """Import the kernels without the compiler options that the simulator does not know."""
     jit = cuda.jit
@@ -65,7 +72,7 @@ def load_kernels():
     def simulated_jit(function=None, device=False, **options):
         return (lambda function: function) if device else jit(function)
 
-    cuda.jit = simulated_jit
+    cuda.jit, simulated.BlockThread.is_alive = simulated_jit, _is_alive_after_a_pause
     package = gpuensemble_kernels.cuda
     importlib.import_module(f"{package.__name__}.toolchain").enable_caching = lambda *_: None
     for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

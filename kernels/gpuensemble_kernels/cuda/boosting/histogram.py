@@ -8,6 +8,7 @@ from gpuensemble_kernels.cuda.boosting.records import MOVE_CHUNKS, SPLITS, SUM_C
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 CODES_PER_LOAD = 8
+_HALF = np.dtype(np.uint32)
 
 
 @device
@@ -27,7 +28,7 @@ def sum_families(grove: Grove, agenda: Agenda, codes: Array, first_family: int) 
     Each half of each word has a plane of the tile's cells, so that bins spread over all banks.
     `codes` is the packed table as uint64.
     """
-    halves = cuda.shared.array(0, np.uint32)
+    halves = cuda.shared.array(0, _HALF)
     layout, thread, threads = grove.layout, i64(cuda.threadIdx.x), i64(cuda.blockDim.x)
     n_features, tile = len(grove.cell_start) - 1, agenda.tile_features
     n_tiles = (n_features + tile - 1) // tile
