@@ -77,8 +77,8 @@ class BoostedTrees(Ensemble):
         sample_weight : array-like of shape (n_samples,), default=None
             Not negative. A row of weight zero has no influence.
         monitor : callable, default=None
-            Called after each round with its number, the model so far and an empty dict. If it
-            returns True, training stops.
+            Called after each round with its number, a copy of the model so far and an empty dict.
+            If it returns True, training stops.
         X_val, y_val, sample_weight_val : like X, y and sample_weight, default=None
             Rows for `validation_score_` and early stopping, in place of a part of X.
         """
@@ -140,15 +140,15 @@ class BoostedTrees(Ensemble):
         lane = BoostingLane(
             rules=rules,
             start=start,
-            n_rounds=self.n_estimators,
+            n_rounds=int(self.n_estimators),
             weights=data.weights,
             held_out=held_out,
-            patience=self.n_iter_no_change,
+            patience=self.n_iter_no_change and int(self.n_iter_no_change),
             tolerance=self.tol,
             scorer=self._scorer(X, validation, Split(data, held_out), model_after),
             monitor=monitored if monitor else None,
         )
-        with self._progress_bar(self.n_estimators - len(start.rates), "round") as bar:
+        with self._progress_bar(lane.n_rounds - len(start.rates), "round") as bar:
             (course,) = train_gradient_boosting(
                 data.backend, data.table, data.targets, [lane], bar.update
             )
@@ -163,12 +163,12 @@ class BoostedTrees(Ensemble):
             more = self._validation_set(data, validation)
         except ValueError as error:
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
-        check_domain(loss, more.targets, more.weights, "y_val")
         data, held_out = with_rows_added(data, more)
         if (class_weight := self.__dict__.get("class_weight")) is not None:
             held_out = held_out * class_factors(data.targets, data.weights, class_weight, False)
         if not data.backend.xp.any(held_out):
             raise ValueError("Every row of X_val has weight zero.")
+        check_domain(loss, more.targets, more.weights, "y_val")
         return Split(data, held_out)
 
     def _validation_set(self, data: TrainingSet, validation: _Validation) -> TrainingSet:

@@ -29,6 +29,11 @@ from gpuensemble_kernels.common.compile import Array
 _ENGINE_DEFAULTS = {"device": "auto", "max_bins": 255, "n_jobs": None, "categorical_features": None}
 
 
+def _is_default(estimator: TreeEstimator, name: str) -> bool:
+    own, default = getattr(estimator, name), _ENGINE_DEFAULTS[name]
+    return own is None if default is None else own == default
+
+
 class AdaBoost(Ensemble):
     _tree_class: ClassVar[type[TreeEstimator]]
     _foreign_trees: ClassVar[tuple[type, ...]]
@@ -46,14 +51,9 @@ class AdaBoost(Ensemble):
         """Called once fitted, if the first learner was no better than chance."""
 
     def _engine_option(self, name: str) -> Any:
-        """One left at its default is taken from `estimator`, if that is a tree of ours."""
-        own, default = getattr(self, name), _ENGINE_DEFAULTS[name]
-        is_default = own is None if default is None else own == default
-        return (
-            getattr(self.estimator, name)
-            if is_default and type(self.estimator) is self._tree_class
-            else own
-        )
+        """One left at its default is taken from `estimator`, if that is one of ours."""
+        defers = _is_default(self, name) and isinstance(self.estimator, TreeEstimator)
+        return getattr(self.estimator if defers else self, name)
 
     def _as_own_tree(self) -> TreeEstimator | None:
         """The learner, if the engine can grow it."""
@@ -95,7 +95,7 @@ class AdaBoost(Ensemble):
         learners_for: Any,
     ) -> Committee:
         lane = AdaBoostLane(
-            learner, self.n_estimators, float(self.learning_rate), self._seed, weights
+            learner, int(self.n_estimators), float(self.learning_rate), self._seed, weights
         )
         method = self._loss_code(), self.sampling == "resample", learners_for
         with self._progress_bar(self.n_estimators, "round") as bar:
@@ -121,15 +121,27 @@ class AdaBoost(Ensemble):
         is_unfit = is_regressor if is_classifier(self) else is_classifier
         if hasattr(self.estimator, "__sklearn_tags__") and is_unfit(self.estimator):
             raise ValueError(f"{name} cannot be the estimator of {type(self).__name__}.")
+        learner = self._with_engine_options()
         backend, X = self._training_backend(), self._as_given(X, reset=True)
         targets, weights = self._targets_and_weights(backend, y, sample_weight, X.shape[0])
         rows_that_count(weights)  # raises if there are none
         committee = self._train(
-            backend, targets, weights, self.estimator, partial(OtherLearners, backend, X, targets)
+            backend, targets, weights, learner, partial(OtherLearners, backend, X, targets)
         )
-        self.estimator_ = clone(self.estimator)
+        self.estimator_ = learner
         self._members = [member for piece in committee.pieces for member in piece]
         return committee
+
+    def _with_engine_options(self) -> Any:
+        """A learner of ours takes those that it leaves at their defaults. No other bins X."""
+        learner = clone(self.estimator)
+        for name in _ENGINE_DEFAULTS:
+            if isinstance(learner, TreeEstimator):
+                if _is_default(learner, name):
+                    learner.set_params(**{name: getattr(self, name)})
+            elif name in ("max_bins", "categorical_features") and not _is_default(self, name):
+                raise ValueError(f"{name} cannot apply to {learner!r}, which reads X itself.")
+        return learner
 
     def _as_given(self, X: Any, reset: bool = False) -> Any:
         """X with its shape checked, for members that read it themselves."""

@@ -34,7 +34,7 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
     scoring : str, callable or None, default="loss"
         What early stopping watches: the loss, a scikit-learn scorer, or with None, `score`.
     l2_regularization : float, default=0.0
-        Added to a leaf's sum of Hessians, in its value and in the gain.
+        Added to a leaf's sum of Hessians, in the gain, and in its value unless that is a quantile.
     min_child_weight : float, default=0.0
         The least sum of Hessians in a leaf.
     max_delta_step : float or None, default=4.0
@@ -48,7 +48,7 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
     Attributes
     ----------
     validation_score_ : ndarray of shape (n_estimators_,)
-        The loss or the score on held-out rows after each round, if any were held out.
+        The score, or the negative loss, on held-out rows after each round, if there were any.
     """
 
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {

@@ -76,10 +76,10 @@ class Course:
         self.lane = lane
         self.position = Position(lane.rules, training, held_out, raw, len(lane.start.rates))
         self.losses: list[Losses] = []
-        self.scores: list[float] = []  # on the held-out rows
+        self.scores: list[float] = []  # on the held-out rows; higher is better
         self.first_out_of_bag_loss = math.nan
         self._stopped = False
-        self._recent = deque([math.inf] * (lane.patience or 0), lane.patience)
+        self._recent = deque([-math.inf] * (lane.patience or 0), lane.patience)
         n_raw = len(lane.start.baseline)
         self._pieces = [[lane.start.trees_of(k)] if lane.start.forest else [] for k in range(n_raw)]
 
@@ -98,36 +98,43 @@ class Course:
         """Keep a window's rounds, up to the one at which the lane should have stopped."""
         lane, n_kept = self.lane, 0
         while n_kept < len(losses) and not self._stopped:
-            self._check_finite(losses[n_kept])
+            self._check_finite(losses[n_kept].diverged)
             self.losses.append(losses[n_kept])
             if lane.held_out is not None and lane.scorer is None:
-                self.scores.append(losses[n_kept].held_out)
-                self._judge(losses[n_kept].held_out)
+                self._judge(-losses[n_kept].held_out)
             n_kept += 1
         for raw, pieces in enumerate(self._pieces):
             pieces.append(trees.part(raw * len(losses), raw * len(losses) + n_kept))
+            largest = float(abs(pieces[-1].values).max())
+            self._check_finite(not math.isfinite(largest * lane.rules.rate))
         self.position.next_round += n_kept
         if lane.scorer is not None:
-            self.scores.append(float(lane.scorer(self)))
-            self._judge(-self.scores[-1])
+            self._judge(float(lane.scorer(self)))
         if lane.monitor is not None and lane.monitor(self):
             self._stopped = True
 
-    def _judge(self, loss: float) -> None:
-        if self._recent:
-            self._stopped = not loss + self.lane.tolerance < max(self._recent)
-            self._recent.append(loss)
+    def _judge(self, score: float) -> None:
+        self.scores.append(score)
+        if not self._recent:
+            return
+        if not score > -math.inf:
+            raise ValueError(
+                f"Early stopping cannot compare rounds: the validation score is {score}. Check "
+                "that the held-out rows suit `scoring`, with every class, and the scale of y."
+            )
+        self._stopped = not score - self.lane.tolerance > min(self._recent)
+        self._recent.append(score)
 
-    def _check_finite(self, losses: Losses) -> None:
-        if losses.diverged:
+    def _check_finite(self, diverged: bool) -> None:
+        if diverged:
             raise ValueError(
                 f"Gradient boosting diverged after {len(self.lane.start.rates) + len(self.losses)} "
-                "rounds: its gradients left the range of float64. Lower learning_rate or "
+                "rounds: its predictions left the range of float64. Lower learning_rate or "
                 "max_delta_step, or bring y to a smaller scale."
             )
 
     def begin(self, losses: Losses) -> None:
-        self._check_finite(losses)
+        self._check_finite(losses.diverged)
         if not self.losses:
             self.first_out_of_bag_loss = losses.out_of_bag
 

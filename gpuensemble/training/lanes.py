@@ -3,7 +3,7 @@
 import math
 import numbers
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -40,6 +40,21 @@ class TreeRules:
     min_impurity_decrease: float
     ccp_alpha: float
     directions: np.ndarray  # int8 [feature]
+    min_weight_fraction_split: float = 0.0
+
+    def counting_copies(self, n_draws: int) -> "TreeRules":
+        """The rules for rows whose weights say how often each was drawn, and count as so many."""
+        leaf_share, split_share = (
+            (_row_limit(limit, n_draws) - 0.5) / n_draws
+            for limit in (self.min_samples_leaf, self.min_samples_split)
+        )
+        return replace(
+            self,
+            min_samples_leaf=1,
+            min_samples_split=2,
+            min_weight_fraction_leaf=max(self.min_weight_fraction_leaf, leaf_share),
+            min_weight_fraction_split=split_share,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +106,7 @@ def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str,
     max_leaves = min(rules.max_leaf_nodes or _NO_LIMIT, _NO_LIMIT)
     return {
         "min_gain": rules.min_impurity_decrease,
+        "min_split_share": rules.min_weight_fraction_split,
         "criterion": rules.criterion,
         "random_cuts": rules.random_cuts,
         "monotonic": bool(rules.directions.any()),

@@ -49,6 +49,11 @@ def _is_shallow(learner: TreeLearner) -> bool:
     return is_plain and depth <= _SHALLOW_DEPTH
 
 
+def _rules_of(committee: Committee, resampled: bool) -> TreeRules:
+    rules, class_weight = committee.lane.learner
+    return rules.counting_copies(committee.n_rows) if resampled and class_weight is None else rules
+
+
 class _ShallowTrees:
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
@@ -92,9 +97,8 @@ class _ShallowTrees:
             values = (self._xp.where(committee.weights > 0, values, centre) - centre) / unit
             self.resolutions[lane] = resolution_of(low, high, committee.n_rows)
         self._targets[lane] = values
-        rules = committee.lane.learner.rules
-        seed = committee.lane.seed
-        next_round = len(committee.votes)
+        rules = _rules_of(committee, resampled)
+        seed, next_round = committee.lane.seed, len(committee.votes)
         units = {"target_unit": unit, "weight_unit": 1.0 if resampled else 1 / passes.WHOLE}
         return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **units)
 
@@ -119,7 +123,8 @@ class _AnyTrees:
         self._trees: list[Forest] = []
 
     def _lane(self, committee: Committee, weights: Array) -> Lane:
-        rules, class_weight = committee.lane.learner
+        rules = _rules_of(committee, self._sample.resampled)
+        class_weight = committee.lane.learner.class_weight
         if class_weight is not None:
             weights = with_class_weights(
                 self._targets, weights, class_weight, balance_weights=False

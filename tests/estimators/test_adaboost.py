@@ -98,6 +98,28 @@ def test_a_resampled_tree_splits_until_its_leaves_are_pure(n_rows, offset):
         assert_allclose(abs(leaves[:, None] - y).min(axis=1), 0, atol=1e-9)
 
 
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+@pytest.mark.parametrize("depth", [8, None])
+@pytest.mark.parametrize("limit", [{"min_samples_leaf": 12}, {"min_samples_split": 0.1}], ids=str)
+def test_limits_on_rows_count_every_draw(task, depth, limit):
+    learner = getattr(tree, "DecisionTree" + task)(max_depth=depth, **limit)
+    model = getattr(gpuensemble, "AdaBoost" + task)(learner, sampling="resample", random_state=0)
+    y = SIGNAL[:300] if task == "Regressor" else np.arange(300) % 2
+    trees = [member.tree_ for member in model.fit(X[:300], y)]
+    is_leaf = np.concatenate([own.children_left < 0 for own in trees])
+    draws = np.concatenate([own.weighted_n_node_samples for own in trees])
+    limited, least = (is_leaf, 12) if "min_samples_leaf" in limit else (~is_leaf, 30)
+    assert draws[limited].min() == least
+
+
+def test_engine_options_reach_a_learner_of_ours_and_are_refused_for_others():
+    model = AdaBoostClassifier(gpuensemble.ExtraTreesClassifier(2, max_depth=2, n_jobs=2))
+    member = model.set_params(n_estimators=np.int16(2), n_jobs=1, max_bins=4).fit(X, SIGNAL > 3)[0]
+    assert (member.max_bins, member.n_jobs) == (4, 2)
+    with pytest.raises(ValueError, match="max_bins cannot apply to RidgeClassifier"):
+        model.set_params(estimator=linear_model.RidgeClassifier()).fit(X, SIGNAL > 3)
+
+
 def test_resampling_draws_rows_by_weight():
     x, y = np.zeros((20_000, 1)), np.arange(20_000) % 2
     model = AdaBoostClassifier(n_estimators=1, sampling="resample", random_state=0)

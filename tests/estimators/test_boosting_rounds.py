@@ -35,7 +35,7 @@ def test_given_rows_stop_the_fit_by_their_loss_and_change_no_tree():
     model = clone(whole).set_params(n_iter_no_change=4).fit(*training, **validation)
     n_rounds = stopping_round(losses, 4)
     assert model.n_estimators_ == len(model.train_score_) == len(model.estimators_) == n_rounds
-    assert_allclose(model.validation_score_, losses[:n_rounds])
+    assert_allclose(-model.validation_score_, losses[:n_rounds])
     assert_same_bits(model.predict(X[2000:]), stages[n_rounds - 1])
 
 
@@ -62,8 +62,25 @@ def test_the_internal_split_is_stratified_and_takes_no_part_in_training(scoring)
     model = GradientBoostingClassifier(**options, **OVERFITS).fit(X, y)
     assert model.estimators_[0, 0].tree_.n_node_samples[0] == 2100
     assert_allclose(model.init_.class_prior_, [29 / 30, 1 / 30])
-    losses = model.validation_score_ * (1 if scoring == "loss" else -1)
-    assert len(model) == stopping_round(losses, 2) < 200
+    assert len(model) == stopping_round(-model.validation_score_, 2) < 200
+
+
+def test_a_score_that_is_not_a_number_is_an_error():
+    model = GradientBoostingRegressor(n_iter_no_change=3, scoring=lambda *_: np.nan)
+    with pytest.raises(ValueError, match="validation score is nan"):
+        model.fit(X, SIGNAL)
+
+
+def test_numpy_integers_serve_as_counts():
+    model = GradientBoostingRegressor(**OVERFITS, n_iter_no_change=3)
+    counts = {"n_estimators": np.int16(200), "n_iter_no_change": np.int64(3)}
+    assert_same_model(clone(model).set_params(**counts).fit(X, SIGNAL), model.fit(X, SIGNAL))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_divergence_is_an_error_even_if_gradients_are_bounded():
+    with pytest.raises(ValueError, match="diverged"):
+        GradientBoostingRegressor(loss="absolute_error", learning_rate=1e300).fit(X, SIGNAL)
 
 
 def test_a_monitor_sees_each_round_and_may_stop_the_fit():

@@ -49,6 +49,10 @@ SETTINGS = {
         {"estimator": DecisionTreeClassifier(max_depth=2, splitter="random")},
     ),
     "linear": ("AdaBoost", "value", "whole", {"learning_rate": 0.3}),
+    "resampled with limits": (
+        "AdaBoost", "value", None,
+        {"estimator": DecisionTreeRegressor(max_depth=4, min_samples_leaf=9, min_samples_split=40)},
+    ),
     "square": ("AdaBoost", "value", None, {"loss": "square", "sampling": "reweight"}),
     "exponential deep": (
         "AdaBoost", "value", "real",

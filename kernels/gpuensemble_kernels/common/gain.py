@@ -54,8 +54,15 @@ def in_user_units(tree: Record, n_outputs: int, impurity: float) -> float:
 
 
 @portable
+def is_too_light(tree: Record, weight: int) -> bool:
+    return f64(weight) < mul(tree.min_split_share, f64(tree.total_weight))
+
+
+@portable
 def cut_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit: float) -> float:
     """`unsplit` is the node's own log-likelihood, which squared error does not use."""
+    if is_too_light(tree, weight):
+        return -1.0
     decrease = score / f64(weight) if tree.criterion == SQUARED else score - unsplit
     return in_user_units(tree, n_outputs, decrease)
 

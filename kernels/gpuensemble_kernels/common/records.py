@@ -20,6 +20,7 @@ TREE = np.dtype(
         ("total_weight", np.int64),
         ("min_leaf_weight", np.int64),
         ("min_gain", np.float64),
+        ("min_split_share", np.float64),  # of the total weight; a lighter node stays a leaf
         ("weight_unit", np.float64),  # the user's weight that an integer weight of 1 stands for
         ("target_unit", np.float64),  # likewise for a target sum divided by its weight
         ("lane", np.int32),  # its row of `sums`, `centres` and `directions`

@@ -14,7 +14,7 @@ from gpuensemble_kernels.common.boosting.cuts import (
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove
 from gpuensemble_kernels.common.categories import level_score, ordering_channel
 from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable, u64
-from gpuensemble_kernels.common.gain import child_bounds, cut_gain, log_likelihood
+from gpuensemble_kernels.common.gain import child_bounds, cut_gain, is_too_light, log_likelihood
 from gpuensemble_kernels.common.keys import derive
 from gpuensemble_kernels.common.leaves import leaf_impurity
 from gpuensemble_kernels.common.nodes import may_split
@@ -141,6 +141,8 @@ def worthwhile_gain(grove: Grove, index: int, score: float) -> float:
         gain = cut_gain(tree, 1, score, weight, unsplit)
     else:
         node = newton_of(grove, index)
+        if is_too_light(tree, node.hessian):
+            return -1.0
         if score == 0.0 and node.value != f64(node.gradient) / (f64(node.hessian) + node.l2):
             return -1.0
         gain = mul(mul(mul(score, tree.gain_share), tree.target_unit), tree.target_unit)

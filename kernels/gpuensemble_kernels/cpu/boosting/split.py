@@ -63,7 +63,8 @@ def _best_choice(
         ceiling = _newton_ceiling(grove, index, feature, column, 2, bench)
         if ceiling <= best:
             return best, chosen
-        if ceiling > 0.0:  # with no further limit it is reached, so skip all below it
+        # With no further limit the ceiling is reached, so all below it can be skipped.
+        if ceiling > 0.0 and grove.trees[grove.buds[index].tree].min_leaf_weight == 1:
             best = from_bits(float_bits(ceiling) - 1)
     elif screened and _newton_ceiling(grove, index, feature, column, 4, bench) <= best:
         return best, chosen
