@@ -47,7 +47,8 @@ def steps():
         # Numba and CuPy probe the driver with calls that are meant to fail.
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
         yield tool, ["compute-sanitizer", *options, python, "-c", SMALL_FITS], 60
-    yield "stages", [python, "benchmarks/gpu_stages.py", "--sweep"], 150
+    yield "stages", [python, "benchmarks/gpu_stages.py", "--sweep"], 200
+    yield "throughput", [python, "-m", "gpuensemble", "profile", "--device", "cuda"], 60
     yield "full trees", [*forests, "--only", "forest", "extra-trees"], 90
     yield "depth 16", [*forests, "--only", "forest", "--rows", "1000000", "--depth", "16"], 150
     boosting = [python, "benchmarks/boosting.py", "--device", "cuda", "--peers", "XGBoost"]

@@ -4,10 +4,7 @@ Every fit must also give the CPU's model, bit for bit.
 """
 
 import argparse
-import inspect
 import time
-from collections import Counter
-from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
@@ -16,62 +13,40 @@ import cupy
 import checkout  # noqa: F401
 import gpuensemble
 from gpuensemble.backends.cuda.backend import CudaBackend
-from gpuensemble.backends.cuda.device import Device
 from problems import generated
 
 FOREST_SIZES = {
     "small_rows": [0, 16],
     "large_rows": [2048, 16384],
-    "chunk_rows": [2048, 8192],
-    "split_threads": [64, 128, 256],
+    "chunk_rows": [2048, 16384],
+    "split_threads": [96, 128, 256],
     "histogram_bytes": [16 * 1024, 40 * 1024],
+    "wide_loads": [False],
     "row_major_features": [0],
 }
+ROOT_SIZES = {
+    "chunk_rows": [4096, 16384, 65536],
+    "histogram_bytes": [52 * 1024, 100 * 1024],
+    "wide_loads": [False],
+}
 ROUND_SIZES = {
-    "round_chunk_rows": [1024, 2048, 8192, 16384],
+    "replays": [False],
+    "round_chunk_rows": [1024, 2048, 8192],
     "round_histogram_bytes": [18 * 1024],
     "threads": [128],
+    "upload_bytes": [2**20, 2**24, 2**40],
 }
+_ROOT = {"max_depth": 1, "max_features": None}
 #: family, task, rows, parameters, the sizes to sweep
 JOBS = {
     "depth-16": ("RandomForest", "Classifier", 1_000_000, {"max_depth": 16}, FOREST_SIZES),
+    "gradient": ("GradientBoosting", "Classifier", 1_000_000, {"max_depth": 6}, ROUND_SIZES),
+    "adaboost": ("AdaBoost", "Classifier", 1_000_000, {"n_estimators": 500}, ROUND_SIZES),
+    "root": ("RandomForest", "Classifier", 1_000_000, _ROOT, ROOT_SIZES),
     "full": ("RandomForest", "Classifier", 200_000, {}, FOREST_SIZES),
     "extra-trees": ("ExtraTrees", "Classifier", 200_000, {}, FOREST_SIZES),
     "regression": ("RandomForest", "Regressor", 200_000, {}, FOREST_SIZES),
-    "gradient": ("GradientBoosting", "Classifier", 1_000_000, {"max_depth": 6}, ROUND_SIZES),
-    "adaboost": ("AdaBoost", "Classifier", 1_000_000, {"n_estimators": 500}, ROUND_SIZES),
 }
-
-
-def name_of(kernel):
-    """A kernel that wraps a shared step goes by the step's name."""
-    return inspect.getclosurevars(kernel.py_func).nonlocals.get("step", kernel.py_func).__name__
-
-
-@contextmanager
-def kernel_times():
-    """Yields milliseconds and launches by kernel, which are filled in on exit."""
-    events, milliseconds, launches, bind = [], Counter(), Counter(), Device.bind
-
-    def timed_bind(self, kernel, *arguments, **options):
-        launch = bind(self, kernel, *arguments, **options)
-
-        def timed_launch(*remaining):
-            start, end = cupy.cuda.Event(), cupy.cuda.Event()
-            start.record()
-            launch(*remaining)
-            end.record()
-            events.append((kernel, start, end))
-
-        return timed_launch
-
-    with mock.patch.object(Device, "bind", timed_bind):
-        yield milliseconds, launches
-    cupy.cuda.Device().synchronize()
-    for kernel, start, end in events:
-        name = name_of(kernel)
-        milliseconds[name] += cupy.cuda.get_elapsed_time(start, end)
-        launches[name] += 1
 
 
 def best_milliseconds(function, *arguments, repeats=3):
@@ -89,9 +64,25 @@ def same_trees(model, other):
     return all(ours[name].tobytes() == theirs[name].tobytes() for name in ours)
 
 
+def profiled(function, *arguments):
+    with gpuensemble.profile() as report:
+        function(*arguments)
+    return report
+
+
+def try_size(model, data, on_cpu, **size):
+    with mock.patch.object(CudaBackend, "tuning", replace(CudaBackend.tuning, **size)):
+        fit = best_milliseconds(model.fit, *data, repeats=2)
+        if not same_trees(model, on_cpu):
+            raise SystemExit(f"{size} changed the trees")
+        kernels = profiled(model.fit, *data).to_dict()["kernels"][:3]
+    slowest = ", ".join(f"{own['name']} {1000 * own['seconds']:.1f}" for own in kernels)
+    return f"fit {fit:.0f} ms; {slowest}"
+
+
 def report(job, sweep, n_trees, scale):
     family, task, n_rows, own, sizes = JOBS[job]
-    problem = generated(int(n_rows * scale), task)
+    problem = generated(int(n_rows * scale), task, int(100_000 * scale))
     kind, data = getattr(gpuensemble, family + task), (problem.X, problem.y)
     options = {"n_estimators": n_trees, "random_state": 0} | own
     model, on_cpu = (kind(device=device, **options) for device in ("cuda", "cpu"))
@@ -100,23 +91,14 @@ def report(job, sweep, n_trees, scale):
         raise SystemExit(f"{job}: CUDA and the CPU grew different trees")
     print(f"\n{job}: {family}{task}, {problem.name}, {len(model._model.forest.nodes):,} nodes")
     from_gpu = best_milliseconds(model.fit, *map(cupy.asarray, data))
-    print(f"  fit {best_milliseconds(model.fit, *data):.0f} ms; from CuPy arrays {from_gpu:.0f} ms")
-    print(f"  predict 100,000 rows {best_milliseconds(model.predict, problem.X_test):.1f} ms")
-    with kernel_times() as (milliseconds, launches):
-        model.fit(*data)
-    print(f"  kernels {milliseconds.total():.0f} ms:")
-    for name, spent in milliseconds.most_common():
-        print(f"    {name:20} {spent:7.1f} ms in {launches[name]}")
-    for size, values in sizes.items() if sweep else ():
-        cells = []
+    print(f"fit {best_milliseconds(model.fit, *data):.0f} ms; from CuPy arrays {from_gpu:.0f} ms")
+    predicting = best_milliseconds(model.predict, problem.X_test)
+    print(f"predict {len(problem.X_test):,} rows {predicting:.1f} ms")
+    print(profiled(lambda: model.fit(*data).predict(problem.X_test)), flush=True)
+    for name, values in sizes.items() if sweep else ():
         for value in values:
-            tuning = replace(CudaBackend.tuning, **{size: value})
-            with mock.patch.object(CudaBackend, "tuning", tuning), kernel_times() as (spent, _):
-                model.fit(*data)
-            if not same_trees(model, on_cpu):
-                raise SystemExit(f"{job}: {size}={value} changed the trees")
-            cells.append(f"{value}: {spent.total():.0f}")
-        print(f"  kernel ms by {size}, now {getattr(CudaBackend.tuning, size)}: {', '.join(cells)}")
+            outcome = try_size(model, data, on_cpu, **{name: value})
+            print(f"{name}={value} in place of {getattr(CudaBackend.tuning, name)}: {outcome}")
 
 
 def main():

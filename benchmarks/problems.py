@@ -1,5 +1,6 @@
 """The tables that benchmarks run on."""
 
+import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ class Problem(NamedTuple):
     y_test: Any
 
 
+@functools.lru_cache(1)
 def generated(n_rows, task="Classifier", n_test=TEST_ROWS):
     """28 float32 features, and two overlapping classes or a noisy value."""
     X, y = make_classification(

@@ -12,6 +12,7 @@ from gpuensemble.estimators.gradient_boosting import (
 )
 from gpuensemble.estimators.member_errors import weighted_errors
 from gpuensemble.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+from gpuensemble.profiling.session import profile
 
 __version__ = "0.1.0"
 
@@ -26,5 +27,6 @@ __all__ = [
     "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "profile",
     "weighted_errors",
 ]

@@ -21,7 +21,7 @@ _cuda_owner: int | None = None  # the process that started CUDA; a forked child 
 
 def training_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for `fit`. A demand for CUDA is met or refused."""
-    device = _resolved(device)
+    device = resolved(device)
     if device == "cuda" and (problem := cuda_problem()):
         raise RuntimeError(f"device='cuda' cannot be used: {problem}, or pass device='cpu'.")
     return prediction_backend(device, n_jobs)
@@ -30,7 +30,7 @@ def training_backend(device: str, n_jobs: int | None) -> Backend:
 def prediction_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for a fitted model, which works wherever it is opened."""
     cpu = CpuBackend(n_jobs)
-    if _resolved(device) == "cpu":
+    if resolved(device) == "cpu":
         return cpu
     if problem := cuda_problem():
         _warn_once_of_unusable_gpu(problem)
@@ -41,7 +41,7 @@ def prediction_backend(device: str, n_jobs: int | None) -> Backend:
     return CudaBackend(Device())
 
 
-def _resolved(device: str) -> str:
+def resolved(device: str) -> str:
     source = "device"
     if device == "auto":
         source, device = "GPUENSEMBLE_DEVICE", os.environ.get("GPUENSEMBLE_DEVICE") or "auto"
@@ -60,13 +60,20 @@ def cuda_problem() -> str | None:
     return _probe_cuda()
 
 
+def cuda_versions() -> str:
+    """Only if CUDA can be used."""
+    from gpuensemble.backends.cuda.device import versions
+
+    return versions()
+
+
 @functools.cache
 def _probe_cuda() -> str | None:
     global _cuda_owner
     try:
         from gpuensemble.backends.cuda.device import check_device
     except ImportError as error:
-        found = "" if _driver_sees_gpu() else "no NVIDIA GPU was found, and "
+        found = "" if driver_sees_gpu() else "no NVIDIA GPU was found, and "
         return f"{found}the CUDA packages cannot be imported ({error}). {_INSTALL}"
     try:
         check_device()
@@ -76,7 +83,7 @@ def _probe_cuda() -> str | None:
     return None
 
 
-def _driver_sees_gpu() -> bool:
+def driver_sees_gpu() -> bool:
     count = ctypes.c_int()
     with contextlib.suppress(OSError, AttributeError):  # no driver, or only a stub of one
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
@@ -87,6 +94,6 @@ def _driver_sees_gpu() -> bool:
 
 @functools.cache
 def _warn_once_of_unusable_gpu(problem: str) -> None:
-    if _cuda_owner is not None or _driver_sees_gpu():
+    if _cuda_owner is not None or driver_sees_gpu():
         message = f"Using the CPU, although there is a GPU: {problem}, or pass device='cpu'."
         warnings.warn(message, RuntimeWarning, stacklevel=2)

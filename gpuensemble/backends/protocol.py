@@ -1,17 +1,28 @@
 """What the layers above may ask of a device. Arrays are the back end's own unless marked."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.recorder import Hardware
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.records import Grove, RowPass
 from gpuensemble_kernels.common.compile import Array
 
 Result = TypeVar("Result")
+#: Calls `take_round(round_)` for so many rounds, counted from 0.
+Repeater = Callable[[Callable[[int], None], int], None]
+#: Yields each piece of a host table's rows on the device, valid until the next is asked for.
+Uploader = Callable[[np.ndarray], Iterator[Array]]
+
+
+def in_turn(take_round: Callable[[int], None], n_rounds: int) -> None:
+    for round_ in range(n_rounds):
+        take_round(round_)
 
 
 class RoundGrower(Protocol):
@@ -19,6 +30,7 @@ class RoundGrower(Protocol):
 
     grove: Grove
     window: int
+    waits: bool  # `grow` reads from the device
 
     def grow(self, round_: int) -> None:
         """From `grove.pairs` to `grove.reached` and `grove.outputs`. Rounds count in the window."""
@@ -38,6 +50,15 @@ class Backend(Protocol):
 
     def asarray(self, array: Array) -> Array:
         """A host or GPU array, on this device."""
+
+    def uploader_for(self, table: Array) -> Uploader | None:
+        """None if `asarray` serves the table as well."""
+
+    def hardware(self) -> Hardware:
+        """Measured once in a process."""
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        """Names a part of the work for profilers."""
 
     def empty_records(self, length: int, dtype: np.dtype) -> Any: ...
 
@@ -65,8 +86,10 @@ class Backend(Protocol):
     def quantile_gaps(self, samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
         """Sorts each row of `samples` first."""
 
-    def encode(self, values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
-        """Returns whether any value is infinite."""
+    def encode(
+        self, values: Array, edge_start: Array, edges: Array, codes: Array, infinite: Array
+    ) -> None:
+        """Sets infinite[0] if any value is."""
 
     def permutation_head(self, key: int, n: int, items: Array) -> None: ...
 
@@ -93,6 +116,9 @@ class Backend(Protocol):
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
         """Returns a function that runs the pass for a round, whose tallies must start at zero."""
+
+    def repeater(self, replayable: bool) -> Repeater:
+        """A replayable round always runs the same growers and row passes, and does nothing else."""
 
     def add_predictions(
         self,

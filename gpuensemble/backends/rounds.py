@@ -46,6 +46,8 @@ def _layout(table: BinnedTable, batch: RoundBatch) -> Layout:
 
 
 class BaseRoundGrower(ABC):
+    waits = False
+
     def __init__(
         self, backend: Backend, table: BinnedTable, batch: RoundBatch, window_work: int
     ) -> None:

@@ -1,10 +1,14 @@
 """Telling host arrays from GPU arrays without importing CuPy."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
+from gpuensemble.core import recorder
 from gpuensemble_kernels.common.compile import Array
+
+_WAITS = {"bincount": 2, "flatnonzero": 1, "unique": 1}  # that CuPy makes in each
 
 
 def is_on_gpu(array: Any) -> bool:
@@ -22,9 +26,38 @@ def module_of(array: Any) -> Any:
 
 
 def to_host(array: Array) -> np.ndarray:
-    return module_of(array).asnumpy(array) if is_on_gpu(array) else array
+    """Reads from a GPU go through here, so that profiles count them."""
+    if not is_on_gpu(array):
+        return array
+    if array.size == 0:
+        return np.empty(array.shape, array.dtype)
+    with recorder.waiting():
+        result = module_of(array).asnumpy(array)
+    recorder.note_transfer(recorder.TO_HOST, result.nbytes)
+    return result
+
+
+def scalar(array: Array) -> Any:
+    """The Python value of an array of one."""
+    return np.asarray(to_host(array)).item()
+
+
+def to_device(xp: Any, array: Array) -> Array:
+    if xp is np:
+        return to_host(array)
+    if isinstance(array, np.ndarray):
+        recorder.note_transfer(recorder.TO_DEVICE, array.nbytes)
+    return xp.asarray(array)
 
 
 def beside(other: Any, array: Array) -> Array:
     """`array`, on the device that holds `other`."""
-    return module_of(other).asarray(array) if is_on_gpu(other) else to_host(array)
+    return to_device(module_of(other), array)
+
+
+def sized_by_data(name: str, array: Array, *arguments: Any) -> Array:
+    """Call an array function that on a GPU must wait to learn the size of its result."""
+    with ExitStack() as waits:
+        for _ in range(_WAITS[name] * is_on_gpu(array)):
+            waits.enter_context(recorder.waiting())
+        return getattr(module_of(array), name)(array, *arguments)

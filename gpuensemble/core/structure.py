@@ -32,10 +32,17 @@ def summarise_nodes(tree: Forest) -> NodeSummary:
     return NodeSummary(sums[:, 0].copy(), sums[:, 1].astype(np.int64), sums[:, 2].copy(), values)
 
 
-def node_depths(tree: Forest) -> np.ndarray:
-    depths = np.empty(len(tree.nodes), np.int64)
-    structure.find_depths(tree.nodes, depths)
+def node_depths(forest: Forest) -> np.ndarray:
+    depths = np.zeros(len(forest.nodes), np.int64)
+    structure.find_depths(forest.nodes, depths)
     return depths
+
+
+def node_rows(forest: Forest) -> np.ndarray:
+    rows = np.zeros((len(forest.nodes), 1))
+    rows[forest.is_leaf, 0] = forest.leaf_rows
+    structure.sum_upwards(forest.nodes, rows)
+    return rows[:, 0].astype(np.int64)
 
 
 def _split_features(tree: Forest) -> np.ndarray:

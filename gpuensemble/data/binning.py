@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import module_of, scalar
 from gpuensemble.core.table import BinnedTable, Bins, Kind
 from gpuensemble.data.edges import SAMPLE_ROWS, InfiniteValueError, find_edges, quantile_rows
 from gpuensemble.data.features import Features, Slab
@@ -30,11 +31,13 @@ def bin_for_training(
     rows: Array | None = None,
 ) -> BinnedTable:
     """Find bins from `rows`, where None is all, and put every row in them."""
-    codes = _empty_codes(backend, features)
-    if rows is None:
-        return _table(backend, codes, _find_bins(backend, features, categories, max_bins, codes))
-    bins = _find_bins(backend, features.take(rows), categories, max_bins, None)
-    return _encode_all(backend, features, bins, codes)
+    with backend.stage("binning"):
+        codes = _empty_codes(backend, features)
+        if rows is None:
+            bins = _find_bins(backend, features, categories, max_bins, codes)
+            return _table(backend, codes, bins)
+        bins = _find_bins(backend, features.take(rows), categories, max_bins, None)
+        return _encode_all(backend, features, bins, codes)
 
 
 def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
@@ -45,7 +48,8 @@ def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
                 f"The {features.label(feature)} held {_CONTENTS[bins.kinds[feature]]} in fit, "
                 f"but now holds {_CONTENTS[kinds[feature]]}."
             )
-    return _encode_all(backend, features, bins, _empty_codes(backend, features))
+    with backend.stage("binning"):
+        return _encode_all(backend, features, bins, _empty_codes(backend, features))
 
 
 def _empty_codes(backend: Backend, features: Features) -> Array:
@@ -64,8 +68,8 @@ def _table(backend: Backend, codes: Array, bins: Bins) -> BinnedTable:
     return BinnedTable(Table(codes, *map(backend.asarray, described)), bins)
 
 
-def _infinity_error(backend: Backend, features: Features, slab: Slab) -> ValueError:
-    column = int(backend.xp.isinf(slab.values).any(axis=0).argmax())
+def _infinity_error(features: Features, slab: Slab) -> ValueError:
+    column = scalar(module_of(slab.values).isinf(slab.values).any(axis=0).argmax())
     return ValueError(
         f"Input X contains infinity, in {features.label(slab.first + column)}. "
         "Missing values must be NaN or null."
@@ -75,16 +79,18 @@ def _infinity_error(backend: Backend, features: Features, slab: Slab) -> ValueEr
 def _encode(
     backend: Backend, features: Features, slab: Slab, edge_start: Array, edges: Array, codes: Array
 ) -> None:
-    def encode(out: Array) -> None:
-        if backend.encode(slab.values, edge_start, edges, out):
-            raise _infinity_error(backend, features, slab)
+    def encode(values: Array, out: Array) -> None:
+        backend.encode(values, edge_start, edges, out, infinite)
 
+    infinite = backend.xp.zeros(1, np.int32)
     slab.store_codes(encode, codes[slab.first : slab.end])
+    if scalar(infinite):
+        raise _infinity_error(features, slab)
 
 
 def _encode_all(backend: Backend, features: Features, bins: Bins, codes: Array) -> BinnedTable:
     edge_start, edges = backend.asarray(bins.edge_start), backend.asarray(bins.edges)
-    for slab in features.slabs(backend, bins.levels, features.shape[1]):
+    for slab in features.slabs(backend, bins.levels, features.shape[1], reread=False):
         _encode(backend, features, slab, edge_start[slab.first :], edges, codes)
     return _table(backend, codes, bins)
 
@@ -110,14 +116,13 @@ def _find_bins(
     sample_rows = quantile_rows(backend, n_rows)
     bytes_per_column = 8 * (min(n_rows, SAMPLE_ROWS) + 4 * SET_SLOTS)
     all_edges: list[np.ndarray] = []
-    for slab in features.slabs(
-        backend, levels, max(1, backend.scratch_bytes() // bytes_per_column)
-    ):
+    widest = max(1, backend.scratch_bytes() // bytes_per_column)
+    for slab in features.slabs(backend, levels, widest, reread=True):
         numeric = kinds[slab.first : slab.end] != Kind.CATEGORY
         try:
             found = find_edges(backend, slab, sample_rows, max_bins, numeric)
         except InfiniteValueError:
-            raise _infinity_error(backend, features, slab) from None
+            raise _infinity_error(features, slab) from None
         own = [
             np.arange(max(levels[feature].values(), default=0)) + 0.5
             if feature in levels

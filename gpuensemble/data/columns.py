@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.core.arrays import module_of, scalar, sized_by_data, to_host
 from gpuensemble.core.table import Kind, LevelName
 from gpuensemble_kernels.common.compile import Array
 
@@ -27,17 +27,18 @@ class Column(NamedTuple):
     def is_blank(self) -> bool:
         """A column with no values at all could be of any kind."""
         missing = self.values != self.values if self.names is None else self.values < 0
-        return bool(missing.all())
+        return scalar(missing.all())
 
     def as_names(self, label: str) -> "Column":
         if self.names is not None:
             return self
         xp, present = module_of(self.values), self.values == self.values
-        names = xp.unique(self.values[present])
-        if xp.isinf(names).any():
+        names = sized_by_data("unique", self.values[sized_by_data("flatnonzero", present)])
+        on_host = to_host(names)
+        if np.isinf(on_host).any():
             raise ValueError(f"Input X contains infinity, in {label}.")
         indices = xp.where(present, xp.searchsorted(names, self.values), -1)
-        return Column(Kind.CATEGORY, indices, list(map(_plain, to_host(names))))
+        return Column(Kind.CATEGORY, indices, list(map(_plain, on_host)))
 
 
 def is_missing(value: Any) -> bool:

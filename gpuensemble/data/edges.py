@@ -42,7 +42,7 @@ def _no_extremes(backend: Backend, *shape: int) -> Array:
 
 
 def _range_edges(
-    backend: Backend, values: Array, columns: Array, ends: np.ndarray, n_edges: int
+    backend: Backend, slab: Slab, columns: Array, ends: np.ndarray, n_edges: int
 ) -> np.ndarray:
     """Equal-width edges, each moved to the middle of its gap. They set tails apart."""
     half_low, half_high = ends[:, LOW] / 2, ends[:, HIGH] / 2
@@ -50,7 +50,8 @@ def _range_edges(
         cells_per_half = np.minimum((n_edges + 1) / (half_high - half_low), np.finfo(float).max)
     scales = backend.asarray(np.column_stack([half_low, cells_per_half]))
     extremes = _no_extremes(backend, len(ends), n_edges + 1)
-    backend.survey_cells(values, columns, scales, extremes)
+    for values in slab.pieces():
+        backend.survey_cells(values, columns, scales, extremes)
     cells = to_host(extremes)
     next_low = np.minimum.accumulate(cells[:, :0:-1, LOW], axis=1)[:, ::-1]
     return _midpoints(_from_ordinals(cells[:, :-1, HIGH]), _from_ordinals(next_low))
@@ -74,7 +75,8 @@ def find_edges(
     xp, n_columns = backend.xp, slab.values.shape[1]
     extremes, n_distinct = _no_extremes(backend, n_columns), xp.zeros(n_columns, np.int32)
     distinct = xp.full((n_columns, SET_SLOTS), NO_VALUE, np.int64)
-    backend.survey_columns(slab.values, max_bins, extremes, distinct, n_distinct)
+    for values in slab.pieces():
+        backend.survey_columns(values, max_bins, extremes, distinct, n_distinct)
     ends, counts = _from_ordinals(to_host(extremes)), to_host(n_distinct)
     if np.isinf(ends).any():
         raise InfiniteValueError
@@ -86,7 +88,7 @@ def find_edges(
     if crowded.any():
         columns = backend.asarray(np.flatnonzero(crowded))
         n_range_edges = (max_bins + 1) // _BINS_PER_RANGE_EDGE
-        by_range = _range_edges(backend, slab.values, columns, ends[crowded], n_range_edges)
+        by_range = _range_edges(backend, slab, columns, ends[crowded], n_range_edges)
         budgets = max_bins - 1 - np.count_nonzero(by_range == by_range, axis=1).astype(np.int64)
         sample = slab.sample(sample_rows, columns)
         both = np.sort(np.hstack([by_range, _quantile_edges(backend, sample, budgets, max_bins)]))

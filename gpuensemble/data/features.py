@@ -2,17 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, is_on_gpu
+from gpuensemble.backends.protocol import Backend, Uploader
+from gpuensemble.core.arrays import beside, is_on_gpu, to_host
 from gpuensemble.core.table import Kind, Levels
 from gpuensemble.data.columns import Column
 from gpuensemble.data.levels import level_codes
 from gpuensemble_kernels.common.compile import Array
+
+_KEPT_SHARE = 0.25  # of the free memory
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,52 @@ class Slab:
     def end(self) -> int:
         return self.first + self.values.shape[1]
 
+    def pieces(self) -> Iterator[Array]:
+        """The values on the device, some rows at a time."""
+        yield self.values
+
     def sample(self, rows: Array | None, columns: Array) -> Array:
         """[column, row] for the given columns of the slab and sorted rows; None is every row."""
         return (self.values if rows is None else self.values[rows]).T[columns]
 
-    def store_codes(self, encode: Callable[[Array], None], codes: Array) -> None:
-        """Fill codes[column, row], given a function that writes the codes of `values`."""
-        encode(codes)
+    def store_codes(self, encode: Callable[[Array, Array], None], codes: Array) -> None:
+        """Fill codes[column, row], given `encode(values, codes)`."""
+        first = 0
+        for values in self.pieces():
+            encode(values, codes[:, first : first + len(values)])
+            first += len(values)
+
+
+@dataclass(frozen=True)
+class StreamedSlab(Slab):
+    """Its `values` stay on the host, as the user gave them, and need never fit on the device."""
+
+    backend: Backend
+    upload: Uploader
+    as_floats: Callable[[Array], Array]
+    may_keep: bool  # a copy on the device, to spare later passes the upload
+    _kept: list[Array] = field(default_factory=list)
+
+    def pieces(self) -> Iterator[Array]:
+        if self._kept:
+            yield self._kept[0]
+            return
+        copy, first, dtype = None, 0, _float_type(self.values.dtype)
+        if self.may_keep:
+            copy = self.backend.xp.empty(self.values.shape, dtype)
+        for piece in map(self.as_floats, self.upload(self.values)):
+            if copy is not None:
+                copy[first : first + len(piece)] = piece
+            first += len(piece)
+            yield piece
+        if copy is not None:
+            self._kept.append(copy)
+
+    def sample(self, rows: Array | None, columns: Array) -> Array:
+        if self._kept:
+            return Slab(self.first, self._kept[0]).sample(rows, columns)
+        sampled = self.values if rows is None else self.values[to_host(rows)]
+        return self.as_floats(sampled).T[columns]
 
 
 class Features(ABC):
@@ -49,7 +91,9 @@ class Features(ABC):
     def take(self, rows: slice | Array) -> Self: ...
 
     @abstractmethod
-    def slabs(self, backend: Backend, levels: dict[int, Levels], widest: int) -> Iterator[Slab]:
+    def slabs(
+        self, backend: Backend, levels: dict[int, Levels], widest: int, reread: bool
+    ) -> Iterator[Slab]:
         """The table from left to right, with the columns in `levels` turned into their codes."""
 
     def kinds(self) -> np.ndarray:
@@ -57,6 +101,16 @@ class Features(ABC):
 
     def label(self, feature: int) -> str:
         return column_label(self.names, feature)
+
+    def _slab(
+        self, backend: Backend, block: Array, first: int, levels: dict[int, Levels], reread: bool
+    ) -> Slab:
+        as_floats = partial(self._as_floats, backend, first=first, levels=levels)
+        if (upload := backend.uploader_for(block)) is None:
+            return Slab(first, as_floats(block))
+        n_bytes = block.size * np.dtype(_float_type(block.dtype)).itemsize
+        may_keep = reread and n_bytes <= _KEPT_SHARE * backend.free_bytes()
+        return StreamedSlab(first, block, backend, upload, as_floats, may_keep)
 
     def _as_floats(
         self, backend: Backend, block: Array, first: int, levels: dict[int, Levels]
@@ -100,13 +154,16 @@ class ArrayFeatures(Features):
         rows = rows if isinstance(rows, slice) else beside(self.array, rows)
         return replace(self, array=self.array[rows])
 
-    def slabs(self, backend: Backend, levels: dict[int, Levels], widest: int) -> Iterator[Slab]:
+    def slabs(
+        self, backend: Backend, levels: dict[int, Levels], widest: int, reread: bool
+    ) -> Iterator[Slab]:
         in_place = is_on_gpu(self.array) == (backend.xp is not np) and not levels
-        if not (in_place and self.array.dtype == _float_type(self.array.dtype)):
+        in_place = in_place and self.array.dtype == _float_type(self.array.dtype)
+        if not (in_place or backend.uploader_for(self.array)):
             widest = _copy_width(backend, self.shape[0], widest)
         for first in range(0, self.shape[1], widest):
             block = self.array[:, first : first + widest]
-            yield Slab(first, self._as_floats(backend, block, first, levels))
+            yield self._slab(backend, block, first, levels, reread)
 
 
 @dataclass(frozen=True)
@@ -138,10 +195,12 @@ class ColumnFeatures(Features):
             return np.full(len(column.values), np.nan, np.float32)
         return column.values
 
-    def slabs(self, backend: Backend, levels: dict[int, Levels], widest: int) -> Iterator[Slab]:
+    def slabs(
+        self, backend: Backend, levels: dict[int, Levels], widest: int, reread: bool
+    ) -> Iterator[Slab]:
         n_rows, n_features = self.shape
         width = _copy_width(backend, n_rows, widest)
         for first in range(0, n_features, width):
             parts = [self._numbers(j, levels) for j in range(first, min(first + width, n_features))]
             dtype = np.result_type(*{_float_type(part.dtype) for part in parts})
-            yield Slab(first, backend.asarray(np.array(parts, dtype)).T)
+            yield self._slab(backend, np.array(parts, dtype).T, first, {}, reread)

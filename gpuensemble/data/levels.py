@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, module_of
+from gpuensemble.core.arrays import beside, sized_by_data, to_host
 from gpuensemble.core.table import Levels
 from gpuensemble.data.columns import Column
 from gpuensemble_kernels.common.compile import Array
@@ -15,7 +15,7 @@ def find_levels(column: Column, label: str) -> Levels:
     """Codes in the order of the names that occur. If those are too many, the rarest share one."""
     _, indices, names = column.as_names(label)
     assert names is not None
-    counts = module_of(indices).bincount(indices + 1, minlength=len(names) + 1).tolist()[1:]
+    counts = to_host(sized_by_data("bincount", indices + 1, None, len(names) + 1)).tolist()[1:]
     count_of = {name: count for name, count in zip(names, counts, strict=True) if count}
     ordered = sorted(count_of, key=lambda name: (isinstance(name, str), name))
     if len(ordered) <= _MAX_CODES:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.core.arrays import module_of, sized_by_data, to_host
 from gpuensemble.core.table import Kind, Levels
 from gpuensemble.data.columns import Column
 from gpuensemble.data.features import Features, Slab
@@ -31,16 +31,17 @@ class PackedSlab(Slab):
         rows = xp.arange(self.n_rows) if rows is None else rows
         slots = xp.minimum(xp.searchsorted(rows, self.rows), len(rows) - 1)
         lines = xp.minimum(xp.searchsorted(columns, self.columns), len(columns) - 1)
-        wanted = (rows[slots] == self.rows) & (columns[lines] == self.columns)
+        is_wanted = (rows[slots] == self.rows) & (columns[lines] == self.columns)
+        wanted = sized_by_data("flatnonzero", is_wanted)
         sample = xp.zeros((len(columns), len(rows)))
         sample[lines[wanted], slots[wanted]] = self.values[
             self.depths[wanted], self.columns[wanted]
         ]
         return sample
 
-    def store_codes(self, encode: Callable[[Array], None], codes: Array) -> None:
+    def store_codes(self, encode: Callable[[Array, Array], None], codes: Array) -> None:
         packed = module_of(codes).empty(self.values.shape[::-1], np.uint8)
-        encode(packed)
+        encode(self.values, packed)
         codes[...] = packed[:, -1:]
         codes[self.columns, self.rows] = packed[self.columns, self.depths]
 
@@ -67,7 +68,9 @@ class SparseFeatures(Features):
     def take(self, rows: slice | Array) -> Self:
         return replace(self, matrix=self.matrix[rows if isinstance(rows, slice) else to_host(rows)])
 
-    def slabs(self, backend: Backend, levels: dict[int, Levels], widest: int) -> Iterator[Slab]:
+    def slabs(
+        self, backend: Backend, levels: dict[int, Levels], widest: int, reread: bool
+    ) -> Iterator[Slab]:
         matrix, (n_rows, n_features), first = self._by_column(), self.shape, 0
         n_stored = np.diff(matrix.indptr)
         heights, most_cells = np.minimum(n_stored + 1, n_rows), backend.scratch_bytes() // 32

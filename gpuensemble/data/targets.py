@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import is_on_gpu, module_of, to_host
+from gpuensemble.core.arrays import is_on_gpu, module_of, scalar, sized_by_data, to_host
 from gpuensemble.data.columns import is_missing
 from gpuensemble.data.reading import as_array
 from gpuensemble_kernels.common.compile import Array
@@ -59,7 +59,7 @@ def _finite_floats(backend: Backend, values: Array, name: str) -> Array:
             raise ValueError(f"{name} must hold numbers: {error}") from None
     xp = backend.xp
     values = xp.array(backend.asarray(values), np.float64, order="C")
-    if not xp.isfinite(values).all():
+    if not scalar(xp.isfinite(values).all()):
         flaw = "NaN" if xp.isnan(values).any() else "infinity"
         raise ValueError(f"Input {name} contains {flaw}.")
     return values
@@ -86,9 +86,10 @@ def _encode_labels(backend: Backend, labels: Array) -> tuple[np.ndarray, Array]:
         labels = backend.asarray(labels)
     if labels.dtype != object:
         xp = module_of(labels)
-        classes = xp.unique(labels)
-        _check_classes(classes.tolist())
-        return to_host(classes), backend.asarray(xp.searchsorted(classes, labels).astype(np.int32))
+        classes = sized_by_data("unique", labels)
+        on_host = to_host(classes)
+        _check_classes(on_host.tolist())
+        return on_host, backend.asarray(xp.searchsorted(classes, labels).astype(np.int32))
     items = labels.tolist()  # hashing these is far quicker than sorting them
     try:
         distinct = list(set(items))
@@ -129,6 +130,6 @@ def read_weights(backend: Backend, sample_weight: Any, n_rows: int) -> Array | N
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     weights = _finite_floats(backend, weights, "sample_weight")
-    if (lightest := float(weights.min())) < 0:
+    if (lightest := scalar(weights.min())) < 0:
         raise ValueError(f"sample_weight must not be negative, but it holds {lightest}.")
     return weights

@@ -151,7 +151,7 @@ class TreeEstimator(BaseEstimator, metaclass=ABCMeta):
     ) -> Array:
         """Results for each row of X, which lie on the GPU if X does."""
         bins = self._model.bins
-        with closing(self._prediction_backend()) as backend:
+        with closing(self._prediction_backend()) as backend, backend.stage("predicting"):
             return in_pieces(backend, self._features(X, bins), bins, width, X, compute)
 
     def _fitted_forest(self) -> Forest:

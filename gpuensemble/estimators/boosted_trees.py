@@ -12,7 +12,7 @@ from sklearn.utils import metadata_routing
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.arrays import beside, scalar, to_host
 from gpuensemble.core.structure import gain_importances
 from gpuensemble.data.binning import bin_with
 from gpuensemble.data.targets import as_columns, read_known_labels, read_values, read_weights
@@ -166,7 +166,7 @@ class BoostedTrees(Ensemble):
         data, held_out = with_rows_added(data, more)
         if (class_weight := self.__dict__.get("class_weight")) is not None:
             held_out = held_out * class_factors(data.targets, data.weights, class_weight, False)
-        if not data.backend.xp.any(held_out):
+        if not scalar(data.backend.xp.any(held_out)):
             raise ValueError("Every row of X_val has weight zero.")
         check_domain(loss, more.targets, more.weights, "y_val")
         return Split(data, held_out)
@@ -179,7 +179,7 @@ class BoostedTrees(Ensemble):
         targets = (
             read_values(backend, y) if classes is None else read_known_labels(backend, y, classes)
         )
-        if classes is not None and int(targets.values.min()) < 0:
+        if classes is not None and scalar(targets.values.min()) < 0:
             label = to_host(y).item(int(targets.values.argmin()))
             raise ValueError(f"the label {label!r} is not among those of y.")
         weights = read_weights(backend, validation.weights, len(y))

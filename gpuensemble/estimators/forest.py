@@ -49,7 +49,8 @@ class _Forest(MultiOutputMixin, Ensemble):
         for name in _OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(name, None)
         if self.oob_score:
-            self._score_out_of_bag(data)
+            with data.backend.stage("scoring out of bag"):
+                self._score_out_of_bag(data)
 
     def _with_more_trees(self, data: TrainingSet, earlier: TreeModel | None) -> TreeModel:
         backend, features, table, targets, weights = data

@@ -9,14 +9,14 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside
+from gpuensemble.core.arrays import beside, scalar
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.targets import as_columns, read_known_labels, read_values, read_weights
 from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.training.committees import errors_of_members
-from gpuensemble.training.fixed_point import resolution_of
+from gpuensemble.training.fixed_point import range_of, resolution_of
 from gpuensemble.training.lanes import rows_that_count
 from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED, SQUARE
 from gpuensemble_kernels.common.compile import Array
@@ -59,7 +59,7 @@ def _shares_wrong(
 ) -> np.ndarray:
     classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_
     labels = read_known_labels(backend, y, classes).values[:, None]
-    if int(labels.max()) < 0:
+    if scalar(labels.max()) < 0:
         raise ValueError(f"No label in y is among the model's classes, {model.classes_}.")
     misses = ((group != labels).any(axis=0).astype(np.float64) for group in groups)
     return errors_of_members(backend, misses, weights, MISCLASSIFIED, 0.0)[0]
@@ -71,8 +71,8 @@ def _mean_losses(
     values = read_values(backend, y).values
     misses = ((group - values[:, None]).swapaxes(0, 1).reshape(-1, len(y)) for group in groups)
     if isinstance(model, AdaBoost):
-        counted = values[0][weights > 0]
-        resolution = resolution_of(float(counted.min()), float(counted.max()), len(counted))
+        n_rows = scalar(backend.xp.count_nonzero(weights))
+        resolution = resolution_of(*range_of(values[0], weights), n_rows)
         return errors_of_members(backend, misses, weights, model._loss_code(), resolution)[0]
     relative, peaks = errors_of_members(backend, misses, weights, SQUARE, 0.0)
     return (relative * peaks * peaks).reshape(-1, len(values)).mean(axis=1)

@@ -32,7 +32,7 @@ def predictions_of(
 
 
 class OtherLearners:
-    window = 1
+    window, only_launches = 1, False
 
     def __init__(self, backend: Backend, X: Any, targets: Targets, sample: Sample) -> None:
         self._backend, self._X, self._classes, self._sample = backend, X, targets.classes, sample
@@ -55,7 +55,8 @@ class OtherLearners:
             member.fit(self._X, self._y, sample_weight=weights)
         return member
 
-    def fit(self, round_: int, predictions: Array) -> None:
+    def fit(self, round_: int) -> None:
+        predictions = self._sample.predictions
         self._members = list(map(self._fitted, range(len(predictions))))
         for lane, member in enumerate(self._members):
             predictions[lane] = predictions_of(self._backend, member, self._X, self._classes)

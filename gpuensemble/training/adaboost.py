@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import to_host
+from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble.training.sampling import member_seeds, tree_keys
@@ -73,10 +73,11 @@ class Learners(Protocol):
     """Fits one learner for each of some lanes in each round."""
 
     window: int  # rounds between two harvests
+    only_launches: bool  # `fit` neither allocates nor waits
     resolutions: list[float]  # for each lane, the largest miss that may be only rounding
 
-    def fit(self, round_: int, predictions: Array) -> None:
-        """Fit to the rows' present amounts, and fill predictions[lane, row]."""
+    def fit(self, round_: int) -> None:
+        """Fit to the rows' present amounts, and fill the sample's predictions."""
 
     def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Any]:
         """For each lane, the learners of the window's first rounds."""
@@ -90,13 +91,14 @@ class Sample:
     resampled: bool
     weights: Array  # float64 [lane, row]
     amounts: Array  # int64 [lane, row]: the weights in fixed point, or how often each was drawn
+    predictions: Array  # float64 [lane, row]
 
 
 def _new_committee(backend: Backend, n_table_rows: int, lane: AdaBoostLane) -> Committee:
     xp = backend.xp
     if lane.weights is None:
         return Committee(lane, n_table_rows, xp.full(n_table_rows, 1 / n_table_rows))
-    n_rows = int(xp.count_nonzero(lane.weights))
+    n_rows = scalar(xp.count_nonzero(lane.weights))
     fixed = fixed_weights(lane.weights, n_rows)
     weights = lane.weights / fixed.unit / float(fixed.total)
     weights = xp.where(lane.weights > 0, xp.maximum(weights, passes.LIGHTEST), 0.0)
@@ -113,7 +115,7 @@ def train_adaboost(
     report_rounds: Callable[[int], object] = lambda n_rounds: None,
 ) -> list[Committee]:
     """The lanes are a batch, which is formed anew whenever one of them ends."""
-    with closing(backend):
+    with closing(backend), backend.stage("boosting"):
         committees = [_new_committee(backend, targets.values.shape[1], lane) for lane in lanes]
         while batch := [committee for committee in committees if committee.rounds_left]:
             rounds = _Rounds(backend, targets, batch, loss, resamples, learners_for)
@@ -139,14 +141,14 @@ class _Rounds:
             committee.weights = own
         fixed = (weights * passes.WHOLE + 0.5).astype(np.int64)
         amounts = xp.empty_like(fixed) if resamples else fixed
-        self.sample = Sample(committees, resamples, weights, amounts)
+        self.sample = Sample(committees, resamples, weights, amounts, xp.empty(weights.shape))
         self.learners = learners_for(self.sample)
         self.state = passes.Weighting(
             n_classes=2 if targets.classes is None else len(targets.classes[0]),
             rates=backend.asarray(np.array([own.lane.rate for own in committees], float)),
             resolutions=backend.asarray(np.array(self.learners.resolutions)),
             targets=targets.values[0].astype(np.float64, copy=False),
-            misses=xp.empty(weights.shape),
+            misses=self.sample.predictions,
             weights=weights,
             fixed=fixed,
         )
@@ -162,18 +164,22 @@ class _Rounds:
         self.weighted_errors = bound(passes.WEIGHTED_ERRORS, loss)
         self.reweight = bound(passes.REWEIGHT, loss)
         self.normalise_weights = bound(passes.NORMALISE_WEIGHTS, 0)
+        self.take_rounds = backend.repeater(self.learners.only_launches and not resamples)
 
     def advance(self, n_rounds: int) -> None:
         seeds = np.stack([committee.seeds(n_rounds) for committee in self.committees])
         keys = self.backend.asarray(tree_keys(seeds)) if self.sample.resampled else None
-        for round_ in range(n_rounds):
+
+        def take_round(round_: int) -> None:
             if keys is not None:
                 self._draw_rows(keys, round_)
-            self.learners.fit(round_, self.state.misses)
+            self.learners.fit(round_)
             self.find_misses(round_)
             self.weighted_errors(round_)
             self.reweight(round_)
             self.normalise_weights(round_)
+
+        self.take_rounds(take_round, n_rounds)
         by_lane = to_host(self.ledger[:n_rounds]).swapaxes(0, 1).tolist()
         self.ledger.fill(0)
         n_kept = [

@@ -41,7 +41,8 @@ def train_bagged_trees(
         report_trees(len(forest))
         return forest
 
-    with closing(backend.in_batches(job.grow, len(job.trees), table, job.size)) as batches:
+    batches = backend.in_batches(job.grow, len(job.trees), table, job.size)
+    with backend.stage("growing trees"), closing(batches):
         forest = joined(map(reported, batches), len(job.trees))
     spans = zip(job.lanes, job.lane_start, job.lane_start[1:], strict=False)
     return [TrainedLane(forest.part(first, end), lane.sampler) for lane, first, end in spans]

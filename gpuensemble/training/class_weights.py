@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble_kernels.common.compile import Array
@@ -19,7 +19,8 @@ def balancing_weights(targets: Targets, amounts: Array) -> Array:
     weights, flat_amounts = 1.0, amounts.astype(np.float64).ravel()
     for output, n_classes in enumerate(targets.channels_per_output):
         cells = targets.values[output] + n_classes * xp.arange(n_sets)[:, None]
-        totals = xp.bincount(cells.ravel(), flat_amounts, n_sets * n_classes).reshape(n_sets, -1)
+        totals = sized_by_data("bincount", cells.ravel(), flat_amounts, n_sets * n_classes)
+        totals = totals.reshape(n_sets, -1)
         even_share = totals.sum(axis=1, keepdims=True) / (totals > 0).sum(axis=1, keepdims=True)
         by_class = xp.where(totals > 0, even_share / xp.maximum(totals, 1.0), 0.0)
         weights = weights * by_class.ravel()[cells]
@@ -47,14 +48,14 @@ def _exact_amounts(targets: Targets, weights: Array | None, weighted: bool) -> A
     if weights is None:
         return module_of(targets.values).ones(targets.values.shape[1])
     counts = weights > 0
-    fixed = fixed_weights(weights, int(counts.sum()), _EXACT_BITS).values if weighted else None
+    fixed = fixed_weights(weights, scalar(counts.sum()), _EXACT_BITS).values if weighted else None
     return counts if fixed is None else fixed
 
 
 def class_shares(targets: Targets, weights: Array | None) -> np.ndarray:
     """Each class's share of the weight, for one output."""
     amounts = _exact_amounts(targets, weights, weighted=True).astype(np.float64)
-    totals = module_of(amounts).bincount(targets.values[0], amounts, *targets.channels_per_output)
+    totals = sized_by_data("bincount", targets.values[0], amounts, *targets.channels_per_output)
     return to_host(totals / totals.sum())
 
 
@@ -74,6 +75,6 @@ def with_class_weights(
     by_class = class_factors(targets, weights, class_weight, balance_weights)
     with np.errstate(over="ignore"):
         combined = by_class if weights is None else weights * by_class
-    if not xp.isfinite(combined).all():
+    if not scalar(xp.isfinite(combined).all()):
         raise ValueError("sample_weight times class_weight is too large for a float64.")
     return combined

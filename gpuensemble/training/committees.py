@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.core.arrays import module_of, scalar, to_device, to_host
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble_kernels.common.arithmetic import from_bits
 from gpuensemble_kernels.common.boosting import errors as passes
@@ -18,7 +18,7 @@ _WEIGHT_BITS = 61
 def weighted_median(predictions: Array, votes: np.ndarray) -> Array:
     """For predictions[row, member], the lowest with half of the votes at or below it."""
     xp, fixed = module_of(predictions), fixed_weights(votes, len(votes))
-    amounts = xp.asarray(np.ones(len(votes), np.int64) if fixed.values is None else fixed.values)
+    amounts = to_device(xp, np.ones(len(votes), np.int64) if fixed.values is None else fixed.values)
     order, rows = xp.argsort(predictions, axis=1), xp.arange(len(predictions))
     n_below = (xp.cumsum(amounts[order], axis=1) < (fixed.total + 1) // 2).sum(axis=1)
     return predictions[rows, order[rows, n_below]] + 0.0  # equal zeros may be sorted either way
@@ -32,7 +32,7 @@ def errors_of_members(
     `all_misses` holds float64 [member, row] for one group of members after another.
     """
     xp, errors, peaks = backend.xp, [], []
-    fixed = fixed_weights(weights, int(xp.count_nonzero(weights)), _WEIGHT_BITS)
+    fixed = fixed_weights(weights, scalar(xp.count_nonzero(weights)), _WEIGHT_BITS)
     amounts = (weights > 0).astype(np.int64) if fixed.values is None else fixed.values
     amounts = amounts << (_WEIGHT_BITS - fixed.total.bit_length())  # room for fractions of a loss
     for misses in all_misses:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import to_host
+from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
@@ -47,15 +47,15 @@ class Share:
         self._xp, self._n_table_rows = backend.xp, n_table_rows
         self.n_rows, self.unit, self.weights = n_table_rows, 1.0, weights
         if weights is not None:
-            mantissa, exponent = math.frexp(float(weights.max()))
+            mantissa, exponent = math.frexp(scalar(weights.max()))
             self.unit = math.ldexp(1.0, min(exponent - (mantissa == 0.5), 1023))
-            self.n_rows = int(backend.xp.count_nonzero(weights))
+            self.n_rows = scalar(backend.xp.count_nonzero(weights))
             scaled = (weights / self.unit).clip(1e-300, 1.0)
             self.weights = backend.xp.where(weights > 0, scaled, 0.0)
         self.bits = self.n_rows.bit_length()
         self.fixed_unit = float(unit_for(float_bits(1.0), self.bits))
         self.fixed_total = (
-            int(self.fixed().sum())
+            scalar(self.fixed().sum())
             if weights is not None
             else round(n_table_rows / self.fixed_unit)
         )
@@ -112,6 +112,8 @@ class Descent:
         self._add_round = bound(passes.ADD_ROUND, 0, n_lanes=len(state.raw))
         self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(positions))
         self._quantise = bound(passes.QUANTISE_GRADIENTS, flags, n_lanes=len(positions))
+        self._set_units = bound(passes.SET_UNITS, 0, n_lanes=len(positions), n_rows=1)
+        self._take_rounds = backend.repeater(not (by_quantile or self._grower.waits))
 
         self._set_huber_deltas()  # so that the first losses have one too
         self._prepare_next_round(0)
@@ -192,24 +194,26 @@ class Descent:
             pairs=grove.pairs,
             reached=grove.reached,
             outputs=grove.outputs,
+            trees=grove.trees,
         )
 
     def advance(self, n_rounds: int) -> tuple[Forest, list[list[Losses]]]:
         """Take rounds. Returns the trees, by lane and raw prediction, and losses[round][lane]."""
-        for round_ in range(n_rounds):
-            self._grower.grow(round_)
-            if self._loss.leaf_quantile is not None:
-                self._set_leaves_by_quantile(round_)
-            self._add_round(round_)
-            self._prepare_next_round(round_)
+        self._take_rounds(self._take_round, n_rounds)
         return self._grower.harvest(n_rounds), list(map(self._losses, self._read_ledger(n_rounds)))
+
+    def _take_round(self, round_: int) -> None:
+        self._grower.grow(round_)
+        if self._loss.leaf_quantile is not None:
+            self._set_leaves_by_quantile(round_)
+        self._add_round(round_)
+        self._prepare_next_round(round_)
 
     def _prepare_next_round(self, round_: int) -> None:
         self._set_huber_deltas()
         self._find_gradients(round_)
         self._quantise(round_)
-        arguments = self._state, self._grower.grove.trees, self._ledger, round_
-        self._backend.for_each(passes.set_units, len(self._positions), *arguments)
+        self._set_units(round_)
 
     def _residuals(self, lane: int) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.core.arrays import beside, module_of, scalar, to_host
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 
@@ -38,19 +38,19 @@ def fixed_weights(weights: Array | None, n_rows: int, bits: int = SUM_BITS) -> F
     """`n_rows` is the number of weights that are not zero."""
     if weights is None:
         return FixedWeights(None, 1.0, n_rows, True)
-    xp, heaviest = module_of(weights), float(weights.max())
-    if int(xp.count_nonzero(weights == heaviest)) == n_rows and heaviest % 1:
+    xp, heaviest = module_of(weights), scalar(weights.max())
+    if scalar(xp.count_nonzero(weights == heaviest)) == n_rows and heaviest % 1:
         return FixedWeights(None, heaviest, n_rows, True)
-    whole = heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and bool((weights == xp.rint(weights)).all())
+    whole = heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and scalar((weights == xp.rint(weights)).all())
     unit = 1.0 if whole else unit_of(heaviest, n_rows, bits)
     values = _in_units(weights, unit)
-    total = int(values.sum())
+    total = scalar(values.sum())
     return FixedWeights(None if total == n_rows else values, unit, total, whole)
 
 
 def fixed_weights_by_tree(weights: Array, n_draws: int) -> tuple[Array, np.ndarray]:
     """Integers for weights[tree, row], of which each tree adds up `n_draws`, and their units."""
-    units = np.array([unit_of(top, n_draws, SUM_BITS) for top in weights.max(axis=1).tolist()])
+    units = np.array([unit_of(top, n_draws, SUM_BITS) for top in to_host(weights.max(axis=1))])
     return _in_units(weights, beside(weights, units)[:, None]), units
 
 
@@ -84,6 +84,13 @@ def fixed_targets(
     return FixedTargets(sums, centres, unit)
 
 
+def range_of(values: Array, weights: Array) -> tuple[float, float]:
+    """The least and the greatest value whose weight is above zero."""
+    xp, counts = module_of(values), weights > 0
+    low, high = xp.where(counts, values, np.inf).min(), xp.where(counts, values, -np.inf).max()
+    return scalar(low), scalar(high)
+
+
 def resolution_of(low: float, high: float, n_rows: int) -> float:
     """How far rounding may move the mean of equal targets, among targets in this range."""
     return (high / 2 - low / 2) * 2.0**-57 * n_rows + max(-low, high) * 2.0**-50
@@ -92,7 +99,7 @@ def resolution_of(low: float, high: float, n_rows: int) -> float:
 def _warn_if_coarse(scaled: Array, sums: Array) -> None:
     off_centre = scaled != 0
     coarse = off_centre & (abs(sums) < _COARSE_UNITS)
-    if (2 * coarse.sum(axis=1) > off_centre.sum(axis=1)).any():
+    if scalar((2 * coarse.sum(axis=1) > off_centre.sum(axis=1)).any()):
         warnings.warn(
             "Most values of y are too small, beside its largest, for the 62-bit sums that trees "
             "are grown from, and will be fitted coarsely. Remove extreme outliers, transform y, "

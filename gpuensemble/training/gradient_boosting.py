@@ -147,7 +147,7 @@ def train_gradient_boosting(
     report_rounds: Callable[[int], object] = lambda n_rounds: None,
 ) -> list[Course]:
     """Lanes with one kind of loss are a batch, which is formed anew whenever one of them ends."""
-    with closing(backend):
+    with closing(backend), backend.stage("boosting"):
         courses = [Course(backend, table, lane) for lane in lanes]
         while unfinished := [course for course in courses if course.rounds_left > 0]:
             code = unfinished[0].lane.rules.loss.code

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import module_of
+from gpuensemble.core.arrays import scalar, sized_by_data
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import (
     FixedTargets,
@@ -71,7 +71,7 @@ def rows_that_count(weights: Array | None) -> Array | None:
     """The rows whose weight is above zero; None is all."""
     if weights is None:
         return None
-    rows = module_of(weights).flatnonzero(weights)
+    rows = sized_by_data("flatnonzero", weights)
     if len(rows) == 0:
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return None if len(rows) == len(weights) else rows
@@ -143,7 +143,7 @@ class PreparedLane:
         if lane.bootstrap:  # rows are drawn in proportion to their weight, and then just counted
             values, unit, total, _ = self.weights
             n_draws = _n_draws(lane.max_samples, self.n_rows, total * unit)
-            if values is not None and int(values.max()) * self.n_rows != total:
+            if values is not None and scalar(values.max()) * self.n_rows != total:
                 cumulative = xp.cumsum(values if rows is None else values[rows])
             self.weights = FixedWeights(None, 1.0, n_draws, True)
         listed = xp.empty(0, np.int32) if rows is None else rows.astype(np.int32)
@@ -179,7 +179,7 @@ class PreparedLane:
 
 
 def _check_poisson(targets: Array) -> None:
-    if float(targets.min()) < 0:
+    if scalar(targets.min()) < 0:
         raise ValueError("criterion='poisson' does not allow negative values in y.")
-    if float(targets.max()) == 0:
+    if scalar(targets.max()) == 0:
         raise ValueError("criterion='poisson' needs some value in y to be positive.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.core.arrays import module_of, scalar, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.class_weights import class_shares
 from gpuensemble.training.fixed_point import fixed_targets, fixed_weights
@@ -57,8 +57,10 @@ def loss_named(name: str, alpha: float, n_classes: int) -> Loss:
 
 
 def check_domain(loss: Loss, targets: Targets, weights: Array | None, name: str = "y") -> None:
-    counted = targets.values[0] if weights is None else targets.values[0][weights > 0]
-    if loss.code == losses.POISSON and (lowest := float(counted.min())) < 0:
+    if loss.code != losses.POISSON:
+        return
+    counted = targets.values[0] if weights is None else targets.values[0] * (weights > 0)
+    if (lowest := scalar(counted.min())) < 0:
         raise ValueError(
             f"loss='poisson' does not allow negative values, but {name} holds {lowest:g}."
         )
@@ -82,7 +84,7 @@ def starting_point(loss: Loss, targets: Targets, weights: Array | None) -> np.nd
         amounts = amounts.astype(np.int64) if fixed.values is None else fixed.values
         return to_host(weighted_quantile(targets.values[0], amounts, loss.leaf_quantile))
     sums, (centre,), unit = fixed_targets(targets.values, rows, fixed, centred=True)
-    mean = centre + float(Fraction(int(sums.sum()), fixed.total)) * unit
+    mean = centre + float(Fraction(scalar(sums.sum()), fixed.total)) * unit
     if loss.code == losses.POISSON and mean <= 0:
         raise ValueError("loss='poisson' needs some value in y to be positive.")
     return np.array([mean])

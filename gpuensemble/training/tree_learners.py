@@ -12,7 +12,7 @@ from gpuensemble.data.targets import Targets
 from gpuensemble.training.adaboost import Committee, Learners, Sample
 from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.fixed_point import resolution_of, unit_of
+from gpuensemble.training.fixed_point import range_of, resolution_of, unit_of
 from gpuensemble.training.lanes import Lane, TreeRules, round_trees
 from gpuensemble.training.prediction import tree_predictions
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
@@ -73,14 +73,19 @@ class _ShallowTrees:
             most_rounds=min(committee.rounds_left for committee in committees),
         )
         self._grower = backend.round_grower(table, batch)
-        self.window = self._grower.window
+        self.window, self.only_launches = self._grower.window, not self._grower.waits
         values = passes.COUNTED_VALUES if sample.resampled else passes.WEIGHTED_VALUES
+        grove, no_ledger = self._grower.grove, xp.empty((0, 0, 0), np.int64)
         self._load_pairs = backend.row_pass(
             passes.LOAD_PAIRS,
             passes.CLASSES if batch.n_classes else values,
-            (sample.amounts, self._targets, self._grower.grove.pairs),
-            xp.empty((0, 0, 0), np.int64),
+            (sample.amounts, self._targets, grove.pairs),
+            no_ledger,
             *sample.weights.shape,
+        )
+        read = grove.outputs, grove.reached, sample.predictions
+        self._read_leaves = backend.row_pass(
+            passes.READ_LEAVES, 0, read, no_ledger, *sample.weights.shape
         )
 
     def _tree(
@@ -89,8 +94,7 @@ class _ShallowTrees:
         """The lane's record. Also puts its targets in fixed point."""
         values, centre, unit = targets.values[0], 0.0, 1.0
         if targets.classes is None:
-            own = values[committee.weights > 0]
-            low, high = float(own.min()), float(own.max())
+            low, high = range_of(values, committee.weights)
             centre = min(max(0.0, low), high)
             spread, total = max(high - centre, centre - low), int(passes.WHOLE)
             unit = unit_of(spread, committee.n_rows if resampled else total, SUM_BITS)
@@ -102,10 +106,10 @@ class _ShallowTrees:
         units = {"target_unit": unit, "weight_unit": 1.0 if resampled else 1 / passes.WHOLE}
         return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **units)
 
-    def fit(self, round_: int, predictions: Array) -> None:
+    def fit(self, round_: int) -> None:
         self._load_pairs(round_)
         self._grower.grow(round_)
-        self._xp.take(self._grower.grove.outputs, self._grower.grove.reached, out=predictions)
+        self._read_leaves(round_)
 
     def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
         trees = self._grower.harvest(n_rounds)
@@ -113,7 +117,7 @@ class _ShallowTrees:
 
 
 class _AnyTrees:
-    window = 1
+    window, only_launches = 1, False
 
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
@@ -131,7 +135,7 @@ class _AnyTrees:
             )
         return Lane(rules, committee.seeds(1), weights)
 
-    def fit(self, round_: int, predictions: Array) -> None:
+    def fit(self, round_: int) -> None:
         sample = self._sample
         weights = sample.amounts.astype(np.float64) if sample.resampled else sample.weights
         lanes = list(map(self._lane, sample.committees, weights))
@@ -139,7 +143,8 @@ class _AnyTrees:
         self._trees = [lane.forest for lane in trained]
         classes = self._targets.channels_per_output if self._targets.classes else None
         for lane, tree in enumerate(self._trees):
-            predictions[lane] = tree_predictions(self._backend, self._table, tree, classes)[0, 0]
+            own = tree_predictions(self._backend, self._table, tree, classes)
+            sample.predictions[lane] = own[0, 0]
 
     def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
         return [tree.part(0, n) for tree, n in zip(self._trees, n_kept, strict=True)]

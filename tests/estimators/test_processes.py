@@ -73,7 +73,7 @@ def test_cuda_is_refused_where_there_is_no_gpu_and_auto_is_silent():
 def test_auto_warns_once_of_a_gpu_that_it_cannot_use(monkeypatch):
     monkeypatch.setenv("GPUENSEMBLE_DEVICE", "auto")
     monkeypatch.setattr(choice, "cuda_problem", lambda: "the driver is too old")
-    monkeypatch.setattr(choice, "_driver_sees_gpu", lambda: True)
+    monkeypatch.setattr(choice, "driver_sees_gpu", lambda: True)
     with pytest.warns(RuntimeWarning, match="the driver is too old") as caught:
         RandomForestRegressor(2).fit(X, Y).fit(X, Y).predict(X)
     assert len(caught) == 1

@@ -118,16 +118,24 @@ def test_ninety_more_rounds_wait_at_most_fifteen_more_times(counters, name):
 def test_a_round_of_ten_classes_takes_the_launches_of_a_binary_one(counters):
     X, signal = awkward_table(200)
 
-    def per_round(n_classes):
-        few, many = (
-            counted(
-                counters,
-                GradientBoostingClassifier(n_estimators=n),
-                X,
-                classes_of(signal, n_classes),
-            )
-            for n in (2, 5)
-        )
-        return sum(many[name] - few[name] for name in ("kernel_launches", "cupy_ops")) / 3
+    def launches(n_classes, n_rounds):
+        model = GradientBoostingClassifier(n_estimators=n_rounds)
+        operations = counted(counters, model, X, classes_of(signal, n_classes))["cupy_ops"]
+        return operations + sum(own["launches"] for own in counters.snapshot()["kernels"].values())
 
-    assert 0 < per_round(10) <= per_round(2)
+    assert 0 < launches(10, 5) - launches(10, 2) <= launches(2, 5) - launches(2, 2)
+
+
+@pytest.mark.parametrize("name", ["stumps", "square", "binary", "five classes"])
+def test_rounds_after_the_first_are_replays_of_one_graph(counters, name):
+    estimator, data = make_problem(name, 200, 3, learning_rate=0.05, max_bins=16)
+    few = counted(counters, estimator, *data)
+    many = counted(counters, estimator.set_params(n_estimators=20), *data)
+    assert (few["graph_launches"], many["graph_launches"]) == (2, 19)
+    for count in ("kernel_launches", "cupy_ops"):
+        assert few[count] == many[count]
+
+
+def test_replays_keep_to_the_callers_stream(cupy):
+    with cupy.cuda.Stream(non_blocking=True):
+        assert_equals_cpu(*make_problem("binary", 200, 40))

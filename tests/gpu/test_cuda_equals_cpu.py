@@ -13,7 +13,13 @@ pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:Some inputs do
 _SMALL_CHUNKS = {"chunk_rows": 96, "large_histogram_bytes_per_row": 2**30}
 TIERS = {
     "all tiers": {"large_rows": 100, **_SMALL_CHUNKS},
-    "large": {"small_rows": 0, "large_rows": 4, "histogram_bytes": 1, **_SMALL_CHUNKS},
+    "large": {
+        "wide_loads": False,
+        "small_rows": 0,
+        "large_rows": 4,
+        "histogram_bytes": 1,
+        **_SMALL_CHUNKS,
+    },
     "medium": {"small_rows": 0, "split_threads": 64, "row_major_features": 0},
 }
 
@@ -60,6 +66,15 @@ def test_constant_columns_make_large_nodes_draw_again(tune):
     X = np.full((300, 40), 3.0)
     X[:, 37] = np.arange(300) % 16
     assert_devices_agree(DecisionTreeRegressor(max_features=1, random_state=0), X, X[:, 37])
+
+
+@pytest.mark.parametrize("n_features", [1, 8, 9, 45, 128, 129])
+@pytest.mark.parametrize("n_classes", [2, 11])
+def test_wide_loads_and_tiles_of_every_width(tune, n_features, n_classes):
+    tune(**TIERS["all tiers"])
+    X = np.random.default_rng(0).integers(0, 22, (333, n_features))
+    forest = RandomForestClassifier(2 if n_features > 1 else 70, max_depth=3, max_features=0.9)
+    assert_devices_agree(forest.set_params(random_state=0), X, X[:, -1] % n_classes)
 
 
 def test_tree_two_hundred_levels_deep():

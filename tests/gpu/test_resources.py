@@ -1,14 +1,14 @@
 """Launches, transfers and memory."""
 
 import pickle
-from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 
-from gpuensemble import RandomForestClassifier
+from gpuensemble import GradientBoostingClassifier, RandomForestClassifier, RandomForestRegressor
 from support.equality import assert_same_bits, assert_same_model
+from support.gpu_memory import memory_limit
 from support.problems import awkward_table
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")]
@@ -66,23 +66,6 @@ def test_cupy_input_does_not_pass_through_the_host(counters, cupy):
         assert host["d2h_bytes"] + host["h2d_bytes"] < labels.nbytes
 
 
-@contextmanager
-def memory_limit(cupy, n_bytes):
-    pool = cupy.get_default_memory_pool()
-    pool.free_all_blocks()
-    gap_fillers = []  # a limit does not stop the pool from using the gaps in its blocks
-    pool.set_limit(size=max(pool.total_bytes(), 1))
-    try:
-        for size in (2**22, 2**14):
-            with suppress(MemoryError):
-                while pool.free_bytes() >= size:
-                    gap_fillers.append(pool.malloc(size))
-        pool.set_limit(size=pool.total_bytes() + n_bytes)
-        yield
-    finally:
-        pool.set_limit(size=0)
-
-
 @pytest.mark.parametrize("estimate_is_low", [False, True])
 def test_the_batch_shrinks_when_memory_is_short(cupy, monkeypatch, estimate_is_low):
     from gpuensemble.backends.cuda import backend
@@ -120,3 +103,15 @@ def test_one_tree_that_cannot_fit_gives_the_bytes_needed_and_free(cupy):
     with memory_limit(cupy, 6_000_000), pytest.raises(MemoryError, match=message):
         forest.fit(long, long[:, 0] % 2)
     assert pickle.dumps(forest) == before
+
+
+def test_no_kernel_spills_registers(counters, tune):
+    tune(large_rows=500)
+    counters.reset()
+    RandomForestClassifier(2).fit(X, Y).predict(X)
+    RandomForestRegressor(2).fit(X, SIGNAL)
+    GradientBoostingClassifier(n_estimators=2).fit(X, Y)
+    kernels = counters.snapshot()["kernels"]
+    assert {"split_nodes", "histogram_large", "finish_subtrees", "sum_families"} <= set(kernels)
+    assert {name: own["spill_bytes"] for name, own in kernels.items() if own["spill_bytes"]} == {}
+    assert all(own["registers"] for own in kernels.values())

@@ -1,5 +1,6 @@
 """The CUDA back end on Numba's simulator. Import it only with NUMBA_ENABLE_CUDASIM=1."""
 
+import contextlib
 import importlib
 import inspect
 import pkgutil
@@ -105,6 +106,15 @@ class SimulatedDevice:
     def synchronize(self):
         pass
 
+    def stage(self, name):
+        return contextlib.nullcontext()
+
+    def captured(self, launch_all):
+        return launch_all
+
+    def upload(self, array):
+        return np.asarray(array)
+
     def download(self, array):
         return array
 
@@ -135,7 +145,7 @@ def _variant(kernel):
     """The arguments of the function that made the kernel, if one did."""
     values = inspect.getclosurevars(kernel.fn).nonlocals
     if "flavour" in values:
-        return RowPass(*map(values.get, RowPass._fields)), values["flavour"]
+        return RowPass(*(values.get(name, 0) for name in RowPass._fields)), values["flavour"]
     return tuple(values.values())
 
 

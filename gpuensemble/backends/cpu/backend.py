@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import psutil
 
 from gpuensemble.backends.cpu.growth import grow_batch
+from gpuensemble.backends.cpu.hardware import hardware
 from gpuensemble.backends.cpu.rounds import CpuRoundGrower
 from gpuensemble.backends.cpu.team import Team
-from gpuensemble.backends.protocol import Result
+from gpuensemble.backends.protocol import Repeater, Result, in_turn
 from gpuensemble.backends.threads import map_ranges, ranges, thread_count
+from gpuensemble.backends.work import counted, counted_pass
+from gpuensemble.core import recorder
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
@@ -38,6 +42,15 @@ class CpuBackend:
     def asarray(self, array: Array) -> Array:
         return to_host(array)
 
+    def uploader_for(self, table: Array) -> None:
+        return None
+
+    def hardware(self) -> recorder.Hardware:
+        return hardware()
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        return recorder.stage(name)
+
     def empty_records(self, length: int, dtype: np.dtype) -> Any:
         return np.empty(length, dtype)
 
@@ -57,7 +70,11 @@ class CpuBackend:
         return np.empty((n_features, n_rows), np.uint8)
 
     def _spread(self, work: Callable[[int, int], Result], n: int, cost: int) -> list[Result]:
-        """Share n items, each costing `cost` cells, among as many threads as they repay."""
+        """Share n items, each costing `cost` cells, among as many threads as they repay.
+
+        Profiles know the kernel by the name of `work`.
+        """
+        work = recorder.timed(work.__name__, work)
         n_threads = min(self._n_threads, n, n * cost // _CELLS_WORTH_A_THREAD)
         n_rounds = math.ceil(n * cost / (max(n_threads, 1) * _CELLS_PER_CALL))
         if n_threads <= 1 and n_rounds <= 1:
@@ -65,44 +82,53 @@ class CpuBackend:
         n_threads = max(n_threads, 1)
         return list(map_ranges(work, ranges(n, math.ceil(n / (n_threads * n_rounds))), n_threads))
 
+    @counted
     def survey_columns(
         self, values: Array, most_distinct: int, extremes: Array, distinct: Array, n_distinct: Array
     ) -> None:
-        def survey(first: int, end: int) -> None:
+        def survey_columns(first: int, end: int) -> None:
             results = extremes[first:end], distinct[first:end], n_distinct[first:end]
             binning.survey_columns(values[:, first:end], most_distinct, *results)
 
-        self._spread(survey, values.shape[1], len(values))
+        self._spread(survey_columns, values.shape[1], len(values))
 
+    @counted
     def survey_cells(self, values: Array, columns: Array, scales: Array, extremes: Array) -> None:
-        def survey(first: int, end: int) -> None:
+        def survey_cells(first: int, end: int) -> None:
             binning.survey_cells(values, columns[first:end], scales[first:end], extremes[first:end])
 
-        self._spread(survey, len(columns), len(values))
+        self._spread(survey_cells, len(columns), len(values))
 
+    @counted
     def quantile_gaps(self, samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
-        def cut(first: int, end: int) -> None:
+        def quantile_gaps(first: int, end: int) -> None:
             samples[first:end].sort(axis=1)
             binning.quantile_gaps(*(a[first:end] for a in (samples, budgets, gaps, n_gaps)))
 
-        self._spread(cut, *samples.shape)
+        self._spread(quantile_gaps, *samples.shape)
 
-    def encode(self, values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
+    @counted
+    def encode(
+        self, values: Array, edge_start: Array, edges: Array, codes: Array, infinite: Array
+    ) -> None:
         def encode(first: int, end: int) -> bool:
             scratch = np.empty(binning.TILE), np.empty(binning.TILE, np.int64)
             return binning.encode(
                 values[first:end], edge_start, edges, *scratch, codes[:, first:end]
             )
 
-        return any(self._spread(encode, *values.shape))
+        infinite[0] |= any(self._spread(encode, *values.shape))
 
+    @counted
     def permutation_head(self, key: int, n: int, items: Array) -> None:
-        sampling.permutation_head(key, n, items)
+        recorder.timed("permutation_head", sampling.permutation_head)(key, n, items)
 
+    @counted
     def draw_bootstraps(
         self, keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
     ) -> None:
-        sampling.draw_bootstraps(keys, n_draws, rows, cumulative_weight, counts)
+        draw = recorder.timed("draw_bootstraps", sampling.draw_bootstraps)
+        draw(keys, n_draws, rows, cumulative_weight, counts)
 
     def in_batches(
         self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
@@ -121,18 +147,19 @@ class CpuBackend:
         return CpuRoundGrower(self, self._team, table, batch)
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
-        self._team.run_pieces(
-            lambda first, end: steps.for_each(step)(first, end, arguments),
-            0,
-            n_items,
-            _CELLS_PER_WALK,
-        )
+        kernel = recorder.timed(step.__name__, steps.for_each(step))
+        self._team.run_pieces(lambda *span: kernel(*span, arguments), 0, n_items, _CELLS_PER_WALK)
 
     def row_pass(
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        return self._team.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+        run = self._team.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+        return counted_pass(self.name, row_pass, n_lanes * n_rows, run)
 
+    def repeater(self, replayable: bool) -> Repeater:
+        return in_turn
+
+    @counted
     def add_predictions(
         self,
         table: BinnedTable,
@@ -144,17 +171,18 @@ class CpuBackend:
         trees, votes = forest.for_prediction, np.array(() if votes is None else votes, float)
         skipped = np.empty((0, 0), np.int32) if drawn is None else drawn
 
-        def add(first: int, end: int) -> None:
+        def add_predictions(first: int, end: int) -> None:
             walkers = predict.new_walkers(end - first)
             predict.add_predictions(
                 table.arrays, trees, skipped, votes, first, end, walkers, totals
             )
 
-        self._spread(add, table.n_rows, len(forest) * _CELLS_PER_WALK)
+        self._spread(add_predictions, table.n_rows, len(forest) * _CELLS_PER_WALK)
 
+    @counted
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
-        def find(first: int, end: int) -> None:
+        def find_leaves(first: int, end: int) -> None:
             walkers = predict.new_walkers(end - first)
             predict.find_leaves(table.arrays, forest.for_prediction, first, end, walkers, leaves)
 
-        self._spread(find, table.n_rows, len(forest) * _CELLS_PER_WALK)
+        self._spread(find_leaves, table.n_rows, len(forest) * _CELLS_PER_WALK)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuensemble.backends.protocol import Result
+from gpuensemble.core import recorder
 from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.cpu import steps
@@ -76,7 +77,8 @@ class Team:
     def row_pass(
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        kernel, column = steps.over_rows(row_pass, flavour), row_pass.column
+        kernel = recorder.timed(row_pass.step.__name__, steps.over_rows(row_pass, flavour))
+        column = row_pass.column
         pieces = self.pieces(0, n_rows, _WORK_PER_ROW)
         tasks = [(lane, *piece) for lane in range(n_lanes) for piece in pieces]
         combine = np.maximum if row_pass.takes_maxima else np.add

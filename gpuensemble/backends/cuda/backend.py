@@ -2,15 +2,21 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuensemble.backends.cuda.growth import Growth
 from gpuensemble.backends.cuda.launching import Launcher
+from gpuensemble.backends.cuda.replay import Replay
 from gpuensemble.backends.cuda.rounds import CudaRoundGrower
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
-from gpuensemble.backends.protocol import Result
+from gpuensemble.backends.protocol import Repeater, Result, Uploader, in_turn
+from gpuensemble.backends.work import counted, counted_pass
+from gpuensemble.core import recorder
+from gpuensemble.core.arrays import is_on_gpu
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
@@ -18,6 +24,8 @@ from gpuensemble_kernels.common.boosting.records import RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Trees
 from gpuensemble_kernels.cuda import binning, predict, sampling, steps
+from gpuensemble_kernels.cuda.warp import WARP
+from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
 
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
@@ -35,7 +43,19 @@ class CudaBackend:
         self.xp, self._device, self._launcher = device.xp, device, Launcher(device, self.tuning)
 
     def asarray(self, array: Array) -> Array:
-        return self.xp.asarray(array)
+        return self._device.upload(array)
+
+    def uploader_for(self, table: Array) -> Uploader | None:
+        piece_bytes = min(self.tuning.upload_bytes, self.scratch_bytes() // 8)
+        if is_on_gpu(table) or table.nbytes <= piece_bytes:
+            return None
+        return partial(self._device.upload_rows, piece_bytes=piece_bytes)
+
+    def hardware(self) -> recorder.Hardware:
+        return self._device.hardware()
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        return self._device.stage(name)
 
     def empty_records(self, length: int, dtype: np.dtype) -> Any:
         return self._device.empty_records(length, dtype)
@@ -53,37 +73,45 @@ class CudaBackend:
         return min(self.free_bytes() // 8, 2**32)
 
     def empty_codes(self, n_features: int, n_rows: int) -> Array:
-        order = "F" if n_features <= self.tuning.row_major_features else "C"
-        return self.xp.empty((n_features, n_rows), np.uint8, order=order)
+        if n_features > self.tuning.row_major_features:
+            return self.xp.empty((n_features, n_rows), np.uint8)
+        stride = CODES_PER_LOAD * math.ceil(n_features / CODES_PER_LOAD)
+        return self.xp.empty((n_rows, stride), np.uint8)[:, :n_features].T
 
+    @counted
     def survey_columns(
         self, values: Array, most_distinct: int, extremes: Array, distinct: Array, n_distinct: Array
     ) -> None:
         arguments = values, most_distinct, extremes, distinct, n_distinct
         self._launcher.over_columns(binning.survey_columns, *values.shape, *arguments)
 
+    @counted
     def survey_cells(self, values: Array, columns: Array, scales: Array, extremes: Array) -> None:
         arguments = values, columns, scales, extremes
         self._launcher.over_columns(binning.survey_cells, len(values), len(columns), *arguments)
 
+    @counted
     def quantile_gaps(self, samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
         arguments = self.xp.sort(samples, axis=1), budgets, gaps, n_gaps
         self._device.bind(binning.quantile_gaps, *arguments, threads=1)(len(samples))
 
-    def encode(self, values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
-        infinite = self.xp.zeros(1, np.int32)
+    @counted
+    def encode(
+        self, values: Array, edge_start: Array, edges: Array, codes: Array, infinite: Array
+    ) -> None:
         arguments = values, edge_start, edges, codes, infinite
         self._launcher.over_columns(binning.encode, *values.shape, *arguments)
-        return bool(infinite[0])
 
+    @counted
     def permutation_head(self, key: int, n: int, items: Array) -> None:
         self._launcher.for_each(sampling.permutation_head, len(items), key, n, items)
 
+    @counted
     def draw_bootstraps(
         self, keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
     ) -> None:
         for first in range(0, len(keys), _MAX_TREES):
-            own_keys = self.xp.asarray(keys[first : first + _MAX_TREES])
+            own_keys = self.asarray(keys[first : first + _MAX_TREES])
             grid = self._launcher.blocks(n_draws // _DRAWS_PER_THREAD), len(own_keys)
             arguments = own_keys, n_draws, rows, cumulative_weight, counts[first:]
             self._launcher.run(sampling.draw_bootstraps, grid, *arguments)
@@ -116,7 +144,15 @@ class CudaBackend:
         return Growth(self._device, self.tuning, table, batch).run()
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CudaRoundGrower:
-        return CudaRoundGrower(self, self._device, self.tuning, table, batch)
+        return CudaRoundGrower(self, self._device, self.tuning, table, batch, self._clock)
+
+    @cached_property
+    def _clock(self) -> Array:
+        return self.xp.zeros(1, np.int64)
+
+    def repeater(self, replayable: bool) -> Repeater:
+        replays = replayable and self.tuning.replays and not recorder.logs  # events time launches
+        return Replay(self._device, self._clock) if replays else in_turn
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         self._launcher.for_each(steps.for_each(step), n_items, arguments, n_items)
@@ -125,8 +161,9 @@ class CudaBackend:
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
         kernel, grid = steps.over_rows(row_pass, flavour), self._launcher.lanes(n_lanes, n_rows)
-        launch = self._device.bind(kernel, state, ledger, n_rows, threads=self.tuning.threads)
-        return lambda round_: launch(grid, round_)
+        arguments = state, ledger, self._clock, n_rows
+        launch = self._device.bind(kernel, *arguments, threads=self.tuning.threads)
+        return counted_pass(self.name, row_pass, n_lanes * n_rows, partial(launch, grid))
 
     def _resident_parts(self, forest: Forest) -> Iterator[tuple[slice, Trees]]:
         """The forest on the device: whole and kept for the next call, or in parts if too large."""
@@ -144,6 +181,7 @@ class CudaBackend:
             forest.derived[key] = trees
         yield slice(None), forest.derived[key]
 
+    @counted
     def add_predictions(
         self,
         table: BinnedTable,
@@ -155,10 +193,17 @@ class CudaBackend:
         own_votes = self.xp.empty(0) if votes is None else self.asarray(votes)
         skipped = self.xp.empty((0, 0), np.int32) if drawn is None else drawn
         for span, trees in self._resident_parts(forest):
-            arguments = table.arrays, trees, skipped[span], own_votes[span], totals
-            self._launcher.for_each(predict.add_predictions, table.n_rows, *arguments)
+            self._walk(
+                predict.add_predictions, table, trees, skipped[span], own_votes[span], totals
+            )
 
+    @counted
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
         for span, trees in self._resident_parts(forest):
-            arguments = table.arrays, trees, leaves[:, span]
-            self._launcher.for_each(predict.find_leaves, table.n_rows, *arguments)
+            self._walk(predict.find_leaves, table, trees, leaves[:, span])
+
+    def _walk(self, kernel: Any, table: BinnedTable, trees: Trees, *more: Array) -> None:
+        nodes, n_warps = trees.nodes.reshape(-1).view(np.uint64), len(trees.node_start) - 1
+        threads = min(self.tuning.threads, WARP * n_warps)
+        launch = self._device.bind(kernel, table.arrays, trees, nodes, *more, threads=threads)
+        launch(math.ceil(table.n_rows / WARP))

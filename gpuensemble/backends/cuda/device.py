@@ -1,13 +1,18 @@
 """CuPy's current GPU: its memory, its limits, and launches on CuPy's current stream."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cupy
 import numpy as np
 
+from gpuensemble.backends.cuda.timing import Stopwatch, hardware
+from gpuensemble.backends.cuda.upload import upload_rows
 from gpuensemble.backends.threads import map_ranges, ranges, thread_count
+from gpuensemble.core import recorder
+from gpuensemble.core.arrays import to_device
 from gpuensemble_kernels.cuda import toolchain
 
 _OLDEST_CAPABILITY = 75
@@ -24,6 +29,13 @@ def check_device() -> None:
     cupy.arange(2).get()  # needs a context, and CuPy's own compiler
 
 
+def versions() -> str:
+    driver, runtime = cupy.cuda.runtime.driverGetVersion(), cupy.cuda.runtime.runtimeGetVersion()
+    dotted = [f"{number // 1000}.{number % 1000 // 10}" for number in (driver, runtime)]
+    capability = cupy.cuda.Device().compute_capability
+    return f"sm_{capability}, driver for CUDA {dotted[0]}, runtime {dotted[1]}"
+
+
 @functools.cache
 def _attributes(device_id: int) -> dict[str, int]:
     return cupy.cuda.Device(device_id).attributes
@@ -31,6 +43,7 @@ def _attributes(device_id: int) -> dict[str, int]:
 
 class Device:
     xp = cupy
+    upload_rows = staticmethod(upload_rows)
 
     def __init__(self) -> None:
         self.id = cupy.cuda.get_device_id()
@@ -39,6 +52,7 @@ class Device:
         self.shared_limit = most_shared - _STATIC_SHARED_BYTES
         stream = cupy.cuda.get_current_stream().ptr
         self._placement = toolchain.Placement(self.id, stream, self.shared_limit)
+        self._stopwatch = Stopwatch(self.id) if recorder.logs else None
 
     def free_bytes(self) -> int:
         pool = cupy.get_default_memory_pool()
@@ -46,7 +60,23 @@ class Device:
         return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
     def synchronize(self) -> None:
-        cupy.cuda.get_current_stream().synchronize()
+        with recorder.waiting():
+            cupy.cuda.get_current_stream().synchronize()
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        cupy.cuda.nvtx.RangePush(f"gpuensemble: {name}")
+        try:
+            with recorder.stage(name):
+                yield
+        finally:
+            cupy.cuda.nvtx.RangePop()
+
+    def hardware(self) -> recorder.Hardware:
+        return hardware(self.id)
+
+    def upload(self, array: Any) -> Any:
+        return to_device(cupy, array)
 
     def download(self, array: Any) -> np.ndarray:
         """A host copy. Threads first touch its pages, which takes longer than copying into them."""
@@ -55,16 +85,35 @@ class Device:
             flat = result.reshape(-1).view(np.uint8)
             spans, n_threads = ranges(len(flat), _TOUCHED_BYTES), thread_count(None)
             list(map_ranges(lambda first, end: flat[first:end].fill(0), spans, n_threads))
-        return array.get(out=result) if array.size else result
+        if array.size:
+            with recorder.waiting():
+                array.get(out=result)
+            recorder.note_transfer(recorder.TO_HOST, result.nbytes)
+        return result
 
     def empty_records(self, length: int, dtype: np.dtype) -> Any:
         return toolchain.Records(cupy.empty(length * dtype.itemsize, np.uint8), dtype)
 
     def upload_records(self, records: np.ndarray) -> Any:
-        return toolchain.Records(cupy.asarray(records.view(np.uint8)), records.dtype)
+        return toolchain.Records(self.upload(records.view(np.uint8)), records.dtype)
 
     def bind(
         self, kernel: Any, *arguments: Any, threads: int, shared_bytes: int = 0
     ) -> Callable[..., None]:
         """Returns `launch(grid, *remaining_arguments)`."""
-        return toolchain.bind(kernel, self._placement, threads, shared_bytes, *arguments)
+        bound = toolchain.BoundKernel(kernel, self._placement, threads, shared_bytes, *arguments)
+        if self._stopwatch is None:
+            return bound
+        return functools.partial(self._stopwatch.launch, kernel.label, bound)
+
+    def captured(self, launch_all: Callable[[], None]) -> Callable[[], None]:
+        """A graph of the launches that a function makes, which meanwhile do not run."""
+        own, capturing = self._placement.stream, cupy.cuda.Stream(non_blocking=True)
+        capturing.begin_capture()
+        try:
+            self._placement.stream = capturing.ptr
+            launch_all()
+        finally:
+            self._placement.stream = own
+            graph = capturing.end_capture()
+        return graph.launch

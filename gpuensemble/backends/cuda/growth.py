@@ -1,11 +1,16 @@
 """Growing all the trees of a batch together, level by level."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuensemble.backends.cuda.launching import Launcher
 from gpuensemble.backends.cuda.sizing import Tuning, sizes_for
+from gpuensemble.backends.cuda.work import growth_work
+from gpuensemble.backends.threads import ranges
+from gpuensemble.core import recorder
+from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.batch import TreeBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
@@ -15,7 +20,7 @@ from gpuensemble_kernels.common.records import N_CODES, Trees
 from gpuensemble_kernels.cuda import leaves as leaf_kernels
 from gpuensemble_kernels.cuda.categories import rank_levels
 from gpuensemble_kernels.cuda.frontier import branch_large, plant_roots
-from gpuensemble_kernels.cuda.histogram import histogram_large
+from gpuensemble_kernels.cuda.large_histogram import histogram_large
 from gpuensemble_kernels.cuda.partition import partition_large
 from gpuensemble_kernels.cuda.records import (
     N_COUNTERS,
@@ -31,13 +36,14 @@ from gpuensemble_kernels.cuda.sampling import list_rows
 from gpuensemble_kernels.cuda.split import split_nodes
 from gpuensemble_kernels.cuda.subtree import finish_subtrees
 from gpuensemble_kernels.cuda.warp import WARP
+from gpuensemble_kernels.cuda.wide_loads import has_whole_words
 
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
 _ROWS_PER_THREAD = 8
 _MAX_GRID_HEIGHT = 65535
-_SCRATCH_BLOCKS_PER_MULTIPROCESSOR = 2
+_SCRATCH_BLOCKS_PER_MULTIPROCESSOR = 4
 
 
 class Growth:
@@ -68,8 +74,11 @@ class Growth:
         if n_small := counters[SMALL]:
             state = self.table.arrays, self.batch.statistics, self.trees, self.frontier, self.plan
             self.launcher.for_each(finish_subtrees, n_small * WARP, *state, n_small)
-            counters = self.frontier.counters.tolist()
-        return self._finish(counters[NODES])
+            counters = to_host(self.frontier.counters).tolist()
+        forest = self._finish(counters[NODES])
+        shape = self.batch.trees, self.plan, self.table.n_rows
+        recorder.record(partial(growth_work, forest, *shape))
+        return forest
 
     def _new_frontier(self) -> Frontier:
         xp, sizes, n_trees = self.device.xp, self.sizes, self.n_trees
@@ -97,7 +106,9 @@ class Growth:
         launcher.for_each(plant_roots, n_trees, self.trees, frontier, self.plan, room, n_rows)
         if len(features := self.table.bins.category_features):
             arguments = self.table.arrays, self.batch.statistics, self.trees, frontier
-            launcher.run(rank_levels, (len(features), n_trees), *arguments, xp.asarray(features))
+            launcher.run(
+                rank_levels, (len(features), n_trees), *arguments, self.device.upload(features)
+            )
 
     def _split_levels(self) -> list[int]:
         """Split all but small nodes, reading the counters once a level. Returns their last."""
@@ -113,8 +124,10 @@ class Growth:
         scratch = self.device.xp.empty(n_scratch, sizes.counter)
         variant = sizes.counter, sizes.in_shared
         common = table, statistics, self.trees, *state, scratch
+        by_words = self.tuning.wide_loads and has_whole_words(table.codes)
+        by_words &= statistics.n_outputs == 1 and not self.batch.size.counts_rows
         histogram = bind(
-            histogram_large(*variant), *common, threads=threads, shared_bytes=shared_bytes
+            histogram_large(*variant, by_words), *common, threads=threads, shared_bytes=shared_bytes
         )
         split = bind(
             split_nodes(*variant),
@@ -127,13 +140,14 @@ class Growth:
 
         side = 0
         while True:
-            counters = self.frontier.counters.tolist()
+            counters = to_host(self.frontier.counters).tolist()
             n_medium, n_large, n_chunks = counters[side * PER_SIDE : (side + 1) * PER_SIDE]
             if n_large + n_medium == 0:
                 return counters
-            if n_large:
-                histogram(min(n_chunks, most_blocks), side, n_chunks)
-            split(min(n_large + n_medium, most_blocks), side, n_large, n_medium)
+            for first, end in ranges(n_chunks, most_blocks):
+                histogram(end - first, side, first)
+            for first, end in ranges(n_large + n_medium, most_blocks):
+                split(end - first, side, n_large, first)
             if n_large:
                 partition(n_chunks, side)
                 branch(self.launcher.blocks(n_large), side, n_large)
@@ -166,7 +180,7 @@ class Growth:
         state = statistics, self.trees, frontier, self.plan
         launcher.run(leaf_kernels.survey_leaves, (self.n_trees, tiles), *state, leaves)
         leaves = leaves._replace(values_up_to=xp.cumsum(leaves.values_up_to, dtype=np.int32))
-        sums = xp.zeros((int(leaves.values_up_to[-1]), statistics.n_channels), np.int64)
+        sums = xp.zeros((scalar(leaves.values_up_to[-1]), statistics.n_channels), np.int64)
         if len(sums):
             launcher.run(leaf_kernels.sum_leaves, (self.n_trees, tiles), *state, leaves, sums)
 

@@ -1,24 +1,31 @@
 """Growing a round's trees level by level, with launches whose work lists the host never reads."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuensemble.backends.cuda.launching import Launcher
 from gpuensemble.backends.cuda.sizing import Tuning
+from gpuensemble.backends.cuda.work import round_work
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.rounds import BaseRoundGrower
+from gpuensemble.core import recorder
+from gpuensemble.core.arrays import scalar
 from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.harvest import ALL_ROWS, REACH_LEAVES
+from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.cuda.boosting.agenda import branch_level, plant_round, replay_best_first
-from gpuensemble_kernels.cuda.boosting.histogram import CODES_PER_LOAD, sum_families
+from gpuensemble_kernels.cuda.boosting.histogram import sum_families
 from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partition_level
 from gpuensemble_kernels.cuda.boosting.records import FAMILIES, N_COUNTERS, Agenda
 from gpuensemble_kernels.cuda.boosting.roots import measure_roots, rank_root_levels
 from gpuensemble_kernels.cuda.boosting.split import choose_cuts, search_features
 from gpuensemble_kernels.cuda.warp import WARP
+from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
 
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
@@ -35,6 +42,7 @@ class CudaRoundGrower(BaseRoundGrower):
         tuning: Tuning,
         table: BinnedTable,
         batch: RoundBatch,
+        clock: Array,
     ) -> None:
         super().__init__(backend, table, batch, _WINDOW_WORK)
         self._launcher, self._tuning = Launcher(device, tuning), tuning
@@ -42,8 +50,8 @@ class CudaRoundGrower(BaseRoundGrower):
         self._limits_leaves = bool(limits.any())
         self._most_splits = min(table.n_rows // 2, int(limits.max()) if limits.all() else 2**31)
         tile, shared_bytes = self._tile()
-        self.agenda = agenda = self._new_agenda(tile)
-        self._watched = not agenda.subtracts or self.depth > tuning.unwatched_depth
+        self.agenda = agenda = self._new_agenda(tile, clock)
+        self.waits = not agenda.subtracts or self.depth > tuning.unwatched_depth
 
         def bind(kernel: Any, *arguments: Any, threads: int = tuning.threads, **more: int) -> Any:
             return device.bind(kernel, *arguments, threads=threads, **more)
@@ -79,7 +87,7 @@ class CudaRoundGrower(BaseRoundGrower):
         """That all trees together can have on a level."""
         return self.n_trees * max(1, min(2 ** min(max(level, 0), 31), 2 * self._most_splits))
 
-    def _new_agenda(self, tile: int) -> Agenda:
+    def _new_agenda(self, tile: int, clock: Array) -> Agenda:
         xp, layout, n_rows = self.backend.xp, self.grove.layout, self.table.n_rows
         size, n_open = layout.n_cells * layout.width, self._most_nodes(self.depth - 1)
         n_kept = self.n_trees * min(layout.room // 2, 2 ** min(self.depth - 1, 31))
@@ -104,6 +112,7 @@ class CudaRoundGrower(BaseRoundGrower):
             scores=xp.empty((2 * wave, self.table.n_features)),
             choices=xp.empty((2 * wave, self.table.n_features), np.int32),
             heaps=xp.empty((self.n_trees, int(self.batch.trees["max_leaves"].max()) + 1), np.int32),
+            clock=clock,
             chunk_rows=chunk_rows,
             tile_features=tile,
             wave=wave,
@@ -121,13 +130,19 @@ class CudaRoundGrower(BaseRoundGrower):
                 self._replay(launcher.blocks(self.n_trees), round_)
             self._partition(launcher.resident(self._n_chunks + 2 * n_families))
             self._branch(launcher.resident(launcher.blocks(2 * n_families)))
-            if self._watched:
-                n_families = int(self.agenda.counters[FAMILIES])
+            if self.waits:
+                n_families = scalar(self.agenda.counters[FAMILIES])
             else:
                 n_families = min(self._most_nodes(level), self.agenda.wave)
             if n_families == 0:
                 break
         self._reach(round_)
+
+    def harvest(self, n_rounds: int) -> Forest:
+        forest, layout = super().harvest(n_rounds), self.grove.layout
+        sizes = self.table.arrays.codes.shape, 8 * layout.n_cells * layout.width
+        recorder.record(partial(round_work, forest, self.batch, *sizes, self.agenda.subtracts))
+        return forest
 
     def _find_cuts(self, level: int, first: int, n_families: int) -> None:
         """For a wave, of which `n_families` is a bound; on level 0 it is exact."""

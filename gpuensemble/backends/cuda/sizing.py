@@ -26,6 +26,9 @@ class Tuning:
     large_histogram_bytes_per_row: int = 64  # nodes are large only if their rows repay this
     batch_bytes: int = 16 * 2**30
     row_major_features: int = 128  # with no more than this, a row's codes are kept together
+    wide_loads: bool = True
+    upload_bytes: int = 4 * 2**20  # of one pinned piece
+    replays: bool = True  # rounds of boosting, as a graph
     round_chunk_rows: int = 4096
     round_histogram_bytes: int = 36 * 1024
     pool_bytes: int = 4 * 2**30  # for the histograms that a round keeps

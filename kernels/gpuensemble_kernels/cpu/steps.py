@@ -20,7 +20,7 @@ def for_each(step: Callable[..., None]) -> Callable[..., None]:
 
 @functools.cache
 def over_rows(row_pass: RowPass, flavour: int) -> Callable[..., tuple[int, int, int, int]]:
-    prepare, step, _, takes_maxima = row_pass
+    prepare, step, takes_maxima = row_pass.prepare, row_pass.step, row_pass.takes_maxima
 
     def rows(
         state: Any, ledger: Array, round_: int, lane: int, first: int, end: int

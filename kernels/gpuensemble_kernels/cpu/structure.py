@@ -7,7 +7,7 @@ from gpuensemble_kernels.cpu.compile import kernel
 
 @kernel
 def find_depths(nodes: Array, depth: Array) -> None:
-    depth[0] = 0
+    """`depth` starts at zero."""
     for node in range(len(nodes)):
         if nodes[node, TEST] < CLASS_LEAF:
             depth[node + 1] = depth[node + nodes[node, LINK]] = depth[node] + 1

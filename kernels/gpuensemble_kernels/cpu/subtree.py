@@ -104,10 +104,10 @@ def grow_tree(
     work: Workspace,
     sapling: Sapling,
     cancelled: Array,
-) -> tuple[int, int]:
-    """Grow the planted trees[0]. Returns its numbers of leaves and of rows of values."""
+) -> tuple[int, int, int]:
+    """Grow the planted trees[0]. Returns its numbers of leaves, rows of values and rows moved."""
     tree, nodes, feature_bits = trees[0], sapling.nodes, index_bits(len(table.n_bins))
-    top, n_nodes, n_leaves, n_values = 0, 0, 0, 0
+    top, n_nodes, n_leaves, n_values, n_moved = 0, 0, 0, 0, 0
     while top >= 0 and not is_raised(cancelled):
         node, index = work.stack[top], n_nodes
         n_nodes += 1
@@ -133,7 +133,7 @@ def grow_tree(
             work.splits_by_grade[grade] += 1
             direction = statistics.directions[tree.lane, feature]
             _push_children(work.stack, top, index, cut, direction, n_left, grade)
-            top += 1
+            top, n_moved = top + 1, n_moved + len(rows)
             continue
 
         if is_class_leaf(statistics, tree, pure):
@@ -150,4 +150,4 @@ def grow_tree(
         sapling.leaves[n_leaves] = node
         n_leaves += 1
         top -= 1
-    return n_leaves, n_values
+    return n_leaves, n_values, n_moved

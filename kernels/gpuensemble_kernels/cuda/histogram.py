@@ -4,12 +4,9 @@ Each feature has planes of `plan.plane_size` integers: the weight, the row count
 it, and then one for each channel.
 """
 
-import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from gpuensemble_kernels.common.compile import Array, Record, i64
+from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
 from gpuensemble_kernels.common.records import Statistics, Table
 from gpuensemble_kernels.common.rows import row_channel, row_weight
@@ -23,7 +20,7 @@ from gpuensemble_kernels.cuda.records import (
     row_of,
     side_offset,
 )
-from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
+from gpuensemble_kernels.cuda.toolchain import cuda, device
 from gpuensemble_kernels.cuda.warp import WARP, ballot, count_earlier, count_lanes, lane_id, warp_id
 
 
@@ -40,18 +37,17 @@ class Layout(NamedTuple):
 def layout_of(
     statistics: Statistics, tree: Record, plan: Plan, n_channels: int, renumbered: bool
 ) -> Layout:
-    first_channel = 2 if tree.min_leaf_rows > 1 else 1
-    feature_size = (first_channel + n_channels) * plan.plane_size
-    tile = min(MAX_TILE, plan.capacity // feature_size)
+    first_channel = i32(2 if tree.min_leaf_rows > 1 else 1)
+    n_planes = i32(first_channel + n_channels)
+    feature_size = i32(n_planes * plan.plane_size)
+    tile = i32(min(MAX_TILE, plan.capacity // feature_size))
     one_label = statistics.classifies and statistics.n_outputs == 1
-    return Layout(
-        first_channel, first_channel + n_channels, feature_size, tile, one_label, renumbered
-    )
+    return Layout(first_channel, n_planes, feature_size, tile, one_label, renumbered)
 
 
 @device
 def place_of(plan: Plan, code: int) -> int:
-    return min(padded(code), plan.plane_size - 1)
+    return i32(min(padded(code), plan.plane_size - 1))
 
 
 @device
@@ -136,44 +132,3 @@ def fill_histograms(
                     other, share = row_channel(statistics, tree, output, row, count, weight)
                     add_to(sums, at + (layout.first_channel + other) * size, share)
     cuda.syncthreads()
-
-
-@functools.cache
-def histogram_large(counter: np.dtype, in_shared: bool) -> Any:
-    """The kernel for one type of counter, with histograms in shared memory or in `scratch`."""
-
-    def histogram_large(
-        table: Table,
-        statistics: Statistics,
-        trees: Array,
-        frontier: Frontier,
-        plan: Plan,
-        scratch: Array,
-        side: int,
-        n_chunks: int,
-    ) -> None:
-        """Add each chunk's rows to its large node's histograms of the first group of features.
-
-        A block owns a chunk at a time.
-        """
-        own_scratch = cuda.blockIdx.x * plan.block_elements
-        sums = cuda.shared.array(0, counter) if in_shared else scratch[own_scratch:]
-        tile = cuda.shared.array((MAX_TILE, 2), np.int32)
-        for chunk in range(cuda.blockIdx.x, n_chunks, cuda.gridDim.x):
-            slot, start = frontier.chunks[side, chunk, 0], i64(frontier.chunks[side, chunk, 1])
-            node = frontier.nodes[frontier.large[side, slot]]
-            tree, end = trees[node.tree], min(start + plan.chunk_rows, node.end)
-            layout = layout_of(statistics, tree, plan, statistics.n_channels, False)
-            for first in range(0, tree.max_features, layout.tile):
-                n = min(layout.tile, tree.max_features - first)
-                draw_features(table, plan, node, first, n, tile)
-                fill_histograms(
-                    table, statistics, tree, frontier, plan, layout, node, start, end, tile, n, sums
-                )
-                for element in range(cuda.threadIdx.x, n * layout.feature_size, cuda.blockDim.x):
-                    if sums[element]:
-                        at = first * layout.feature_size + element
-                        cuda.atomic.add(frontier.histograms, (slot, at), sums[element])
-                cuda.syncthreads()
-
-    return kernel(histogram_large, f"{counter}{in_shared}", min_blocks=2)

@@ -1,6 +1,6 @@
 """A warp finds the best cut in one feature's histogram."""
 
-from gpuensemble_kernels.common.compile import Array, Record, i64
+from gpuensemble_kernels.common.compile import Array, Record, i32, i64, u32
 from gpuensemble_kernels.common.gain import (
     NO_CUT,
     channel_term,
@@ -13,7 +13,7 @@ from gpuensemble_kernels.common.gain import (
     sides_allowed,
 )
 from gpuensemble_kernels.common.nodes import pack_test
-from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Cut, Statistics, Table
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
 from gpuensemble_kernels.cuda.histogram import Layout, place_of
 from gpuensemble_kernels.cuda.records import Plan
 from gpuensemble_kernels.cuda.toolchain import device
@@ -71,8 +71,8 @@ def _accumulate(plan: Plan, layout: Layout, first: int, end: int, sums: Array, b
 @device
 def _sides(sums: Array, offset: int, at: int, right_end: int, end: int) -> tuple[int, int]:
     """One plane's sums either side of the cut after `at`. What lies past `right_end` goes left."""
-    right = i64(sums[offset + right_end]) - sums[offset + at]
-    return i64(sums[offset + end]) - right, right
+    right = i64(sums[u32(offset + right_end)]) - sums[u32(offset + at)]
+    return i64(sums[u32(offset + end)]) - right, right
 
 
 @device
@@ -86,58 +86,62 @@ def scan_feature(
     feature: int,
     sums: Array,
     bins: Array,
+    middles: Array,
     result: Array,
 ) -> None:
     """Write the feature's best cut to `result`, a `Cut` as four floats. `sums` is overwritten.
 
     Each lane owns a run of the occupied bins, so the first lane with the best score has the lowest.
+    Counters are 32 bits wide, so that the kernel's registers do not spill.
     """
-    n_occupied = _list_occupied(plan, layout, i64(table.n_bins[feature]), sums, bins)
-    run, size, criterion = (n_occupied + WARP - 1) >> 5, plan.plane_size, tree.criterion
-    first = lane_id() * run
+    n_occupied = i32(_list_occupied(plan, layout, i64(table.n_bins[feature]), sums, bins))
+    run, size, criterion = i32((n_occupied + WARP - 1) >> 5), i32(plan.plane_size), tree.criterion
+    first = i32(lane_id() * run)
     _accumulate(plan, layout, first, min(first + run, n_occupied), sums, bins)
     has_missing = bins[n_occupied - 1] == MISSING
     n_values = n_occupied - i64(has_missing)
     end = place_of(plan, bins[n_occupied - 1])
     values_end = place_of(plan, bins[max(n_values - 1, 0)])
-    direction, drawn = statistics.directions[tree.lane, feature], -1
+    direction, drawn = statistics.directions[tree.lane, feature], i32(-1)
     if tree.random_cuts and n_values > 1:
-        drawn = random_bin(table, node.key, feature, bins[0], bins[n_values - 1])
+        drawn = i32(random_bin(table, node.key, feature, bins[0], bins[n_values - 1]))
 
-    best = Cut(NO_CUT, 0.0, 0.0, 0)
-    for index in range(first, min(first + run, n_occupied - 1)):
-        below, above = i64(bins[index]), i64(bins[index + 1])
-        last_left = LAST_BIN if above == MISSING else middle_bin(below, above)
+    best, best_test = NO_CUT, u32(0)
+    for index in range(i32(first), i32(min(first + run, n_occupied - 1))):
+        below, above = i32(bins[index]), i32(bins[index + 1])
+        last_left = i32(LAST_BIN if above == MISSING else middle_bin(below, above))
         if drawn >= 0 and above != MISSING:
             if not below <= drawn < above:
                 continue
             last_left = drawn
         at = place_of(plan, below)
-        for with_missing in range(1 + i64(has_missing)):
+        for with_missing in range(i32(1 + has_missing)):
             right_end = values_end if with_missing else end
             left_weight, right_weight = _sides(sums, 0, at, right_end, end)
             left_rows, right_rows = _sides(sums, size, at, right_end, end)
             if not sides_allowed(tree, left_weight, right_weight, left_rows, right_rows):
                 continue
             terms, left, right = 0.0, 0, 0
-            for plane in range(layout.first_channel, layout.n_planes):
+            for plane in range(i32(layout.first_channel), i32(layout.n_planes)):
                 left, right = _sides(sums, plane * size, at, right_end, end)
                 terms += channel_term(criterion, left, right, left_weight, right_weight)
             score = cut_score(criterion, terms, left_weight, right_weight)
-            if score <= best.score:
+            if score <= best:
                 continue
-            middle = 0.0
             if direction:  # the last channel is the target, or the positive class
                 middle = monotonic_middle(direction, node, left, right, left_weight, right_weight)
-            if middle == middle:
-                missing_left = with_missing == 1 if has_missing else left_weight > right_weight
-                best = Cut(score, 0.0, middle, pack_test(feature, last_left, missing_left))
+                if middle != middle:
+                    continue
+                middles[lane_id()] = middle
+            missing_left = with_missing == 1 if has_missing else left_weight > right_weight
+            best, best_test = score, u32(pack_test(feature, last_left, missing_left))
 
-    if lane_id() == first_lane(ballot(best.score == warp_max(best.score))):
+    if lane_id() == first_lane(ballot(best == warp_max(best))):
         weight, unsplit = i64(sums[end]), 0.0
         if criterion != SQUARED:
             for plane in range(layout.first_channel, layout.n_planes):
                 unsplit += log_likelihood(i64(sums[plane * size + end]), weight)
-        result[0], result[2], result[3] = best.score, best.middle, best.test
-        result[1] = cut_gain(tree, statistics.n_outputs, best.score, weight, unsplit)
+        result[0], result[3] = best, best_test
+        result[1] = cut_gain(tree, statistics.n_outputs, best, weight, unsplit)
+        result[2] = middles[lane_id()] if direction else 0.0
     sync_warp()

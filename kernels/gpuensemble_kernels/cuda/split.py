@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuensemble_kernels.common.compile import Array, Record, i64
+from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.gain import NO_CUT
 from gpuensemble_kernels.common.records import N_CODES, Cut, Statistics, Table
 from gpuensemble_kernels.common.rows import same_target
@@ -30,13 +30,15 @@ from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP, warp_id
 
 _MAX_WARPS = MAX_THREADS // WARP
+_N_CUTS = MAX_TILE + 1
 
 
 class _Shared(NamedTuple):
     sums: Array
     tile: Array  # [feature of the tile, 2]
     bins: Array  # [warp, code]
-    cuts: Array  # [feature of the tile, field of Cut]
+    middles: Array  # [warp, lane]: `Cut.middle` of each lane's best
+    cuts: Array  # [feature of the tile, field of Cut], and the best so far, to spare registers
 
 
 @device
@@ -72,9 +74,11 @@ def _find_cut(
     if renumbered:
         n_channels = renumber_classes(statistics, frontier, plan, node, sums)
     layout = layout_of(statistics, tree, plan, n_channels, renumbered)
-    best, first, group_end = Cut(NO_CUT, 0.0, 0.0, 0), 0, i64(tree.max_features)
+    best, first, group_end = cuts[MAX_TILE], i32(0), tree.max_features
+    if cuda.threadIdx.x == 0:
+        best[0], best[1], best[2], best[3] = NO_CUT, 0.0, 0.0, 0.0
     while first < group_end:
-        n = min(layout.tile, group_end - first)
+        n = i32(min(layout.tile, group_end - first))
         draw_features(table, plan, node, first, n, tile)
         if large_slot >= 0 and first < tree.max_features:
             for element in range(cuda.threadIdx.x, n * layout.feature_size, cuda.blockDim.x):
@@ -87,18 +91,19 @@ def _find_cut(
             fill_histograms(
                 table, statistics, tree, frontier, plan, layout, node, start, end, tile, n, sums
             )
-        for j in range(warp_id(), n, cuda.blockDim.x >> 5):
-            feature, own = i64(tile[j, 0]), sums[j * layout.feature_size :]
-            bins = shared.bins[warp_id()]
-            scan_feature(table, statistics, tree, plan, layout, node, feature, own, bins, cuts[j])
+        for j in range(i32(warp_id()), i32(n), i32(cuda.blockDim.x >> 5)):
+            feature, own = tile[j, 0], sums[j * layout.feature_size :]
+            room = shared.bins[warp_id()], shared.middles[warp_id()], cuts[j]
+            scan_feature(table, statistics, tree, plan, layout, node, feature, own, *room)
         cuda.syncthreads()
-        for j in range(n):
-            if cuts[j, 0] > best.score:
-                best = Cut(cuts[j, 0], cuts[j, 1], cuts[j, 2], i64(cuts[j, 3]))
-        first += n
-        if first == group_end and best.score == NO_CUT:
-            group_end = min(group_end + tree.max_features, n_features)
-    return best
+        for j in range(n if cuda.threadIdx.x == 0 else 0):
+            if cuts[j, 0] > best[0]:
+                best[0], best[1], best[2], best[3] = cuts[j, 0], cuts[j, 1], cuts[j, 2], cuts[j, 3]
+        cuda.syncthreads()
+        first = i32(first + n)
+        if first == group_end and best[0] == NO_CUT:
+            group_end = i32(min(group_end + tree.max_features, n_features))
+    return Cut(best[0], best[1], best[2], i64(best[3]))
 
 
 @functools.cache
@@ -114,7 +119,7 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
         scratch: Array,
         side: int,
         n_large: int,
-        n_medium: int,
+        first_task: int,
     ) -> None:
         """Split the nodes of one level, a block each. A large one is left ready to partition."""
         own_scratch = cuda.blockIdx.x * plan.block_elements
@@ -122,39 +127,38 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
             cuda.shared.array(0, counter) if in_shared else scratch[own_scratch:],
             cuda.shared.array((MAX_TILE, 2), np.int32),
             cuda.shared.array((_MAX_WARPS, N_CODES), np.uint8),
-            cuda.shared.array((MAX_TILE, 4), np.float64),
+            cuda.shared.array((_MAX_WARPS, WARP), np.float64),
+            cuda.shared.array((_N_CUTS, 4), np.float64),
         )
         cursors, thread = cuda.shared.array(2, np.int32), cuda.threadIdx.x
         if cuda.grid(1) < PER_SIDE:  # the host has read these, and the next level counts anew
             frontier.counters[side * PER_SIDE + thread] = 0
-        for task in range(cuda.blockIdx.x, n_large + n_medium, cuda.gridDim.x):
-            slot = i64(task) if task < n_large else -1
-            index = (
-                frontier.large[side, task] if slot >= 0 else frontier.medium[side, task - n_large]
-            )
-            node = frontier.nodes[index]
-            tree, cut = trees[node.tree], Cut(NO_CUT, 0.0, 0.0, 0)
-            if not _is_pure(statistics, frontier, plan, node):
-                cut = _find_cut(table, statistics, tree, frontier, plan, node, slot, shared)
+        task = first_task + cuda.blockIdx.x
+        slot = i32(task if task < n_large else -1)
+        index = frontier.large[side, task] if slot >= 0 else frontier.medium[side, task - n_large]
+        node = frontier.nodes[index]
+        tree, cut = trees[node.tree], Cut(NO_CUT, 0.0, 0.0, 0)
+        if not _is_pure(statistics, frontier, plan, node):
+            cut = _find_cut(table, statistics, tree, frontier, plan, node, slot, shared)
+        if slot >= 0:
+            for element in range(thread, frontier.histograms.shape[1], cuda.blockDim.x):
+                frontier.histograms[slot, element] = 0
+        if cut.score == NO_CUT or cut.gain < tree.min_gain:
+            return
+        if thread == 0:
+            node.test, node.gain = cut.test, cut.gain
+            cursors[0], cursors[1] = node.start, node.end
             if slot >= 0:
-                for element in range(thread, frontier.histograms.shape[1], cuda.blockDim.x):
-                    frontier.histograms[slot, element] = 0
-            if cut.score == NO_CUT or cut.gain < tree.min_gain:
-                continue
-            if thread == 0:
-                node.test, node.gain = cut.test, cut.gain
-                cursors[0], cursors[1] = node.start, node.end
-                if slot >= 0:
-                    frontier.cursors[2 * slot] = node.start
-                    frontier.cursors[2 * slot + 1] = node.end
-                    frontier.middles[slot] = cut.middle
-            if slot < 0:
-                cuda.syncthreads()
-                start, end = i64(node.start), i64(node.end)
-                partition(table, frontier, plan, node, cut.test, start, end, cursors)
-                cuda.syncthreads()
-                if thread < 2:
-                    node.middle = cursors[0]
-                    add_child(statistics, tree, frontier, plan, node, cut.middle, thread == 0)
+                frontier.cursors[2 * slot] = node.start
+                frontier.cursors[2 * slot + 1] = node.end
+                frontier.middles[slot] = cut.middle
+        if slot < 0:
+            cuda.syncthreads()
+            start, end = i64(node.start), i64(node.end)
+            partition(table, frontier, plan, node, cut.test, start, end, cursors)
+            cuda.syncthreads()
+            if thread < 2:
+                node.middle = cursors[0]
+                add_child(statistics, tree, frontier, plan, node, cut.middle, thread == 0)
 
     return kernel(split_nodes, f"{counter}{in_shared}", min_blocks=2)

@@ -4,10 +4,20 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array, i64
-from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import from_opposite, lane_id
+from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
+from gpuensemble_kernels.cuda.warp import WARP, from_opposite, lane_id, warp_id
+
+_MAX_WARPS = MAX_THREADS // WARP
+
+
+@kernel
+def advance_clock(clock: Array) -> None:
+    """One thread ends a round that is replayed."""
+    clock[0] += 1
 
 
 @functools.cache
@@ -18,7 +28,7 @@ def for_each(step: Callable[..., None]) -> Any:
         if item < n_items:
             step(item, *arguments)
 
-    return kernel(for_each, step.__name__)
+    return kernel(for_each, label=step.__name__)
 
 
 @device
@@ -28,23 +38,32 @@ def _combined(takes_maxima: bool, tally: int, other: int) -> int:
 
 @functools.cache
 def over_rows(row_pass: RowPass, flavour: int) -> Any:
-    def over_rows(state: Any, ledger: Array, n_rows: int, round_: int) -> None:
-        """Grid: (lanes, tiles of rows). A warp issues one atomic for each tally."""
+    def over_rows(state: Any, ledger: Array, clock: Array, n_rows: int, round_: int) -> None:
+        """Grid: (lanes, tiles of rows). A block issues one atomic for each tally."""
         lane, first = i64(cuda.blockIdx.x), i64(cuda.blockIdx.y) * cuda.blockDim.x
+        round_ += clock[0]
         shared, a, b, c, d = prepare(state, ledger, round_, lane), 0, 0, 0, 0
         for row in range(first + cuda.threadIdx.x, n_rows, i64(cuda.gridDim.y) * cuda.blockDim.x):
             w, x, y, z = step(flavour, state, shared, lane, row)
             a, b = _combined(takes_maxima, a, w), _combined(takes_maxima, b, x)
             c, d = _combined(takes_maxima, c, y), _combined(takes_maxima, d, z)
-        for which in range(N_TALLIES if column >= 0 else 0):
+        if column < 0:
+            return
+        by_warp = cuda.shared.array((_MAX_WARPS, N_TALLIES), np.int64)
+        for which in range(N_TALLIES):
             tally = (a, b, c, d)[which]
             for bit in range(5):
                 tally = _combined(takes_maxima, tally, from_opposite(tally, bit))
-            if lane_id() == 0 and tally:
-                if takes_maxima:
-                    cuda.atomic.max(ledger, (round_, lane, column + which), tally)
-                else:
-                    cuda.atomic.add(ledger, (round_, lane, column + which), tally)
+            if lane_id() == 0:
+                by_warp[warp_id(), which] = tally
+        cuda.syncthreads()
+        which, tally = i64(cuda.threadIdx.x), 0
+        for warp in range(cuda.blockDim.x >> 5 if which < N_TALLIES else 0):
+            tally = _combined(takes_maxima, tally, by_warp[warp, which])
+        if tally and takes_maxima:
+            cuda.atomic.max(ledger, (round_, lane, column + which), tally)
+        elif tally:
+            cuda.atomic.add(ledger, (round_, lane, column + which), tally)
 
-    prepare, step, column, takes_maxima = row_pass
-    return kernel(over_rows, f"{step.__name__}{flavour}")
+    prepare, step, _, column, takes_maxima = row_pass
+    return kernel(over_rows, str(flavour), label=step.__name__)

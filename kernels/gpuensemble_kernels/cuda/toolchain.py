@@ -4,6 +4,7 @@ import ctypes
 import functools
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +22,34 @@ MAX_THREADS = 256
 _LOADING = threading.Lock()  # numba-cuda fails if two threads load one kernel at once
 _DEFAULT_SHARED_BYTES = 40 * 1024  # more dynamic shared memory than this may need an opt-in
 
+
+def eight_codes(codes: Array, word: int, row: int) -> Any:
+    """codes[8 * word : 8 * word + 8, row] as a uint64, for rows that lie on whole words.
+
+    Kernels get it in one load, with whatever pads the row.
+    """
+    return np.uint64(int.from_bytes(codes[8 * word : 8 * word + 8, row].tobytes(), "little"))
+
+
 if not config.ENABLE_CUDASIM:
-    from numba.cuda import extending, libdevice
+    from llvmlite import ir
+    from numba.cuda import extending, libdevice, types
+
+    @extending.intrinsic
+    def _word_at(_: Any, array: Any, offset: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            data = context.make_array(signature.args[0])(context, builder, args[0]).data
+            address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(64).as_pointer())
+            return builder.load(address, align=8)
+
+        return types.uint64(array, types.int64), generate
+
+    @extending.overload(eight_codes, target="cuda", inline="always")
+    def _in_one_load(codes: Array, word: int, row: int) -> Callable[..., Any]:
+        def read(codes: Array, word: int, row: int) -> Any:
+            return _word_at(codes, row * codes.strides[1] + 8 * word)
+
+        return read
 
     @extending.overload(arithmetic.mul, target="cuda")
     def _unfused_mul(a: float, b: float) -> Callable[[float, float], float]:
@@ -37,10 +64,13 @@ def device(function: Function) -> Function:
     return cuda.jit(device=True, forceinline=True)(function)
 
 
-def kernel(function: Callable[..., None], variant: str = "", min_blocks: int = 1) -> Any:
+def kernel(
+    function: Callable[..., None], variant: str = "", min_blocks: int = 1, label: str = ""
+) -> Any:
     """Mark a kernel. `min_blocks` per multiprocessor, at MAX_THREADS each, caps its registers."""
     dispatcher = cuda.jit(function, lto=False, launch_bounds=(MAX_THREADS, min_blocks))
-    enable_caching(dispatcher, variant)
+    dispatcher.label = label or function.__name__  # in profiles
+    enable_caching(dispatcher, label + variant)
     return dispatcher
 
 
@@ -64,7 +94,6 @@ def describe(argument: Any) -> Any:
 
 def numba_type(description: Any) -> Any:
     """Vectors are contiguous and other arrays strided, so that each kernel compiles once."""
-    from numba.cuda import types
     from numba.cuda.np.numpy_support import from_dtype
 
     kind, detail = description
@@ -94,7 +123,7 @@ def flatten(argument: Any) -> list[Any]:
 
 
 @functools.cache
-def _loaded(dispatcher: Any, signature: Any, device_id: int, shared_limit: int) -> Any:
+def load(dispatcher: Any, signature: Any, device_id: int, shared_limit: int) -> Any:
     from cuda.bindings.driver import CUfunction_attribute
     from numba.cuda.cudadrv.driver import driver
 
@@ -113,35 +142,41 @@ def _stream(pointer: int) -> Any:
     return Stream.from_handle(pointer) if pointer else LEGACY_DEFAULT_STREAM
 
 
-class Placement(NamedTuple):
-    """Where kernels run."""
+@dataclass
+class Placement:
+    """Where kernels run. A capture changes the stream for a while."""
 
     device_id: int
     stream: int
     shared_limit: int  # the most dynamic shared memory that a block may opt in to
 
 
-def bind(
-    dispatcher: Any, placement: Placement, threads: int, shared_bytes: int, *arguments: Any
-) -> Callable[..., None]:
-    """Fix a kernel's leading arguments, and return `launch(grid, *remaining_arguments)`.
+class BoundKernel:
+    """A kernel whose leading arguments are fixed. Call it with a grid and the remaining ones.
 
     Numba's own launch inspects every array each time, which costs more than most levels of a tree.
     """
-    from cuda.core import LaunchConfig, launch
 
-    leading_types = tuple(map(describe, arguments))
-    leading_words = flatten(arguments)
-    opt_in = placement.shared_limit if shared_bytes > _DEFAULT_SHARED_BYTES else 0
+    def __init__(
+        self, kernel: Any, placement: Placement, threads: int, shared_bytes: int, *arguments: Any
+    ) -> None:
+        self._kernel, self._placement, self._threads = kernel, placement, threads
+        self._shared_bytes, self._arguments = shared_bytes, arguments  # kept alive
+        self._types, self._words = tuple(map(describe, arguments)), flatten(arguments)
+        self._opt_in = placement.shared_limit if shared_bytes > _DEFAULT_SHARED_BYTES else 0
 
-    def launch_bound(grid: int | tuple[int, int], *remaining: Any) -> None:
-        signature = leading_types + tuple(map(describe, remaining))
-        function = _loaded(dispatcher, signature, placement.device_id, opt_in)
-        shape = LaunchConfig(grid=grid, block=threads, shmem_size=shared_bytes)
-        launch(_stream(placement.stream), shape, function, *leading_words, *flatten(remaining))
+    def prepare(self, grid: int | tuple[int, int], *remaining: Any) -> Callable[[], None]:
+        """All but the launch itself, with the compilation that a first one needs."""
+        from cuda.core import LaunchConfig, launch
 
-    launch_bound.arguments = arguments  # type: ignore[attr-defined]  # keeps their memory alive
-    return launch_bound
+        signature = self._types + tuple(map(describe, remaining))
+        function = load(self._kernel, signature, self._placement.device_id, self._opt_in)
+        shape = LaunchConfig(grid=grid, block=self._threads, shmem_size=self._shared_bytes)
+        stream = _stream(self._placement.stream)
+        return functools.partial(launch, stream, shape, function, *self._words, *flatten(remaining))
+
+    def __call__(self, grid: int | tuple[int, int], *remaining: Any) -> None:
+        self.prepare(grid, *remaining)()
 
 
 def check_compiler() -> None:

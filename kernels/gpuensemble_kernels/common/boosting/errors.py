@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpuensemble_kernels.common.arithmetic import exp, float_bits, from_bits, log, mul, nearest
 from gpuensemble_kernels.common.boosting.records import RowPass
-from gpuensemble_kernels.common.compile import Array, f64, i64, portable
+from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
 
 MISCLASSIFIED, LINEAR, SQUARE, EXPONENTIAL = range(4)
 WHOLE = 2.0**61  # the fixed point of a lane's weights, which add up to 1
@@ -100,7 +100,7 @@ def reweight(
 
 @portable
 def _new_total(state: Weighting, ledger: Array, round_: int, lane: int) -> float:
-    return f64(ledger[round_, lane, NEW_TOTAL]) / WHOLE
+    return mul(f64(ledger[round_, lane, NEW_TOTAL]), 1 / WHOLE)
 
 
 @portable
@@ -132,8 +132,16 @@ def load_pairs(kind: int, state: tuple[Array, ...], _: int, lane: int, row: int)
     return 0, 0, 0, 0
 
 
-FIND_MISSES = RowPass(_resolution, find_misses, MISS_PEAK, takes_maxima=True)
-WEIGHTED_ERRORS = RowPass(_peak, weighted_errors, ERROR)
-REWEIGHT = RowPass(_peak_and_vote, reweight, NEW_TOTAL)
-NORMALISE_WEIGHTS = RowPass(_new_total, normalise_weights)
-LOAD_PAIRS = RowPass(_nothing, load_pairs)
+@portable
+def read_leaves(_: int, state: tuple[Array, ...], __: int, lane: int, row: int) -> Tallies:
+    outputs, reached, predictions = state
+    predictions[lane, row] = outputs[u64(reached[lane, row])]
+    return 0, 0, 0, 0
+
+
+FIND_MISSES = RowPass(_resolution, find_misses, 32, MISS_PEAK, takes_maxima=True)
+WEIGHTED_ERRORS = RowPass(_peak, weighted_errors, 16, ERROR)
+REWEIGHT = RowPass(_peak_and_vote, reweight, 24, NEW_TOTAL)
+NORMALISE_WEIGHTS = RowPass(_new_total, normalise_weights, 24)
+LOAD_PAIRS = RowPass(_nothing, load_pairs, 32)
+READ_LEAVES = RowPass(_nothing, read_leaves, 12)

@@ -60,6 +60,7 @@ class Descent(NamedTuple):
     pairs: Array  # int64 [tree, row, 2]; the bits of floats until they are quantised
     reached: Array
     outputs: Array
+    trees: Array
 
 
 Tallies = tuple[int, int, int, int]
@@ -211,19 +212,26 @@ def quantise_gradients(flags: int, state: Descent, scales: Scales, lane: int, ro
 
 
 @portable
-def set_units(lane: int, state: Descent, trees: Array, ledger: Array, round_: int) -> None:
-    """Tell the lane's next trees what their integers stand for."""
-    own, scales = state.lanes[lane], _scales(state, ledger, round_, lane)
-    bag_weight = f64(ledger[round_, lane, NEXT_BAG_WEIGHT]) / scales.weight
+def _unit_scales(state: Descent, ledger: Array, round_: int, lane: int) -> tuple[Scales, float]:
+    scales = _scales(state, ledger, round_, lane)
+    return scales, f64(ledger[round_, lane, NEXT_BAG_WEIGHT]) / scales.weight
+
+
+@portable
+def set_units(_: int, state: Descent, shared: tuple[Scales, float], lane: int, row: int) -> Tallies:
+    """Tell the lane's next trees what their integers stand for. It runs for one row only."""
+    own, (scales, bag_weight) = state.lanes[lane], shared
     for number in range(lane * state.per_lane, (lane + 1) * state.per_lane):
-        tree = trees[number]
+        tree = state.trees[number]
         tree.weight_unit = max(own.weight_unit / scales.hessian, 2.0**-1022)
         tree.target_unit = scales.hessian / scales.gradient
         tree.bag_weight = mul(bag_weight, scales.hessian)
     own.next_round += 1
     own.has_bag = 1
+    return 0, 0, 0, 0
 
 
-ADD_ROUND = RowPass(_rate, add_round)
-FIND_GRADIENTS = RowPass(_parameters, find_gradients, GRADIENT_PEAK, takes_maxima=True)
-QUANTISE_GRADIENTS = RowPass(_scales, quantise_gradients, BAG_LOSS)
+ADD_ROUND = RowPass(_rate, add_round, 20)
+FIND_GRADIENTS = RowPass(_parameters, find_gradients, 41, GRADIENT_PEAK, takes_maxima=True)
+QUANTISE_GRADIENTS = RowPass(_scales, quantise_gradients, 41, BAG_LOSS)
+SET_UNITS = RowPass(_unit_scales, set_units, 0)

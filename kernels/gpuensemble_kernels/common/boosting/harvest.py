@@ -40,7 +40,7 @@ def reach_leaves(
     return 0, 0, 0, 0
 
 
-REACH_LEAVES = RowPass(_plot, reach_leaves)
+REACH_LEAVES = RowPass(_plot, reach_leaves, 12)
 
 
 @portable

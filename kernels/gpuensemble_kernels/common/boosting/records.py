@@ -121,5 +121,6 @@ class RowPass(NamedTuple):
 
     prepare: Callable[..., Any]
     step: Callable[..., tuple[int, int, int, int]]
+    row_bytes: int  # read and written for one prediction, for profiles
     column: int = -1  # none
     takes_maxima: bool = False

@@ -53,7 +53,7 @@ def plant_round(grove: Grove, agenda: Agenda, round_: int) -> None:
     """A thread starts a tree, whose rows have been listed."""
     tree = i64(cuda.grid(1))
     if tree < len(grove.trees):
-        root = plant_root(grove, round_, tree, agenda.n_rows[tree])
+        root = plant_root(grove, round_ + agenda.clock[0], tree, agenda.n_rows[tree])
         agenda.n_rows[tree] = 0
         _add_family(grove, agenda, root, -1)
 
@@ -68,7 +68,7 @@ def replay_best_first(grove: Grove, agenda: Agenda, round_: int) -> None:
     if tree >= len(grove.trees):
         return
     heap, size = agenda.heaps[tree], 0
-    heap[0] = plot_of(grove, round_, tree) * grove.layout.room
+    heap[0] = plot_of(grove, round_ + agenda.clock[0], tree) * grove.layout.room
     if grove.trees[tree].max_leaves and buds[heap[0]].child >= 0:
         size = 1
     n_splits = 0

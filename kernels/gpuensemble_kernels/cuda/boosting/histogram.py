@@ -6,8 +6,8 @@ from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, WEIGH
 from gpuensemble_kernels.common.compile import Array, i64, u32, u64
 from gpuensemble_kernels.cuda.boosting.records import MOVE_CHUNKS, SPLITS, SUM_CHUNKS, Agenda
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
+from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
 
-CODES_PER_LOAD = 8
 _HALF = np.dtype(np.uint32)
 
 

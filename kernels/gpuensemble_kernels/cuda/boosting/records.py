@@ -24,6 +24,7 @@ class Agenda(NamedTuple):
     scores: Array  # float64 [2 * family in the wave + member, feature]: each feature's best
     choices: Array  # int32, likewise
     heaps: Array  # int32 [tree, node]
+    clock: Array  # int64 [1]: added to the number of the round, which a graph freezes
     chunk_rows: int
     tile_features: int  # whose cells a block sums at once: 1, 2, 4 or 8
     wave: int  # families that staging has room for

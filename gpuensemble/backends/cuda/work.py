@@ -1,0 +1,64 @@
+"""The work of the growth kernels, from the trees they grew: the host never sees their lists."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.recorder import Work
+from gpuensemble.core.structure import node_depths, node_rows
+from gpuensemble_kernels.common.nodes import LINK
+from gpuensemble_kernels.common.records import SQUARED
+from gpuensemble_kernels.cuda.records import NODE, Plan
+
+_ENTRY, _ROW, _PAIR, _STATISTIC = 8, 4, 16, 4  # bytes
+
+
+def _by_node(forest: Forest, by_tree: np.ndarray) -> np.ndarray:
+    return np.repeat(by_tree, np.diff(forest.node_start))
+
+
+def growth_work(forest: Forest, trees: np.ndarray, plan: Plan, n_table_rows: int) -> Iterator[Work]:
+    """Only nodes that were split count, each with its first group of features."""
+    rows, is_split = node_rows(forest), ~forest.is_leaf
+    updates = rows * _by_node(forest, trees["max_features"])
+    is_plain = (trees["criterion"] == SQUARED) & (trees["monotonic"] + trees["max_leaves"] == 0)
+    small = is_split & (rows <= plan.small_rows) & _by_node(forest, is_plain)
+    large = is_split & (rows > plan.large_rows) & ~small
+    medium = is_split & ~small & ~large
+    n_updates, n_rows = int(updates[large].sum()), int(rows[large].sum())
+    n_bytes = n_updates + n_rows * (_ENTRY + _STATISTIC)
+    yield Work("cuda", "histogram_large", n_updates, n_rows, int(large.sum()), n_bytes)
+    yield Work("cuda", "partition_large", 0, n_rows, int(large.sum()), n_rows * (2 * _ENTRY + 1))
+    for kernel, own, more in (("split_nodes", medium, large), ("finish_subtrees", small, small)):
+        n_updates, n_rows = int(updates[own].sum()), int(rows[own].sum())
+        n_nodes = int((own | more).sum())
+        n_bytes = n_updates + n_rows * (2 * _ENTRY + _STATISTIC) + 2 * n_nodes * NODE.itemsize
+        yield Work("cuda", kernel, n_updates, n_rows, n_nodes, n_bytes)
+    n_rows, n_seen = int(forest.leaf_rows.sum()), n_table_rows * len(forest)
+    yield Work("cuda", "list_rows", rows=n_seen, bytes=n_seen * _ROW + n_rows * _ENTRY)
+    for kernel in ("survey_leaves", "sum_leaves"):
+        yield Work("cuda", kernel, rows=n_rows, bytes=n_rows * (_ENTRY + _ROW + _STATISTIC))
+    for kernel in ("mark_leaves", "place_splits", "finish_leaves"):
+        yield Work("cuda", kernel, nodes=len(rows), bytes=len(rows) * NODE.itemsize)
+
+
+def round_work(
+    forest: Forest, batch: RoundBatch, shape: tuple[int, int], histogram_bytes: int, subtracts: bool
+) -> Iterator[Work]:
+    """For a window's trees, grown from codes of this shape."""
+    (n_features, n_table_rows), rows = shape, node_rows(forest)
+    splits = np.flatnonzero(~forest.is_leaf)
+    depth_limits = np.repeat(batch.trees["max_depth"], len(forest) // len(batch.trees))
+    parents = splits[(node_depths(forest) + 1 < _by_node(forest, depth_limits))[splits]]
+    left, right = rows[parents + 1], rows[parents + forest.nodes[parents, LINK]]
+    n_root_rows = int(rows[forest.node_start[:-1]].sum())
+    n_summed = n_root_rows + int((np.minimum(left, right) if subtracts else left + right).sum())
+    n_searched, n_moved = len(forest) + 2 * len(parents), int(rows[splits].sum())
+    n_seen, n_bytes = n_table_rows * len(forest), n_summed * (n_features + _PAIR + _ROW)
+    yield Work("cuda", "list_round_rows", rows=n_seen, bytes=n_seen * _PAIR + n_root_rows * _ROW)
+    yield Work("cuda", "sum_families", n_summed * n_features, n_summed, bytes=n_bytes)
+    yield Work("cuda", "search_features", nodes=n_searched, bytes=2 * n_searched * histogram_bytes)
+    yield Work("cuda", "choose_cuts", nodes=n_searched, bytes=12 * n_searched * n_features)
+    yield Work("cuda", "partition_level", 0, n_moved, len(splits), n_moved * (2 * _ROW + 1))

@@ -1,0 +1,99 @@
+"""`gpuensemble profile`."""
+
+import enum
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from tqdm import tqdm
+
+import gpuensemble
+from gpuensemble.backends.choice import training_backend
+from gpuensemble.cli.terminal import console, say
+from gpuensemble.profiling import charts, runs, sweep
+from gpuensemble.profiling.text import SIMULATED, amount
+
+
+class Device(enum.StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+def _sizes(what: str, least: int = 1) -> Any:
+    return typer.Option(min=least, metavar="N", help=f"{what}; repeat it for several.")
+
+
+def _file(flag: str, purpose: str) -> Any:
+    return typer.Option(flag, metavar="FILE", help=purpose)
+
+
+def _check_writable(path: Path) -> None:
+    """Before the sweep, so that its results are not lost."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"{path} cannot be written: it is a folder, or its folder does not exist.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"{path} cannot be written: permission is denied.")
+
+
+def profile(
+    device: Annotated[Device, typer.Option(help="Where the kernels run.")] = Device.auto,
+    rows: Annotated[list[int] | None, _sizes("Rows in the table", 2)] = None,
+    features: Annotated[list[int] | None, _sizes("Features in the table")] = None,
+    classes: Annotated[list[int] | None, _sizes("Classes", 2)] = None,
+    trees: Annotated[list[int] | None, _sizes("Trees in a batch")] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Runs, of which the best counts.")] = 3,
+    json: Annotated[Path | None, _file("--json", "Save this run.")] = None,
+    against: Annotated[Path | None, _file("--against", "Compare with a saved run.")] = None,
+    plot: Annotated[Path | None, _file("--plot", "Save a figure, as PNG, SVG or PDF.")] = None,
+) -> None:
+    """Measure the kernels' throughput by rows, features, classes and trees in a batch."""
+    earlier = runs.read_run(against) if against else None
+    for path in filter(None, (json, plot)):
+        _check_writable(path)
+    if plot:
+        charts.check_figure_path(plot)
+    hardware = training_backend(device.value, None).hardware()
+    given = {"rows": rows, "features": features, "classes": classes, "trees": trees}
+    axes = sweep.DEFAULT_AXES["simulator" if hardware.simulated else hardware.device]
+    axes = axes | {name: sorted(set(values)) for name, values in given.items() if values}
+    points = sorted({point for line in sweep.points_along(axes).values() for point in line})
+    for point in points:
+        sweep.check_fits(hardware.device, point)
+    progress = tqdm(points, "Compiling and measuring", leave=False, disable=None)
+    run = {
+        "version": gpuensemble.__version__,
+        "device": hardware.device,
+        "hardware": hardware.name,
+        "copy_bytes_per_second": hardware.copy_bytes_per_second,
+        "simulated": hardware.simulated,
+        "axes": axes,
+        "measurements": [
+            own for point in progress for own in sweep.measure(hardware.device, point, repeats)
+        ],
+    }
+    before = runs.throughputs(earlier) if earlier else None
+    _print_run(run, earlier, before)
+    if json:
+        runs.write_run(run, json)
+    if plot:
+        charts.save_figure(run, before, plot)
+
+
+def _print_run(
+    run: dict[str, Any], earlier: dict[str, Any] | None, before: runs.Throughputs | None
+) -> None:
+    bandwidth = amount(run["copy_bytes_per_second"], "B/s")
+    say(f"{run['device']}: {run['hardware']}; copies at {bandwidth}")
+    if run["simulated"]:
+        say(SIMULATED)
+    if earlier:
+        caveat = ", a simulator, whose times mean nothing" if earlier["simulated"] else ""
+        say(f"earlier: {earlier['hardware']}{caveat}")
+        if runs.throughputs(run).keys().isdisjoint(before or {}):
+            say("The two runs have no sizes in common, so there is nothing to compare.")
+    for title, table in charts.sweep_tables(run, before):
+        say()
+        say(title)
+        console().print(table)

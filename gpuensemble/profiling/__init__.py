@@ -1,0 +1,1 @@
+"""Where fits and predictions spend their time, and how fast the kernels run."""

@@ -1,0 +1,86 @@
+"""Opening and closing a profile."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any
+
+import psutil
+from numba.core import event
+
+from gpuensemble.backends.cpu.hardware import hardware
+from gpuensemble.core import recorder
+from gpuensemble.profiling.report import Report
+
+_SAMPLE_SECONDS = 0.01
+
+
+class _Compilations(event.Listener):
+    """Numba holds its compiler's lock while it compiles, or reads its cache."""
+
+    def __init__(self, log: list[Any]) -> None:
+        self._log, self._thread = log, threading.local()
+
+    def on_start(self, _: Any) -> None:
+        self._thread.__dict__.setdefault("starts", []).append(perf_counter())
+
+    def on_end(self, _: Any) -> None:
+        if starts := self._thread.__dict__.get("starts"):
+            start = starts.pop()
+            if not starts:
+                self._log.append(recorder.host_span(recorder.COMPILE, "Numba", start))
+
+
+@contextmanager
+def _sampling_memory(log: list[Any]) -> Iterator[None]:
+    process, done = psutil.Process(), threading.Event()
+
+    def sample() -> None:
+        peak = process.memory_info().rss
+        while not done.wait(_SAMPLE_SECONDS):
+            peak = max(peak, process.memory_info().rss)
+        log.append(recorder.Memory("cpu", max(peak, process.memory_info().rss)))
+
+    sampler = threading.Thread(target=sample, name="gpuensemble-memory", daemon=True)
+    sampler.start()
+    try:
+        yield
+    finally:
+        done.set()
+        sampler.join()
+
+
+@contextmanager
+def profile() -> Iterator[Report]:
+    """Record every fit and prediction that this process makes within the block, on any device.
+
+    Yields
+    ------
+    report : Report
+        Ready once the block has ended. Print it, or call `to_dict` or `to_chrome_trace`.
+
+    Examples
+    --------
+    >>> with gpuensemble.profile() as report:
+    ...     model.fit(X, y)
+    >>> print(report)
+    """
+    log: list[Any] = []
+    report = Report()
+    with _sampling_memory(log), event.install_listener("numba:compiler_lock", _Compilations(log)):
+        recorder.logs.append(log)
+        start = perf_counter()
+        try:
+            yield report
+        finally:
+            end = perf_counter()
+            recorder.logs[:] = [other for other in recorder.logs if other is not log]
+            report._close(start, end, lambda: _resolved(log))
+
+
+def _resolved(log: list[Any]) -> list[Any]:
+    events = [own for entry in log for own in (entry() if callable(entry) else [entry])]
+    spans = (own for own in events if isinstance(own, recorder.Span))
+    used_cpu = any(span.kind == recorder.KERNEL and span.device == "cpu" for span in spans)
+    return [*events, hardware()] if used_cpu else events

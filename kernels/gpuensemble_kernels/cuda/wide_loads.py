@@ -1,0 +1,17 @@
+"""Reading a row's codes eight at a time, where the table keeps them together."""
+
+from gpuensemble_kernels.common.compile import Array, i64, portable, u32, u64
+from gpuensemble_kernels.cuda.toolchain import device
+
+CODES_PER_LOAD = 8
+
+
+@portable
+def has_whole_words(codes: Array) -> bool:
+    return codes.strides[0] == 1 and codes.strides[1] % CODES_PER_LOAD == 0
+
+
+@device
+def code_in(word: int, feature: int) -> int:
+    """From the `eight_codes` that hold the feature's."""
+    return i64(u32(word >> u64(8 * (feature & 7))) & u32(255))
