@@ -25,7 +25,7 @@ FOREST_SIZES = {
     "row_major_features": [0],
 }
 ROOT_SIZES = {
-    "chunk_rows": [4096, 16384, 65536],
+    "chunk_rows": [8192, 16384, 65536],
     "histogram_bytes": [52 * 1024, 100 * 1024],
     "wide_loads": [False],
 }

@@ -4,19 +4,15 @@ from itertools import accumulate
 
 import numpy as np
 
+from gpuensemble.backends.cpu.round_kernels import RoundKernels
 from gpuensemble.backends.cpu.team import WORTH_A_THREAD, Team
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.rounds import BaseRoundGrower
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.harvest import ABSENT_ROWS, REACH_LEAVES
 from gpuensemble_kernels.common.records import N_CODES
-from gpuensemble_kernels.cpu import steps
-from gpuensemble_kernels.cpu.boosting.histogram import sum_rows
-from gpuensemble_kernels.cpu.boosting.partition import list_rows, mark_leaves, put_back, sift
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench
-from gpuensemble_kernels.cpu.boosting.split import measure_root, settle
-from gpuensemble_kernels.cpu.boosting.subtree import branch, grow_waiting, plant
+from gpuensemble_kernels.cpu.boosting.subtree import branch, plant
 
 _WINDOW_WORK = 100_000_000
 _POOL_BYTES = 2**28
@@ -30,7 +26,7 @@ class CpuRoundGrower(BaseRoundGrower):
         super().__init__(backend, table, batch, _WINDOW_WORK * team.n_threads)
         n_threads = min(team.n_threads, self.n_trees * self.tree_work // WORTH_A_THREAD)
         is_small = table.n_rows * table.n_features < 4 * WORTH_A_THREAD
-        self._team = team
+        self._team, self._kernels = team, RoundKernels(self.grove)
         self._shares_trees = n_threads > 1 and (
             self.n_trees == 1 or (not is_small and self.n_trees < 3 * n_threads)
         )
@@ -83,24 +79,26 @@ class CpuRoundGrower(BaseRoundGrower):
 
     def _grow_waiting(self, bench: Bench, most_splits: int, large_rows: int) -> tuple[int, int]:
         state = self.table.arrays, self.grove
-        return grow_waiting(*state, most_splits, large_rows, bench, self._team.cancelled)
+        return self._kernels.grow_waiting(
+            *state, most_splits, large_rows, bench, self._team.cancelled
+        )[:2]
 
     def _grow_alone(self, round_: int, tree: int, thread: int) -> None:
         grove, bench, n_rows = self.grove, self._cleared(thread), self.table.n_rows
-        n_present = list_rows(grove, tree, 0, n_rows, bench.rows)
+        n_present = self._kernels.list_rows(grove, tree, 0, n_rows, bench.rows)
         root = plant(grove, round_, tree, n_present)
-        sum_rows(grove, tree, bench.rows, 0, n_present, bench.staging)
-        measure_root(self.table.arrays, grove, root, bench)
-        settle(self.table.arrays, grove, root, -1, bench)
+        self._kernels.sum_rows(grove, tree, bench.rows, 0, n_present, bench.staging)
+        self._kernels.measure_root(self.table.arrays, grove, root, bench)
+        self._kernels.settle(self.table.arrays, grove, root, -1, bench)
         self._grow_waiting(bench, self._most_splits(tree), _NO_LIMIT)
         self._find_leaves(round_, tree, root, bench, 0, n_rows)
 
     def _find_leaves(
         self, round_: int, tree: int, root: int, bench: Bench, first: int, end: int
     ) -> None:
-        mark_leaves(self.grove, root, first, end, bench.rows)
+        self._kernels.mark_leaves(self.grove, root, first, end, bench.rows)
         if self.grove.buds["end"][root] < self.table.n_rows:
-            walk = steps.over_rows(REACH_LEAVES, ABSENT_ROWS)
+            walk = self._kernels.reach_leaves
             walk((self.table.arrays, self.grove), _NO_LEDGER, round_, tree, first, end)
 
     def _grow_together(self, round_: int, tree: int) -> None:
@@ -110,14 +108,16 @@ class CpuRoundGrower(BaseRoundGrower):
         n_rows = self.table.n_rows
         pieces = team.pieces(0, n_rows, 2)
         n_present = team.run(
-            lambda _, piece: list_rows(grove, tree, *piece, bench.spare), pieces, 2 * n_rows
+            lambda _, piece: self._kernels.list_rows(grove, tree, *piece, bench.spare),
+            pieces,
+            2 * n_rows,
         )
         root = plant(grove, round_, tree, sum(n_present))
         sifted = [(first, n, first + n) for (first, _), n in zip(pieces, n_present, strict=True)]
         self._put_back(sifted, bench)
         self._sum_together(tree, root, bench)
-        measure_root(self.table.arrays, grove, root, bench)
-        settle(self.table.arrays, grove, root, -1, bench)
+        self._kernels.measure_root(self.table.arrays, grove, root, bench)
+        self._kernels.settle(self.table.arrays, grove, root, -1, bench)
         if self.batch.trees["max_leaves"][tree]:
             self._grow_best_first(tree, bench)
         else:
@@ -179,7 +179,7 @@ class CpuRoundGrower(BaseRoundGrower):
             (*piece, left, right) for piece, left, right in zip(sifted, lefts, rights, strict=False)
         ]
         work = (sifted[-1][2] - sifted[0][0]) // 2
-        self._team.run(lambda _, move: put_back(*move, bench), moves, work)
+        self._team.run(lambda _, move: self._kernels.put_back(*move, bench), moves, work)
 
     def _span(self, index: int) -> tuple[int, int]:
         return int(self.grove.buds["start"][index]), int(self.grove.buds["end"][index])
@@ -189,7 +189,7 @@ class CpuRoundGrower(BaseRoundGrower):
 
         def sum_piece(thread: int, piece: tuple[int, int]) -> int:
             staging = self._benches[thread].staging if thread else bench.staging
-            sum_rows(self.grove, tree, bench.rows, *piece, staging)
+            self._kernels.sum_rows(self.grove, tree, bench.rows, *piece, staging)
             return thread
 
         pieces = self._team.pieces(start, end, n_features)
@@ -201,7 +201,7 @@ class CpuRoundGrower(BaseRoundGrower):
         table, grove, (start, end) = self.table.arrays, self.grove, self._span(index)
 
         def sift_piece(first: int, last: int) -> tuple[int, int, int]:
-            return first, sift(table, grove, index, first, last, bench), last
+            return first, self._kernels.sift(table, grove, index, first, last, bench), last
 
         sifted = self._team.run_pieces(sift_piece, start, end, 2)
         self._put_back(sifted, bench)
@@ -209,4 +209,4 @@ class CpuRoundGrower(BaseRoundGrower):
         for child in (built, then):
             if child >= 0:
                 self._sum_together(tree, child, bench)
-                settle(table, grove, child, sibling, bench)
+                self._kernels.settle(table, grove, child, sibling, bench)

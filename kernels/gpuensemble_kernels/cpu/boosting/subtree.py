@@ -1,5 +1,7 @@
 """One thread's growth of a tree, or of a part of one."""
 
+from typing import NamedTuple
+
 from gpuensemble_kernels.common.boosting.best_first import pop
 from gpuensemble_kernels.common.boosting.branching import divide_rows, is_searched, plant_root
 from gpuensemble_kernels.common.boosting.records import Grove
@@ -11,6 +13,14 @@ from gpuensemble_kernels.cpu.boosting.records import N_WAITING, Bench
 from gpuensemble_kernels.cpu.boosting.split import release, settle
 from gpuensemble_kernels.cpu.compile import kernel
 from gpuensemble_kernels.cpu.intrinsics import is_raised
+
+
+class Grown(NamedTuple):
+    large_node: int  # that came up and was left unsplit, or -1
+    most_splits: int  # that are left for it and others
+    n_moved: int  # rows
+    n_summed: int
+    n_settled: int  # nodes
 
 
 @kernel
@@ -40,11 +50,9 @@ def branch(
 @kernel
 def grow_waiting(
     table: Table, grove: Grove, most_splits: int, large_rows: int, bench: Bench, cancelled: Array
-) -> tuple[int, int]:
-    """Split waiting nodes, until one comes up that has more than `large_rows` rows.
-
-    Returns that node, or -1, and how many of `most_splits` are left for it and others.
-    """
+) -> Grown:
+    """Split waiting nodes, until one comes up that has more than `large_rows` rows."""
+    n_moved, n_summed, n_settled = 0, 0, 0
     while bench.counts[N_WAITING] and most_splits and not is_raised(cancelled):
         n_waiting = bench.counts[N_WAITING]
         index = i64(bench.waiting[n_waiting - 1])
@@ -54,8 +62,8 @@ def grow_waiting(
         bench.counts[N_WAITING] -= 1
         start, end = i64(grove.buds[index].start), i64(grove.buds[index].end)
         if end - start > large_rows:
-            return index, most_splits
-        most_splits -= 1
+            return Grown(index, most_splits, n_moved, n_summed, n_settled)
+        most_splits, n_moved = most_splits - 1, n_moved + end - start
         n_left = sift(table, grove, index, start, end, bench)
         put_back(start, n_left, end, start, start + n_left, bench)
         built, sibling, then = branch(grove, index, n_left, most_splits == 0, bench)
@@ -63,5 +71,6 @@ def grow_waiting(
             start, end = i64(grove.buds[built].start), i64(grove.buds[built].end)
             sum_rows(grove, tree, bench.rows, start, end, bench.staging)
             settle(table, grove, built, sibling, bench)
+            n_summed, n_settled = n_summed + end - start, n_settled + 1 + i64(sibling >= 0)
             built, then = then, i64(-1)
-    return i64(-1), most_splits
+    return Grown(i64(-1), most_splits, n_moved, n_summed, n_settled)
