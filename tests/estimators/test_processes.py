@@ -49,9 +49,9 @@ def test_kernels_work_where_no_cache_can_be_written():
             raise PermissionError
         tempfile.TemporaryFile = refuse  # how Numba tests a folder
         from gpuensemble_kernels.cpu.structure import find_depths
-        depth = np.ones(1, np.int64)
-        find_depths(np.full((1, 2), 2**32 - 1, np.uint32), depth)
-        assert depth[0] == 0 and find_depths.stats.cache_path is None
+        depth, leaf = np.zeros(3, np.int64), [2**32 - 1, 0]
+        find_depths(np.array([[0, 2], leaf, leaf], np.uint32), depth)
+        assert depth.tolist() == [0, 1, 1] and find_depths.stats.cache_path is None
     """)
 
 

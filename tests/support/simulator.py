@@ -146,7 +146,8 @@ def _variant(kernel):
     values = inspect.getclosurevars(kernel.fn).nonlocals
     if "flavour" in values:
         return RowPass(*(values.get(name, 0) for name in RowPass._fields)), values["flavour"]
-    return tuple(values.values())
+    maker = kernel.fn.__globals__[kernel.fn.__name__]
+    return tuple(values[name] for name in inspect.signature(maker).parameters) if values else ()
 
 
 def _with_arguments(function, arguments):
