@@ -17,6 +17,12 @@ def _walks(table: BinnedTable, forest: Forest, written: int) -> dict[str, int]:
     return {"rows": table.n_rows * len(forest), "bytes": read + written}
 
 
+def _added(forest: Forest, totals: Array) -> int:
+    """A leaf that is one class touches only that class's total."""
+    touched = totals.shape[1] if len(forest.values) else min(totals.shape[1], len(forest))
+    return 2 * len(totals) * touched * totals.itemsize
+
+
 def _cells(values: Array, n_columns: int, written: int = 0) -> dict[str, int]:
     return {"rows": len(values), "bytes": len(values) * n_columns * (values.itemsize + written)}
 
@@ -29,7 +35,9 @@ _WORK: dict[str, Callable[..., dict[str, int]]] = {
     "encode": lambda values, *_: _cells(values, values.shape[1], written=1),
     "permutation_head": lambda key, n, items: {"rows": len(items), "bytes": items.nbytes},
     "draw_bootstraps": lambda keys, n, *rest: {"rows": len(keys) * n, "bytes": rest[-1].nbytes},
-    "add_predictions": lambda table, forest, sums, *_, **__: _walks(table, forest, 2 * sums.nbytes),
+    "add_predictions": lambda table, forest, sums, *_, **__: _walks(
+        table, forest, _added(forest, sums)
+    ),
     "find_leaves": lambda table, forest, leaves: _walks(table, forest, leaves.nbytes),
 }
 

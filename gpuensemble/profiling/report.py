@@ -25,8 +25,9 @@ class Report:
     def _recording(self) -> tuple[float, float, list[Any]]:
         if self._closed is None:
             raise RuntimeError("The report is ready only once its `with` block has ended.")
-        (start, end, events), self._closed = self._closed, None
-        return start, end, events()
+        start, end, events = self._closed
+        recording, self._closed = (start, end, events()), None
+        return recording
 
     @cached_property
     def _summary(self) -> dict[str, Any]:
@@ -55,6 +56,9 @@ class Report:
             for own in sorted(spans, key=lambda own: (own.start, -own.end))
         ]
         Path(path).write_text(json.dumps({"traceEvents": trace}), encoding="utf-8")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_closed": None, "_recording": self._recording}
 
     def __str__(self) -> str:
         from gpuensemble.profiling.text import report_text  # Rich is slow to import

@@ -14,7 +14,7 @@ Throughputs = dict[tuple[str, Point], float]
 
 
 def point_of(measurement: dict[str, Any]) -> Point:
-    return Point(*(measurement[name] for name in Point._fields))
+    return Point(*(int(measurement[name]) for name in Point._fields))
 
 
 def throughputs(run: dict[str, Any]) -> Throughputs:

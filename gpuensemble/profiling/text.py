@@ -12,6 +12,7 @@ from gpuensemble.core.recorder import TO_DEVICE, TO_HOST
 from gpuensemble.profiling.summary import UNITS
 
 SIMULATED = "This ran on a simulator, so its times mean nothing. Its counts hold."
+_NO_GRAPHS = "Unprofiled boosting may replay its rounds as a graph, with less time in no kernel."
 _WIDEST = 200
 _RULES = box.Box("    \n    \n -- \n    \n -- \n    \n    \n    \n", ascii=True)
 _COLUMNS = ("launches", "ms", "share", *UNITS, "bytes", "throughput", "of copy")
@@ -72,4 +73,5 @@ def report_text(summary: dict[str, Any]) -> str:
         f"host syncs: {summary['host_syncs']:,}",
         f"peak memory: {', '.join(peaks)}",
     ]
+    lines += [_NO_GRAPHS] * any(own["name"] == "plant_round" for own in summary["kernels"])
     return "\n".join(lines).lstrip()

@@ -139,3 +139,22 @@ def test_rounds_after_the_first_are_replays_of_one_graph(counters, name):
 def test_replays_keep_to_the_callers_stream(cupy):
     with cupy.cuda.Stream(non_blocking=True):
         assert_equals_cpu(*make_problem("binary", 200, 40))
+
+
+def test_a_capture_that_is_broken_gives_way_to_plain_launches(cupy, monkeypatch):
+    from gpuensemble.backends.cuda.device import Device
+
+    graph_of, failures = Device._graph_of, []
+
+    def disturbed(device, launch_all):
+        def wait_and_launch():
+            with pytest.raises(cupy.cuda.runtime.CUDARuntimeError) as failure:
+                cupy.cuda.Device().synchronize()
+            failures.append(failure)
+            launch_all()
+
+        return graph_of(device, wait_and_launch)
+
+    monkeypatch.setattr(Device, "_graph_of", disturbed)
+    assert_equals_cpu(*make_problem("binary", 200, 5))
+    assert failures

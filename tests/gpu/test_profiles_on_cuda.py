@@ -1,6 +1,7 @@
 """A profile of CUDA counts what really happened."""
 
 import os
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import gpuensemble
 from gpuensemble.cli.main import app
 from support import boosting_problems
 from support.equality import assert_same_model
+from support.gpu_memory import memory_limit
 from support.problems import awkward_table
 from support.profiles import kernels_of, profiled
 
@@ -23,11 +25,14 @@ SIMULATED = bool(os.environ.get("SOFTGPU"))
 def test_launches_syncs_and_transfers_equal_the_simulators(counters, name):
     model, data = boosting_problems.make_problem(name, 300, 3)
     counters.reset()
+    model.fit(*data).predict(data[0])
+    unprofiled = counters.snapshot()["host"]
+    counters.reset()
     with gpuensemble.profile() as report:
         model.fit(*data).predict(data[0])
     host, summary = counters.snapshot()["host"], report.to_dict()
     assert sum(own["launches"] for own in summary["kernels"]) == host["kernel_launches"]
-    assert summary["host_syncs"] == host["host_syncs"]
+    assert summary["host_syncs"] == unprofiled["host_syncs"]
     assert summary["transfers"]["to_device"]["bytes"] == host["h2d_bytes"]
     assert summary["transfers"]["to_host"]["bytes"] == host["d2h_bytes"]
 
@@ -51,6 +56,29 @@ def test_a_profile_changes_no_model_and_says_if_it_is_simulated():
     assert_same_model(watched, plain.fit(*data))
     assert report.to_dict()["simulated"] == ("times mean nothing" in str(report)) == SIMULATED
     assert report.to_dict()["peak_bytes"]["cuda"] > data[0].size
+
+
+def test_a_report_can_be_read_under_a_memory_limit(cupy):
+    from gpuensemble.backends.cuda.timing import hardware
+
+    report = profiled(gpuensemble.DecisionTreeRegressor(max_depth=2).fit, X, SIGNAL)
+    hardware.cache_clear()
+    with memory_limit(cupy, 500_000):
+        assert report.to_dict()["devices"]["cuda"]["copy_bytes_per_second"] > 0
+    hardware.cache_clear()
+
+
+def test_a_profile_may_open_in_the_middle_of_a_fit():
+    reports = []
+
+    def monitor(round_, *_):
+        if round_ == 0:
+            reports.append(stack.enter_context(gpuensemble.profile()))
+
+    with gpuensemble.profile(), ExitStack() as stack:
+        gpuensemble.GradientBoostingRegressor(n_estimators=2).fit(X, SIGNAL, monitor=monitor)
+    assert "sum_families" in str(reports[0])
+    assert "as a graph" in str(reports[0])
 
 
 def test_stages_are_nvtx_ranges(cupy, monkeypatch):

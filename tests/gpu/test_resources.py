@@ -115,3 +115,11 @@ def test_no_kernel_spills_registers(counters, tune):
     assert {"split_nodes", "histogram_large", "finish_subtrees", "sum_families"} <= set(kernels)
     assert {name: own["spill_bytes"] for name, own in kernels.items() if own["spill_bytes"]} == {}
     assert all(own["registers"] for own in kernels.values())
+
+
+def test_a_walk_on_another_stream_ends_before_the_forest_can_be_freed(counters, cupy):
+    forest, table = RandomForestRegressor(2).fit(X, SIGNAL), cupy.asarray(X)
+    forest.predict(table)
+    on_its_own = counted(counters, forest.predict, table)["host_syncs"]
+    with cupy.cuda.Stream(non_blocking=True):
+        assert counted(counters, forest.predict, table)["host_syncs"] == on_its_own + 1

@@ -1,6 +1,7 @@
 """A profile on the CPU counts the work that was done, and shares the clock among its kernels."""
 
 import json
+import pickle
 import threading
 
 import numpy as np
@@ -111,6 +112,11 @@ def test_a_report_is_ready_only_after_its_block():
     with gpuensemble.profile() as report, pytest.raises(RuntimeError, match="has ended"):
         report.to_dict()
     assert report.to_dict()["kernels"] == []
+
+
+def test_an_unread_report_can_be_pickled():
+    report = profiled(clone(MODELS[0]).fit, X, Y)
+    assert pickle.loads(pickle.dumps(report)).to_dict() == report.to_dict()
 
 
 def test_with_no_profile_open_a_kernel_is_called_directly():

@@ -95,7 +95,7 @@ class HostArrays:
 class SimulatedDevice:
     """Keeps what was launched, with which types, so that the same can be compiled."""
 
-    xp, id, multiprocessors = HostArrays(), 0, 1
+    xp, id, stream, multiprocessors = HostArrays(), 0, 0, 1
 
     def __init__(self, launched, shared_limit=48 * 1024):
         self.launched, self.shared_limit = launched, shared_limit

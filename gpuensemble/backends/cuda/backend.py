@@ -178,8 +178,11 @@ class CudaBackend:
                 return
             trees = Trees(*map(self.asarray, forest.for_prediction))
             self._device.synchronize()  # another thread may read the copy on another stream
-            forest.derived[key] = trees
-        yield slice(None), forest.derived[key]
+            forest.derived[key] = trees, self._device.stream
+        trees, own_stream = forest.derived[key]
+        yield slice(None), trees
+        if own_stream != self._device.stream:  # which would reuse the copy's memory once freed
+            self._device.synchronize()
 
     @counted
     def add_predictions(

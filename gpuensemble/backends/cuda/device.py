@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuensemble.backends.cuda.timing import Stopwatch, hardware
+from gpuensemble.backends.cuda.timing import Stopwatch, free_bytes, hardware
 from gpuensemble.backends.cuda.upload import upload_rows
 from gpuensemble.backends.threads import map_ranges, ranges, thread_count
 from gpuensemble.core import recorder
@@ -43,21 +43,16 @@ def _attributes(device_id: int) -> dict[str, int]:
 
 class Device:
     xp = cupy
-    upload_rows = staticmethod(upload_rows)
+    free_bytes, upload_rows = staticmethod(free_bytes), staticmethod(upload_rows)
 
     def __init__(self) -> None:
         self.id = cupy.cuda.get_device_id()
         self.multiprocessors = _attributes(self.id)["MultiProcessorCount"]
         most_shared = _attributes(self.id)["MaxSharedMemoryPerBlockOptin"]
         self.shared_limit = most_shared - _STATIC_SHARED_BYTES
-        stream = cupy.cuda.get_current_stream().ptr
-        self._placement = toolchain.Placement(self.id, stream, self.shared_limit)
+        self.stream = cupy.cuda.get_current_stream().ptr
+        self._placement = toolchain.Placement(self.id, self.stream, self.shared_limit)
         self._stopwatch = Stopwatch(self.id) if recorder.logs else None
-
-    def free_bytes(self) -> int:
-        pool = cupy.get_default_memory_pool()
-        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-        return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
     def synchronize(self) -> None:
         with recorder.waiting():
@@ -108,12 +103,18 @@ class Device:
 
     def captured(self, launch_all: Callable[[], None]) -> Callable[[], None]:
         """A graph of the launches that a function makes, which meanwhile do not run."""
-        own, capturing = self._placement.stream, cupy.cuda.Stream(non_blocking=True)
+        try:
+            return self._graph_of(launch_all).launch
+        except cupy.cuda.runtime.CUDARuntimeError:  # another thread's wait for the device ends it
+            return launch_all
+
+    def _graph_of(self, launch_all: Callable[[], None]) -> Any:
+        capturing = cupy.cuda.Stream(non_blocking=True)
         capturing.begin_capture()
         try:
             self._placement.stream = capturing.ptr
             launch_all()
         finally:
-            self._placement.stream = own
+            self._placement.stream = self.stream
             graph = capturing.end_capture()
-        return graph.launch
+        return graph

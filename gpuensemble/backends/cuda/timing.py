@@ -20,10 +20,8 @@ class Stopwatch:
     def __init__(self, device_id: int) -> None:
         self._device_id, self._origin = device_id, cupy.cuda.Event()
         self._origin.record()
-        with recorder.waiting():
-            self._origin.synchronize()
+        self._origin.synchronize()  # the profile's own wait, so not counted
         self._host_origin = perf_counter()
-        recorder.record(lambda: [hardware(device_id)])
 
     def launch(self, name: str, kernel: toolchain.BoundKernel, *arguments: Any) -> None:
         n_loaded, before = toolchain.load.cache_info().misses, perf_counter()
@@ -36,11 +34,18 @@ class Stopwatch:
         in_use = Memory("cuda", cupy.get_default_memory_pool().used_bytes())
         recorder.record(functools.partial(self._span, name, start, end), in_use)
 
-    def _span(self, name: str, start: Any, end: Any) -> Iterator[Span]:
+    def _span(self, name: str, start: Any, end: Any) -> Iterator[Span | Hardware]:
         end.synchronize()
         began = self._host_origin + cupy.cuda.get_elapsed_time(self._origin, start) / 1000
         seconds = cupy.cuda.get_elapsed_time(start, end) / 1000
         yield Span(KERNEL, name, "cuda", f"GPU {self._device_id}", began, began + seconds)
+        yield hardware(self._device_id)
+
+
+def free_bytes() -> int:
+    pool = cupy.get_default_memory_pool()
+    free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
 
 @functools.cache
@@ -48,8 +53,7 @@ def hardware(device_id: int) -> Hardware:
     name = cupy.cuda.runtime.getDeviceProperties(device_id)["name"].decode()
     simulated = "soft" in name.lower() or "simulat" in name.lower()
     with cupy.cuda.Device(device_id):
-        free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-        n_words = min(2**20 if simulated else _COPY_BYTES, free // 8) // 8
+        n_words = min(2**20 if simulated else _COPY_BYTES, free_bytes() // 8) // 8
         source, target = cupy.ones(n_words, np.int64), cupy.empty(n_words, np.int64)
         events = [cupy.cuda.Event() for _ in range(_COPIES + 1)]
         for event in events:

@@ -45,15 +45,19 @@ from gpuensemble_kernels.cuda.warp import (
 
 _MAX_WARPS = MAX_THREADS // WARP
 
+#: The lanes whose weight has bit 0, bit 1, bit 2, and any higher bit.
+Planes = tuple[int, int, int, int]
+
 
 class _Node(NamedTuple):
-    """A lane's view of its node. `loads` has each lane's weight, and its target sum or class."""
+    """A lane's view of its node. `loads` has each lane's weight, and its target sum or classmates."""
 
     members: int
     key: Key
     weight: int
     total: int
     loads: Array
+    planes: Planes
 
 
 class _Choice(NamedTuple):
@@ -64,48 +68,54 @@ class _Choice(NamedTuple):
 
 
 @device
-def _sums_over(lanes: int, loads: Array) -> tuple[int, int]:
-    weight, total = 0, 0
+def _sum_over(lanes: int, loads: Array, word: int) -> int:
+    total = 0
     while lanes:
-        lane = first_lane(lanes)
-        weight += loads[lane, 0]
-        total += loads[lane, 1]
+        total += loads[first_lane(lanes), word]
         lanes &= lanes - 1
-    return weight, total
+    return total
+
+
+@device
+def _weight_of(lanes: int, loads: Array, planes: Planes) -> int:
+    """Small weights, such as a bootstrap's counts, are added a bit at a time with no loop."""
+    ones, twos, fours, heavy = planes
+    weight = count_lanes(lanes & ones) + 2 * count_lanes(lanes & twos)
+    return weight + 4 * count_lanes(lanes & fours) + _sum_over(lanes & heavy, loads, 0)
+
+
+@device
+def _planes_of(weight: int) -> Planes:
+    small = weight if weight < 8 else 0
+    return ballot(small & 1 != 0), ballot(small & 2 != 0), ballot(small >= 4), ballot(weight >= 8)
 
 
 @device
 def _class_terms(node: _Node, left: int, left_weight: int, right_weight: int) -> float:
-    """The lanes are sorted by class, so the classes come in ascending order."""
-    terms, left_sum, right_sum, lanes = 0.0, 0, 0, node.members
+    """More than two classes must be added in ascending order, so their lanes are sorted."""
+    terms, lanes = 0.0, node.members
     while lanes:
-        lane = first_lane(lanes)
-        lanes &= lanes - 1
-        if (left >> lane) & 1:
-            left_sum += node.loads[lane, 0]
-        else:
-            right_sum += node.loads[lane, 0]
-        if lanes == 0 or node.loads[first_lane(lanes), 1] != node.loads[lane, 1]:
-            terms += squared_contrast(left_sum, right_sum, left_weight, right_weight)
-            left_sum, right_sum = 0, 0
+        own = lanes & node.loads[first_lane(lanes), 1]
+        left_sum = _weight_of(own & left, node.loads, node.planes)
+        right_sum = _weight_of(own & ~left, node.loads, node.planes)
+        terms += squared_contrast(left_sum, right_sum, left_weight, right_weight)
+        lanes ^= own
     return terms
 
 
 @device
 def _score(statistics: Statistics, tree: Record, node: _Node, left: int) -> tuple[float, bool]:
     """A cut's score, and whether its left side is the heavier."""
-    left_weight, left_sum = _sums_over(left, node.loads)
-    right_weight, right_sum = node.weight - left_weight, node.total - left_sum
+    left_weight = _weight_of(left, node.loads, node.planes)
+    right_weight = node.weight - left_weight
     n_left, n_right = count_lanes(left), count_lanes(node.members & ~left)
     if not sides_allowed(tree, left_weight, right_weight, n_left, n_right):
         return NO_CUT, False
-    if statistics.n_channels > 2:
+    if statistics.classifies:
         terms = _class_terms(node, left, left_weight, right_weight)
     else:
-        terms = squared_contrast(left_sum, right_sum, left_weight, right_weight)
-        if statistics.classifies:
-            others = left_weight - left_sum, right_weight - right_sum
-            terms += squared_contrast(others[0], others[1], left_weight, right_weight)
+        left_sum = _sum_over(left, node.loads, 1)
+        terms = squared_contrast(left_sum, node.total - left_sum, left_weight, right_weight)
     return cut_score(SQUARED, terms, left_weight, right_weight), left_weight > right_weight
 
 
@@ -216,6 +226,14 @@ def _sorted_by_class(statistics: Statistics, entry: int, n_rows: int, loads: Arr
     return loads[lane, 0]
 
 
+@device
+def _classmates(label: int, n_rows: int) -> int:
+    lanes = 0
+    for other in range(n_rows):
+        lanes |= i64(from_lane(i32(label), other) == label) << other
+    return lanes
+
+
 @kernel
 def finish_subtrees(
     table: Table, statistics: Statistics, trees: Array, frontier: Frontier, plan: Plan, n_small: int
@@ -240,8 +258,9 @@ def finish_subtrees(
     weight = row_weight(statistics, tree, row, count)
     channel, amount = row_channel(statistics, tree, 0, row, count, weight)
     if statistics.classifies:
-        amount = channel if statistics.n_channels > 2 else channel * weight
+        amount = _classmates(channel, n_rows)
     loads[lane, 0], loads[lane, 1] = weight, amount
+    planes = _planes_of(weight)
     sync_warp()
 
     members = (1 << n_rows) - 1 if lane < n_rows else 0
@@ -249,8 +268,9 @@ def finish_subtrees(
         leader = first_lane(members) if members else lane
         mixed = ballot(not same_target(statistics, row, from_lane(row, leader))) & members
         searched = members if mixed and may_split(tree, count_lanes(members), depth) else 0
-        node_weight, node_total = _sums_over(searched, loads)
-        node = _Node(searched, key, node_weight, node_total, loads)
+        node_weight = _weight_of(searched, loads, planes)
+        node_total = 0 if statistics.classifies else _sum_over(searched, loads, 1)
+        node = _Node(searched, key, node_weight, node_total, loads, planes)
         cut, gain = _search(table, statistics, tree, plan, ranks, node, row), 0.0
         splits = cut.score != NO_CUT
         if splits:

@@ -185,3 +185,4 @@ def check_compiler() -> None:
     from numba.cuda.cudadrv import nvvm
 
     nvvm.NVVM()  # raises if the library is missing
+    _stream(0)  # and this if cuda-core is too old

@@ -1,0 +1,102 @@
+"""What each CUDA kernel costs for a unit of its work, in the softgpu simulator's counts.
+
+Run it under `softgpu/run --profile`. It counts and does not time: these are not GPU measurements.
+"""
+
+import argparse
+from collections import Counter, defaultdict
+from dataclasses import replace
+from unittest import mock
+
+from softgpu import report as simulator
+
+import checkout  # noqa: F401
+import gpuensemble
+from gpuensemble.backends.cuda.backend import CudaBackend
+from gpuensemble_kernels.cuda.toolchain import BoundKernel
+from problems import from_folder, generated
+
+HEADER = (
+    "| kernel | per | warp instructions | global transactions | global atomics | shared atomics "
+    "| bank conflicts |\n| --- | --- | ---: | ---: | ---: | ---: | ---: |"
+)
+
+
+def counted(function, *arguments):
+    """The profile's kernels, and the simulator's counters under the profile's names."""
+    counters, prepare = defaultdict(Counter), BoundKernel.prepare
+
+    def prepare_to_count(bound, *launch_arguments):
+        launch = prepare(bound, *launch_arguments)
+
+        def launch_and_count():
+            simulator.reset()
+            launch()
+            (own,) = simulator.snapshot()["kernels"].values()
+            counters[bound._kernel.label].update(own)
+
+        return launch_and_count
+
+    with mock.patch.object(BoundKernel, "prepare", prepare_to_count), gpuensemble.profile() as seen:
+        function(*arguments)
+    return seen.to_dict()["kernels"], counters
+
+
+def costs_of(own):
+    passes = own["shared_passes"] + own["shared_atomic_passes"]
+    return (
+        own["warp_instructions"],
+        own["global_load_sectors"] + own["global_store_sectors"],
+        own["global_atomics"],
+        own["shared_atomics_native"] + own["shared_atomics_emulated"],
+        passes - own["shared_requests"] - own["shared_atomic_requests"],
+    )
+
+
+def print_costs(problem):
+    options, lines = {"device": "cuda", "random_state": 0}, {}
+    for model in (
+        gpuensemble.RandomForestClassifier(4, **options),
+        gpuensemble.GradientBoostingClassifier(n_estimators=2, max_depth=6, **options),
+        gpuensemble.AdaBoostClassifier(n_estimators=2, **options),
+    ):
+        kernels, counters = counted(
+            lambda own: own.fit(problem.X, problem.y).predict(problem.X), model
+        )
+        for kernel in sorted(kernels, key=lambda own: own["name"]):
+            name, unit = kernel["name"], kernel["unit"]
+            if unit and kernel["bytes"]:
+                costs = (cost / kernel[unit] for cost in costs_of(counters[name]))
+                figures = " | ".join(f"{n:,.0f}" if n >= 100 else f"{n:.2f}" for n in costs)
+                lines.setdefault(name, f"| `{name}` | {unit[:-1]} | {figures} |")
+    print(f"Simulated counts, {problem.name}\n\n{HEADER}", *lines.values(), sep="\n")
+
+
+def print_warp_tier(problem):
+    forest = gpuensemble.RandomForestClassifier(20, device="cuda", random_state=0)
+    totals = []
+    for small_rows in (0, CudaBackend.tuning.small_rows):
+        tuning = replace(CudaBackend.tuning, small_rows=small_rows)
+        with mock.patch.object(CudaBackend, "tuning", tuning):
+            _, counters = counted(forest.fit, problem.X, problem.y)
+        totals.append(sum(own["warp_instructions"] for own in counters.values()))
+    print(
+        f"{problem.name}, 20 full trees: {totals[0]:,} warp instructions without the warp tier, "
+        f"{totals[1]:,} with it: x{totals[1] / totals[0]:.2f}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", help="a folder of Parquet files, for the warp tier")
+    parser.add_argument("--only", nargs="+", default=["letter"], help="data sets")
+    parser.add_argument("--rows", type=int, default=50_000, help="of generated data")
+    options = parser.parse_args()
+    if not options.data:
+        print_costs(generated(options.rows, n_test=1))
+    for problem in from_folder(options.data, options.only) if options.data else ():
+        print_warp_tier(problem)
+
+
+if __name__ == "__main__":
+    main()
