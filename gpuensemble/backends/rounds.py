@@ -19,7 +19,6 @@ from gpuensemble_kernels.common.records import N_CODES
 _MOST_ROUNDS = 32  # in a window; also the most that early stopping can overshoot
 _WINDOW_BYTES = 2**28
 _MAX_BUDS = 2**31 - 1
-_LINE = 64
 
 
 def _layout(table: BinnedTable, batch: RoundBatch) -> Layout:
@@ -73,25 +72,12 @@ class BaseRoundGrower(ABC):
     @abstractmethod
     def grow(self, round_: int) -> None: ...
 
-    def _packed_codes(self, stride: int) -> Array:
-        """Row by row, starting on a cache line."""
-        xp, table = self.backend.xp, self.table
-        memory = xp.zeros(table.n_rows * stride + _LINE, np.uint8)
-        skipped = -memory.ctypes.data % _LINE if isinstance(memory, np.ndarray) else 0
-        packed = memory[skipped : skipped + table.n_rows * stride]
-        codes = packed.reshape(table.n_rows, stride)[:, : table.n_features]
-        xp.minimum(table.arrays.codes.T, table.arrays.n_bins.astype(np.uint8), out=codes)
-        return packed
-
     def _new_grove(self, layout: Layout) -> Grove:
         backend, xp, table, n_trees = self.backend, self.backend.xp, self.table, self.n_trees
         n_plots, n_categories = self.window * n_trees, len(table.bins.category_features)
-        stride = 8 * math.ceil(table.n_features / 8)
         return Grove(
             layout=layout,
             trees=backend.upload_records(self.batch.trees),
-            packed=self._packed_codes(stride),
-            stride=stride,
             cell_start=backend.asarray(np.cumsum([0, *table.bins.n_bins + 2], dtype=np.int64)),
             pairs=xp.empty((n_trees, table.n_rows, 2), np.int64),
             weights=self.batch.weights,

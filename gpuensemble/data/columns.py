@@ -128,11 +128,31 @@ def from_array(values: np.ndarray, label: str, declared_category: bool) -> Colum
     return _from_objects(values.tolist(), label, declared_category)
 
 
+def _is_text(series: nw.Series[Any]) -> bool:
+    """A pandas column of objects may hide anything behind its first few values."""
+    holds_objects = series.implementation.is_pandas_like() and series.to_native().dtype == object
+    return series.dtype == nw.String and not holds_objects and series.null_count() < len(series)
+
+
+def _from_names(series: nw.Series[Any]) -> Column:
+    """The frame's own library finds the distinct names, so that Python sees only those."""
+    if series.implementation.is_pandas():
+        positions, distinct = series.to_native().factorize()
+        names = distinct.tolist()
+    else:
+        text = series.cast(nw.String)
+        names = text.drop_nulls().unique(maintain_order=True).to_list()
+        numbered = text.replace_strict(names, range(len(names)), return_dtype=nw.Int32)
+        positions = numbered.fill_null(-1).to_numpy()
+    column = _factorised([*names, None])
+    return column._replace(values=column.values[positions])
+
+
 def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
     dtype = series.dtype
     is_wide = dtype in (nw.Int128, nw.UInt128)
-    if dtype in (nw.Categorical, nw.Enum):
-        return _factorised(series.to_list())
+    if dtype in (nw.Categorical, nw.Enum) or _is_text(series):
+        return _from_names(series)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     elif (dtype == nw.Decimal or is_wide) and not declared_category:

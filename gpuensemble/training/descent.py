@@ -191,7 +191,7 @@ class Descent:
             parameters=backend.asarray(np.array([[own.rules.loss.alpha] * 2 for own in positions])),
             raw=raw,
             losses=xp.empty((len(positions), n_rows)),
-            pairs=grove.pairs,
+            pairs=grove.pairs.reshape(len(raw), -1),
             reached=grove.reached,
             outputs=grove.outputs,
             trees=grove.trees,

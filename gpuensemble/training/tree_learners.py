@@ -79,7 +79,7 @@ class _ShallowTrees:
         self._load_pairs = backend.row_pass(
             passes.LOAD_PAIRS,
             passes.CLASSES if batch.n_classes else values,
-            (sample.amounts, self._targets, grove.pairs),
+            (sample.amounts, self._targets, grove.pairs.reshape(len(committees), -1)),
             no_ledger,
             *sample.weights.shape,
         )

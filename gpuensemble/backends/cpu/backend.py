@@ -22,12 +22,17 @@ from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.records import RowPass
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.cpu import binning, predict, sampling, steps
+from gpuensemble_kernels.cpu import binning, predict, sampling, sorting, steps, sweep
 
 _CELLS_WORTH_A_THREAD = 200_000  # values to bin: about half a millisecond
 _CELLS_PER_WALK = 10  # a row's walk down a tree costs about as much as binning this many
 _CELLS_PER_CALL = 50_000_000  # bounds the time that a cancelled call runs on
 _ROWS_PER_BATCH = 100_000  # over all its trees: enough to hide the cost of Python
+_DIGITS = 2**sorting.DIGIT_BITS
+
+
+def _is_small(forest: Forest) -> bool:
+    return np.diff(forest.node_start).max(initial=0) < 2 * sweep.MOST_LEAVES
 
 
 class CpuBackend:
@@ -102,7 +107,9 @@ class CpuBackend:
     @counted
     def quantile_gaps(self, samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
         def quantile_gaps(first: int, end: int) -> None:
-            samples[first:end].sort(axis=1)
+            keys, starts = np.empty((2, samples.shape[1]), np.int64), np.empty(_DIGITS, np.int64)
+            for sample in samples[first:end]:
+                sorting.sort_values(sample, keys, starts)
             binning.quantile_gaps(*(a[first:end] for a in (samples, budgets, gaps, n_gaps)))
 
         self._spread(quantile_gaps, *samples.shape)
@@ -112,10 +119,7 @@ class CpuBackend:
         self, values: Array, edge_start: Array, edges: Array, codes: Array, infinite: Array
     ) -> None:
         def encode(first: int, end: int) -> bool:
-            scratch = np.empty(binning.TILE), np.empty(binning.TILE, np.int64)
-            return binning.encode(
-                values[first:end], edge_start, edges, *scratch, codes[:, first:end]
-            )
+            return binning.encode(values[first:end], edge_start, edges, codes[:, first:end])
 
         infinite[0] |= any(self._spread(encode, *values.shape))
 
@@ -172,12 +176,17 @@ class CpuBackend:
         skipped = np.empty((0, 0), np.int32) if drawn is None else drawn
 
         def add_predictions(first: int, end: int) -> None:
-            walkers = predict.new_walkers(end - first)
-            predict.add_predictions(
-                table.arrays, trees, skipped, votes, first, end, walkers, totals
-            )
+            if sweeps:
+                ranked = np.empty((forest.ranks.shape[1], sweep.TILE + 1), np.uint8)
+                sweep.add_predictions(table.arrays, trees, votes, first, end, ranked, totals)
+            else:
+                walkers = predict.new_walkers(end - first)
+                predict.add_predictions(
+                    table.arrays, trees, skipped, votes, first, end, walkers, totals
+                )
 
-        self._spread(add_predictions, table.n_rows, len(forest) * _CELLS_PER_WALK)
+        sweeps = drawn is None and table.n_rows >= sweep.LEAST_ROWS and _is_small(forest)
+        self._spread(add_predictions, table.n_rows, len(forest) * (1 if sweeps else _CELLS_PER_WALK))
 
     @counted
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:

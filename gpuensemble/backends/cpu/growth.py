@@ -49,7 +49,7 @@ def _grow_each(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> I
         tree = batch.trees[index : index + 1]
         ranks = np.empty((1, n_categories, N_CODES), np.uint8)
         if n_categories:
-            rank(table.arrays, statistics, tree, counts, work, np.empty(N_CODES), ranks[0])
+            rank(table.arrays, statistics, tree, counts, work, ranks[0])
         list_rows(statistics, tree, counts, work)
         n_leaves, n_values, _ = grow(
             table.arrays, statistics, tree, counts, work, sapling, cancelled

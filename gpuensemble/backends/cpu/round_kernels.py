@@ -21,7 +21,7 @@ class RoundKernels:
         node_bytes, summed_bytes = 16 * grove.layout.n_cells * grove.layout.width, n_features + 20
 
         def summed(_: None, *arguments: Any) -> dict[str, int]:
-            n_rows = arguments[4] - arguments[3]
+            n_rows = len(arguments[3])
             return {"updates": n_rows * n_features, **_rows(n_rows, summed_bytes)}
 
         def settled(_: None, *arguments: Any) -> dict[str, int]:

@@ -4,6 +4,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from gpuensemble.backends.cpu.packing import packed_table
 from gpuensemble.backends.cpu.round_kernels import RoundKernels
 from gpuensemble.backends.cpu.team import WORTH_A_THREAD, Team
 from gpuensemble.backends.protocol import Backend
@@ -41,12 +42,16 @@ class CpuRoundGrower(BaseRoundGrower):
         self._n_histograms = max(2, min(wanted, _POOL_BYTES // (8 * size * (n_threads + 1))))
         pool = np.empty((n_threads + 1) * self._n_histograms * size, np.int64)
         rows = np.empty((1 if self._shares_trees else n_threads, 2, n_rows + 1), np.uint32)
+        n_trees = self.n_trees * self.batch.most_rounds
+        packed = packed_table(self._team, self.table, self.grove.cell_start, n_trees)
+        staged = size + layout.width * (len(packed.spread_start) - 1)
         return [
             Bench(
+                packed=packed,
                 rows=rows[thread % len(rows), 0],
                 spare=rows[thread % len(rows), 1],
                 pool=pool,
-                staging=np.zeros(size, np.int64),
+                staging=np.zeros(staged, np.int64),
                 free=np.empty(self._n_histograms + 1, np.int32),
                 waiting=np.empty(layout.room, np.int32),
                 counts=np.zeros(2, np.int64),
@@ -87,7 +92,7 @@ class CpuRoundGrower(BaseRoundGrower):
         grove, bench, n_rows = self.grove, self._cleared(thread), self.table.n_rows
         n_present = self._kernels.list_rows(grove, tree, 0, n_rows, bench.rows)
         root = plant(grove, round_, tree, n_present)
-        self._kernels.sum_rows(grove, tree, bench.rows, 0, n_present, bench.staging)
+        self._kernels.sum_rows(grove, bench.packed, tree, bench.rows[:n_present], bench.staging)
         self._kernels.measure_root(self.table.arrays, grove, root, bench)
         self._kernels.settle(self.table.arrays, grove, root, -1, bench)
         self._grow_waiting(bench, self._most_splits(tree), _NO_LIMIT)
@@ -189,7 +194,7 @@ class CpuRoundGrower(BaseRoundGrower):
 
         def sum_piece(thread: int, piece: tuple[int, int]) -> int:
             staging = self._benches[thread].staging if thread else bench.staging
-            self._kernels.sum_rows(self.grove, tree, bench.rows, *piece, staging)
+            self._kernels.sum_rows(self.grove, bench.packed, tree, bench.rows[slice(*piece)], staging)
             return thread
 
         pieces = self._team.pieces(start, end, n_features)

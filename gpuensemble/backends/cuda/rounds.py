@@ -56,7 +56,7 @@ class CudaRoundGrower(BaseRoundGrower):
         def bind(kernel: Any, *arguments: Any, threads: int = tuning.threads, **more: int) -> Any:
             return device.bind(kernel, *arguments, threads=threads, **more)
 
-        state, codes = (self.grove, agenda), self.grove.packed.view(np.uint64)
+        state, codes = (self.grove, agenda), self._packed_codes()
         categories = backend.asarray(table.bins.category_features)
         self._list = bind(list_round_rows, *state)
         self._plant = bind(plant_round, *state)
@@ -72,6 +72,13 @@ class CudaRoundGrower(BaseRoundGrower):
         self._reach = backend.row_pass(
             REACH_LEAVES, ALL_ROWS, walked, no_ledger, self.n_trees, table.n_rows
         )
+
+    def _packed_codes(self) -> Array:
+        xp, (codes, n_bins, *_), n_features = self.backend.xp, self.table.arrays, self.table.n_features
+        stride = CODES_PER_LOAD * math.ceil(n_features / CODES_PER_LOAD)
+        packed = xp.zeros((self.table.n_rows, stride), np.uint8)
+        xp.minimum(codes.T, n_bins.astype(np.uint8), out=packed[:, :n_features])
+        return packed.reshape(-1).view(np.uint64)
 
     def _tile(self) -> tuple[int, int]:
         """The most features whose cells suit shared memory, and the bytes that those need."""

@@ -1,7 +1,7 @@
 """The order in which one tree sees the levels of a category feature."""
 
-from gpuensemble_kernels.common.arithmetic import mul
-from gpuensemble_kernels.common.compile import Array, Record, f64, portable
+from gpuensemble_kernels.common.arithmetic import choose, mul
+from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable, u64
 from gpuensemble_kernels.common.keys import CATEGORY_CHANNEL, LEVEL_ORDER, below, derive
 from gpuensemble_kernels.common.records import MISSING, Channels, Statistics
 from gpuensemble_kernels.common.rows import row_channel
@@ -20,11 +20,11 @@ def ordering_channel(statistics: Channels, tree: Record, feature: int) -> int:
 def amount_in_channel(
     statistics: Statistics, tree: Record, channel: int, row: int, count: int, weight: int
 ) -> int:
+    total = 0
     for output in range(statistics.n_outputs):
         own_channel, amount = row_channel(statistics, tree, output, row, count, weight)
-        if own_channel == channel:
-            return amount
-    return 0
+        total += choose(own_channel == channel, amount, 0)
+    return total
 
 
 @portable
@@ -44,11 +44,9 @@ def rank_of(level: int, n_levels: int, weights: Array, scores: Array) -> int:
     """A level's place in the order of scores. One that the tree never saw is missing."""
     if level >= n_levels or weights[level] == 0:
         return MISSING
-    rank = 0
+    rank, own = 0, scores[level]
     for other in range(n_levels):
-        earlier = scores[other] < scores[level] or (
-            scores[other] == scores[level] and other < level
-        )
-        if earlier and weights[other] > 0:
-            rank += 1
+        score = scores[u64(other)]
+        earlier = (score < own) | ((score == own) & (other < level))
+        rank += i64(earlier & (weights[u64(other)] > 0))
     return rank

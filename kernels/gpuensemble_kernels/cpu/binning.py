@@ -2,7 +2,8 @@
 
 import math
 
-from gpuensemble_kernels.common.arithmetic import choose
+import numpy as np
+
 from gpuensemble_kernels.common.binning import (
     HIGH,
     LOW,
@@ -13,10 +14,11 @@ from gpuensemble_kernels.common.binning import (
     home_slot,
     ordinal,
 )
-from gpuensemble_kernels.common.compile import Array, f64, i64, u64
+from gpuensemble_kernels.common.compile import Array, f64, u64
 from gpuensemble_kernels.common.records import MISSING
 from gpuensemble_kernels.cpu.compile import kernel, table_kernel
-from gpuensemble_kernels.cpu.intrinsics import opaque
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, stack_array
+from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK, count_below
 
 TILE = 256
 
@@ -26,6 +28,7 @@ def survey_columns(
     values: Array, most_distinct: int, extremes: Array, distinct: Array, n_distinct: Array
 ) -> None:
     """Find each column's extremes, and its distinct values until there are too many."""
+    assume_no_overlap()
     n_rows, n_columns = values.shape
     for first in range(0, n_rows, TILE):
         for column in range(n_columns):
@@ -50,6 +53,7 @@ def survey_columns(
 @table_kernel
 def survey_cells(values: Array, columns: Array, scales: Array, extremes: Array) -> None:
     """Find the extremes within each equal-width cell of the given columns."""
+    assume_no_overlap()
     n_rows, n_cells = values.shape[0], extremes.shape[1]
     for first in range(0, n_rows, TILE):
         for index in range(len(columns)):
@@ -72,28 +76,27 @@ def quantile_gaps(samples: Array, budgets: Array, gaps: Array, n_gaps: Array) ->
 
 
 @table_kernel
-def encode(
-    values: Array, edge_start: Array, edges: Array, tile: Array, found: Array, codes: Array
-) -> bool:
-    """Fill codes[column, row], using scratch `tile` and `found`. Returns whether any is infinite.
+def encode(values: Array, edge_start: Array, edges: Array, codes: Array) -> bool:
+    """Fill codes[column, row]. Returns whether any value is infinite.
 
-    A tile's binary searches take each step together, so that none waits for its own last one.
+    One vector comparison finds a value's block of edges, and another its place in the block.
     """
-    n_rows, n_columns = values.shape
-    infinite = False
+    assume_no_overlap()
+    (n_rows, n_columns), infinite = values.shape, False
+    pivots = stack_array(EDGE_BLOCK, np.float64)
     for first in range(0, n_rows, TILE):
-        n = u64(min(TILE, n_rows - first))
         for column in range(n_columns):
-            own_edges = edges[edge_start[column] : edge_start[column + 1]]
-            for i in range(n):
-                tile[i], found[i] = values[u64(first) + i, column], 0
-            span = len(own_edges) + 1
-            while span > 1:
-                half = span >> 1
-                for i in range(n):
-                    found[i] += opaque(-i64(own_edges[u64(found[i] + half - 1)] < tile[i])) & half
-                span -= half
-            for i in range(n):
-                infinite |= abs(tile[i]) == math.inf
-                codes[column, u64(first) + i] = choose(tile[i] == tile[i], found[i], MISSING)
+            start, n_edges = edge_start[column], edge_start[column + 1] - edge_start[column]
+            step = EDGE_BLOCK if n_edges > EDGE_BLOCK else 1
+            for k in range(EDGE_BLOCK):
+                edge = (k + 1) * step - 1
+                pivots[k] = edges[u64(start + opaque(edge))] if edge < n_edges else math.inf
+            for row in range(u64(first), u64(min(first + TILE, n_rows))):
+                value = f64(values[row, column])
+                code = count_below(pivots, 0, value)
+                if step > 1:
+                    code = min(code * EDGE_BLOCK, n_edges - EDGE_BLOCK)
+                    code += count_below(edges, start + code, value)
+                infinite |= abs(value) == math.inf
+                codes[column, row] = code if value == value else MISSING
     return infinite

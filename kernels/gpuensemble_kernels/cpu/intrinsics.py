@@ -41,6 +41,40 @@ def opaque(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def assume_no_overlap(_: Any) -> Any:
+    """Promise that what the calling kernel writes through one array it never sees through another.
+
+    The optimiser can then keep fields in registers across stores, and vectorise without checks.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for argument in builder.function.args:
+            if isinstance(argument.type, ir.PointerType):
+                argument.add_attribute("noalias")
+
+    return types.void(), generate
+
+
+@intrinsic(prefer_literal=True)
+def stack_array(_: Any, length: Any, dtype: Any) -> Any:
+    """A vector of constant length on the calling kernel's stack, with no first values."""
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    kind, n = types.Array(dtype.dtype, 1, "C"), length.literal_value
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        item, array = context.get_data_type(kind.dtype), context.make_array(kind)(context, builder)
+        with builder.goto_entry_block():
+            data = builder.alloca(item, n)
+        data.align, size = 64, context.get_abi_sizeof(item)
+        length, stride = (context.get_constant(types.intp, number) for number in (n, size))
+        context.populate_array(array, data=data, shape=[length], strides=[stride], itemsize=stride, meminfo=None)
+        return array._getvalue()
+
+    return kind(length, dtype), generate
+
+
+@intrinsic
 def is_raised(_: Any, flag: Any) -> Any:
     """Whether flag[0] is set, read afresh each time because another thread sets it."""
 

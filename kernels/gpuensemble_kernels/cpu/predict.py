@@ -9,7 +9,8 @@ from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of,
 from gpuensemble_kernels.common.records import Table, Trees
 from gpuensemble_kernels.common.walk import add_leaf, code_seen_by
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.intrinsics import opaque
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque
+from gpuensemble_kernels.cpu.partition import part_rows
 
 _FEW_ROWS = 16  # too few to repay the mispredicted end of a loop over them
 _MAX_PENDING = 64
@@ -70,13 +71,7 @@ def _walk(
                 walkers.stragglers[1, u64(n_stragglers)] = node
                 n_stragglers += 1
         else:
-            moved, feature, front, back = walkers.sides[1 - side], feature_of(test), start, end - 1
-            for i in range(u64(start), u64(end)):
-                row = rows[i]
-                left = i64(goes_left(test, code_seen_by(table, ranks, feature, row)))
-                moved[u64(front)], moved[u64(back)] = row, row
-                front += left
-                back += left - 1
+            front = start + part_rows(table, ranks, test, rows[start:end], walkers.sides[1 - side][start:end])
             smaller = (node + 1, start, front)
             larger = (node + i64(nodes[u64(node), LINK]), front, end)
             if front - start > end - front:  # the larger waits, so few nodes are ever pending
@@ -111,6 +106,7 @@ def add_predictions(
 
     If `drawn` is not empty, a tree skips the rows with drawn[tree, row] > 0.
     """
+    assume_no_overlap()
     for tree in range(len(trees.node_start) - 1):
         n_rows = 0
         for row in range(u64(first), u64(end)):
@@ -127,6 +123,7 @@ def find_leaves(
     table: Table, trees: Trees, first: int, end: int, walkers: Walkers, leaves: Array
 ) -> None:
     """Fill leaves[first:end, tree] with node numbers within each tree."""
+    assume_no_overlap()
     for tree in range(len(trees.node_start) - 1):
         for row in range(first, end):
             walkers.sides[0, row - first] = row

@@ -4,9 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from gpuensemble_kernels.common.boosting import gradients
+from gpuensemble_kernels.common.boosting.losses import MULTINOMIAL
 from gpuensemble_kernels.common.boosting.records import RowPass
 from gpuensemble_kernels.common.compile import Array, u64
+from gpuensemble_kernels.cpu.boosting import multinomial
 from gpuensemble_kernels.cpu.compile import kernel
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap
 
 
 @functools.cache
@@ -20,12 +24,17 @@ def for_each(step: Callable[..., None]) -> Callable[..., None]:
 
 @functools.cache
 def over_rows(row_pass: RowPass, flavour: int) -> Callable[..., tuple[int, int, int, int]]:
+    if row_pass == gradients.FIND_GRADIENTS and flavour == MULTINOMIAL:
+        return multinomial.find_gradients
+    if row_pass == gradients.QUANTISE_GRADIENTS and flavour & gradients.SEVERAL_TREES:
+        return multinomial.quantise_gradients
     prepare, step, takes_maxima = row_pass.prepare, row_pass.step, row_pass.takes_maxima
 
     def rows(
         state: Any, ledger: Array, round_: int, lane: int, first: int, end: int
     ) -> tuple[int, int, int, int]:
         """The tallies of one lane's rows [first, end)."""
+        assume_no_overlap()
         shared, a, b, c, d = prepare(state, ledger, round_, lane), 0, 0, 0, 0
         for row in range(u64(first), u64(end)):
             w, x, y, z = step(flavour, state, shared, lane, row)

@@ -18,7 +18,7 @@ from gpuensemble_kernels.common.nodes import (
 from gpuensemble_kernels.common.records import Cut, Statistics, Table
 from gpuensemble_kernels.common.rows import row_channel, row_weight, same_target
 from gpuensemble_kernels.cpu.compile import inlined, kernel, view_maker
-from gpuensemble_kernels.cpu.intrinsics import is_raised
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, is_raised
 from gpuensemble_kernels.cpu.locality import column_of, compact_if_worthwhile, table_row
 from gpuensemble_kernels.cpu.partition import partition
 from gpuensemble_kernels.cpu.records import (
@@ -36,6 +36,7 @@ from gpuensemble_kernels.cpu.split import allows_pairs, count_bits_of, find_cut
 @kernel
 def plant(statistics: Statistics, trees: Array, counts: Array, work: Workspace) -> None:
     """List the rows of trees[0] with their loads, and put its root on the stack."""
+    assume_no_overlap()
     tree, root = trees[0], work.stack[0]
     count_bits, n_rows = count_bits_of(tree), 0
     for row in range(u64(len(counts))):
@@ -106,6 +107,7 @@ def grow_tree(
     cancelled: Array,
 ) -> tuple[int, int, int]:
     """Grow the planted trees[0]. Returns its numbers of leaves, rows of values and rows moved."""
+    assume_no_overlap()
     tree, nodes, feature_bits = trees[0], sapling.nodes, index_bits(len(table.n_bins))
     top, n_nodes, n_leaves, n_values, n_moved = 0, 0, 0, 0, 0
     while top >= 0 and not is_raised(cancelled):

@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 PAIR_BLOCK = 8
+EDGE_BLOCK = 16
 _CODE_BLOCK = 32
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _PAIR = ir.VectorType(_INT64, 2)
@@ -126,6 +127,20 @@ def sum_pairs_up_to(_: Any, codes: Any, pairs: Any, last: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(types.int64, 2)(codes, pairs, types.int64), generate
+
+
+@intrinsic
+def count_below(_: Any, edges: Any, first: Any, value: Any) -> Any:
+    """How many of edges[first : first + EDGE_BLOCK], of a contiguous float64 array, are less."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        edges = context.make_array(signature.args[0])(context, builder, args[0])
+        lanes = ir.VectorType(ir.DoubleType(), EDGE_BLOCK)
+        own = _pick(builder, builder.insert_element(lanes(None), args[2], _INT32(0)), [0] * EDGE_BLOCK)
+        less = builder.fcmp_ordered("<", _load(builder, edges, args[1], lanes), own)
+        return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(EDGE_BLOCK))), _INT64)
+
+    return types.int64(edges, types.int64, types.float64), generate
 
 
 @intrinsic

@@ -50,7 +50,7 @@ Planes = tuple[int, int, int, int]
 
 
 class _Node(NamedTuple):
-    """A lane's view of its node. `loads` has each lane's weight, and its target sum or classmates."""
+    """A lane's view of its node. `loads` has a lane's weight, and its target sum or classmates."""
 
     members: int
     key: Key

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from gpuensemble_kernels.common.arithmetic import exp, float_bits, from_bits, log, mul, nearest
-from gpuensemble_kernels.common.boosting.records import RowPass
+from gpuensemble_kernels.common.boosting.records import RowPass, pair_word
 from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
 
 MISCLASSIFIED, LINEAR, SQUARE, EXPONENTIAL = range(4)
@@ -124,11 +124,12 @@ def load_pairs(kind: int, state: tuple[Array, ...], _: int, lane: int, row: int)
     """The state is each row's amount, its class or its target in fixed point, and its pair."""
     amounts, targets, pairs = state
     amount, target = amounts[lane, row], targets[lane, row]
-    pairs[lane, row, 0] = amount
+    pairs[lane, pair_word(row, 0)] = amount
     if kind == WEIGHTED_VALUES:
-        pairs[lane, row, 1] = nearest(mul(f64(amount), target))
+        second = nearest(mul(f64(amount), target))
     else:
-        pairs[lane, row, 1] = nearest(target) * (amount if kind == COUNTED_VALUES else 1)
+        second = nearest(target) * (amount if kind == COUNTED_VALUES else 1)
+    pairs[lane, pair_word(row, 1)] = second
     return 0, 0, 0, 0
 
 

@@ -19,7 +19,7 @@ from gpuensemble_kernels.common.boosting.losses import (
     loss_of,
     slopes_of,
 )
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, RowPass
+from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, RowPass, pair_word
 from gpuensemble_kernels.common.compile import Array, Key, f64, i64, portable, u64
 from gpuensemble_kernels.common.keys import derive, index_bits, permuted
 
@@ -57,7 +57,7 @@ class Descent(NamedTuple):
     parameters: Array  # float64 [lane, 2]: of the loss, in the last round and in the next
     raw: Array  # float64 [tree, row]
     losses: Array  # float64 [lane, row], weighted
-    pairs: Array  # int64 [tree, row, 2]; the bits of floats until they are quantised
+    pairs: Array  # int64 [tree, `pair_word`]; the bits of floats until they are quantised
     reached: Array
     outputs: Array
     trees: Array
@@ -88,55 +88,81 @@ def _parameters(state: Descent, ledger: Array, round_: int, lane: int) -> tuple[
 
 
 @portable
-def _keep(state: Descent, tree: int, row: int, gradient: float, hessian: float) -> tuple[int, int]:
-    state.pairs[tree, row, HESSIAN] = float_bits(hessian)
-    state.pairs[tree, row, GRADIENT] = float_bits(gradient)
+def keep(state: Descent, tree: int, row: int, gradient: float, hessian: float) -> tuple[int, int]:
+    """Returns the bits of their magnitudes."""
+    state.pairs[tree, pair_word(row, HESSIAN)] = float_bits(hessian)
+    state.pairs[tree, pair_word(row, GRADIENT)] = float_bits(gradient)
     return float_bits(abs(gradient)), float_bits(abs(hessian))
 
 
 @portable
-def _multinomial(state: Descent, lane: int, row: int, weight: float) -> tuple[float, int, int]:
-    """Keep every class's slopes. Returns the loss, and the bits of the largest slopes."""
+def trains(state: Descent, lane: int, row: int) -> int:
+    return i64(state.roles[lane, row] == IN_BAG) | i64(state.roles[lane, row] == OUT_OF_BAG)
+
+
+@portable
+def keep_loss(
+    state: Descent, lane: int, row: int, cost: float, gradient_peak: int, hessian_peak: int
+) -> Tallies:
+    state.losses[lane, row] = cost = abs(mul(_weight(state, lane, row), cost))
+    own, held_out = -trains(state, lane, row), -i64(state.roles[lane, row] == HELD_OUT)
+    cost_bits = float_bits(cost)
+    return own & gradient_peak, own & hessian_peak, own & cost_bits, held_out & cost_bits
+
+
+@portable
+def is_own(state: Descent, lane: int, tree: int, row: int) -> bool:
+    return state.targets[row] == f64(tree - lane * state.per_lane)
+
+
+@portable
+def scale_and_cost(top_raw: float, own_raw: float, others: float) -> tuple[float, float]:
+    """`others` is the odds against the top class, summed apart so that 1 - p does not cancel."""
+    return 1.0 / (1.0 + others), (top_raw - own_raw) + log_of_one_plus(others)
+
+
+@portable
+def keep_class(
+    state: Descent, lane: int, tree: int, row: int, is_top: bool, others: float, scale: float
+) -> tuple[int, int]:
+    """Replace a class's odds, which were kept as its Hessian, with its slopes."""
+    weight = _weight(state, lane, row)
+    damping = mul(weight, f64(state.per_lane) / f64(state.per_lane - 1))  # Friedman's step
+    chance = mul(from_bits(state.pairs[tree, pair_word(row, HESSIAN)]), scale)
+    rest = mul(others, scale) if is_top else 1.0 - chance
+    gradient = mul(weight, rest if is_own(state, lane, tree, row) else -chance)
+    return keep(state, tree, row, gradient, mul(damping, mul(chance, rest)))
+
+
+@portable
+def _multinomial(state: Descent, lane: int, row: int) -> Tallies:
     first, end = lane * state.per_lane, (lane + 1) * state.per_lane
     top, own = first, first + i64(state.targets[row])
     for tree in range(first + 1, end):
         top = tree if state.raw[tree, row] > state.raw[top, row] else top
-    others = 0.0  # summed apart from the top class, so that its 1 - p does not cancel
+    others, gradient_peak, hessian_peak = 0.0, 0, 0
     for tree in range(first, end):
         odds = exp(state.raw[tree, row] - state.raw[top, row])
-        state.pairs[tree, row, HESSIAN] = float_bits(odds)
+        state.pairs[tree, pair_word(row, HESSIAN)] = float_bits(odds)
         others += odds if tree != top else 0.0
-    scale, gradient_peak, hessian_peak = 1.0 / (1.0 + others), 0, 0
-    damping = mul(weight, f64(state.per_lane) / f64(state.per_lane - 1))  # Friedman's step
+    scale, cost = scale_and_cost(state.raw[top, row], state.raw[own, row], others)
     for tree in range(first, end):
-        chance = mul(from_bits(state.pairs[tree, row, HESSIAN]), scale)
-        rest = mul(others, scale) if tree == top else 1.0 - chance
-        gradient = mul(weight, rest if tree == own else -chance)
-        peaks = _keep(state, tree, row, gradient, mul(damping, mul(chance, rest)))
+        peaks = keep_class(state, lane, tree, row, tree == top, others, scale)
         gradient_peak, hessian_peak = max(gradient_peak, peaks[0]), max(hessian_peak, peaks[1])
-    cost = (state.raw[top, row] - state.raw[own, row]) + log_of_one_plus(others)
-    return cost, gradient_peak, hessian_peak
+    return keep_loss(state, lane, row, cost, gradient_peak, hessian_peak)
 
 
 @portable
 def find_gradients(
     loss: int, state: Descent, parameters: tuple[float, float], lane: int, row: int
 ) -> Tallies:
-    weight, role = _weight(state, lane, row), state.roles[lane, row]
     if loss == MULTINOMIAL:
-        cost, gradient_peak, hessian_peak = _multinomial(state, lane, row, weight)
-    else:
-        target, raw = state.targets[row], state.raw[lane, row]
-        cost = loss_of(loss, target, raw, parameters[0])
-        gradient, hessian = slopes_of(loss, target, raw, parameters[1])
-        gradient_peak, hessian_peak = _keep(
-            state, lane, row, mul(weight, gradient), mul(weight, hessian)
-        )
-    cost = abs(mul(weight, cost))
-    state.losses[lane, row] = cost
-    trains, held_out = i64(role == IN_BAG) | i64(role == OUT_OF_BAG), i64(role == HELD_OUT)
-    cost_bits = float_bits(cost)
-    return trains * gradient_peak, trains * hessian_peak, trains * cost_bits, held_out * cost_bits
+        return _multinomial(state, lane, row)
+    weight, target, raw = _weight(state, lane, row), state.targets[row], state.raw[lane, row]
+    cost = loss_of(loss, target, raw, parameters[0])
+    gradient, hessian = slopes_of(loss, target, raw, parameters[1])
+    peaks = keep(state, lane, row, mul(weight, gradient), mul(weight, hessian))
+    return keep_loss(state, lane, row, cost, peaks[0], peaks[1])
 
 
 class Scales(NamedTuple):
@@ -156,7 +182,7 @@ class Scales(NamedTuple):
 
 
 @portable
-def _scales(state: Descent, ledger: Array, round_: int, lane: int) -> Scales:
+def scales_of(state: Descent, ledger: Array, round_: int, lane: int) -> Scales:
     own = state.lanes[lane]
     gradient, hessian = ledger[round_, lane, GRADIENT_PEAK], ledger[round_, lane, HESSIAN_PEAK]
     return Scales(
@@ -181,26 +207,27 @@ def in_units(amount: float, scale: float) -> int:
     return nearest(scaled if scaled < 2.0**62 else 0.0)
 
 
-ONE_TREE, SEVERAL_TREES, SUBSAMPLED = 0, 1, 2  # flags
+ONE_TREE, SUBSAMPLED, SEVERAL_TREES = 0, 1, 2  # flags
 
 
 @portable
-def quantise_gradients(flags: int, state: Descent, scales: Scales, lane: int, row: int) -> Tallies:
+def quantise_pair(state: Descent, scales: Scales, lane: int, tree: int, row: int) -> None:
+    present = (state.roles[lane, row] == IN_BAG) & scales.finite
+    first, second = pair_word(row, HESSIAN), pair_word(row, GRADIENT)
+    hessian = mul(from_bits(state.pairs[tree, first]), scales.hessian)
+    gradient = mul(from_bits(state.pairs[tree, second]), scales.gradient)
+    state.pairs[tree, first] = max(nearest(hessian if present else 0.0), i64(present))
+    state.pairs[tree, second] = nearest(gradient if present else 0.0)
+
+
+@portable
+def change_role(flags: int, state: Descent, scales: Scales, lane: int, row: int) -> Tallies:
     """Tally the row's loss by the role that it had, and give it its role in the next round."""
     role = next_role = i64(state.roles[lane, row])
     if flags & SUBSAMPLED and role in (IN_BAG, OUT_OF_BAG):
         turn = permuted(scales.bag_key, state.places[lane, row], scales.n_rows, scales.bits)
         state.roles[lane, row] = next_role = IN_BAG if turn < scales.n_in_bag else OUT_OF_BAG
         role = role if scales.has_bag else next_role
-    present, per_lane = (next_role == IN_BAG) & scales.finite, 1
-    if flags & SEVERAL_TREES:
-        per_lane = state.per_lane
-    for offset in range(per_lane):
-        tree = u64(lane * per_lane + offset)
-        hessian = mul(from_bits(state.pairs[tree, row, HESSIAN]), scales.hessian)
-        gradient = mul(from_bits(state.pairs[tree, row, GRADIENT]), scales.gradient)
-        state.pairs[tree, row, HESSIAN] = max(nearest(hessian if present else 0.0), i64(present))
-        state.pairs[tree, row, GRADIENT] = nearest(gradient if present else 0.0)
     cost = in_units(state.losses[lane, row], scales.held_out if role == HELD_OUT else scales.loss)
     weight = max(in_units(_weight(state, lane, row), scales.weight), 1)
     return (
@@ -212,8 +239,19 @@ def quantise_gradients(flags: int, state: Descent, scales: Scales, lane: int, ro
 
 
 @portable
+def quantise_gradients(flags: int, state: Descent, scales: Scales, lane: int, row: int) -> Tallies:
+    tallies = change_role(flags, state, scales, lane, row)
+    if flags & SEVERAL_TREES:
+        for tree in range(lane * state.per_lane, (lane + 1) * state.per_lane):
+            quantise_pair(state, scales, lane, tree, row)
+    else:
+        quantise_pair(state, scales, lane, lane, row)
+    return tallies
+
+
+@portable
 def _unit_scales(state: Descent, ledger: Array, round_: int, lane: int) -> tuple[Scales, float]:
-    scales = _scales(state, ledger, round_, lane)
+    scales = scales_of(state, ledger, round_, lane)
     return scales, f64(ledger[round_, lane, NEXT_BAG_WEIGHT]) / scales.weight
 
 
@@ -233,5 +271,5 @@ def set_units(_: int, state: Descent, shared: tuple[Scales, float], lane: int, r
 
 ADD_ROUND = RowPass(_rate, add_round, 20)
 FIND_GRADIENTS = RowPass(_parameters, find_gradients, 41, GRADIENT_PEAK, takes_maxima=True)
-QUANTISE_GRADIENTS = RowPass(_scales, quantise_gradients, 41, BAG_LOSS)
+QUANTISE_GRADIENTS = RowPass(scales_of, quantise_gradients, 41, BAG_LOSS)
 SET_UNITS = RowPass(_unit_scales, set_units, 0)

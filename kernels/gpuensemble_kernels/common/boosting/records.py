@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.compile import Array, i64, portable, u64
 from gpuensemble_kernels.common.records import TREE
 
 #: A tree that is grown again in every round. `open_root` sets the last three fields.
@@ -58,6 +58,12 @@ BUD = np.dtype(
 HESSIAN, GRADIENT, ROWS, WEIGHT = range(4)
 
 
+@portable
+def pair_word(row: int, word: int) -> int:
+    """Where a row's word lies among a tree's pairs laid flat. A fixed stride lets loops vectorise."""
+    return u64(2 * i64(row) + word)
+
+
 class Layout(NamedTuple):
     """Sizes that hold for all rounds."""
 
@@ -80,8 +86,6 @@ class Grove(NamedTuple):
 
     layout: Layout
     trees: Array  # ROUND_TREE
-    packed: Array  # uint8 [row * stride + feature]: codes, with missing as the feature's n_bins
-    stride: int
     cell_start: Array  # int64 [feature + 1]
     pairs: Array  # int64 [tree, row, 2]: Hessian and gradient, or weight and class; 0 is absent
     weights: Array  # int64 [weight row, row]

@@ -7,13 +7,29 @@ from gpuensemble_kernels.common.compile import Array
 N_FREE, N_WAITING = range(2)
 
 
+COLUMNS_PER_WORD = 4
+
+
+class Packed(NamedTuple):
+    """The codes row by row. A column is a feature, with missing as its n_bins, or a bundle of them.
+
+    A bundle has a cell for each combination, which lies past the histogram's own cells.
+    """
+
+    words: Array  # uint32 [row, word]
+    column_start: Array  # int64 [column]: the cell of its code 0
+    spread_start: Array  # int64 [combination + 1]
+    spread: Array  # int64: the features' cells that each combination stands for
+
+
 class Bench(NamedTuple):
     """Threads that work on one tree share its `rows`, `spare` and `pool`."""
 
+    packed: Packed
     rows: Array  # uint32 [position]: ascending within each node
     spare: Array  # uint32 [position]: where a partition puts them first
     pool: Array  # int64 [histogram * cells * width + word]: cumulated histograms
-    staging: Array  # int64 [cell * width + word]: the one being summed; zero between uses
+    staging: Array  # int64 [cell * width + word]: the one being summed, and bundles; zero between uses
     free: Array  # int32: this thread's unused histograms in the pool
     waiting: Array  # int32: nodes with a cut, as a stack, or as a heap if leaves are limited
     counts: Array  # int64: how many are free, and how many wait

@@ -28,7 +28,7 @@ from gpuensemble_kernels.common.records import N_CODES, Table
 from gpuensemble_kernels.cpu.boosting.histogram import cumulate, subtract
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.intrinsics import fetch_add
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add
 
 
 @inlined
@@ -124,12 +124,13 @@ def settle(table: Table, grove: Grove, built: int, sibling: int, bench: Bench) -
     A sibling, unless -1, is done too, by subtraction from the histogram that it inherited. A node
     keeps its histogram while it waits, unless the pool would run out.
     """
+    assume_no_overlap()
     counts, tree = bench.counts, grove.buds[built].tree
     counts[N_FREE] -= 1
     grove.buds[built].histogram = histogram = i64(bench.free[counts[N_FREE]])
     cumulate(table, grove, tree, histogram, bench)
     if sibling >= 0:
-        subtract(i64(grove.buds[sibling].histogram), histogram, bench)
+        subtract(grove, i64(grove.buds[sibling].histogram), histogram, bench)
     for index in (sibling, built):  # the smaller is taken first, so the stack stays short
         if index < 0:
             continue

@@ -69,7 +69,7 @@ def grow_waiting(
         built, sibling, then = branch(grove, index, n_left, most_splits == 0, bench)
         while built >= 0:
             start, end = i64(grove.buds[built].start), i64(grove.buds[built].end)
-            sum_rows(grove, tree, bench.rows, start, end, bench.staging)
+            sum_rows(grove, bench.packed, tree, bench.rows[start:end], bench.staging)
             settle(table, grove, built, sibling, bench)
             n_summed, n_settled = n_summed + end - start, n_settled + 1 + i64(sibling >= 0)
             built, then = then, i64(-1)

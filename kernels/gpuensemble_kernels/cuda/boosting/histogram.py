@@ -26,12 +26,12 @@ def sum_families(grove: Grove, agenda: Agenda, codes: Array, first_family: int) 
     """A block takes a chunk of rows and a tile of features at a time, and sums in shared memory.
 
     Each half of each word has a plane of the tile's cells, so that bins spread over all banks.
-    `codes` is the packed table as uint64.
+    `codes` has each row's codes in whole words, with missing as the feature's n_bins.
     """
     halves = cuda.shared.array(0, _HALF)
     layout, thread, threads = grove.layout, i64(cuda.threadIdx.x), i64(cuda.blockDim.x)
     n_features, tile = len(grove.cell_start) - 1, agenda.tile_features
-    n_tiles = (n_features + tile - 1) // tile
+    n_tiles, row_words = (n_features + tile - 1) // tile, (n_features + 7) >> 3
     if first_family == 0 and cuda.grid(1) == 0:
         agenda.counters[SPLITS], agenda.counters[MOVE_CHUNKS] = 0, 0
     for job in range(cuda.blockIdx.x, n_tiles * agenda.counters[SUM_CHUNKS], cuda.gridDim.x):
@@ -49,7 +49,7 @@ def sum_families(grove: Grove, agenda: Agenda, codes: Array, first_family: int) 
         for position in range(start + thread, min(start + agenda.chunk_rows, bud.end), threads):
             row = i64(rows[u64(position)])
             hessian, gradient = pairs[u64(row), HESSIAN], pairs[u64(row), GRADIENT]
-            own = codes[u64((row * grove.stride + first) >> 3)] >> u64(8 * (first & 7))
+            own = codes[u64(row * row_words + (first >> 3))] >> u64(8 * (first & 7))
             weight = grove.weights[weight_row, u64(row)] if weight_row >= 0 else 1
             for offset in range(CODES_PER_LOAD):
                 if offset < n_own:
