@@ -33,7 +33,7 @@ def as_array(values: Any) -> Array:
 
 def as_table(X: Any) -> Any:
     """X as a data frame, sparse matrix or array, with a shape that a model can take."""
-    if nw.dependencies.is_into_dataframe(X):
+    if type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X):  # a slow test
         table = nw.from_native(X, eager_only=True)
     elif sparse.issparse(X):
         table = X

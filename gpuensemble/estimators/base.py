@@ -100,6 +100,9 @@ class TreeEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _check_columns(self, X: Any, reset: bool) -> Any:
         table = as_table(X)
+        is_unnamed = type(table) is np.ndarray and "feature_names_in_" not in self.__dict__
+        if is_unnamed and not reset and table.shape[1] == self.n_features_in_:
+            return table  # looking for names takes as long as predicting a row
         validate_data(
             self, nw.to_native(table, pass_through=True), reset=reset, skip_check_array=True
         )

@@ -186,7 +186,9 @@ class CpuBackend:
                 )
 
         sweeps = drawn is None and table.n_rows >= sweep.LEAST_ROWS and _is_small(forest)
-        self._spread(add_predictions, table.n_rows, len(forest) * (1 if sweeps else _CELLS_PER_WALK))
+        self._spread(
+            add_predictions, table.n_rows, len(forest) * (1 if sweeps else _CELLS_PER_WALK)
+        )
 
     @counted
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:

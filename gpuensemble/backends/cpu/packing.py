@@ -52,8 +52,8 @@ def _bundles(table: BinnedTable) -> list[_Bundle]:
 
 
 def _row_memory(n_rows: int, n_columns: int) -> np.ndarray:
-    """No row that fits in a cache line straddles two."""
-    stride = n_columns if n_columns > _LINE else 1 << (n_columns - 1).bit_length()
+    """No row straddles more cache lines than it must."""
+    stride = min(1 << (n_columns - 1).bit_length(), _LINE * math.ceil(n_columns / _LINE))
     memory = np.zeros(n_rows * stride + _LINE, np.uint8)
     skipped = -memory.ctypes.data % _LINE
     return memory[skipped : skipped + n_rows * stride].reshape(n_rows, stride)

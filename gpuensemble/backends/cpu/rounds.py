@@ -1,12 +1,12 @@
 """Growing a round's trees on threads: a tree each if there are many, else all on one tree."""
 
-from itertools import accumulate
+from collections.abc import Callable
 
 import numpy as np
 
 from gpuensemble.backends.cpu.packing import packed_table
 from gpuensemble.backends.cpu.round_kernels import RoundKernels
-from gpuensemble.backends.cpu.team import WORTH_A_THREAD, Team
+from gpuensemble.backends.cpu.team import WORTH_A_THREAD, Task, Team
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.rounds import BaseRoundGrower
 from gpuensemble.core.batch import RoundBatch
@@ -111,22 +111,14 @@ class CpuRoundGrower(BaseRoundGrower):
         grove = self.grove
         bench = self._cleared(len(self._benches) - 1)
         n_rows = self.table.n_rows
-        pieces = team.pieces(0, n_rows, 2)
-        n_present = team.run(
-            lambda _, piece: self._kernels.list_rows(grove, tree, *piece, bench.spare),
-            pieces,
-            2 * n_rows,
-        )
-        root = plant(grove, round_, tree, sum(n_present))
-        sifted = [(first, n, first + n) for (first, _), n in zip(pieces, n_present, strict=True)]
-        self._put_back(sifted, bench)
-        self._sum_together(tree, root, bench)
+        n_present = self._sum_root(tree, bench)
+        root = plant(grove, round_, tree, n_present)
         self._kernels.measure_root(self.table.arrays, grove, root, bench)
         self._kernels.settle(self.table.arrays, grove, root, -1, bench)
         if self.batch.trees["max_leaves"][tree]:
             self._grow_best_first(tree, bench)
         else:
-            self._grow_subtrees(tree, sum(n_present), bench)
+            self._grow_subtrees(tree, n_present, bench)
         team.run_pieces(
             lambda first, end: self._find_leaves(round_, tree, root, bench, first, end),
             0,
@@ -176,42 +168,75 @@ class CpuRoundGrower(BaseRoundGrower):
 
         self._team.run(grow_subtree, sorted(subtrees, reverse=True), self.tree_work)
 
-    def _put_back(self, sifted: list[tuple[int, int, int]], bench: Bench) -> None:
-        """Join the sides of pieces, each given as its start, number of left rows, and end."""
-        lefts = list(accumulate((n for _, n, _ in sifted), initial=sifted[0][0]))
-        rights = accumulate((end - start - n for start, n, end in sifted), initial=lefts[-1])
-        moves = [
-            (*piece, left, right) for piece, left, right in zip(sifted, lefts, rights, strict=False)
-        ]
-        work = (sifted[-1][2] - sifted[0][0]) // 2
-        self._team.run(lambda _, move: self._kernels.put_back(*move, bench), moves, work)
-
     def _span(self, index: int) -> tuple[int, int]:
         return int(self.grove.buds["start"][index]), int(self.grove.buds["end"][index])
 
-    def _sum_together(self, tree: int, index: int, bench: Bench) -> None:
-        (start, end), n_features = self._span(index), self.table.n_features
+    def _sum_together(
+        self,
+        tree: int,
+        rows_of: Callable[[Task], np.ndarray],
+        tasks: list[Task],
+        work: int,
+        bench: Bench,
+    ) -> list[int]:
+        """Sum each task's rows, which may take work to find, into staging. Returns their counts."""
+        stagings = [bench.staging, *(own.staging for own in self._benches[1:-1])]
 
-        def sum_piece(thread: int, piece: tuple[int, int]) -> int:
-            staging = self._benches[thread].staging if thread else bench.staging
-            self._kernels.sum_rows(self.grove, bench.packed, tree, bench.rows[slice(*piece)], staging)
-            return thread
+        def sum_task(thread: int, task: Task) -> tuple[int, int]:
+            rows = rows_of(task)
+            self._kernels.sum_rows(self.grove, bench.packed, tree, rows, stagings[thread])
+            return thread, len(rows)
 
-        pieces = self._team.pieces(start, end, n_features)
-        for thread in set(self._team.run(sum_piece, pieces, (end - start) * n_features)) - {0}:
-            np.add(bench.staging, self._benches[thread].staging, out=bench.staging)
-            self._benches[thread].staging.fill(0)
+        threads, counts = zip(*self._team.run(sum_task, tasks, work), strict=True)
+        for thread in set(threads) - {0}:
+            np.add(bench.staging, stagings[thread], out=bench.staging)
+            stagings[thread].fill(0)
+        return list(counts)
+
+    def _sum_root(self, tree: int, bench: Bench) -> int:
+        """List the tree's rows and sum them. Returns their count."""
+        rows, (n_features, n_rows) = bench.rows, self.table.arrays.codes.shape
+
+        def listed(piece: tuple[int, int]) -> np.ndarray:
+            return rows[piece[0] :][: self._kernels.list_rows(self.grove, tree, *piece, rows)]
+
+        pieces, n_present = self._team.pieces(0, n_rows, n_features), 0
+        counts = self._sum_together(tree, listed, pieces, n_rows * n_features, bench)
+        for (first, _), count in zip(pieces, counts, strict=True):
+            if first > n_present:
+                rows[n_present : n_present + count] = rows[first : first + count]
+            n_present += count
+        return n_present
 
     def _split_together(self, tree: int, index: int, is_last: bool, bench: Bench) -> None:
+        """Each hand-over to the threads is costly, so a piece is put back and summed in one."""
         table, grove, (start, end) = self.table.arrays, self.grove, self._span(index)
+        n_features, kernels = self.table.n_features, self._kernels
+        pieces = self._team.pieces(start, end, 2 + n_features // 2)
+        work = (end - start) * (2 + n_features // 2)
+        n_lefts = self._team.run(
+            lambda _, piece: kernels.sift(table, grove, index, *piece, bench), pieces, work
+        )
+        moves, left, right = [], start, start + sum(n_lefts)
+        for (first, last), n_left in zip(pieces, n_lefts, strict=True):
+            moves.append((first, n_left, last, left, right))
+            left, right = left + n_left, right + last - first - n_left
+        built, sibling, then = branch(grove, index, sum(n_lefts), is_last, bench)
+        builds_left = built == grove.buds["child"][index]
 
-        def sift_piece(first: int, last: int) -> tuple[int, int, int]:
-            return first, self._kernels.sift(table, grove, index, first, last, bench), last
+        def put_back(move: tuple[int, int, int, int, int]) -> np.ndarray:
+            kernels.put_back(*move, bench)
+            first, n_left, last, left, right = move
+            if builds_left:
+                return bench.rows[left : left + n_left]
+            return bench.rows[right : right + last - first - n_left]
 
-        sifted = self._team.run_pieces(sift_piece, start, end, 2)
-        self._put_back(sifted, bench)
-        built, sibling, then = branch(grove, index, sum(n for _, n, _ in sifted), is_last, bench)
-        for child in (built, then):
-            if child >= 0:
-                self._sum_together(tree, child, bench)
-                self._kernels.settle(table, grove, child, sibling, bench)
+        if built < 0:
+            self._team.run(lambda _, move: put_back(move), moves, (end - start) // 2)
+            return
+        self._sum_together(tree, put_back, moves, work, bench)
+        kernels.settle(table, grove, built, sibling, bench)
+        if then >= 0:
+            pieces = self._team.pieces(*self._span(then), n_features)
+            self._sum_together(tree, lambda piece: bench.rows[slice(*piece)], pieces, work, bench)
+            kernels.settle(table, grove, then, sibling, bench)

@@ -74,7 +74,11 @@ class CudaRoundGrower(BaseRoundGrower):
         )
 
     def _packed_codes(self) -> Array:
-        xp, (codes, n_bins, *_), n_features = self.backend.xp, self.table.arrays, self.table.n_features
+        xp, (codes, n_bins, *_), n_features = (
+            self.backend.xp,
+            self.table.arrays,
+            self.table.n_features,
+        )
         stride = CODES_PER_LOAD * math.ceil(n_features / CODES_PER_LOAD)
         packed = xp.zeros((self.table.n_rows, stride), np.uint8)
         xp.minimum(codes.T, n_bins.astype(np.uint8), out=packed[:, :n_features])

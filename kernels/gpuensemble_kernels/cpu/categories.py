@@ -44,7 +44,9 @@ def rank_levels(
             n_rows += counts[row] > 0
         for level in range(N_CODES):
             weights[level], total = sums[level, 0], sums[level, 1]
-            scores[level] = level_score(tree, feature, level, total, weights[level], tree_total, n_rows)
+            scores[level] = level_score(
+                tree, feature, level, total, weights[level], tree_total, n_rows
+            )
             sums[level, 0], sums[level, 1] = 0, 0
         own_ranks, ranked = ranks[slot], work.ranked[slot]
         for level in range(N_CODES):

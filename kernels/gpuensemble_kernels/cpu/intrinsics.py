@@ -68,7 +68,9 @@ def stack_array(_: Any, length: Any, dtype: Any) -> Any:
             data = builder.alloca(item, n)
         data.align, size = 64, context.get_abi_sizeof(item)
         length, stride = (context.get_constant(types.intp, number) for number in (n, size))
-        context.populate_array(array, data=data, shape=[length], strides=[stride], itemsize=stride, meminfo=None)
+        context.populate_array(
+            array, data=data, shape=[length], strides=[stride], itemsize=stride, meminfo=None
+        )
         return array._getvalue()
 
     return kind(length, dtype), generate

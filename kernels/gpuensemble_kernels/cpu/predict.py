@@ -71,7 +71,9 @@ def _walk(
                 walkers.stragglers[1, u64(n_stragglers)] = node
                 n_stragglers += 1
         else:
-            front = start + part_rows(table, ranks, test, rows[start:end], walkers.sides[1 - side][start:end])
+            front = start + part_rows(
+                table, ranks, test, rows[start:end], walkers.sides[1 - side][start:end]
+            )
             smaller = (node + 1, start, front)
             larger = (node + i64(nodes[u64(node), LINK]), front, end)
             if front - start > end - front:  # the larger waits, so few nodes are ever pending

@@ -50,7 +50,10 @@ def _sweep(
             leaves[n_leaves] = node
             n_leaves += 1
             continue
-        codes, slot = table.codes[feature_of(test)][first:end], table.category_slot[feature_of(test)]
+        codes, slot = (
+            table.codes[feature_of(test)][first:end],
+            table.category_slot[feature_of(test)],
+        )
         if slot >= 0 and not ranked[slot, TILE]:
             ranked[slot, TILE] = True
             for i in range(u64(len(at))):

@@ -136,7 +136,9 @@ def count_below(_: Any, edges: Any, first: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         edges = context.make_array(signature.args[0])(context, builder, args[0])
         lanes = ir.VectorType(ir.DoubleType(), EDGE_BLOCK)
-        own = _pick(builder, builder.insert_element(lanes(None), args[2], _INT32(0)), [0] * EDGE_BLOCK)
+        own = _pick(
+            builder, builder.insert_element(lanes(None), args[2], _INT32(0)), [0] * EDGE_BLOCK
+        )
         less = builder.fcmp_ordered("<", _load(builder, edges, args[1], lanes), own)
         return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(EDGE_BLOCK))), _INT64)
 

@@ -1,65 +1,84 @@
-"""Summing rows into the staging histogram, and moving that into the pool."""
+"""Summing rows into the staging histogram."""
+
+import numpy as np
 
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove
 from gpuensemble_kernels.common.compile import Array, i64, u8, u64
 from gpuensemble_kernels.common.records import Table
-from gpuensemble_kernels.cpu.boosting.records import COLUMNS_PER_WORD, Bench, Packed
+from gpuensemble_kernels.cpu.boosting.records import COLUMNS_PER_WORD, Packed
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, prefetch
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, prefetch, stack_array
 from gpuensemble_kernels.cpu.vectors import add_words
 
-_LOOKAHEAD = 48  # rows
-_TILE_WORDS = 16  # whose cells stay in the second-level cache while rows pass
-_TILE_ROWS = 256
+_BLOCK_ROWS = 512
+_BLOCK_WORDS = 16  # a cache line of codes
+_BURST = 16  # rows that are added between prefetches
+_PLANE = _BLOCK_ROWS + 16  # padded, so that the planes do not share cache sets
+_CODES, _AMOUNTS = _BLOCK_WORDS * _PLANE, 3 * _BLOCK_ROWS
+_PACKED_ROWS = 256
 
 # What a row adds.
 _PAIR, _FOUR_WORDS, _TWO_CLASSES, _CLASSES = range(4)
+
+Span = tuple[int, int]
 
 
 @kernel
 def pack_rows(table: Table, features: Array, first: int, end: int, codes: Array) -> None:
     """Fill codes[first:end, column] with each of `features`."""
     assume_no_overlap()
-    for start in range(first, end, _TILE_ROWS):
+    for start in range(first, end, _PACKED_ROWS):
         for column in range(len(features)):
             own, missing = table.codes[features[column]], u8(table.n_bins[features[column]])
-            for row in range(u64(start), u64(min(start + _TILE_ROWS, end))):
+            for row in range(u64(start), u64(min(start + _PACKED_ROWS, end))):
                 codes[row, column] = opaque(min(own[row], missing))
 
 
 @inlined
-def _add_rows(
-    form: int, grove: Grove, packed: Packed, tree: int, rows: Array, staging: Array
+def _gather(
+    grove: Grove, words: Array, tree: int, rows: Array, span: Span, codes: Array, amounts: Array
 ) -> None:
-    layout, pairs, weight_row = grove.layout, grove.pairs[tree], grove.trees[tree].weight_row
-    words, starts, stride = packed.words, packed.column_start, packed.words.shape[1]
-    n_words = len(starts) // COLUMNS_PER_WORD
-    for first in range(0, n_words, _TILE_WORDS):
-        end = min(first + _TILE_WORDS, n_words)
-        for position in range(len(rows)):
-            later = i64(rows[u64(min(position + _LOOKAHEAD, len(rows) - 1))])
-            prefetch(words, later * stride + first)
-            if n_words > _TILE_WORDS:
-                prefetch(words, later * stride + end - 1)
-            prefetch(pairs, 2 * later)
-            row = u64(rows[u64(position)])
-            hessian, gradient, weight = pairs[row, HESSIAN], pairs[row, GRADIENT], 1
-            if form == _FOUR_WORDS and weight_row >= 0:
-                weight = grove.weights[weight_row, row]
-            if form == _TWO_CLASSES:
-                hessian, gradient = hessian & (gradient - 1), hessian & -gradient
-            for word in range(first, end):
-                codes = i64(words[row, u64(word)])
-                for k in range(COLUMNS_PER_WORD):
-                    cell = starts[u64(COLUMNS_PER_WORD * word + k)] + ((codes >> 8 * k) & 255)
-                    if form == _CLASSES:
-                        staging[u64(cell * layout.width + gradient)] += hessian
-                        if layout.rows_word:
-                            staging[u64(cell * layout.width + layout.rows_word)] += 1
-                    elif form == _FOUR_WORDS:
-                        add_words(staging, cell, (hessian, gradient, 1, weight))
-                    else:
-                        add_words(staging, cell, (hessian, gradient))
+    """Copy a block's words of codes into a plane each, and what its rows add into `amounts`."""
+    pairs, weight_row, (first, end) = grove.pairs[tree], grove.trees[tree].weight_row, span
+    two_classes = _form(grove) == _TWO_CLASSES
+    for i in range(len(rows)):
+        row = u64(rows[u64(i)])
+        hessian, gradient = pairs[row, HESSIAN], pairs[row, GRADIENT]
+        if two_classes:
+            hessian, gradient = hessian & (gradient - 1), hessian & -gradient
+        amounts[u64(2 * i)], amounts[u64(2 * i + 1)] = hessian, gradient
+        for word in range(first, end):
+            codes[u64((word - first) * _PLANE + i)] = opaque(words[row, u64(word)])
+    for i in range(len(rows) if _form(grove) == _FOUR_WORDS else 0):
+        weight = grove.weights[weight_row, rows[u64(i)]] if weight_row >= 0 else 1
+        amounts[u64(2 * _BLOCK_ROWS + i)] = weight
+
+
+@inlined
+def _form(grove: Grove) -> int:
+    if not grove.layout.classifies:
+        return _PAIR if grove.layout.width == 2 else _FOUR_WORDS
+    return _TWO_CLASSES if grove.layout.width == grove.layout.n_channels == 2 else _CLASSES
+
+
+@inlined
+def _add_word(
+    form: int, grove: Grove, codes: Array, amounts: Array, span: Span, columns: tuple[Array, ...]
+) -> None:
+    """Add a span of the block to the cells of one word's columns."""
+    width, rows_word = grove.layout.width, grove.layout.rows_word
+    for i in range(span[0], span[1]):
+        first, second, word = amounts[u64(2 * i)], amounts[u64(2 * i + 1)], i64(codes[u64(i)])
+        for k in range(COLUMNS_PER_WORD):
+            cells, code = columns[k], (word >> 8 * k) & 255
+            if form == _CLASSES:
+                cells[u64(code * width + second)] += first
+                if rows_word:
+                    cells[u64(code * width + rows_word)] += 1
+            elif form == _FOUR_WORDS:
+                add_words(cells, code, (first, second, 1, amounts[u64(2 * _BLOCK_ROWS + i)]))
+            else:
+                add_words(cells, code, (first, second))
 
 
 @inlined
@@ -76,55 +95,40 @@ def _spread_bundles(grove: Grove, packed: Packed, staging: Array) -> None:
 
 @kernel
 def sum_rows(grove: Grove, packed: Packed, tree: int, rows: Array, staging: Array) -> None:
-    """Add the rows to the staging histogram."""
+    """Add the rows to the staging histogram.
+
+    A block of rows is gathered, and passes over it take four columns each, whose cells fit in the
+    first-level cache. Meanwhile the next block is prefetched.
+    """
     assume_no_overlap()
-    classifies, is_pair = grove.layout.classifies, grove.layout.width == 2
-    if not classifies and is_pair:
-        _add_rows(_PAIR, grove, packed, tree, rows, staging)
-    elif not classifies:
-        _add_rows(_FOUR_WORDS, grove, packed, tree, rows, staging)
-    elif is_pair and grove.layout.n_channels == 2:
-        _add_rows(_TWO_CLASSES, grove, packed, tree, rows, staging)
-    else:
-        _add_rows(_CLASSES, grove, packed, tree, rows, staging)
+    codes, amounts = stack_array(_CODES, np.uint32), stack_array(_AMOUNTS, np.int64)
+    words, pairs, form = packed.words, grove.pairs[tree], _form(grove)
+    n_words, stride = len(packed.column_start) // COLUMNS_PER_WORD, packed.words.shape[1]
+    for first in range(0, n_words, _BLOCK_WORDS):
+        end = min(first + _BLOCK_WORDS, n_words)
+        n_prefetched = -(-_BURST // (end - first))
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            n_rows = min(_BLOCK_ROWS, len(rows) - start)
+            _gather(grove, words, tree, rows[start : start + n_rows], (first, end), codes, amounts)
+            later, last = start + n_rows, min(start + 2 * _BLOCK_ROWS, len(rows))
+            for word in range(first, end):
+                at, width = packed.column_start[COLUMNS_PER_WORD * word :], grove.layout.width
+                columns = (
+                    staging[at[0] * width :],
+                    staging[at[1] * width :],
+                    staging[at[2] * width :],
+                    staging[at[3] * width :],
+                )
+                own = codes[(word - first) * _PLANE :]
+                for burst in range(0, n_rows, _BURST):
+                    for position in range(later, min(later + n_prefetched, last)):
+                        prefetch(words, i64(rows[u64(position)]) * stride + first)
+                        prefetch(pairs, 2 * i64(rows[u64(position)]))
+                    later, span = later + n_prefetched, (burst, min(burst + _BURST, n_rows))
+                    if form == _CLASSES:
+                        _add_word(_CLASSES, grove, own, amounts, span, columns)
+                    elif form == _FOUR_WORDS:
+                        _add_word(_FOUR_WORDS, grove, own, amounts, span, columns)
+                    else:
+                        _add_word(_PAIR, grove, own, amounts, span, columns)
     _spread_bundles(grove, packed, staging)
-
-
-@inlined
-def cumulate(table: Table, grove: Grove, tree: int, histogram: int, bench: Bench) -> None:
-    """Move staging into the pool as running sums, with categories in the order of their ranks."""
-    staging, width, size = bench.staging, grove.layout.width, _size(grove)
-    pool = bench.pool[histogram * size :]
-    for feature in range(len(table.n_bins)):
-        first, slot = grove.cell_start[feature] * width, table.category_slot[feature]
-        n_bins = i64(table.n_bins[feature])
-        for word in range(first, first + width):
-            missing = word + (n_bins + 1) * width
-            pool[u64(word)], pool[u64(missing)] = 0, staging[u64(missing)]
-        if slot < 0 and width == 2:
-            hessian, gradient = 0, 0
-            for at in range(first + 2, first + 2 * n_bins + 2, 2):
-                hessian, gradient = hessian + staging[u64(at)], gradient + staging[u64(at + 1)]
-                pool[u64(at)], pool[u64(at + 1)] = hessian, gradient
-            continue
-        for word in range(first, first + width):
-            running = 0
-            for rank in range(n_bins):
-                cell = rank + 1 if slot < 0 else i64(grove.ranked_cells[tree, slot, rank])
-                running += staging[u64(word + cell * width)]
-                pool[u64(word + (rank + 1) * width)] = running
-    for word in range(u64(size)):
-        staging[word] = 0
-
-
-@inlined
-def subtract(grove: Grove, histogram: int, part: int, bench: Bench) -> None:
-    size = _size(grove)
-    whole, taken = u64(histogram * size), u64(part * size)
-    for word in range(u64(size)):
-        bench.pool[whole + word] -= bench.pool[taken + word]
-
-
-@inlined
-def _size(grove: Grove) -> int:
-    return grove.layout.n_cells * grove.layout.width

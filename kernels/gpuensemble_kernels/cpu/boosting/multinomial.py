@@ -30,7 +30,10 @@ def find_gradients(
             top[i], top_raw[i], others[i] = first_tree, state.raw[first_tree, start + i], 0.0
         for tree in range(first_tree, end_tree):
             for i in range(n):
-                raw, is_own = state.raw[tree, start + i], passes.is_own(state, lane, tree, start + i)
+                raw, is_own = (
+                    state.raw[tree, start + i],
+                    passes.is_own(state, lane, tree, start + i),
+                )
                 own_raw[i] = raw if is_own else own_raw[i]
                 top[i] = tree if raw > top_raw[i] else top[i]
                 top_raw[i] = raw if raw > top_raw[i] else top_raw[i]

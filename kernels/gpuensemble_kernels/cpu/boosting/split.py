@@ -25,7 +25,7 @@ from gpuensemble_kernels.common.compile import i64, u64
 from gpuensemble_kernels.common.gain import NO_CUT
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
 from gpuensemble_kernels.common.records import N_CODES, Table
-from gpuensemble_kernels.cpu.boosting.histogram import cumulate, subtract
+from gpuensemble_kernels.cpu.boosting.pool import cumulate, subtract
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench
 from gpuensemble_kernels.cpu.compile import inlined, kernel
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add
