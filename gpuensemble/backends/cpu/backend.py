@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from typing import Any
 
 import numpy as np
 import psutil
 
-from gpuensemble.backends.cpu.growth import grow_batch
+from gpuensemble.backends.cpu.growth import codes_by_rows, grow_batch
 from gpuensemble.backends.cpu.hardware import hardware
 from gpuensemble.backends.cpu.rounds import CpuRoundGrower
 from gpuensemble.backends.cpu.team import Team
@@ -43,6 +43,7 @@ class CpuBackend:
         self._n_threads = thread_count(n_jobs)
         self._cancelled = np.zeros(1, np.uint8)
         self._team = Team(self._n_threads, self._cancelled)
+        self._by_rows: dict[BinnedTable, np.ndarray] = {}  # of the latest table
 
     def asarray(self, array: Array) -> Array:
         return to_host(array)
@@ -137,6 +138,9 @@ class CpuBackend:
     def in_batches(
         self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
     ) -> Generator[Result, None, None]:
+        if table not in self._by_rows:
+            with closing(self._team):
+                self._by_rows = {table: codes_by_rows(self._team, table, self.free_bytes())}
         step = max(1, min(_ROWS_PER_BATCH // table.n_rows, n_trees // (4 * self._n_threads)))
         try:
             yield from map_ranges(work, ranges(n_trees, step), self._n_threads)
@@ -145,7 +149,7 @@ class CpuBackend:
             raise
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
-        return grow_batch(table, batch, self._cancelled)
+        return grow_batch(table, self._by_rows[table], batch, self._cancelled)
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CpuRoundGrower:
         return CpuRoundGrower(self, self._team, table, batch)

@@ -1,21 +1,28 @@
 """One thread grows a batch, a tree at a time."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
 
+from gpuensemble.backends.cpu.team import Team
 from gpuensemble.core.batch import TreeBatch
 from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.recorder import timed
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.records import N_CODES
+from gpuensemble_kernels.common.records import SQUARED
+from gpuensemble_kernels.cpu import subtree
 from gpuensemble_kernels.cpu.categories import rank_levels
+from gpuensemble_kernels.cpu.extra_trees import subtree as extra_trees
+from gpuensemble_kernels.cpu.extra_trees.records import new_nursery
+from gpuensemble_kernels.cpu.lanes import SQUARE
 from gpuensemble_kernels.cpu.leaves import finish_leaves
+from gpuensemble_kernels.cpu.locality import lay_by_rows
 from gpuensemble_kernels.cpu.records import new_sapling, new_workspace
-from gpuensemble_kernels.cpu.subtree import grow_tree, plant
 
+_WIDEST_BY_ROWS = 16384
 _ROW_BYTES = 20  # a row's number and its load
 
 
@@ -32,27 +39,52 @@ def _growth_work(grown: tuple[int, int, int], *arguments: Any) -> dict[str, int]
     return {"updates": updates, "rows": n_rows, "nodes": n_leaves - 1, "bytes": n_bytes}
 
 
-def grow_batch(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> Forest:
-    return joined(_grow_each(table, batch, cancelled), len(batch.trees))
+def codes_by_rows(team: Team, table: BinnedTable, free_bytes: int) -> np.ndarray:
+    """The codes a second time, row by row and padded; with no rows if that would not repay."""
+    stride = SQUARE * math.ceil(table.n_features / SQUARE)
+    is_wanted = table.n_rows >= SQUARE and stride <= _WIDEST_BY_ROWS
+    n_rows = table.n_rows if is_wanted and table.n_rows * stride <= free_bytes // 4 else 0
+    by_rows, lay = np.empty((n_rows, stride), np.uint8), timed("lay_by_rows", lay_by_rows)
+
+    def lay_squares(first: int, end: int) -> None:
+        lay(table.arrays.codes, first * SQUARE, end * SQUARE, by_rows)
+
+    team.run_pieces(lay_squares, 0, math.ceil(n_rows / SQUARE), 2 * stride)
+    return by_rows
 
 
-def _grow_each(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> Iterator[Forest]:
+def grow_batch(
+    table: BinnedTable, by_rows: np.ndarray, batch: TreeBatch, cancelled: np.ndarray
+) -> Forest:
+    return joined(_grow_each(table, by_rows, batch, cancelled), len(batch.trees))
+
+
+def _are_usual_extra_trees(batch: TreeBatch) -> bool:
+    trees = batch.trees
+    is_usual = (trees["random_cuts"] != 0) & (trees["criterion"] == SQUARED)
+    is_usual &= (trees["weight_row"] < 0) & (trees["monotonic"] + trees["max_leaves"] == 0)
+    return bool(is_usual.all() and batch.statistics.n_outputs == 1 and batch.counts.max() == 1)
+
+
+def _grow_each(
+    table: BinnedTable, by_rows: np.ndarray, batch: TreeBatch, cancelled: np.ndarray
+) -> Iterator[Forest]:
     statistics, n_categories = batch.statistics, len(table.bins.category_features)
-    work = new_workspace(table.n_rows, table.n_features, n_categories, statistics.n_channels)
-    sapling = new_sapling(batch.size.n_leaves)
-    rank, list_rows = timed("rank_levels", rank_levels), timed("plant", plant, _planting_work)
-    grow, finish = (
-        timed("grow_tree", grow_tree, _growth_work),
-        timed("finish_leaves", finish_leaves),
-    )
+    work = new_workspace(table.n_rows, by_rows, n_categories, statistics.n_channels)
+    sapling, grower = new_sapling(batch.size.n_leaves), subtree
+    memory: tuple[Any, ...] = (work,)
+    if len(by_rows) and _are_usual_extra_trees(batch):
+        grower, memory = extra_trees, (work, new_nursery(table.n_rows, by_rows.shape[1]))
+    rank, finish = timed("rank_levels", rank_levels), timed("finish_leaves", finish_leaves)
+    plant = timed("plant", grower.plant, _planting_work)
+    grow = timed("grow_tree", grower.grow_tree, _growth_work)
     for index, counts in enumerate(batch.counts):
         tree = batch.trees[index : index + 1]
-        ranks = np.empty((1, n_categories, N_CODES), np.uint8)
         if n_categories:
-            rank(table.arrays, statistics, tree, counts, work, ranks[0])
-        list_rows(statistics, tree, counts, work)
+            rank(table.arrays, statistics, tree, counts, work)
+        plant(statistics, tree, counts, *memory)
         n_leaves, n_values, _ = grow(
-            table.arrays, statistics, tree, counts, work, sapling, cancelled
+            table.arrays, statistics, tree, counts, *memory, sapling, cancelled
         )
         if cancelled[0]:
             raise CancelledError
@@ -67,5 +99,5 @@ def _grow_each(table: BinnedTable, batch: TreeBatch, cancelled: np.ndarray) -> I
             leaf_weight=leaf_weight,
             leaf_rows=leaf_rows,
             values=values,
-            ranks=ranks,
+            ranks=work.ranks[None].copy(),
         )

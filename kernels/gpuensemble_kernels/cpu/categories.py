@@ -24,9 +24,8 @@ def rank_levels(
     trees: Array,
     counts: Array,
     work: Workspace,
-    ranks: Array,
 ) -> None:
-    """Fill ranks[slot, code] for trees[0], and `work.ranked` with each row's rank."""
+    """Fill `work.ranks` for trees[0], and `work.ranked` with each row's rank."""
     assume_no_overlap()
     tree, sums = trees[0], work.pair_histogram
     weights, scores = stack_array(N_CODES, np.int64), stack_array(N_CODES, np.float64)
@@ -48,7 +47,7 @@ def rank_levels(
                 tree, feature, level, total, weights[level], tree_total, n_rows
             )
             sums[level, 0], sums[level, 1] = 0, 0
-        own_ranks, ranked = ranks[slot], work.ranked[slot]
+        own_ranks, ranked = work.ranks[slot], work.ranked[slot]
         for level in range(N_CODES):
             own_ranks[level] = rank_of(level, n_levels, weights, scores)
         for row in range(u64(len(counts))):

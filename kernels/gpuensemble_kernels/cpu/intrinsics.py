@@ -30,6 +30,14 @@ def highest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
 def opaque(_: Any, value: Any) -> Any:
     """The same int64, through an empty instruction that the optimiser cannot see into."""
 

@@ -7,7 +7,8 @@ from gpuensemble_kernels.common.nodes import LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import Statistics
 from gpuensemble_kernels.common.rows import row_channel, row_weight
 from gpuensemble_kernels.cpu.compile import kernel
-from gpuensemble_kernels.cpu.records import Sapling, Workspace
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap
+from gpuensemble_kernels.cpu.records import NO_LOAD, Sapling, Workspace
 from gpuensemble_kernels.cpu.split import count_bits_of
 from gpuensemble_kernels.cpu.subtree import is_pure, rows_of
 
@@ -24,14 +25,18 @@ def finish_leaves(
     values: Array,
 ) -> None:
     """Write each leaf's weight, row count, impurity and values."""
+    assume_no_overlap()
     tree, sums = trees[0], work.totals
     count_bits = count_bits_of(tree)
     for number in range(len(leaf_weight)):
         leaf = sapling.leaves[number]
         index, total_weight, moment = leaf.link_from, 0, 0
         rows, loads = rows_of(leaf, work, leaf.depth)
-        for i in range(u64(len(rows))):
-            total_weight += loads[i, 0] >> count_bits
+        if leaf.form == NO_LOAD:
+            total_weight = len(rows)
+        else:
+            for i in range(u64(len(rows))):
+                total_weight += loads[i, 0] >> count_bits
         leaf_weight[number], leaf_rows[number] = mul(f64(total_weight), tree.weight_unit), len(rows)
         sapling.gain[index] = 0.0
         if sapling.nodes[index, TEST] != VALUE_LEAF:

@@ -2,15 +2,20 @@
 
 A node that has a small share of the rows of the table that it reads copies its own codes together,
 and renumbers its rows. Its descendants may do so again, so the copies form a stack.
+They are transposed from a second table that lies row by row.
 """
+
+import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.records import Table
-from gpuensemble_kernels.cpu.compile import inlined, view_maker
-from gpuensemble_kernels.cpu.intrinsics import highest_bit, opaque
+from gpuensemble_kernels.cpu.compile import inlined, kernel, view_maker
+from gpuensemble_kernels.cpu.intrinsics import highest_bit, opaque, prefetch, stack_array
+from gpuensemble_kernels.cpu.lanes import SQUARE, transpose_square
 from gpuensemble_kernels.cpu.records import COPY_SHRINKAGE, WHOLE_TABLE, Workspace
 
-_CACHED_BYTES = 128 * 1024  # a table this small gains nothing from a copy
+_LINE = 64
+CACHED_BYTES = 128 * 1024  # a table this small gains nothing from a copy
 
 
 @view_maker
@@ -30,22 +35,51 @@ def table_row(work: Workspace, node: Record, row: int) -> int:
     return work.copied_rows[u64(node.copy_start + row)]
 
 
+@kernel
+def lay_by_rows(codes: Array, first: int, end: int, by_rows: Array) -> None:
+    """Fill by_rows[first:end]. There are at least SQUARE rows, and `first` is a multiple of that."""
+    starts, (n_features, n_rows) = stack_array(SQUARE, np.int64), codes.shape
+    for start in range(first, end, SQUARE):
+        row, stride = min(start, n_rows - SQUARE), by_rows.shape[1]
+        for feature in range(0, n_features, SQUARE):
+            for k in range(SQUARE):
+                starts[k] = min(feature + k, n_features - 1) * n_rows
+            transpose_square(codes, starts, row, by_rows, row * stride + feature, stride)
+
+
+@inlined
+def copy_rows(table: Table, work: Workspace, rows: Array, copy: Array, start: int) -> None:
+    """Fill copy[feature, start:] with these rows of the whole table, and up to SQUARE more."""
+    starts, n_rows, stride = stack_array(SQUARE, np.int64), len(rows), work.by_rows.shape[1]
+    for first in range(0, n_rows, SQUARE):
+        for k in range(SQUARE):
+            starts[k] = opaque(i64(rows[u64(min(first + k, n_rows - 1))]) * stride)
+        for feature in range(0, stride, SQUARE):
+            for k in range(first + SQUARE, min(first + 2 * SQUARE, n_rows) if feature % _LINE == 0 else 0):
+                prefetch(work.by_rows, i64(rows[u64(k)]) * stride + feature)
+            at = feature * copy.shape[1] + start + first
+            transpose_square(work.by_rows, starts, feature, copy, at, copy.shape[1])
+    for feature in range(len(table.n_bins) if len(work.ranks) else 0):
+        slot, codes = table.category_slot[feature], copy[feature][start:]
+        for i in range(u64(n_rows if slot >= 0 else 0)):
+            codes[i] = opaque(work.ranks[u64(slot), codes[i]])
+
+
 @inlined
 def compact_if_worthwhile(
     table: Table, tree: Record, work: Workspace, node: Record, rows: Array
 ) -> None:
     n_features, n_rows = len(table.n_bins), len(rows)
-    if n_rows * COPY_SHRINKAGE > node.table_rows or node.table_rows * n_features <= _CACHED_BYTES:
+    if n_rows * COPY_SHRINKAGE > node.table_rows or node.table_rows * n_features <= CACHED_BYTES:
         return
     levels_to_come = min(highest_bit(n_rows), tree.max_depth - node.depth)
-    if levels_to_come < 4 or levels_to_come * tree.max_features < n_features:
+    if levels_to_come < 3 or SQUARE * levels_to_come * tree.max_features < n_features:
+        return
+    if len(work.by_rows) == 0:
         return
     start = 0 if node.copy_start == WHOLE_TABLE else i64(node.copy_start + node.table_rows)
-    for feature in range(n_features):
-        column, copy = column_of(table, work, node, feature), work.copied_codes[feature][start:]
-        for i in range(u64(n_rows)):
-            copy[i] = opaque(column[rows[i]])
     for i in range(n_rows):
         work.copied_rows[u64(start + i)] = table_row(work, node, rows[u64(i)])
         rows[u64(i)] = i
+    copy_rows(table, work, work.copied_rows[start : start + n_rows], work.copied_codes, start)
     node.copy_start, node.table_rows = start, n_rows

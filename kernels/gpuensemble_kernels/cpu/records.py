@@ -7,6 +7,7 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.nodes import N_GRADES
 from gpuensemble_kernels.common.records import N_CODES
+from gpuensemble_kernels.cpu.lanes import SQUARE
 from gpuensemble_kernels.cpu.vectors import PAIR_BLOCK
 
 #: A node waiting on the stack, or a finished leaf. Its rows are [start, end) of side depth & 1.
@@ -38,6 +39,7 @@ TARGET_SUM = 0  # the weighted target
 SECOND_CLASS = 1  # the weight if the row is of the later of the node's two classes, else 0
 LABEL = 2  # its class
 UNUSED = 3  # nothing: the search looks the row up
+NO_LOAD = 4  # nor is there a first: every row weighs 1
 
 # Columns of a histogram row and of a node's totals, after which come the channels.
 WEIGHT, ROWS, FIRST_CHANNEL = range(3)
@@ -48,6 +50,8 @@ class Workspace(NamedTuple):
 
     rows: Array  # uint32 [side, position]; a partition moves a node's rows to the other side
     loads: Array  # int64 [side, position, 2]
+    by_rows: Array  # uint8 [row, padded feature]: the table's codes, or no rows; threads share it
+    ranks: Array  # uint8 [category slot, code]
     ranked: Array  # uint8 [category slot, row]
     copied_codes: Array  # uint8 [feature, copied row]
     copied_rows: Array  # uint32 [copied row]: its row in the whole table
@@ -70,13 +74,15 @@ class Sapling(NamedTuple):
     leaves: Array  # NODE [leaf]
 
 
-def new_workspace(n_rows: int, n_features: int, n_categories: int, n_channels: int) -> Workspace:
-    columns, n_copied = FIRST_CHANNEL + n_channels, n_rows // (COPY_SHRINKAGE - 1)
+def new_workspace(n_rows: int, by_rows: Array, n_categories: int, n_channels: int) -> Workspace:
+    columns, n_copied = FIRST_CHANNEL + n_channels, n_rows // (COPY_SHRINKAGE - 1) + SQUARE
     return Workspace(
         rows=np.empty((2, n_rows + 1), np.uint32),
         loads=np.empty((2, n_rows + PAIR_BLOCK, 2), np.int64),
+        by_rows=by_rows,
+        ranks=np.empty((n_categories, N_CODES), np.uint8),
         ranked=np.empty((n_categories, n_rows), np.uint8),
-        copied_codes=np.empty((n_features, n_copied), np.uint8),
+        copied_codes=np.empty((by_rows.shape[1], n_copied), np.uint8),
         copied_rows=np.empty(n_copied, np.uint32),
         codes=np.empty(n_rows + N_CODES, np.uint8),
         occupied=np.zeros(N_CODES, np.uint8),

@@ -74,20 +74,29 @@ def take_flags(_: Any, flags: Any, word: Any) -> Any:
     return types.int64(flags, word), generate
 
 
-def _pick(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
+def pick(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
     order = list(lanes)
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(order))(order))
 
 
-def _splat(builder: Any, value: Any, n_lanes: int) -> Any:
+def splat(builder: Any, value: Any, n_lanes: int) -> Any:
     empty = ir.VectorType(_BYTE, n_lanes)(None)
     first = builder.insert_element(empty, builder.trunc(value, _BYTE), _INT32(0))
-    return _pick(builder, first, [0] * n_lanes)
+    return pick(builder, first, [0] * n_lanes)
 
 
-def _load(builder: Any, array: Any, index: Any, kind: Any) -> Any:
-    pointer = builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
-    return builder.load(pointer, align=1)
+def address(builder: Any, array: Any, index: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
+
+
+def load(builder: Any, array: Any, index: Any, kind: Any) -> Any:
+    return builder.load(address(builder, array, index, kind), align=1)
+
+
+def least_byte(builder: Any, vector: Any) -> Any:
+    name, kind = f"llvm.vector.reduce.umin.v{vector.type.count}i8", ir.FunctionType(_BYTE, [vector.type])
+    reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.zext(builder.call(reduce, [vector]), _INT64)
 
 
 def _before_end(builder: Any, items: list[int], first: Any, n_items: Any) -> Any:
@@ -95,7 +104,7 @@ def _before_end(builder: Any, items: list[int], first: Any, n_items: Any) -> Any
     n_left, block = builder.sub(n_items, first), _INT64(items[-1] + 1)
     n_left = builder.select(builder.icmp_signed("<", n_left, block), n_left, block)
     own = ir.VectorType(_BYTE, len(items))(items)
-    return builder.icmp_unsigned("<", own, _splat(builder, n_left, len(items)))
+    return builder.icmp_unsigned("<", own, splat(builder, n_left, len(items)))
 
 
 @intrinsic
@@ -110,18 +119,18 @@ def sum_pairs_up_to(_: Any, codes: Any, pairs: Any, last: Any) -> Any:
         owners = [lane // 2 for lane in range(lanes.count)]
         total = cgutils.alloca_once_value(builder, lanes(None))
         with cgutils.for_range_slice(builder, _INT64(0), n_pairs, _INT64(PAIR_BLOCK)) as (first, _):
-            own = _pick(
-                builder, _load(builder, codes, first, ir.VectorType(_BYTE, PAIR_BLOCK)), owners
+            own = pick(
+                builder, load(builder, codes, first, ir.VectorType(_BYTE, PAIR_BLOCK)), owners
             )
-            wanted = builder.icmp_unsigned("<=", own, _splat(builder, args[2], lanes.count))
+            wanted = builder.icmp_unsigned("<=", own, splat(builder, args[2], lanes.count))
             wanted = builder.and_(wanted, _before_end(builder, owners, first, n_pairs))
-            amounts = _load(builder, pairs, builder.add(first, first), lanes)
+            amounts = load(builder, pairs, builder.add(first, first), lanes)
             amounts = builder.select(wanted, amounts, lanes(None))
             builder.store(builder.add(builder.load(total), amounts), total)
         sums = builder.load(total)
         while (n := sums.type.count) > 2:
             sums = builder.add(
-                _pick(builder, sums, range(n // 2)), _pick(builder, sums, range(n // 2, n))
+                pick(builder, sums, range(n // 2)), pick(builder, sums, range(n // 2, n))
             )
         halves = [builder.extract_element(sums, _INT32(k)) for k in (0, 1)]
         return context.make_tuple(builder, signature.return_type, halves)
@@ -136,10 +145,10 @@ def count_below(_: Any, edges: Any, first: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         edges = context.make_array(signature.args[0])(context, builder, args[0])
         lanes = ir.VectorType(ir.DoubleType(), EDGE_BLOCK)
-        own = _pick(
+        own = pick(
             builder, builder.insert_element(lanes(None), args[2], _INT32(0)), [0] * EDGE_BLOCK
         )
-        less = builder.fcmp_ordered("<", _load(builder, edges, args[1], lanes), own)
+        less = builder.fcmp_ordered("<", load(builder, edges, args[1], lanes), own)
         return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(EDGE_BLOCK))), _INT64)
 
     return types.int64(edges, types.int64, types.float64), generate
@@ -161,17 +170,13 @@ def code_range(_: Any, codes: Any, n_codes: Any) -> Any:
             first,
             _,
         ):
-            own = _load(builder, codes, first, lanes)
+            own = load(builder, codes, first, lanes)
             inside = _before_end(builder, list(range(lanes.count)), first, args[1])
             forms = own, builder.sub(lanes(254), own), builder.sub(lanes(255), own)
             for kept, form in zip(least, forms, strict=True):
                 old, new = builder.load(kept), builder.select(inside, form, lanes(255))
                 builder.store(builder.select(builder.icmp_unsigned("<", new, old), new, old), kept)
-        name = f"llvm.vector.reduce.umin.v{lanes.count}i8"
-        reduce = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_BYTE, [lanes]), name
-        )
-        low, *high = (builder.zext(builder.call(reduce, [builder.load(k)]), _INT64) for k in least)
+        low, *high = (least_byte(builder, builder.load(kept)) for kept in least)
         results = [low, *(builder.sub(_INT64(255), flipped) for flipped in high)]
         return context.make_tuple(builder, signature.return_type, results)
 

@@ -1,0 +1,49 @@
+"""What this grower needs beside a `Workspace`. A set of rows is a mask, with a bit for each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.cpu.lanes import LANES
+
+#: A node waiting on the stack. Its rows are [start, end) of side depth & 1, or lanes of the tile.
+SHOOT = np.dtype(
+    [
+        ("key", np.uint64),
+        ("lanes", np.int64),  # 0 until it, or an ancestor, has been put in the tile
+        ("start", np.int32),
+        ("end", np.int32),
+        ("depth", np.int32),
+        ("link_from", np.int32),
+        ("n_runs", np.int32),
+        ("copy_start", np.int32),
+        ("table_rows", np.int32),
+    ],
+    align=True,
+)
+
+
+class Nursery(NamedTuple):
+    """Rows stay sorted by class, so that a class's part of a mask is a count of bits."""
+
+    stack: Array  # SHOOT
+    #: int64 [side, position]: the row's target sum; or, from the node's start, its classes' ends
+    amounts: Array
+    masks: Array  # int64 [2, word]: the rows that go left, by the best cut and by the one at hand
+    tile: Array  # uint8 [feature, lane]: the codes of a subtree that has a lane for each row
+    lane_rows: Array  # uint32 [lane]: its row in the whole table
+    lane_amounts: Array  # int64 [lane]: its target sum, or the lanes of its class
+    candidates: Array  # int64 [candidate, 4]: a feature, its lowest and highest bin, any missing
+
+
+def new_nursery(n_rows: int, padded_features: int) -> Nursery:
+    return Nursery(
+        stack=np.empty(n_rows + 1, SHOOT),
+        amounts=np.empty((2, n_rows + LANES), np.int64),
+        masks=np.empty((2, n_rows // LANES + 1), np.int64),
+        tile=np.empty((padded_features, LANES), np.uint8),
+        lane_rows=np.empty(LANES, np.uint32),
+        lane_amounts=np.empty(LANES, np.int64),
+        candidates=np.empty((padded_features + 1, 4), np.int64),
+    )
