@@ -105,7 +105,8 @@ class Backend(Protocol):
         Calls may overlap in time or be repeated, so `work` must change nothing.
         """
 
-    def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest: ...
+    def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
+        """Only for the `work` of `in_batches`."""
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> RoundGrower: ...
 

@@ -131,7 +131,7 @@ def from_array(values: np.ndarray, label: str, declared_category: bool) -> Colum
 def _is_text(series: nw.Series[Any]) -> bool:
     """A pandas column of objects may hide anything behind its first few values."""
     holds_objects = series.implementation.is_pandas_like() and series.to_native().dtype == object
-    return series.dtype == nw.String and not holds_objects and series.null_count() < len(series)
+    return not holds_objects and series.null_count() < len(series)
 
 
 def _from_names(series: nw.Series[Any]) -> Column:
@@ -151,7 +151,7 @@ def _from_names(series: nw.Series[Any]) -> Column:
 def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
     dtype = series.dtype
     is_wide = dtype in (nw.Int128, nw.UInt128)
-    if dtype in (nw.Categorical, nw.Enum) or _is_text(series):
+    if dtype in (nw.Categorical, nw.Enum) or (dtype == nw.String and _is_text(series)):
         return _from_names(series)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

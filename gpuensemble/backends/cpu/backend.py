@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from gpuensemble.backends.cpu.growth import codes_by_rows, grow_batch
+from gpuensemble.backends.cpu.growth import Growth
 from gpuensemble.backends.cpu.hardware import hardware
 from gpuensemble.backends.cpu.rounds import CpuRoundGrower
 from gpuensemble.backends.cpu.team import Team
@@ -38,12 +38,12 @@ def _is_small(forest: Forest) -> bool:
 class CpuBackend:
     name = "cpu"
     xp: Any = np
+    _growth: Growth  # while `in_batches` runs
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self._n_threads = thread_count(n_jobs)
         self._cancelled = np.zeros(1, np.uint8)
         self._team = Team(self._n_threads, self._cancelled)
-        self._by_rows: dict[BinnedTable, np.ndarray] = {}  # of the latest table
 
     def asarray(self, array: Array) -> Array:
         return to_host(array)
@@ -138,18 +138,18 @@ class CpuBackend:
     def in_batches(
         self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
     ) -> Generator[Result, None, None]:
-        if table not in self._by_rows:
-            with closing(self._team):
-                self._by_rows = {table: codes_by_rows(self._team, table, self.free_bytes())}
+        with closing(self._team):
+            self._growth = Growth(self._team, table, size, self.free_bytes())
         step = max(1, min(_ROWS_PER_BATCH // table.n_rows, n_trees // (4 * self._n_threads)))
         try:
             yield from map_ranges(work, ranges(n_trees, step), self._n_threads)
         except BaseException:
             self._cancelled[0] = 1
             raise
+        del self._growth
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
-        return grow_batch(table, self._by_rows[table], batch, self._cancelled)
+        return self._growth.grow(batch)
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CpuRoundGrower:
         return CpuRoundGrower(self, self._team, table, batch)

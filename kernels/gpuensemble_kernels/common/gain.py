@@ -103,10 +103,16 @@ def middle_bin(occupied: int, next_occupied: int) -> int:
 
 
 @portable
-def random_bin(table: Table, node_key: Key, feature: int, lowest: int, highest: int) -> int:
-    """The last bin to go left, in [lowest, highest): a value drawn evenly between those two."""
+def random_place(table: Table, node_key: Key, feature: int, lowest: int, highest: int) -> int:
+    """A value drawn evenly between two bins, on the scale of `bin_places`."""
     start, places = table.edge_start[u64(feature)], table.bin_places
     low, high = places[u64(start + lowest)], places[u64(start + highest)]
-    place = low + below(derive(derive(node_key, RANDOM_CUT), feature), high - low)
+    return low + below(derive(derive(node_key, RANDOM_CUT), feature), high - low)
+
+
+@portable
+def random_bin(table: Table, node_key: Key, feature: int, lowest: int, highest: int) -> int:
+    """The last bin to go left, in [lowest, highest)."""
+    start, place = table.edge_start[u64(feature)], random_place(table, node_key, feature, lowest, highest)
     # Searching all the feature's bins takes a number of steps that the CPU can predict.
-    return last_at_most(places, start, i64(table.n_bins[u64(feature)]), place) - start
+    return last_at_most(table.bin_places, start, i64(table.n_bins[u64(feature)]), place) - start

@@ -1,10 +1,10 @@
 """Choosing a node's cut from drawn ones, with the same result as the general search."""
 
 from gpuensemble_kernels.common.arithmetic import choose, float_bits
-from gpuensemble_kernels.common.compile import Array, Record, i64, u64
+from gpuensemble_kernels.common.compile import Array, Record, f64, i64, u64
 from gpuensemble_kernels.common.gain import (
     cut_score,
-    random_bin,
+    random_place,
     sides_allowed,
     squared_contrast,
 )
@@ -12,13 +12,13 @@ from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
 from gpuensemble_kernels.common.nodes import MISSING_LEFT_SHIFT, pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Table
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.extra_trees.records import Nursery
+from gpuensemble_kernels.cpu.extra_trees.records import RUN_END, Nursery
 from gpuensemble_kernels.cpu.histogram import gather_codes
 from gpuensemble_kernels.cpu.intrinsics import count_bits, lowest_bit
 from gpuensemble_kernels.cpu.lanes import LANES, lanes_at_most, range_of_lanes, sum_of_lanes
 from gpuensemble_kernels.cpu.locality import column_of
 from gpuensemble_kernels.cpu.records import Workspace
-from gpuensemble_kernels.cpu.vectors import code_range
+from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK, code_range, count_below
 
 #: The score's bits, which order as scores do; the test; and the left lanes, or their row of `masks`.
 Choice = tuple[int, int, int]
@@ -38,11 +38,17 @@ def _try_cut(
 
 
 @inlined
-def _cuts_of(table: Table, node: Record, feature: int, lowest: int, highest: int) -> tuple[int, int]:
-    """The drawn bin, and which of `_cut`'s choices is the first."""
-    if lowest < highest:
-        return random_bin(table, node.key, feature, lowest, highest), 0
-    return 0, 2
+def _cuts_of(
+    table: Table, node: Record, feature: int, lowest: int, highest: int, own: Nursery
+) -> tuple[int, int]:
+    """`random_bin`, by two vector comparisons; and which of `_cut`'s choices is the first."""
+    if lowest >= highest:
+        return 0, 2
+    above = f64(random_place(table, node.key, feature, lowest, highest) + 1)
+    start = table.edge_start[u64(feature)]
+    block = i64(u64(start) // u64(EDGE_BLOCK))
+    first = EDGE_BLOCK * (block + count_below(own.block_places, block + 1, above))
+    return first + count_below(own.places, first, above) - 1 - start, 0
 
 
 @inlined
@@ -90,7 +96,7 @@ def search_tile(
         for candidate in range(n_candidates):
             found = own.candidates[u64(candidate)]
             feature, has_missing = found[0], found[3] != 0
-            drawn, first_choice = _cuts_of(table, node, feature, found[1], found[2])
+            drawn, first_choice = _cuts_of(table, node, feature, found[1], found[2], own)
             for choice in range(first_choice, 3 if has_missing else 1):
                 test, shift, last = _cut(feature, drawn, choice)
                 left = lanes_at_most(own.tile, feature * LANES, shift, last) & lanes
@@ -129,7 +135,7 @@ def _row_terms(node: Record, amounts: Array, mask: Array, n_left: int, total: in
             left += sum_of_lanes(amounts, word * LANES, mask[u64(word)])
         return squared_contrast(left, total - left, n_left, n_rows - n_left)
     for run in range(node.n_runs):
-        end = amounts[u64(run)]
+        end = amounts[u64(run)] & RUN_END
         left = count_marked(mask, start, end)
         terms += squared_contrast(left, end - start - left, n_left, n_rows - n_left)
         start = end
@@ -158,7 +164,7 @@ def search_rows(
         feature = permuted(order, position, n_features, feature_bits)
         gather_codes(column_of(table, work, node, feature), rows, work.codes)
         lowest, past_highest, top = code_range(work.codes, len(rows))
-        drawn, first_choice = _cuts_of(table, node, feature, lowest, past_highest - 1)
+        drawn, first_choice = _cuts_of(table, node, feature, lowest, past_highest - 1, own)
         for choice in range(first_choice, 3 if top == MISSING else 1):
             (test, shift, last), spare = _cut(feature, drawn, choice), 1 - best[2]
             n_left = _mark_left(work.codes, len(rows), shift, last, own.masks[spare])

@@ -1,13 +1,13 @@
 """Growing one tree depth first. A subtree of up to 64 rows moves no rows: its nodes are masks."""
 
-from gpuensemble_kernels.common.arithmetic import choose, from_bits
+from gpuensemble_kernels.common.arithmetic import from_bits
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import UNBOUNDED, cut_gain
 from gpuensemble_kernels.common.keys import LEFT_CHILD, RIGHT_CHILD, derive, index_bits
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, VALUE_LEAF, may_split
 from gpuensemble_kernels.common.records import Statistics, Table
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.extra_trees.records import Nursery
+from gpuensemble_kernels.cpu.extra_trees.records import RUN_CLASS_SHIFT, RUN_END, Nursery
 from gpuensemble_kernels.cpu.extra_trees.split import (
     NO_SCORE,
     count_marked,
@@ -20,6 +20,7 @@ from gpuensemble_kernels.cpu.intrinsics import (
     is_raised,
     lowest_bit,
     opaque,
+    prefetch,
 )
 from gpuensemble_kernels.cpu.lanes import LANES
 from gpuensemble_kernels.cpu.locality import compact_if_worthwhile, copy_rows, table_row
@@ -40,7 +41,8 @@ def plant(statistics: Statistics, trees: Array, counts: Array, work: Workspace, 
             places[u64(labels[row])] += counts[row]
         for label in range(statistics.n_channels):
             n_own, places[label] = places[label], n_rows
-            own.amounts[0, root.n_runs] = n_rows = n_rows + n_own
+            n_rows += n_own
+            own.amounts[0, root.n_runs] = n_rows | (label << RUN_CLASS_SHIFT)
             root.n_runs += n_own > 0
         for row in range(u64(len(counts))):
             if counts[row]:
@@ -61,9 +63,9 @@ def _is_pure(statistics: Statistics, node: Record, rows: Array, work: Workspace,
         return lanes & ~own.lane_amounts[u64(lowest_bit(lanes))] == 0 if lanes else node.n_runs == 1
     targets = statistics.targets[0]
     if lanes:
-        first = targets[own.lane_rows[u64(lowest_bit(lanes))]]
+        first = own.lane_targets[u64(lowest_bit(lanes))]
         lanes &= lanes - 1
-        while lanes and targets[own.lane_rows[u64(lowest_bit(lanes))]] == first:
+        while lanes and own.lane_targets[u64(lowest_bit(lanes))] == first:
             lanes &= lanes - 1
         return lanes == 0
     first, i = targets[table_row(work, node, rows[0])], 1
@@ -78,19 +80,31 @@ def _lowest_lanes(n: int) -> int:
 
 
 @inlined
-def _fill_tile(table: Table, node: Record, rows: Array, work: Workspace, own: Nursery) -> None:
-    amounts, run = own.amounts[node.depth & 1][node.start :], 0
+def _fill_tile(
+    table: Table, statistics: Statistics, node: Record, rows: Array, work: Workspace, own: Nursery
+) -> None:
+    amounts, start = own.amounts[node.depth & 1][node.start :], 0
     for lane in range(u64(len(rows))):
-        own.lane_rows[lane] = opaque(table_row(work, node, rows[lane]))
+        own.lane_rows[lane] = row = opaque(table_row(work, node, rows[lane]))
+        prefetch(work.by_rows, row * work.by_rows.shape[1])
+        if node.n_runs == 0:
+            own.lane_amounts[lane] = amounts[lane]
+            own.lane_targets[lane] = statistics.targets[0, u64(row)]
+    for run in range(node.n_runs):
+        end, label = amounts[u64(run)] & RUN_END, amounts[u64(run)] >> RUN_CLASS_SHIFT
+        for lane in range(u64(start), u64(end)):
+            own.lane_amounts[lane], own.lane_targets[lane] = _lowest_lanes(end - start) << start, label
+        start = end
     copy_rows(table, work, own.lane_rows[: len(rows)], own.tile, 0)
-    start = 0
-    for lane in range(len(rows)):
-        amount = amounts[u64(run if node.n_runs else lane)]
-        if node.n_runs:
-            end, amount = amount, _lowest_lanes(amount - start) << start
-            run, start = run + i64(lane + 1 == end), choose(lane + 1 == end, end, start)
-        own.lane_amounts[u64(lane)] = amount
     node.lanes = _lowest_lanes(len(rows))
+
+
+@inlined
+def _append(items: Array, first: int, bits: int, moved: Array, at: int) -> int:
+    while bits:
+        moved[u64(at)] = items[u64(first + lowest_bit(bits))]
+        at, bits = at + 1, bits & (bits - 1)
+    return at
 
 
 @inlined
@@ -98,11 +112,9 @@ def _move(items: Array, mask: Array, n_left: int, moved: Array) -> None:
     """Both sides keep their order."""
     left, right = 0, n_left
     for first in range(0, len(items), LANES):
-        bits = mask[u64(first // LANES)]
-        for i in range(u64(first), u64(min(first + LANES, len(items)))):
-            goes = bits & 1
-            moved[u64(choose(goes != 0, left, right))] = items[i]
-            left, right, bits = left + goes, right + 1 - goes, bits >> 1
+        bits, inside = mask[u64(first // LANES)], _lowest_lanes(min(len(items) - first, LANES))
+        left = _append(items, first, bits, moved, left)
+        right = _append(items, first, inside ^ bits, moved, right)
 
 
 @inlined
@@ -117,13 +129,13 @@ def _partition(
         _move(amounts[: len(rows)], mask, n_left, moved)
     start, left_end, left_runs, right_runs = 0, 0, 0, 0
     for run in range(node.n_runs):
-        end = amounts[u64(run)]
+        end, label = amounts[u64(run)] & RUN_END, amounts[u64(run)] & ~RUN_END
         n_own = count_marked(mask, start, end)
         left_end += n_own
         if n_own:
-            moved[u64(left_runs)], left_runs = left_end, left_runs + 1
+            moved[u64(left_runs)], left_runs = left_end | label, left_runs + 1
         if n_own < end - start:
-            moved[u64(n_left + right_runs)], right_runs = end - left_end, right_runs + 1
+            moved[u64(n_left + right_runs)], right_runs = (end - left_end) | label, right_runs + 1
         start = end
     return n_left, left_runs, right_runs
 
@@ -167,7 +179,7 @@ def grow_tree(
                 best = search_rows(table, tree, feature_bits, node, rows, work, own)
             else:
                 if not node.lanes:
-                    _fill_tile(table, node, rows, work, own)
+                    _fill_tile(table, statistics, node, rows, work, own)
                 best = search_tile(table, tree, statistics.classifies, feature_bits, node, own)
             score, test, left = best
             gain = cut_gain(tree, 1, from_bits(score), len(rows), 0.0)
@@ -188,9 +200,11 @@ def grow_tree(
             continue
 
         if pure and statistics.classifies:
-            first = lowest_bit(node.lanes) & (LANES - 1)
-            row = own.lane_rows[u64(first)] if node.lanes else table_row(work, node, rows[0])
-            nodes[u64(index), TEST], nodes[u64(index), LINK] = CLASS_LEAF, statistics.labels[0, row]
+            if node.lanes:
+                label = i64(own.lane_targets[u64(lowest_bit(node.lanes))])
+            else:
+                label = own.amounts[node.depth & 1, node.start] >> RUN_CLASS_SHIFT
+            nodes[u64(index), TEST], nodes[u64(index), LINK] = CLASS_LEAF, label
         else:
             _list_leaf_rows(node, rows, work, own)
             nodes[u64(index), TEST], nodes[u64(index), LINK] = VALUE_LEAF, n_values
