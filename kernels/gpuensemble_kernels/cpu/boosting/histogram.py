@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove
+from gpuensemble_kernels.common.boosting.records import Grove
 from gpuensemble_kernels.common.compile import Array, i64, u8, u64
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.boosting.records import COLUMNS_PER_WORD, Packed
 from gpuensemble_kernels.cpu.compile import inlined, kernel
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, prefetch, stack_array
-from gpuensemble_kernels.cpu.vectors import add_words
+from gpuensemble_kernels.cpu.vectors import add_words, copy_pair
 
 _BLOCK_ROWS = 512
 _BLOCK_WORDS = 16  # a cache line of codes
@@ -40,15 +40,15 @@ def _gather(
 ) -> None:
     """Copy a block's words of codes into a plane each, and what its rows add into `amounts`."""
     pairs, weight_row, (first, end) = grove.pairs[tree], grove.trees[tree].weight_row, span
-    two_classes = _form(grove) == _TWO_CLASSES
-    for i in range(len(rows)):
-        row = u64(rows[u64(i)])
-        hessian, gradient = pairs[row, HESSIAN], pairs[row, GRADIENT]
-        if two_classes:
-            hessian, gradient = hessian & (gradient - 1), hessian & -gradient
-        amounts[u64(2 * i)], amounts[u64(2 * i + 1)] = hessian, gradient
-        for word in range(first, end):
-            codes[u64((word - first) * _PLANE + i)] = opaque(words[row, u64(word)])
+    for i in range(u64(len(rows))):
+        copy_pair(amounts, i, pairs, opaque(rows[i]))
+    for i in range(0, 2 * len(rows) if _form(grove) == _TWO_CLASSES else 0, 2):
+        weight, label = amounts[u64(i)], amounts[u64(i + 1)]
+        amounts[u64(i)], amounts[u64(i + 1)] = weight & (label - 1), weight & -label
+    for word in range(first, end):
+        plane = codes[(word - first) * _PLANE :]
+        for i in range(u64(len(rows))):
+            plane[i] = opaque(words[rows[i], u64(word)])
     for i in range(len(rows) if _form(grove) == _FOUR_WORDS else 0):
         weight = grove.weights[weight_row, rows[u64(i)]] if weight_row >= 0 else 1
         amounts[u64(2 * _BLOCK_ROWS + i)] = weight
