@@ -190,3 +190,15 @@ def test_labels_that_fit_takes_can_be_scored(y):
     forest = RandomForestClassifier(2, bootstrap=False).fit([[0], [1], [2]], y)
     assert forest.score([[0], [1], [2]], y) == 1
     assert forest.score([[0], [0], [2]], y, sample_weight=[1, 2, 1]) == 0.5
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["unused", "b", "a"])])
+@pytest.mark.parametrize("cells", [["b", None, "a", "b"], [None] * 4])
+def test_text_columns_of_every_type_give_the_same_model(dtype, cells):
+    y, numbers = [0, 1, 2, 0], [0.0, 0.0, 0.0, 1.0]
+    frame = pl.DataFrame({"name": pl.Series(cells, dtype=dtype), "number": numbers})
+    objects = pd.DataFrame({"name": pd.Series(cells, dtype=object), "number": numbers})
+    expected = DecisionTreeClassifier(random_state=0).fit(objects, y).predict_proba(objects)
+    for table in (frame, frame.to_pandas(), frame.to_arrow()):
+        tree = DecisionTreeClassifier(random_state=0).fit(table, y)
+        np.testing.assert_array_equal(tree.predict_proba(objects), expected)

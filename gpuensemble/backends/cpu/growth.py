@@ -96,7 +96,9 @@ class Growth:
             if len(work.ranks):
                 rank(table, statistics, tree, counts, work)
             plant(statistics, tree, counts, *memory)
-            n_leaves, n_values, _ = grow(table, statistics, tree, counts, *memory, sapling, self._cancelled)
+            n_leaves, n_values, _ = grow(
+                table, statistics, tree, counts, *memory, sapling, self._cancelled
+            )
             if self._cancelled[0]:
                 raise CancelledError
             leaf_weight, leaf_rows = np.empty(n_leaves), np.empty(n_leaves, np.int32)

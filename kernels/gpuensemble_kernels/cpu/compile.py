@@ -43,8 +43,11 @@ def inlined(function: Function) -> Function:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def view_maker(function: Function) -> Function:
-    """Mark a function that returns array views, which only its pasted-in body may do."""
+def pasted(function: Function) -> Function:
+    """Mark a function whose body goes into each caller before it is compiled.
+
+    Only then can it return array views, or have its loops vectorised for a constant argument.
+    """
     return numba.njit(inline="always")(function)
 
 

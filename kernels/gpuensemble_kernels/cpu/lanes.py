@@ -26,7 +26,9 @@ def lanes_at_most(_: Any, codes: Any, first: Any, shift: Any, last: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         own = load(builder, _array(context, builder, signature, args), args[1], _BYTES)
         own = builder.add(own, splat(builder, args[2], LANES))
-        return builder.bitcast(builder.icmp_unsigned("<=", own, splat(builder, args[3], LANES)), _INT64)
+        return builder.bitcast(
+            builder.icmp_unsigned("<=", own, splat(builder, args[3], LANES)), _INT64
+        )
 
     return types.int64(codes, types.int64, types.int64, types.int64), generate
 

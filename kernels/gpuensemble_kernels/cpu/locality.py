@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.records import Table
-from gpuensemble_kernels.cpu.compile import inlined, kernel, view_maker
+from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
 from gpuensemble_kernels.cpu.intrinsics import highest_bit, opaque, prefetch, stack_array
 from gpuensemble_kernels.cpu.lanes import SQUARE, transpose_square
 from gpuensemble_kernels.cpu.records import COPY_SHRINKAGE, WHOLE_TABLE, Workspace
@@ -18,7 +18,7 @@ _LINE = 64
 CACHED_BYTES = 128 * 1024  # a table this small gains nothing from a copy
 
 
-@view_maker
+@pasted
 def column_of(table: Table, work: Workspace, node: Record, feature: int) -> Array:
     """A feature's codes, as the node's rows index them."""
     if node.copy_start != WHOLE_TABLE:
@@ -55,7 +55,9 @@ def copy_rows(table: Table, work: Workspace, rows: Array, copy: Array, start: in
         for k in range(SQUARE):
             starts[k] = opaque(i64(rows[u64(min(first + k, n_rows - 1))]) * stride)
         for feature in range(0, stride, SQUARE):
-            for k in range(first + SQUARE, min(first + 2 * SQUARE, n_rows) if feature % _LINE == 0 else 0):
+            for k in range(
+                first + SQUARE, min(first + 2 * SQUARE, n_rows) if feature % _LINE == 0 else 0
+            ):
                 prefetch(work.by_rows, i64(rows[u64(k)]) * stride + feature)
             at = feature * copy.shape[1] + start + first
             transpose_square(work.by_rows, starts, feature, copy, at, copy.shape[1])

@@ -5,6 +5,8 @@ That is one regression output, or a node with two classes. `channel_split` finds
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuensemble_kernels.common.compile import Array, Key, u64
 from gpuensemble_kernels.common.gain import (
     NO_CUT,
@@ -14,11 +16,14 @@ from gpuensemble_kernels.common.gain import (
     squared_contrast,
 )
 from gpuensemble_kernels.common.nodes import pack_test
-from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Table
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, N_CODES, SQUARED, Table
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.histogram import gather_codes
-from gpuensemble_kernels.cpu.intrinsics import lowest_bit
+from gpuensemble_kernels.cpu.intrinsics import lowest_bit, stack_array
+from gpuensemble_kernels.cpu.pair_scores import CUT_BLOCK, first_best_cut
 from gpuensemble_kernels.cpu.vectors import add_pair, code_range, sum_pairs_up_to, take_flags
+
+_ROOM = N_CODES + CUT_BLOCK
 
 
 class PairNode(NamedTuple):
@@ -39,7 +44,7 @@ def _score(node: PairNode, first: int, second: int) -> float:
     left_weight, right_weight = first >> node.count_bits, rest >> node.count_bits
     if min(left_weight, right_weight) < node.min_leaf_weight:
         return NO_CUT
-    if node.count_bits and min(first & count_mask, rest & count_mask) < node.min_leaf_rows:
+    if min(first & count_mask, rest & count_mask) < node.min_leaf_rows:
         return NO_CUT
     right = node.second - second
     terms = squared_contrast(second, right, left_weight, right_weight)
@@ -70,36 +75,35 @@ def best_pair_cut(
     loads: Array,
     histogram: Array,
     occupied: Array,
-    floor: float,
 ) -> tuple[float, int]:
-    """The score and test of a feature's best cut, if it scores above `floor`."""
+    """The score and test of a feature's best cut."""
     for i in range(u64(len(rows))):
         code = column[rows[i]]
         add_pair(histogram, code, loads, i)
         occupied[code] = 1
     missing_first, missing_second = histogram[MISSING, 0], histogram[MISSING, 1]
-    best, best_below, best_above, best_first, missing_left = floor, 0, 0, 0, False
-    first, second, below = 0, 0, 0
+    bins, firsts = stack_array(_ROOM, np.int64), stack_array(_ROOM, np.int64)
+    seconds, first, second, n_bins = stack_array(_ROOM, np.int64), 0, 0, 0
     for word in range(4):
         flags = take_flags(occupied, word)
         while flags:
-            above = 64 * word + lowest_bit(flags)
-            flags &= flags - 1
-            score = _score(node, first, second)
-            if score > best:
-                best, best_below, best_above, best_first = score, below, above, first
-                missing_left = False
-            if missing_first and first:
-                score = _score(node, first + missing_first, second + missing_second)
-                if score > best:
-                    best, best_below, best_above, missing_left = score, below, above, True
-            first += histogram[u64(above), 0]
-            second += histogram[u64(above), 1]
-            histogram[u64(above), 0], histogram[u64(above), 1] = 0, 0
-            below = above
-    if not missing_first:
-        missing_left = _left_is_heavier(node, best_first)
-    last_left = LAST_BIN if best_above == MISSING else middle_bin(best_below, best_above)
+            code, flags = u64(64 * word + lowest_bit(flags)), flags & (flags - 1)
+            first, second = first + histogram[code, 0], second + histogram[code, 1]
+            histogram[code, 0], histogram[code, 1] = 0, 0
+            bins[u64(n_bins)], firsts[u64(n_bins)], seconds[u64(n_bins)] = code, first, second
+            n_bins += 1
+    if n_bins == 1:
+        return NO_CUT, 0
+    best, cut = first_best_cut(node, firsts, seconds, n_bins - 1)
+    missing_left = (missing_first == 0) & _left_is_heavier(node, firsts[u64(cut)])
+    if missing_first:
+        for k in range(u64(n_bins - 1)):
+            firsts[k], seconds[k] = firsts[k] + missing_first, seconds[k] + missing_second
+        score, other = first_best_cut(node, firsts, seconds, n_bins - 1)
+        if score > best or (score == best and other < cut):
+            best, cut, missing_left = score, other, True
+    below, above = bins[u64(cut)], bins[u64(cut + 1)]
+    last_left = LAST_BIN if above == MISSING else middle_bin(below, above)
     return best, pack_test(feature, last_left, missing_left)
 
 

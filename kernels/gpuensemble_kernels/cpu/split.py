@@ -1,6 +1,6 @@
 """Choosing one node's cut."""
 
-from gpuensemble_kernels.common.compile import Array, Record, u64
+from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import NO_CUT, cut_gain, log_likelihood
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
 from gpuensemble_kernels.common.records import MISSING, SQUARED, Cut, Statistics, Table
@@ -78,7 +78,7 @@ def find_cut(
         node.form == SECOND_CLASS,
         count_bits,
         tree.min_leaf_weight,
-        tree.min_leaf_rows,
+        i64(tree.min_leaf_rows if count_bits else 0),
     )
 
     best, unbeatable = Cut(NO_CUT, 0.0, 0.0, 0), unbeatable_score(pair)
@@ -104,7 +104,7 @@ def find_cut(
             )
         else:
             score, test = best_pair_cut(
-                pair, feature, column, rows, loads, work.pair_histogram, work.occupied, best.score
+                pair, feature, column, rows, loads, work.pair_histogram, work.occupied
             )
         if score > best.score:
             best = Cut(score, 0.0, 0.0, test)

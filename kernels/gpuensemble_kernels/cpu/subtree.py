@@ -17,7 +17,7 @@ from gpuensemble_kernels.common.nodes import (
 )
 from gpuensemble_kernels.common.records import Cut, Statistics, Table
 from gpuensemble_kernels.common.rows import row_channel, row_weight, same_target
-from gpuensemble_kernels.cpu.compile import inlined, kernel, view_maker
+from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, is_raised
 from gpuensemble_kernels.cpu.locality import column_of, compact_if_worthwhile, table_row
 from gpuensemble_kernels.cpu.partition import partition
@@ -90,7 +90,7 @@ def _push_children(
     right.lower, right.upper = child_bounds(direction, False, right.lower, right.upper, cut.middle)
 
 
-@view_maker
+@pasted
 def rows_of(node: Record, work: Workspace, side: int) -> tuple[Array, Array]:
     start, end = i64(node.start), i64(node.end)
     return work.rows[side & 1][start:end], work.loads[side & 1][start:end]

@@ -94,7 +94,10 @@ def load(builder: Any, array: Any, index: Any, kind: Any) -> Any:
 
 
 def least_byte(builder: Any, vector: Any) -> Any:
-    name, kind = f"llvm.vector.reduce.umin.v{vector.type.count}i8", ir.FunctionType(_BYTE, [vector.type])
+    name, kind = (
+        f"llvm.vector.reduce.umin.v{vector.type.count}i8",
+        ir.FunctionType(_BYTE, [vector.type]),
+    )
     reduce = cgutils.get_or_insert_function(builder.module, kind, name)
     return builder.zext(builder.call(reduce, [vector]), _INT64)
 

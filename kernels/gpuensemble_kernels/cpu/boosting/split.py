@@ -27,11 +27,11 @@ from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
 from gpuensemble_kernels.common.records import N_CODES, Table
 from gpuensemble_kernels.cpu.boosting.pool import cumulate, subtract
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench
-from gpuensemble_kernels.cpu.compile import inlined, kernel
+from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add
 
 
-@inlined
+@pasted
 def _newton_ceiling(
     grove: Grove, index: int, feature: int, column: Column, width: int, bench: Bench
 ) -> float:

@@ -34,7 +34,11 @@ def _try_cut(
     score = float_bits(cut_score(SQUARED, terms, n_left, n_right))
     better = (score > best[0]) & sides_allowed(tree, n_left, n_right, n_left, n_right)
     test |= i64((n_left > n_right) & (not has_missing)) << MISSING_LEFT_SHIFT
-    return choose(better, score, best[0]), choose(better, test, best[1]), choose(better, left, best[2])
+    return (
+        choose(better, score, best[0]),
+        choose(better, test, best[1]),
+        choose(better, left, best[2]),
+    )
 
 
 @inlined
@@ -101,7 +105,9 @@ def search_tile(
                 test, shift, last = _cut(feature, drawn, choice)
                 left = lanes_at_most(own.tile, feature * LANES, shift, last) & lanes
                 terms = _lane_terms(classifies, own.lane_amounts, lanes, left, total)
-                best = _try_cut(tree, n_rows, count_bits(left), terms, (test, has_missing, left), best)
+                best = _try_cut(
+                    tree, n_rows, count_bits(left), terms, (test, has_missing, left), best
+                )
         first += group
     return best
 

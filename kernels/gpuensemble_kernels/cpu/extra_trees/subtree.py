@@ -28,7 +28,9 @@ from gpuensemble_kernels.cpu.records import NO_LOAD, WHOLE_TABLE, Sapling, Works
 
 
 @kernel
-def plant(statistics: Statistics, trees: Array, counts: Array, work: Workspace, own: Nursery) -> None:
+def plant(
+    statistics: Statistics, trees: Array, counts: Array, work: Workspace, own: Nursery
+) -> None:
     """List the rows of trees[0], by class if they have one, and put its root on the stack."""
     assume_no_overlap()
     tree, root, places, n_rows = trees[0], own.stack[0], work.totals, 0
@@ -57,7 +59,9 @@ def plant(statistics: Statistics, trees: Array, counts: Array, work: Workspace, 
 
 
 @inlined
-def _is_pure(statistics: Statistics, node: Record, rows: Array, work: Workspace, own: Nursery) -> bool:
+def _is_pure(
+    statistics: Statistics, node: Record, rows: Array, work: Workspace, own: Nursery
+) -> bool:
     lanes = node.lanes
     if statistics.classifies:
         return lanes & ~own.lane_amounts[u64(lowest_bit(lanes))] == 0 if lanes else node.n_runs == 1
@@ -93,7 +97,10 @@ def _fill_tile(
     for run in range(node.n_runs):
         end, label = amounts[u64(run)] & RUN_END, amounts[u64(run)] >> RUN_CLASS_SHIFT
         for lane in range(u64(start), u64(end)):
-            own.lane_amounts[lane], own.lane_targets[lane] = _lowest_lanes(end - start) << start, label
+            own.lane_amounts[lane], own.lane_targets[lane] = (
+                _lowest_lanes(end - start) << start,
+                label,
+            )
         start = end
     copy_rows(table, work, own.lane_rows[: len(rows)], own.tile, 0)
     node.lanes = _lowest_lanes(len(rows))
@@ -191,7 +198,9 @@ def grow_tree(
             if node.lanes:
                 n_left, child.lanes, node.lanes = count_bits(left), left, node.lanes ^ left
             else:
-                n_left, child.n_runs, node.n_runs = _partition(node, rows, own.masks[left], work, own)
+                n_left, child.n_runs, node.n_runs = _partition(
+                    node, rows, own.masks[left], work, own
+                )
             child.key, node.key = derive(node.key, LEFT_CHILD), derive(node.key, RIGHT_CHILD)
             child.end = node.start = node.start + n_left
             child.depth = node.depth = node.depth + 1
@@ -211,6 +220,11 @@ def grow_tree(
             n_values += 1
         leaf = sapling.leaves[u64(n_leaves)]
         leaf.start, leaf.end, leaf.depth, leaf.link_from = node.start, node.end, node.depth, index
-        leaf.form, leaf.copy_start, leaf.lower, leaf.upper = NO_LOAD, WHOLE_TABLE, -UNBOUNDED, UNBOUNDED
+        leaf.form, leaf.copy_start, leaf.lower, leaf.upper = (
+            NO_LOAD,
+            WHOLE_TABLE,
+            -UNBOUNDED,
+            UNBOUNDED,
+        )
         top, n_leaves = top - 1, n_leaves + 1
     return n_leaves, n_values, n_moved
