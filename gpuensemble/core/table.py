@@ -64,6 +64,7 @@ class Bins:
 class BinnedTable:
     arrays: Table  # on the back end's device
     bins: Bins
+    was_sparse: bool = False  # so its codes may be the largest thing in memory
 
     @property
     def n_features(self) -> int:

@@ -35,7 +35,7 @@ def bin_for_training(
         codes = _empty_codes(backend, features)
         if rows is None:
             bins = _find_bins(backend, features, categories, max_bins, codes)
-            return _table(backend, codes, bins)
+            return _table(backend, features, codes, bins)
         bins = _find_bins(backend, features.take(rows), categories, max_bins, None)
         return _encode_all(backend, features, bins, codes)
 
@@ -63,9 +63,9 @@ def _empty_codes(backend: Backend, features: Features) -> Array:
     return backend.empty_codes(n_features, n_rows)
 
 
-def _table(backend: Backend, codes: Array, bins: Bins) -> BinnedTable:
+def _table(backend: Backend, features: Features, codes: Array, bins: Bins) -> BinnedTable:
     described = bins.n_bins, bins.category_slot, bins.edge_start, bins.bin_places
-    return BinnedTable(Table(codes, *map(backend.asarray, described)), bins)
+    return BinnedTable(Table(codes, *map(backend.asarray, described)), bins, features.is_sparse)
 
 
 def _infinity_error(features: Features, slab: Slab) -> ValueError:
@@ -92,7 +92,7 @@ def _encode_all(backend: Backend, features: Features, bins: Bins, codes: Array) 
     edge_start, edges = backend.asarray(bins.edge_start), backend.asarray(bins.edges)
     for slab in features.slabs(backend, bins.levels, features.shape[1], reread=False):
         _encode(backend, features, slab, edge_start[slab.first :], edges, codes)
-    return _table(backend, codes, bins)
+    return _table(backend, features, codes, bins)
 
 
 def _laid_end_to_end(edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

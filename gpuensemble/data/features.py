@@ -79,6 +79,7 @@ class StreamedSlab(Slab):
 
 class Features(ABC):
     names: list[str] | None = None
+    is_sparse = False
 
     @property
     @abstractmethod

@@ -49,6 +49,7 @@ class PackedSlab(Slab):
 @dataclass(frozen=True)
 class SparseFeatures(Features):
     matrix: Any  # CSR or CSC
+    is_sparse = True
 
     @property
     def shape(self) -> tuple[int, int]:

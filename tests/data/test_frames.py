@@ -198,7 +198,7 @@ def test_text_columns_of_every_type_give_the_same_model(dtype, cells):
     y, numbers = [0, 1, 2, 0], [0.0, 0.0, 0.0, 1.0]
     frame = pl.DataFrame({"name": pl.Series(cells, dtype=dtype), "number": numbers})
     objects = pd.DataFrame({"name": pd.Series(cells, dtype=object), "number": numbers})
-    expected = DecisionTreeClassifier(random_state=0).fit(objects, y).predict_proba(objects)
+    expected = DecisionTreeRegressor(random_state=0).fit(objects, y).predict(objects)
     for table in (frame, frame.to_pandas(), frame.to_arrow()):
-        tree = DecisionTreeClassifier(random_state=0).fit(table, y)
-        np.testing.assert_array_equal(tree.predict_proba(objects), expected)
+        tree = DecisionTreeRegressor(random_state=0).fit(table, y)
+        assert_array_equal(tree.predict(objects), expected)

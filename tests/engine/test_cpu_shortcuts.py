@@ -14,6 +14,7 @@ from gpuensemble_kernels.cpu import sorting, sweep
 from support.boosting_problems import SETTINGS, make_problem
 from support.equality import assert_same_bits, assert_same_model, raw_output
 from support.problems import CATEGORY_COLUMNS, TARGETS, awkward_table
+from support.processes import run_python
 
 
 def spy(monkeypatch, module, name):
@@ -111,3 +112,32 @@ def test_a_code_counts_the_edges_below_for_every_number_of_edges():
     CpuBackend().encode(values, starts, np.concatenate(edges), codes, np.zeros(1, np.int32))
     for own, column in zip(edges, codes, strict=True):
         assert column.tolist() == [*np.searchsorted(own, values[:-1, 0]), 255]
+
+
+def test_the_vector_instructions_compile_for_arm():
+    code = """
+        import llvmlite.binding as llvm, numba, numpy as np
+        from gpuensemble_kernels.cpu import intrinsics, lanes, pair_scores, vectors
+
+        @numba.njit(_nrt=False, error_model="numpy")
+        def use_all(codes, sums, pairs, edges):
+            intrinsics.prefetch(codes, intrinsics.opaque(sums[0]))
+            vectors.add_words(sums, vectors.take_flags(codes, 0), (sums[0], sums[1]))
+            lanes.transpose_square(codes, sums, 0, codes, 64, 16)
+            mask = lanes.lanes_at_most(codes, 0, sums[2], vectors.count_below(edges, 0, edges[0]))
+            node = sums[0], sums[1], sums[2] > 0, sums[3], sums[4], sums[5]
+            sums[0], sums[1] = lanes.range_of_lanes(codes, 0, mask)
+            sums[2], sums[3] = vectors.sum_pairs_up_to(codes, pairs, vectors.code_range(codes, 9)[0])
+            return pair_scores.first_best_cut(node, sums, sums, lanes.sum_of_lanes(sums, 0, mask))
+
+        arrays = np.empty(1, np.uint8), np.empty(1, int), np.empty((1, 2), int), np.empty(1)
+        use_all.compile(tuple(map(numba.typeof, arrays)))
+        module = llvm.parse_assembly(use_all.inspect_llvm(use_all.signatures[0]))
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine()
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        print(machine.emit_assembly(module))
+    """
+    assembly = run_python(code)
+    assert all(f"\t{instruction}" in assembly for instruction in ("prfm", "zip1", "uminv", "fdiv"))

@@ -136,16 +136,16 @@ def test_a_forked_child_predicts_and_fits_the_same(device, family):
 def test_ctrl_c_stops_the_kernels_in_the_middle_of_a_tree():
     run_python("""
         import os, signal, threading, numpy as np, pytest, gpuensemble
-        from gpuensemble.backends.cpu import growth
+        from gpuensemble_kernels.cpu import subtree
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         X = np.random.default_rng(0).normal(size=(300_000, 8))
         model = gpuensemble.DecisionTreeRegressor().fit(X[:500], X[:500, 0])
-        before, grow_tree, grown = model.predict(X[:50]), growth.grow_tree, []
+        before, grow_tree, grown = model.predict(X[:50]), subtree.grow_tree, []
         def interrupted(*arguments):
             threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
             grown.append(grow_tree(*arguments))
             return grown[0]
-        growth.grow_tree = interrupted
+        subtree.grow_tree = interrupted
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, X[:, 0] + X[:, 1])
         for thread in threading.enumerate()[1:]:

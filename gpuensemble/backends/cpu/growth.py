@@ -49,7 +49,7 @@ def _are_usual_extra_trees(batch: TreeBatch) -> bool:
 def _codes_by_rows(team: Team, table: BinnedTable, free_bytes: int) -> np.ndarray:
     """The codes a second time, row by row and padded; with no rows if that would not repay."""
     stride = SQUARE * math.ceil(table.n_features / SQUARE)
-    is_wanted = table.n_rows >= SQUARE and stride <= MOST_FEATURES
+    is_wanted = table.n_rows >= SQUARE and stride <= MOST_FEATURES and not table.was_sparse
     n_rows = table.n_rows if is_wanted and table.n_rows * stride <= free_bytes // 4 else 0
     by_rows, lay = np.empty((n_rows, stride), np.uint8), timed("lay_by_rows", lay_by_rows)
 
@@ -79,7 +79,8 @@ class Growth:
 
     def _nursery(self) -> Nursery:
         if not hasattr(self._own, "nursery"):
-            self._own.nursery = new_nursery(*self._by_rows.shape, self._table.bins.bin_places)
+            n_rows, stride = self._by_rows.shape
+            self._own.nursery = new_nursery(n_rows, stride, self._table.bins.bin_places)
         return self._own.nursery
 
     def _grow_each(self, batch: TreeBatch) -> Iterator[Forest]:

@@ -1,7 +1,7 @@
 """A table's codes row by row, in as few bytes as its features allow.
 
 Features that take at most 256 combinations of values between them, as one-hot columns do, share a
-byte. A row then costs one addition for them all, and the sums are spread to each feature afterwards.
+byte. A row then costs one addition for them all, and the sums are then spread to each feature.
 """
 
 import math
@@ -67,7 +67,9 @@ def packed_table(team: Team, table: BinnedTable, cell_start: np.ndarray, n_trees
     n_used = len(alone) + len(bundles)
     n_columns = COLUMNS_PER_WORD * math.ceil(n_used / COLUMNS_PER_WORD)
     codes, pack = _row_memory(table.n_rows, n_columns), timed("pack_rows", pack_rows)
-    team.run_pieces(lambda *span: pack(table.arrays, alone, *span, codes), 0, len(codes), n_used)
+    team.run_pieces(
+        lambda first, end: pack(table.arrays, alone, first, end, codes), 0, len(codes), n_used
+    )
     for column, bundle in enumerate(bundles, len(alone)):
         codes[:, column] = bundle.codes
     # A column of padding is like a bundle of no features.

@@ -37,7 +37,7 @@ def table_row(work: Workspace, node: Record, row: int) -> int:
 
 @kernel
 def lay_by_rows(codes: Array, first: int, end: int, by_rows: Array) -> None:
-    """Fill by_rows[first:end]. There are at least SQUARE rows, and `first` is a multiple of that."""
+    """Fill by_rows[first:end], in steps of SQUARE rows. The table has at least so many."""
     starts, (n_features, n_rows) = stack_array(SQUARE, np.int64), codes.shape
     for start in range(first, end, SQUARE):
         row, stride = min(start, n_rows - SQUARE), by_rows.shape[1]

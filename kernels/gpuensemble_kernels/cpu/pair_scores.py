@@ -1,4 +1,4 @@
-"""Scoring the cuts of a `PairNode` eight at a time, operation for operation as `pair_split` does."""
+"""Scoring the cuts of a `PairNode` eight at a time, step for step as `pair_split` does."""
 
 from typing import Any
 

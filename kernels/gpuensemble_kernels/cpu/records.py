@@ -75,7 +75,7 @@ class Sapling(NamedTuple):
 
 
 def new_workspace(n_rows: int, by_rows: Array, n_categories: int, n_channels: int) -> Workspace:
-    columns, n_copied = FIRST_CHANNEL + n_channels, n_rows // (COPY_SHRINKAGE - 1) + SQUARE
+    columns, n_copied = FIRST_CHANNEL + n_channels, len(by_rows) // (COPY_SHRINKAGE - 1) + SQUARE
     return Workspace(
         rows=np.empty((2, n_rows + 1), np.uint32),
         loads=np.empty((2, n_rows + PAIR_BLOCK, 2), np.int64),

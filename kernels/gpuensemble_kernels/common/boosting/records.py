@@ -60,7 +60,7 @@ HESSIAN, GRADIENT, ROWS, WEIGHT = range(4)
 
 @portable
 def pair_word(row: int, word: int) -> int:
-    """Where a row's word lies among a tree's pairs laid flat. A fixed stride lets loops vectorise."""
+    """Its place among a tree's pairs laid flat, where a fixed stride lets loops vectorise."""
     return u64(2 * i64(row) + word)
 
 

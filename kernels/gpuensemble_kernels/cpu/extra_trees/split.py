@@ -20,7 +20,7 @@ from gpuensemble_kernels.cpu.locality import column_of
 from gpuensemble_kernels.cpu.records import Workspace
 from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK, code_range, count_below
 
-#: The score's bits, which order as scores do; the test; and the left lanes, or their row of `masks`.
+#: The score's bits, which order as scores do; the test; and the left lanes, or a row of `masks`.
 Choice = tuple[int, int, int]
 NO_SCORE = -1
 
@@ -83,7 +83,7 @@ def _lane_terms(classifies: bool, amounts: Array, lanes: int, left: int, total: 
 def search_tile(
     table: Table, tree: Record, classifies: bool, feature_bits: int, node: Record, own: Nursery
 ) -> Choice:
-    """A group's features are first sifted with no branch, since in a small node many are constant."""
+    """A group's features are first sifted with no branch, since many may be constant."""
     n_features, n_rows, lanes = len(table.n_bins), i64(node.end - node.start), node.lanes
     best, order, first = (i64(NO_SCORE), i64(0), i64(0)), derive(node.key, FEATURE_ORDER), 0
     total = 0 if classifies else sum_of_lanes(own.lane_amounts, 0, lanes)
