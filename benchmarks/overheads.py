@@ -1,4 +1,4 @@
-"""What is fixed in the CPU's costs: one row's prediction, a second thread, and the profiler's hooks.
+"""The CPU's fixed costs: one row's prediction, a second thread, and the profiler's hooks.
 
 Rivals take turns within one process, and each one's best time counts.
 """

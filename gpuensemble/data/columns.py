@@ -139,11 +139,13 @@ def _from_names(series: nw.Series[Any]) -> Column:
     if series.implementation.is_pandas():
         positions, distinct = series.to_native().factorize()
         names = distinct.tolist()
+    elif series.null_count() == len(series):
+        positions, names = np.full(len(series), -1), []
     else:
         text = series.cast(nw.String)
         names = text.drop_nulls().unique(maintain_order=True).to_list()
         numbered = text.replace_strict(names, range(len(names)), return_dtype=nw.Int32)
-        positions = numbered.cast(nw.Int32).fill_null(-1).to_numpy()
+        positions = numbered.fill_null(-1).to_numpy()
     column = _factorised([*names, None])
     return column._replace(values=column.values[positions])
 

@@ -127,7 +127,8 @@ def test_the_vector_instructions_compile_for_arm():
             mask = lanes.lanes_at_most(codes, 0, sums[2], vectors.count_below(edges, 0, edges[0]))
             node = sums[0], sums[1], sums[2] > 0, sums[3], sums[4], sums[5]
             sums[0], sums[1] = lanes.range_of_lanes(codes, 0, mask)
-            sums[2], sums[3] = vectors.sum_pairs_up_to(codes, pairs, vectors.code_range(codes, 9)[0])
+            lowest = vectors.code_range(codes, sums[6])[0]
+            sums[2], sums[3] = vectors.sum_pairs_up_to(codes, pairs, lowest)
             return pair_scores.first_best_cut(node, sums, sums, lanes.sum_of_lanes(sums, 0, mask))
 
         arrays = np.empty(1, np.uint8), np.empty(1, int), np.empty((1, 2), int), np.empty(1)
@@ -140,4 +141,5 @@ def test_the_vector_instructions_compile_for_arm():
         print(machine.emit_assembly(module))
     """
     assembly = run_python(code)
-    assert all(f"\t{instruction}" in assembly for instruction in ("prfm", "zip1", "uminv", "fdiv"))
+    for instruction in ("prfm", "umin\tv", "fdiv\tv", "cmhs\tv"):
+        assert instruction in assembly

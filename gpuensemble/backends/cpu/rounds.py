@@ -11,14 +11,15 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.rounds import BaseRoundGrower
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import N_CODES
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench
-from gpuensemble_kernels.cpu.boosting.subtree import branch, plant
 
 _WINDOW_WORK = 100_000_000
 _POOL_BYTES = 2**28
-_SUBTREES_PER_THREAD = 2  # at least, so that threads finish together
+_LARGE_SHARES = 1.5  # of a thread's share of the rows: others would idle while one split more
 _NO_LIMIT = 2**62
+_NO_OFFERS = np.empty(0, np.int32)
 _NO_LEDGER = np.empty((0, 0, 0), np.int64)
 
 
@@ -38,7 +39,7 @@ class CpuRoundGrower(BaseRoundGrower):
         layout, n_rows = self.grove.layout, self.table.n_rows
         size, max_leaves = layout.n_cells * layout.width, int(self.batch.trees["max_leaves"].max())
         # Taking the smaller child first keeps the stack of histograms within log2(rows).
-        wanted = max(min(self.depth, n_rows.bit_length()), max_leaves, 8 * n_threads) + 2
+        wanted = max(min(self.depth, n_rows.bit_length()), max_leaves, 8 * n_threads) + 4
         self._n_histograms = max(2, min(wanted, _POOL_BYTES // (8 * size * (n_threads + 1))))
         pool = np.empty((n_threads + 1) * self._n_histograms * size, np.int64)
         rows = np.empty((1 if self._shares_trees else n_threads, 2, n_rows + 1), np.uint32)
@@ -52,7 +53,7 @@ class CpuRoundGrower(BaseRoundGrower):
                 spare=rows[thread % len(rows), 1],
                 pool=pool,
                 staging=np.zeros(staged, np.int64),
-                free=np.empty(self._n_histograms + 1, np.int32),
+                free=np.empty(len(pool) // size, np.int32),
                 waiting=np.empty(layout.room, np.int32),
                 counts=np.zeros(2, np.int64),
                 scores=np.empty(2 * N_CODES),
@@ -82,16 +83,23 @@ class CpuRoundGrower(BaseRoundGrower):
     def _most_splits(self, tree: int) -> int:
         return int(self.batch.trees["max_leaves"][tree] or _NO_LIMIT) - 1
 
-    def _grow_waiting(self, bench: Bench, most_splits: int, large_rows: int) -> tuple[int, int]:
-        state = self.table.arrays, self.grove
+    def _grow_waiting(
+        self,
+        bench: Bench,
+        most_splits: int,
+        large_rows: int,
+        offers: Array = _NO_OFFERS,
+        thread: int = 0,
+    ) -> tuple[int, int]:
+        state, cancelled = (self.table.arrays, self.grove), self._team.cancelled
         return self._kernels.grow_waiting(
-            *state, most_splits, large_rows, bench, self._team.cancelled
+            *state, most_splits, large_rows, bench, offers, thread, cancelled
         )[:2]
 
     def _grow_alone(self, round_: int, tree: int, thread: int) -> None:
         grove, bench, n_rows = self.grove, self._cleared(thread), self.table.n_rows
         n_present = self._kernels.list_rows(grove, tree, 0, n_rows, bench.rows)
-        root = plant(grove, round_, tree, n_present)
+        root = self._kernels.plant(grove, round_, tree, n_present)
         self._kernels.sum_rows(grove, bench.packed, tree, bench.rows[:n_present], bench.staging)
         self._kernels.measure_root(self.table.arrays, grove, root, bench)
         self._kernels.settle(self.table.arrays, grove, root, -1, bench)
@@ -112,7 +120,7 @@ class CpuRoundGrower(BaseRoundGrower):
         bench = self._cleared(len(self._benches) - 1)
         n_rows = self.table.n_rows
         n_present = self._sum_root(tree, bench)
-        root = plant(grove, round_, tree, n_present)
+        root = self._kernels.plant(grove, round_, tree, n_present)
         self._kernels.measure_root(self.table.arrays, grove, root, bench)
         self._kernels.settle(self.table.arrays, grove, root, -1, bench)
         if self.batch.trees["max_leaves"][tree]:
@@ -149,9 +157,9 @@ class CpuRoundGrower(BaseRoundGrower):
         return n_leaves * (4 * WORTH_A_THREAD + 4 * layout.n_cells * layout.width)
 
     def _grow_subtrees(self, tree: int, n_rows: int, bench: Bench) -> None:
-        """Split large nodes together, until the rest can be shared out whole."""
+        """Split large nodes together, until the threads can take the rest from one another."""
         buds, subtrees = self.grove.buds, []
-        large_rows = n_rows // (_SUBTREES_PER_THREAD * self._team.n_threads) * 5 // 4
+        large_rows = max(self._large_rows(), int(_LARGE_SHARES * n_rows / self._team.n_threads))
         while bench.counts[N_WAITING]:
             bench.counts[N_WAITING] -= 1
             index = int(bench.waiting[bench.counts[N_WAITING]])
@@ -161,12 +169,16 @@ class CpuRoundGrower(BaseRoundGrower):
             else:
                 subtrees.append((size, index))
 
-        def grow_subtree(thread: int, subtree: tuple[int, int]) -> None:
-            own = self._cleared(thread)
-            own.waiting[0], own.counts[N_WAITING] = subtree[1], 1
-            self._grow_waiting(own, _NO_LIMIT, _NO_LIMIT)
+        n_threads = len(self._benches) - 1
+        listed = [index for _, index in sorted(subtrees, reverse=True)]
+        offers = np.array([0, *[-1] * n_threads, *listed], np.int32)
 
-        self._team.run(grow_subtree, sorted(subtrees, reverse=True), self.tree_work)
+        def grow_subtrees(thread: int, _: int) -> None:
+            self._grow_waiting(self._benches[thread], _NO_LIMIT, _NO_LIMIT, offers, thread)
+
+        for thread in range(n_threads):
+            self._cleared(thread)
+        self._team.run(grow_subtrees, range(n_threads), self.tree_work if listed else 0)
 
     def _span(self, index: int) -> tuple[int, int]:
         return int(self.grove.buds["start"][index]), int(self.grove.buds["end"][index])
@@ -221,7 +233,7 @@ class CpuRoundGrower(BaseRoundGrower):
         for (first, last), n_left in zip(pieces, n_lefts, strict=True):
             moves.append((first, n_left, last, left, right))
             left, right = left + n_left, right + last - first - n_left
-        built, sibling, then = branch(grove, index, sum(n_lefts), is_last, bench)
+        built, sibling, then = kernels.branch(grove, index, sum(n_lefts), is_last, bench)
         builds_left = built == grove.buds["child"][index]
 
         def put_back(move: tuple[int, int, int, int, int]) -> np.ndarray:

@@ -13,6 +13,7 @@ from gpuensemble.core import recorder
 from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.cpu import steps
+from gpuensemble_kernels.cpu.compile import pinned
 
 Task = TypeVar("Task")
 
@@ -77,7 +78,7 @@ class Team:
     def row_pass(
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        kernel = recorder.timed(row_pass.step.__name__, steps.over_rows(row_pass, flavour))
+        kernel = recorder.timed(row_pass.step.__name__, pinned(steps.over_rows(row_pass, flavour)))
         column = row_pass.column
         pieces = self.pieces(0, n_rows, _WORK_PER_ROW)
         tasks = [(lane, *piece) for lane in range(n_lanes) for piece in pieces]

@@ -31,6 +31,18 @@ def kernel(function: Function, variant: str = "") -> Function:
     return dispatcher
 
 
+def pinned(dispatcher: Any) -> Callable[..., Any]:
+    """A kernel for callers whose types never change, since finding a record's type is slow."""
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return call
+
+
 def allocating_kernel(function: Function) -> Function:
     """Mark a function that Python calls, and that makes arrays or lists of its own."""
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)

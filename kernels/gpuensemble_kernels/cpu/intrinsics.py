@@ -108,6 +108,28 @@ def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
 
 
 @intrinsic
+def peek(_: Any, slots: Any, index: Any) -> Any:
+    """slots[index] of a contiguous int32 array that other threads change."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return builder.load_atomic(builder.gep(data, [args[1]]), "monotonic", 4)
+
+    return types.int32(slots, types.int64), generate
+
+
+@intrinsic
+def exchange(_: Any, slots: Any, index: Any, value: Any) -> Any:
+    """Swap a value with slots[index] atomically. Its next holder sees all earlier writes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return builder.atomic_rmw("xchg", builder.gep(data, [args[1]]), args[2], "acq_rel")
+
+    return types.int32(slots, types.int64, types.int32), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading the element at this flat index of a contiguous array."""
 

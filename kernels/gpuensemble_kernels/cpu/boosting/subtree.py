@@ -11,8 +11,11 @@ from gpuensemble_kernels.cpu.boosting.histogram import sum_rows
 from gpuensemble_kernels.cpu.boosting.partition import put_back, sift
 from gpuensemble_kernels.cpu.boosting.records import N_WAITING, Bench
 from gpuensemble_kernels.cpu.boosting.split import release, settle
-from gpuensemble_kernels.cpu.compile import kernel
-from gpuensemble_kernels.cpu.intrinsics import is_raised
+from gpuensemble_kernels.cpu.compile import inlined, kernel
+from gpuensemble_kernels.cpu.intrinsics import exchange, fetch_add, is_raised, peek
+
+N_BUSY = 0
+_PATIENCE = 10_000_000  # looks at a slot: a few milliseconds
 
 
 class Grown(NamedTuple):
@@ -47,19 +50,69 @@ def branch(
     return smaller, larger, i64(-1)
 
 
+@inlined
+def _steal(offers: Array, thread: int, cancelled: Array) -> int:
+    """Take an offered node, this thread's own if it can; -1 if none comes soon.
+
+    Giving up is safe, since every thread takes back its own offer before it ends.
+    """
+    index = exchange(offers, 1 + thread, -1)
+    if index >= 0:
+        return i64(index)
+    fetch_add(offers, N_BUSY, -1)
+    for _ in range(_PATIENCE // len(offers) + 1):
+        for slot in range(1, len(offers)):
+            index = exchange(offers, slot, -1) if peek(offers, slot) >= 0 else -1
+            if index >= 0:
+                fetch_add(offers, N_BUSY, 1)
+                return i64(index)
+        if peek(offers, N_BUSY) == 0 or is_raised(cancelled):
+            break
+    return i64(-1)
+
+
+@inlined
+def _offer_oldest(offers: Array, thread: int, bench: Bench) -> None:
+    if bench.counts[N_WAITING] and peek(offers, 1 + thread) < 0:
+        exchange(offers, 1 + thread, bench.waiting[0])
+        bench.counts[N_WAITING] -= 1
+        for place in range(bench.counts[N_WAITING]):
+            bench.waiting[place] = bench.waiting[place + 1]
+
+
 @kernel
 def grow_waiting(
-    table: Table, grove: Grove, most_splits: int, large_rows: int, bench: Bench, cancelled: Array
+    table: Table,
+    grove: Grove,
+    most_splits: int,
+    large_rows: int,
+    bench: Bench,
+    offers: Array,
+    thread: int,
+    cancelled: Array,
 ) -> Grown:
-    """Split waiting nodes, until one comes up that has more than `large_rows` rows."""
+    """Split waiting nodes, until one comes up that has more than `large_rows` rows.
+
+    Threads that share a tree take nodes from one another through `offers`, unless that is empty:
+    a count of busy threads, a slot for each thread, and more that the caller filled. -1 is free.
+    """
     n_moved, n_summed, n_settled = 0, 0, 0
-    while bench.counts[N_WAITING] and most_splits and not is_raised(cancelled):
+    if len(offers):
+        fetch_add(offers, N_BUSY, 1)
+    while most_splits and not is_raised(cancelled):
         n_waiting = bench.counts[N_WAITING]
-        index = i64(bench.waiting[n_waiting - 1])
+        if n_waiting:
+            index = i64(bench.waiting[n_waiting - 1])
+            if grove.trees[grove.buds[index].tree].max_leaves:
+                index = pop(grove.buds, bench.waiting, n_waiting)
+            bench.counts[N_WAITING] -= 1
+        else:
+            index = _steal(offers, thread, cancelled) if len(offers) else -1
+        if index < 0:
+            break
+        if len(offers):
+            _offer_oldest(offers, thread, bench)
         tree = i64(grove.buds[index].tree)
-        if grove.trees[tree].max_leaves:
-            index = pop(grove.buds, bench.waiting, n_waiting)
-        bench.counts[N_WAITING] -= 1
         start, end = i64(grove.buds[index].start), i64(grove.buds[index].end)
         if end - start > large_rows:
             return Grown(index, most_splits, n_moved, n_summed, n_settled)
