@@ -139,8 +139,10 @@ def _from_names(series: nw.Series[Any]) -> Column:
     if series.implementation.is_pandas():
         positions, distinct = series.to_native().factorize()
         names = distinct.tolist()
-    elif series.null_count() == len(series):
-        positions, names = np.full(len(series), -1), []
+    elif series.null_count() == len(series) or not (
+        series.implementation.is_polars() or series.dtype == nw.String
+    ):
+        return _factorised(series.to_list())  # Arrow's dictionaries hold values of any type
     else:
         text = series.cast(nw.String)
         names = text.drop_nulls().unique(maintain_order=True).to_list()

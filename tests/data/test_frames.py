@@ -202,3 +202,17 @@ def test_text_columns_of_every_type_give_the_same_model(dtype, cells):
     for table in (frame, frame.to_pandas(), frame.to_arrow()):
         tree = DecisionTreeRegressor(random_state=0).fit(table, y)
         assert_array_equal(tree.predict(objects), expected)
+
+
+@pytest.mark.parametrize("cells", [[10, 2, None], [True, False, None], [DAY, None, None]])
+def test_an_arrow_dictionary_keeps_its_values_types(cells):
+    pa, y = pytest.importorskip("pyarrow"), [1.0, 2.0, 2.0]
+    column = pa.array(cells).dictionary_encode(null_encoding="encode")
+    tree = DecisionTreeRegressor().fit(pa.table({"x": column}), y)
+    assert_array_equal(tree.predict(pd.DataFrame({"x": pd.Categorical(cells)})), y)
+
+
+def test_intervals_keep_their_names_with_or_without_a_gap():
+    frame = pd.DataFrame({"x": pd.cut([1, 3, 5, np.nan], [0, 2, 4, 6])})
+    tree = DecisionTreeRegressor().fit(frame, [1, 2, 3, 4])
+    assert_array_equal(tree.predict(frame[:3]), [1, 2, 3])
