@@ -184,7 +184,7 @@ class CpuBackend:
                 ranked = np.empty((forest.ranks.shape[1], sweep.TILE + 1), np.uint8)
                 sweep.add_predictions(table.arrays, trees, votes, first, end, ranked, totals)
             else:
-                walkers = predict.new_walkers(end - first)
+                walkers = predict.new_walkers(end - first, keeps_words=True)
                 predict.add_predictions(
                     table.arrays, trees, skipped, votes, first, end, walkers, totals
                 )
@@ -197,7 +197,7 @@ class CpuBackend:
     @counted
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
         def find_leaves(first: int, end: int) -> None:
-            walkers = predict.new_walkers(end - first)
+            walkers = predict.new_walkers(end - first, keeps_words=False)
             predict.find_leaves(table.arrays, forest.for_prediction, first, end, walkers, leaves)
 
         self._spread(find_leaves, table.n_rows, len(forest) * _CELLS_PER_WALK)

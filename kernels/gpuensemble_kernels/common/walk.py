@@ -18,9 +18,16 @@ def code_seen_by(table: Table, ranks: Array, feature: int, row: int) -> int:
 
 @portable
 def add_leaf(trees: Trees, votes: Array, tree: int, node: int, totals: Array, row: int) -> None:
+    test, link = i64(trees.nodes[u64(node), TEST]), i64(trees.nodes[u64(node), LINK])
+    add_linked(trees, votes, tree, test, link, totals, row)
+
+
+@portable
+def add_linked(
+    trees: Trees, votes: Array, tree: int, test: int, link: int, totals: Array, row: int
+) -> None:
     """A leaf that is a class adds its tree's vote to that class, or 1 if `votes` is empty."""
-    link = i64(trees.nodes[u64(node), LINK])
-    if trees.nodes[u64(node), TEST] == CLASS_LEAF:
+    if test == CLASS_LEAF:
         totals[u64(row), u64(link)] += votes[u64(tree)] if len(votes) else 1.0
     else:
         value_row = u64(trees.value_start[u64(tree)] + link)

@@ -15,7 +15,9 @@ from gpuensemble_kernels.cpu.lanes import SQUARE, transpose_square
 from gpuensemble_kernels.cpu.records import COPY_SHRINKAGE, WHOLE_TABLE, Workspace
 
 _LINE = 64
-CACHED_BYTES = 128 * 1024  # a table this small gains nothing from a copy
+# A table this small gains nothing from a copy. Where nodes read few of the features, a copy costs
+# more beside its use and so comes later, and fewer of a table's bytes stay in cache.
+_CACHED_BYTES, _CACHED_WIDE_BYTES = 768 * 1024, 128 * 1024
 
 
 @pasted
@@ -72,7 +74,10 @@ def compact_if_worthwhile(
     table: Table, tree: Record, work: Workspace, node: Record, rows: Array
 ) -> None:
     n_features, n_rows = len(table.n_bins), len(rows)
-    if n_rows * COPY_SHRINKAGE > node.table_rows or node.table_rows * n_features <= CACHED_BYTES:
+    is_wide = n_features > 8 * tree.max_features
+    if n_rows * COPY_SHRINKAGE << i64(is_wide) > node.table_rows:
+        return
+    if node.table_rows * n_features <= (_CACHED_WIDE_BYTES if is_wide else _CACHED_BYTES):
         return
     levels_to_come = min(highest_bit(n_rows), tree.max_depth - node.depth)
     if levels_to_come < 3 or SQUARE * levels_to_come * tree.max_features < n_features:

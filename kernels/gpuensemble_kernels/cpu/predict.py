@@ -7,7 +7,7 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, i64, u64
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table, Trees
-from gpuensemble_kernels.common.walk import add_leaf, code_seen_by
+from gpuensemble_kernels.common.walk import add_linked, code_seen_by
 from gpuensemble_kernels.cpu.compile import inlined, kernel
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque
 from gpuensemble_kernels.cpu.partition import part_rows
@@ -15,21 +15,24 @@ from gpuensemble_kernels.cpu.partition import part_rows
 _FEW_ROWS = 16  # too few to repay the mispredicted end of a loop over them
 _MAX_PENDING = 64
 _TILE = 512
+_WORD = 2**32 - 1
 
 
 class Walkers(NamedTuple):
     sides: Array  # uint32 [2, position]: rows, which each partition moves to the other side
     pending: Array  # int64 [node, 4]: the node, its positions [start, end), and their side
     stragglers: Array  # int64 [2, walker]: a row, and the node that it has reached
-    reached: Array  # int64 [row - the call's first]: its leaf
+    reached: Array  # int64 [row - the call's first]: its leaf's number, or its test above its link
+    keeps_words: bool  # the latter, which spares a second read of the leaf
 
 
-def new_walkers(n_rows: int) -> Walkers:
+def new_walkers(n_rows: int, keeps_words: bool) -> Walkers:
     return Walkers(
         np.empty((2, n_rows + 1), np.uint32),
         np.empty((_MAX_PENDING, 4), np.int64),
         np.empty((2, _TILE + _FEW_ROWS), np.int64),
         np.empty(n_rows, np.int64),
+        keeps_words,
     )
 
 
@@ -46,7 +49,7 @@ def _finish_stragglers(
             test, link = i64(nodes[u64(node), TEST]), i64(nodes[u64(node), LINK])
             splits = (test - CLASS_LEAF) >> 63  # all ones, or zero at a leaf
             code = code_seen_by(table, ranks, feature_of(test) & splits, row)
-            reached[u64(row - first_row)] = node
+            reached[u64(row - first_row)] = (test << 32) | link if walkers.keeps_words else node
             rows[u64(n_left)] = row
             at[u64(n_left)] = node + 1 + ((link - 1) & opaque(i64(goes_left(test, code)) - 1))
             n_left -= splits
@@ -63,8 +66,9 @@ def _walk(
     while True:
         test, rows = i64(nodes[u64(node), TEST]), walkers.sides[side]
         if test >= CLASS_LEAF:
+            leaf = (test << 32) | i64(nodes[u64(node), LINK]) if walkers.keeps_words else node
             for i in range(u64(start), u64(end)):
-                walkers.reached[u64(opaque(rows[i]) - first_row)] = node
+                walkers.reached[u64(opaque(rows[i]) - first_row)] = leaf
         elif end - start <= _FEW_ROWS:
             for i in range(u64(start), u64(end)):
                 walkers.stragglers[0, u64(n_stragglers)] = opaque(rows[i])
@@ -110,14 +114,17 @@ def add_predictions(
     """
     assume_no_overlap()
     for tree in range(len(trees.node_start) - 1):
-        n_rows = 0
-        for row in range(u64(first), u64(end)):
+        n_rows = 0 if len(drawn) else end - first
+        for i in range(u64(n_rows)):
+            walkers.sides[0, i] = u64(first) + i
+        for row in range(u64(first), u64(end if len(drawn) else first)):
             walkers.sides[0, u64(n_rows)] = row
-            n_rows += len(drawn) == 0 or drawn[tree, row] == 0
+            n_rows += drawn[tree, row] == 0
         _walk(table, trees, tree, first, n_rows, walkers)
         for row in range(first, end):
             if len(drawn) == 0 or drawn[tree, row] == 0:
-                add_leaf(trees, votes, tree, walkers.reached[u64(row - first)], totals, row)
+                words = walkers.reached[u64(row - first)]
+                add_linked(trees, votes, tree, (words >> 32) & _WORD, words & _WORD, totals, row)
 
 
 @kernel

@@ -31,7 +31,7 @@ NODE = np.dtype(
 )
 
 WHOLE_TABLE = -1
-COPY_SHRINKAGE = 16  # a copy has this many times fewer rows than the table that it is taken from
+COPY_SHRINKAGE = 8  # a copy has at least this many times fewer rows than the table before it
 
 # A row travels with a load of two integers. The first is its weight, with a row count in the low
 # half if the tree limits those. The node's form says what the second is.
