@@ -73,20 +73,21 @@ def adaboost(options):
     compare("AdaBoost", entrants, options)
 
 
-def rare_positives(options):
-    """One row in a thousand is positive, and the score is the area under the ROC curve."""
-    n_rows = options.rows or 300_000
-    X, y = make_classification(
-        2 * n_rows, 28, n_informative=14, weights=[0.999], flip_y=0, random_state=0
-    )
-    X = X.astype(np.float32)
-    problem = Problem("0.1% positives", "Classifier", X[::2], y[::2], X[1::2], y[1::2])
-
-    def area(model, problem, _):
-        return roc_auc_score(problem.y_test, model.predict_proba(problem.X_test)[:, 1])
-
-    entrants = gradient_boosters(problem, options, options.depth or 6)
-    compare("GradientBoosting", entrants, options, area)
+def rare_positives(options, n_tables=8):
+    """One row in a thousand is positive, so one table's area under the ROC curve is noisy."""
+    n_rows, areas = options.rows or 300_000, {}
+    for seed in range(n_tables):
+        X, y = make_classification(
+            2 * n_rows, 28, n_informative=14, weights=[0.999], flip_y=0, random_state=seed
+        )
+        X = X.astype(np.float32)
+        problem = Problem("0.1% positives", "Classifier", X[::2], y[::2], X[1::2], y[1::2])
+        for name, make, _ in gradient_boosters(problem, options, options.depth or 6):
+            chances = make(random_state=0).fit(problem.X, problem.y).predict_proba(problem.X_test)
+            areas.setdefault(name, []).append(roc_auc_score(problem.y_test, chances[:, 1]))
+    print("\n| library | mean AUC with 0.1% positives | by table |\n| --- | ---: | --- |")
+    for name, own in areas.items():
+        print(f"| {name} | {np.mean(own):.4f} | {' '.join(f'{area:.4f}' for area in own)} |")
 
 
 def memory(options):

@@ -22,7 +22,7 @@ class Entrant(NamedTuple):
     problem: Problem  # in the form that the library needs
 
 
-def usual_score(model, problem, predicted):
+def score(problem, predicted):
     metric = accuracy_score if problem.task == "Classifier" else r2_score
     return metric(problem.y_test, predicted)
 
@@ -33,20 +33,20 @@ def timed(function, *arguments):
     return result, time.perf_counter() - start
 
 
-def measure(model, problem, score):
+def measure(model, problem):
     _, fit_time = timed(model.fit, problem.X, problem.y)
     predicted, predict_time = timed(model.predict, problem.X_test)
-    return fit_time, predict_time, score(model, problem, predicted)
+    return fit_time, predict_time, score(problem, predicted)
 
 
-def compare(title, entrants, options, score=usual_score):
+def compare(title, entrants, options):
     """The first entrant is ours."""
     entrants = list(entrants)
     ours, results = entrants[0], {entrant.name: [] for entrant in entrants}
-    measure(ours.make(n_estimators=2), ours.problem, score)  # compiles
+    measure(ours.make(n_estimators=2), ours.problem)  # compiles
     for seed in range(options.repeats):
         for name, make, problem in entrants:
-            results[name].append(measure(make(random_state=seed), problem, score))
+            results[name].append(measure(make(random_state=seed), problem))
     best = {name: np.min(runs, axis=0)[:2] for name, runs in results.items()}
     for name, runs in results.items():
         (fit, predict), speed_up = best[name], best[name] / best[ours.name]
