@@ -56,6 +56,7 @@ def _pruned_tree(tree: Forest, max_leaves: int, alpha: float) -> Forest:
 
 def pruning_path(tree: Forest) -> tuple[np.ndarray, np.ndarray]:
     """The alphas at which the tree loses a subtree, and its leaves' total impurity after each."""
-    alphas, costs = pruning.find_weakest_links(tree.nodes, tree.gain)
+    steps = np.empty((2, len(tree.nodes)))
+    alphas, costs = steps[:, : pruning.find_weakest_links(tree.nodes, tree.gain, *steps)]
     impurities = np.cumsum([tree.gain[tree.is_leaf].sum(), *costs])
     return np.maximum.accumulate([0.0, *alphas]), impurities

@@ -155,6 +155,23 @@ def test_ctrl_c_stops_the_kernels_in_the_middle_of_a_tree():
     """)
 
 
+def test_kernels_return_only_numbers_so_that_ctrl_c_cannot_crash_them():
+    run_python("""
+        import gc, numba, numpy as np, gpuensemble
+        X = np.random.default_rng(0).integers(0, 5, (3000, 4))
+        for name in ("RandomForest", "ExtraTrees", "GradientBoosting", "AdaBoost"):
+            model = getattr(gpuensemble, name + "Classifier")(n_estimators=10)
+            model.fit(X, X.sum(axis=1) % 3).predict(X)
+        gpuensemble.DecisionTreeRegressor().cost_complexity_pruning_path(X, X[:, 0])
+        kernels = [own for own in gc.get_objects() if type(own).__name__ == "CPUDispatcher"]
+        returned = {own.return_type for kernel in kernels for own in kernel.nopython_signatures}
+        assert len(returned) > 3
+        unsafe = numba.types.BaseNamedTuple, numba.types.Array
+        for kind in returned:
+            assert not any(isinstance(own, unsafe) for own in (kind, *getattr(kind, "types", ())))
+    """)
+
+
 @linux_only
 @pytest.mark.parametrize("family", ["AdaBoost", "GradientBoosting"])
 def test_ctrl_c_ends_endless_boosting_and_leaves_no_thread(family):

@@ -34,13 +34,14 @@ class RoundKernels:
             n_nodes = 1 + (arguments[3] >= 0)
             return {"nodes": n_nodes, "bytes": n_nodes * node_bytes}
 
-        def grown(result: subtree.Grown, *_: Any) -> dict[str, int]:
-            n_bytes = result.n_summed * summed_bytes + result.n_settled * node_bytes
+        def grown(result: tuple[int, ...], *_: Any) -> dict[str, int]:
+            n_moved, n_summed, n_settled = result[2:]
+            n_bytes = n_summed * summed_bytes + n_settled * node_bytes
             return {
-                "updates": result.n_summed * n_features,
-                "rows": result.n_moved,
-                "nodes": result.n_settled,
-                "bytes": n_bytes + result.n_moved * (4 * _ROW + 1),
+                "updates": n_summed * n_features,
+                "rows": n_moved,
+                "nodes": n_settled,
+                "bytes": n_bytes + n_moved * (4 * _ROW + 1),
             }
 
         self.list_rows = _bound(

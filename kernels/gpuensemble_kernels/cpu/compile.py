@@ -25,7 +25,10 @@ def _choose_without_branch(condition: bool, if_true: int, if_false: int) -> Call
 
 
 def kernel(function: Function, variant: str = "") -> Function:
-    """Mark a function that Python calls."""
+    """Mark a function that Python calls.
+
+    It returns only numbers: Numba runs Python to make other things, and Ctrl-C there crashes.
+    """
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     enable_caching(dispatcher, variant)
     return dispatcher

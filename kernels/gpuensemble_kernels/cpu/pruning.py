@@ -24,8 +24,8 @@ def keep_best_first(nodes: Array, gain: Array, max_leaves: int, keep: Array) -> 
 
 
 @allocating_kernel
-def find_weakest_links(nodes: Array, gain: Array) -> tuple[Array, Array]:
-    """Cost-complexity pruning to the root: each step's alpha, and the impurity that it adds."""
+def find_weakest_links(nodes: Array, gain: Array, alphas: Array, costs: Array) -> int:
+    """Prune to the root, noting each step's alpha and added impurity. Returns how many steps."""
     n_nodes = len(nodes)
     parent, n_splits = np.full(n_nodes, -1), np.zeros(n_nodes, np.int64)
     subtree_gain, end = np.zeros(n_nodes), np.arange(1, n_nodes + 1)
@@ -38,7 +38,7 @@ def find_weakest_links(nodes: Array, gain: Array) -> tuple[Array, Array]:
             subtree_gain[node] = gain[node] + subtree_gain[left] + subtree_gain[right]
             end[node] = end[right]
             heapq.heappush(queue, (subtree_gain[node] / n_splits[node], node))
-    alphas, costs, n_steps = np.empty(n_nodes), np.empty(n_nodes), 0
+    n_steps = 0
     while queue:
         queued_alpha, node = heapq.heappop(queue)
         if n_splits[node] == 0:
@@ -55,7 +55,7 @@ def find_weakest_links(nodes: Array, gain: Array) -> tuple[Array, Array]:
             left, right = node + 1, node + i64(nodes[node, LINK])
             n_splits[node] = 1 + n_splits[left] + n_splits[right]
             subtree_gain[node] = gain[node] + subtree_gain[left] + subtree_gain[right]
-    return alphas[:n_steps], costs[:n_steps]
+    return n_steps
 
 
 @kernel

@@ -1,7 +1,5 @@
 """One thread's growth of a tree, or of a part of one."""
 
-from typing import NamedTuple
-
 from gpuensemble_kernels.common.boosting.best_first import pop
 from gpuensemble_kernels.common.boosting.branching import divide_rows, is_searched, plant_root
 from gpuensemble_kernels.common.boosting.records import Grove
@@ -16,14 +14,6 @@ from gpuensemble_kernels.cpu.intrinsics import exchange, fetch_add, is_raised, p
 
 N_BUSY = 0
 _PATIENCE = 10_000_000  # looks at a slot: a few milliseconds
-
-
-class Grown(NamedTuple):
-    large_node: int  # that came up and was left unsplit, or -1
-    most_splits: int  # that are left for it and others
-    n_moved: int  # rows
-    n_summed: int
-    n_settled: int  # nodes
 
 
 @kernel
@@ -90,8 +80,10 @@ def grow_waiting(
     offers: Array,
     thread: int,
     cancelled: Array,
-) -> Grown:
+) -> tuple[int, int, int, int, int]:
     """Split waiting nodes, until one comes up that has more than `large_rows` rows.
+
+    Returns that node or -1, the splits left, the rows moved and summed, and the nodes settled.
 
     Threads that share a tree take nodes from one another through `offers`, unless that is empty:
     a count of busy threads, a slot for each thread, and more that the caller filled. -1 is free.
@@ -115,7 +107,7 @@ def grow_waiting(
         tree = i64(grove.buds[index].tree)
         start, end = i64(grove.buds[index].start), i64(grove.buds[index].end)
         if end - start > large_rows:
-            return Grown(index, most_splits, n_moved, n_summed, n_settled)
+            return index, most_splits, n_moved, n_summed, n_settled
         most_splits, n_moved = most_splits - 1, n_moved + end - start
         n_left = sift(table, grove, index, start, end, bench)
         put_back(start, n_left, end, start, start + n_left, bench)
@@ -126,4 +118,4 @@ def grow_waiting(
             settle(table, grove, built, sibling, bench)
             n_summed, n_settled = n_summed + end - start, n_settled + 1 + i64(sibling >= 0)
             built, then = then, i64(-1)
-    return Grown(i64(-1), most_splits, n_moved, n_summed, n_settled)
+    return i64(-1), most_splits, n_moved, n_summed, n_settled
