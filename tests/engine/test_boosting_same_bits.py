@@ -21,7 +21,13 @@ from gpuensemble.training.losses import loss_named
 from gpuensemble.training.tree_learners import TreeLearner, tree_learners
 from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED
 from support.boosting_problems import SETTINGS, make_problem
-from support.equality import assert_same_bits, assert_same_forest, assert_same_model, raw_output
+from support.equality import (
+    assert_same_bits,
+    assert_same_forest,
+    assert_same_model,
+    assert_weight_zero_is_absence,
+    raw_output,
+)
 from support.problems import awkward_table, classes_of
 
 
@@ -42,12 +48,7 @@ def test_fifty_rounds_are_the_same_on_any_threads_in_any_memory(name, monkeypatc
 @pytest.mark.parametrize("name", SETTINGS)
 def test_rows_of_weight_zero_might_as_well_be_absent(name):
     estimator, (X, y, weights) = make_problem(name, n_rows=600, n_rounds=5)
-    weights = np.ones(600) if weights is None else weights
-    weights[::3] = 0
-    X[weights == 0] = X[weights == 0] * 7 + 100
-    kept = weights > 0
-    without = clone(estimator).fit(X[kept], y[kept], weights[kept])
-    assert_same_forest(estimator.fit(X, y, weights)._model.forest, without._model.forest)
+    assert_weight_zero_is_absence(estimator, X, y, weights)
 
 
 def three_classes(estimator):

@@ -10,7 +10,13 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.estimators import parameters
 from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.lanes import Lane
-from support.equality import assert_same_bits, assert_same_forest, assert_same_model, raw_output
+from support.equality import (
+    assert_same_bits,
+    assert_same_forest,
+    assert_same_model,
+    assert_weight_zero_is_absence,
+    raw_output,
+)
 from support.problems import SETTINGS, awkward_table, classes_of, make_problem, setting_name
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
@@ -54,12 +60,7 @@ def test_lanes_trained_together_equal_lanes_trained_alone(kind):
 @pytest.mark.parametrize("setting", SETTINGS, ids=setting_name)
 def test_rows_of_weight_zero_might_as_well_be_absent(setting):
     estimator, (X, y, weights) = make_problem(setting, n_rows=600, n_trees=3)
-    weights = np.ones(600) if weights is None else weights
-    weights[::3] = 0
-    X[weights == 0] = X[weights == 0] * 7 + 100
-    kept = weights > 0
-    without = clone(estimator).fit(X[kept], y[kept], weights[kept])
-    assert_same_forest(estimator.fit(X, y, weights)._model.forest, without._model.forest)
+    assert_weight_zero_is_absence(estimator, X, y, weights)
 
 
 @pytest.mark.parametrize("setting", [SETTINGS[i] for i in (0, 3, 7, 8, 12)], ids=setting_name)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 
 _RESULTS = (
     *("oob_score_", "oob_decision_function_", "oob_prediction_", "oob_improvement_"),
@@ -39,3 +40,12 @@ def raw_output(estimator, X):
     """Probabilities or predicted values, as one array."""
     output = getattr(estimator, "predict_proba", estimator.predict)(X)
     return np.hstack(output) if isinstance(output, list) else output
+
+
+def assert_weight_zero_is_absence(estimator, X, y, weights):
+    weights = np.ones(len(X)) if weights is None else weights
+    weights[::3] = 0
+    X[weights == 0] = X[weights == 0] * 7 + 100
+    kept = weights > 0
+    without = clone(estimator).fit(X[kept], y[kept], weights[kept])
+    assert_same_forest(estimator.fit(X, y, weights)._model.forest, without._model.forest)
