@@ -3,7 +3,9 @@
 The names in `__all__` are the public interface. Everything else may change.
 """
 
+from gpuensemble import inspection, model_selection
 from gpuensemble.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from gpuensemble.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuensemble.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from gpuensemble.estimators.gradient_boosting import (
@@ -12,6 +14,8 @@ from gpuensemble.estimators.gradient_boosting import (
 )
 from gpuensemble.estimators.member_errors import weighted_errors
 from gpuensemble.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+from gpuensemble.estimators.stacking import StackingClassifier, StackingRegressor
+from gpuensemble.estimators.voting import VotingClassifier, VotingRegressor
 from gpuensemble.profiling.session import profile
 
 __version__ = "0.1.0"
@@ -19,6 +23,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
@@ -27,6 +33,12 @@ __all__ = [
     "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "StackingClassifier",
+    "StackingRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
+    "inspection",
+    "model_selection",
     "profile",
     "weighted_errors",
 ]

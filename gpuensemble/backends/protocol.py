@@ -1,6 +1,6 @@
 """What the layers above may ask of a device. Arrays are the back end's own unless marked."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -46,6 +46,7 @@ class Backend(Protocol):
     """
 
     name: str
+    key: Hashable  # equal for back ends that can stand in for each other
     xp: Any
 
     def asarray(self, array: Array) -> Array:
@@ -94,7 +95,13 @@ class Backend(Protocol):
     def permutation_head(self, key: int, n: int, items: Array) -> None: ...
 
     def draw_bootstraps(
-        self, keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+        self,
+        keys: Array,
+        n_draws: int,
+        rows: Array,
+        cumulative_weight: Array,
+        distinct: bool,
+        counts: Array,
     ) -> None: ...
 
     def in_batches(
@@ -103,6 +110,14 @@ class Backend(Protocol):
         """Yield `work(first, end)` for consecutive ranges of trees, as long as suits the device.
 
         Calls may overlap in time or be repeated, so `work` must change nothing.
+        """
+
+    def in_lanes(
+        self, work: Callable[["Backend", int, int], None], n_lanes: int, n_cells: int
+    ) -> None:
+        """Call `work(backend, first, end)` for ranges of lanes that are best trained as a batch.
+
+        Calls may overlap in time. Each lane learns from a table of about so many cells.
         """
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:

@@ -13,7 +13,6 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.harvest import count_nodes, store_tree
 from gpuensemble_kernels.common.boosting.records import BUD, ROWS, WEIGHT, Grove, Harvest, Layout
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.common.keys import index_bits
 from gpuensemble_kernels.common.records import N_CODES
 
 _MOST_ROUNDS = 32  # in a window; also the most that early stopping can overshoot
@@ -37,7 +36,6 @@ def _layout(table: BinnedTable, batch: RoundBatch) -> Layout:
         rows_word=rows_word,
         weight_word=WEIGHT * batch.limits_weights,
         n_cells=int(table.bins.n_bins.sum()) + 2 * table.n_features,
-        feature_bits=index_bits(table.n_features),
         n_channels=batch.n_classes or 1,
         n_outputs=1,
         classifies=batch.n_classes > 0,
@@ -82,6 +80,7 @@ class BaseRoundGrower(ABC):
             pairs=xp.empty((n_trees, table.n_rows, 2), np.int64),
             weights=self.batch.weights,
             directions=backend.asarray(self.batch.directions),
+            subspaces=backend.asarray(self.batch.subspaces),
             buds=backend.empty_records(n_plots * layout.room, BUD),
             sums=xp.empty(n_plots * layout.room * layout.width, np.int64),
             outputs=xp.zeros(n_plots * layout.room),

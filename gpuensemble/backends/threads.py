@@ -28,7 +28,10 @@ def ranges(n: int, step: int) -> list[tuple[int, int]]:
 
 
 def map_ranges(
-    work: Callable[[int, int], Result], spans: Iterable[tuple[int, int]], n_threads: int
+    work: Callable[[int, int], Result],
+    spans: Iterable[tuple[int, int]],
+    n_threads: int,
+    most_ahead: int = 0,
 ) -> Generator[Result, None, None]:
     """Yield results in order. The caller's thread only waits, so it hears Ctrl-C at once."""
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="gpuensemble")
@@ -36,7 +39,9 @@ def map_ranges(
     try:
         for span in spans:
             pending.append(pool.submit(work, *span))
-            if len(pending) > 2 * n_threads:  # bounds the results that wait in memory
+            if len(pending) > (
+                most_ahead or 2 * n_threads
+            ):  # bounds the results that wait in memory
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

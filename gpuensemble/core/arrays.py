@@ -11,6 +11,12 @@ from gpuensemble_kernels.common.compile import Array
 _WAITS = {"bincount": 2, "flatnonzero": 1, "unique": 1}  # that CuPy makes in each
 
 
+class StandIn:
+    """Takes the place of a user's table. Results for it belong beside `like`."""
+
+    like: Any
+
+
 def is_on_gpu(array: Any) -> bool:
     interface = "__cuda_array_interface__"
     return hasattr(type(array), interface) and hasattr(array, interface)
@@ -52,7 +58,7 @@ def to_device(xp: Any, array: Array) -> Array:
 
 def beside(other: Any, array: Array) -> Array:
     """`array`, on the device that holds `other`."""
-    return to_device(module_of(other), array)
+    return to_device(module_of(other.like if isinstance(other, StandIn) else other), array)
 
 
 def sized_by_data(name: str, array: Array, *arguments: Any) -> Array:

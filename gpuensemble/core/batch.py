@@ -41,6 +41,7 @@ class RoundBatch:
     trees: np.ndarray  # ROUND_TREE records, on the host
     n_classes: int  # 0 if the pairs are Hessians and gradients
     directions: np.ndarray  # int8 [lane, feature]
+    subspaces: np.ndarray  # int32: lists of features, end to end
     weights: Array  # int64 [weight row, row], if a limit needs them and Hessians are not weights
     limits_weights: bool
     most_rounds: int  # between two looks at the results

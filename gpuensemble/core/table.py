@@ -59,6 +59,23 @@ class Bins:
         slots[self.category_features] = np.arange(len(self.category_features))
         return slots
 
+    def of(self, features: np.ndarray) -> "Bins":
+        """The bins of a table that has just these features."""
+        starts, n_edges = self.edge_start[features], self.n_bins[features] - 1
+        edge_start = np.cumsum(np.r_[0, n_edges], dtype=np.int64)
+        edges = self.edges[np.repeat(starts - edge_start[:-1], n_edges) + np.arange(edge_start[-1])]
+        listed = enumerate(features.tolist())
+        levels = {place: self.levels[own] for place, own in listed if own in self.levels}
+        return Bins(edge_start, edges, self.kinds[features], levels)
+
+    def same_as(self, other: "Bins") -> bool:
+        return other is self or (
+            np.array_equal(self.edge_start, other.edge_start)
+            and np.array_equal(self.edges, other.edges)
+            and np.array_equal(self.kinds, other.kinds)
+            and self.levels == other.levels
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class BinnedTable:

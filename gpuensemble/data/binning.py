@@ -1,6 +1,7 @@
 """From `Features` to a `BinnedTable`."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def bin_for_training(
         codes = _empty_codes(backend, features)
         if rows is None:
             bins = _find_bins(backend, features, categories, max_bins, codes)
-            return _table(backend, features, codes, bins)
+            return _table(backend, features.is_sparse, codes, bins)
         bins = _find_bins(backend, features.take(rows), categories, max_bins, None)
         return _encode_all(backend, features, bins, codes)
 
@@ -52,6 +53,18 @@ def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
         return _encode_all(backend, features, bins, _empty_codes(backend, features))
 
 
+def rows_of_table(backend: Backend, table: BinnedTable, rows: np.ndarray) -> BinnedTable:
+    codes = backend.empty_codes(table.n_features, len(rows))
+    codes[...] = backend.xp.take(table.arrays.codes, backend.asarray(rows.astype(np.int32)), axis=1)
+    return replace(table, arrays=table.arrays._replace(codes=codes))
+
+
+def columns_of_table(backend: Backend, table: BinnedTable, columns: np.ndarray) -> BinnedTable:
+    codes = backend.empty_codes(len(columns), table.n_rows)
+    codes[...] = table.arrays.codes[backend.asarray(columns)]
+    return _table(backend, table.was_sparse, codes, table.bins.of(columns))
+
+
 def _empty_codes(backend: Backend, features: Features) -> Array:
     n_rows, n_features = features.shape
     if n_rows * n_features > _UNCHECKED_BYTES and n_rows * n_features > backend.free_bytes():
@@ -63,9 +76,9 @@ def _empty_codes(backend: Backend, features: Features) -> Array:
     return backend.empty_codes(n_features, n_rows)
 
 
-def _table(backend: Backend, features: Features, codes: Array, bins: Bins) -> BinnedTable:
+def _table(backend: Backend, was_sparse: bool, codes: Array, bins: Bins) -> BinnedTable:
     described = bins.n_bins, bins.category_slot, bins.edge_start, bins.bin_places
-    return BinnedTable(Table(codes, *map(backend.asarray, described)), bins, features.is_sparse)
+    return BinnedTable(Table(codes, *map(backend.asarray, described)), bins, was_sparse)
 
 
 def _infinity_error(features: Features, slab: Slab) -> ValueError:
@@ -92,7 +105,7 @@ def _encode_all(backend: Backend, features: Features, bins: Bins, codes: Array) 
     edge_start, edges = backend.asarray(bins.edge_start), backend.asarray(bins.edges)
     for slab in features.slabs(backend, bins.levels, features.shape[1], reread=False):
         _encode(backend, features, slab, edge_start[slab.first :], edges, codes)
-    return _table(backend, features, codes, bins)
+    return _table(backend, features.is_sparse, codes, bins)
 
 
 def _laid_end_to_end(edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -111,13 +111,17 @@ def read_labels(backend: Backend, y: Array) -> Targets:
     return Targets(backend.xp.stack([pair[1] for pair in encoded]), [pair[0] for pair in encoded])
 
 
+def places_among(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's index in `classes`, or -1."""
+    index_of = {label: index for index, label in enumerate(classes.tolist())}
+    return np.array([index_of.get(label, -1) for label in labels.tolist()], np.int64)
+
+
 def read_known_labels(backend: Backend, y: Array, known: list[np.ndarray]) -> Targets:
     """Labels as indices into each output's known classes; -1 for any other."""
     own, indices = read_labels(backend, y), []
     for values, classes, wanted in zip(own.values, own.classes or (), known, strict=True):
-        index_of = {label: index for index, label in enumerate(wanted.tolist())}
-        places = np.array([index_of.get(label, -1) for label in classes.tolist()], np.int32)
-        indices.append(backend.asarray(places)[values])
+        indices.append(backend.asarray(places_among(classes, wanted).astype(np.int32))[values])
     return Targets(backend.xp.stack(indices), known)
 
 
@@ -133,3 +137,13 @@ def read_weights(backend: Backend, sample_weight: Any, n_rows: int) -> Array | N
     if (lightest := scalar(weights.min())) < 0:
         raise ValueError(f"sample_weight must not be negative, but it holds {lightest}.")
     return weights
+
+
+def rows_that_count(weights: Array | None) -> Array | None:
+    """The rows whose weight is above zero; None is all."""
+    if weights is None:
+        return None
+    rows = sized_by_data("flatnonzero", weights)
+    if len(rows) == 0:
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return None if len(rows) == len(weights) else rows

@@ -1,6 +1,5 @@
 """AdaBoost: each learner sees most of the rows that the earlier ones got wrong."""
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -12,6 +11,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside
+from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
@@ -184,9 +184,8 @@ class AdaBoostRegressor(AdaBoost, TreeRegressor):
                 f"The first learner is no better than chance: it predicts a constant, and {cause}. "
                 "Use a stronger estimator, such as a deeper tree."
             )
-        warnings.warn(
+        warn_caller(
             f"The model is its first learner alone: {cause}, and boosting needs less than 0.5.",
-            stacklevel=5,
         )
 
     def _all_predictions(self, backend: Backend, X: Any) -> Array:

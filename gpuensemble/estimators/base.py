@@ -1,31 +1,30 @@
-"""What every estimator made of trees shares: reading input, all-or-nothing fits, and pickling."""
+"""What every estimator made of trees shares: reading and binning input, and walking the trees."""
 
-import inspect
-from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any
 
+import joblib
 import narwhals as nw
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuensemble.backends.choice import prediction_backend, training_backend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
-from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.core.arrays import module_of, to_host
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.structure import impurity_importances, mean_minimal_depths
 from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble.data.binning import bin_for_training, bin_with
+from gpuensemble.data.binning import bin_with, rows_of_table
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.features import Features
 from gpuensemble.data.reading import as_table, declared_categories, read_features
-from gpuensemble.data.targets import Targets, as_columns, read_labels, read_values, read_weights
-from gpuensemble.estimators.state import FORMAT_VERSION, TreeModel, check_format
-from gpuensemble.training.lanes import rows_that_count
+from gpuensemble.data.targets import Targets, read_weights, rows_that_count
+from gpuensemble.data.views import View
+from gpuensemble.estimators.estimator import Classifier, Estimator, Regressor, labels_at
+from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.prediction import (
     in_pieces,
     leaf_numbers,
@@ -35,71 +34,15 @@ from gpuensemble.training.prediction import (
 from gpuensemble_kernels.common.compile import Array
 
 
-class TrainingSet(NamedTuple):
-    backend: Backend
-    features: Features
-    table: BinnedTable
-    targets: Targets
-    weights: Array | None
-
-
-class TreeEstimator(BaseEstimator, metaclass=ABCMeta):
-    _parameter_constraints: ClassVar[dict[str, Any]]
-    _model: TreeModel
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Set an attribute for each of `__init__`'s `locals()`."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on X and y. If this fails or is interrupted, the estimator stays as it was.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_samples, n_features)
-            NumPy, CuPy, SciPy, pandas or Polars. Missing values, dates and text need no encoding.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Not negative. A row of weight zero has no influence.
-        """
-        return self._fit_whole(X, y, sample_weight)
-
-    def _fit_whole(self, *arguments: Any, **options: Any) -> Self:
-        self._refuse_by_name()
-        self._validate_params()
-        draft = self._twin()
-        draft._fit(*arguments, **options)
-        self.__dict__ = draft.__dict__
-        return self
-
-    def _twin(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
-
-    def _refuse_by_name(self) -> None:
-        """Explain the options that scikit-learn has and histograms cannot honour."""
-        if (
-            isinstance(criterion := self.__dict__.get("criterion"), str)
-            and criterion == "absolute_error"
-        ):
-            raise ValueError(
-                "criterion='absolute_error' is not supported: a median cannot be found from "
-                "histograms of sums. Use 'squared_error', or gradient boosting's "
-                "loss='absolute_error'."
-            )
-
-    @abstractmethod
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None: ...
-
-    @abstractmethod
-    def _read_targets(self, backend: Backend, y: Array) -> Targets: ...
+class TreeEstimator(Estimator):
+    def _keep_classes(self, targets: Targets) -> None:
+        pass
 
     def _weigh_classes(self, targets: Targets, weights: Array | None) -> Array | None:
         return weights
 
     def _check_columns(self, X: Any, reset: bool) -> Any:
-        table = as_table(X)
+        table = X.header if isinstance(X, View) else as_table(X)
         is_unnamed = type(table) is np.ndarray and "feature_names_in_" not in self.__dict__
         if is_unnamed and not reset and table.shape[1] == self.n_features_in_:
             return table  # looking for names takes as long as predicting a row
@@ -108,54 +51,75 @@ class TreeEstimator(BaseEstimator, metaclass=ABCMeta):
         )
         return table
 
-    def _check_outputs(self, y: Array) -> None:
-        pass
-
-    def _engine_option(self, name: str) -> Any:
-        return getattr(self, name)
-
-    def _training_backend(self) -> Backend:
-        return training_backend(*map(self._engine_option, ("device", "n_jobs")))
-
-    def _prediction_backend(self) -> Backend:
-        return prediction_backend(*map(self._engine_option, ("device", "n_jobs")))
-
     def _targets_and_weights(
-        self, backend: Backend, y: Any, sample_weight: Any, n_rows: int
+        self, backend: Backend, given: Dataset
     ) -> tuple[Targets, Array | None]:
-        y = as_columns(y, n_rows)
-        self._check_outputs(y)
-        targets = self._read_targets(backend, y)
+        self._check_outputs(given.labels.columns)
+        targets = given.targets(backend, isinstance(self, Classifier))
+        self._keep_classes(targets)
         self.n_outputs_ = targets.n_outputs
-        return targets, self._weigh_classes(targets, read_weights(backend, sample_weight, n_rows))
+        weights = read_weights(backend, given.weights, given.view.n_rows)
+        return targets, self._weigh_classes(targets, weights)
 
-    def _training_set(self, X: Any, y: Any, sample_weight: Any, bins: Bins | None) -> TrainingSet:
+    def _training_set(self, given: Dataset, bins: Bins | None = None) -> TrainingSet:
         """Check and bin the input, with new bins unless some are given."""
-        backend, table = self._training_backend(), self._check_columns(X, reset=bins is None)
-        targets, weights = self._targets_and_weights(backend, y, sample_weight, table.shape[0])
-        if bins is None:
-            categories = declared_categories(self._engine_option("categorical_features"), table)
-            features, rows = read_features(table, categories), rows_that_count(weights)
-            max_bins = int(self._engine_option("max_bins"))
-            binned = bin_for_training(backend, features, categories, max_bins, rows)
-        else:
-            features = read_features(table, bins.levels)
-            binned = bin_with(backend, features, bins)
-        return TrainingSet(backend, features, binned, targets, weights)
+        backend, source = self._training_backend(), given.view.source
+        self._check_columns(given.view, reset=bins is None)
+        targets, weights = self._targets_and_weights(backend, given)
+        if bins is not None:
+            features = read_features(source.table, bins.levels)
+            return TrainingSet(
+                backend, features, source.in_bins(backend, bins, None), targets, weights
+            )
+        categories = declared_categories(self._engine_option("categorical_features"), source.table)
+        rows, max_bins = rows_that_count(weights), int(self._engine_option("max_bins"))
+        binned = source.for_training(
+            backend, categories, max_bins, given.bin_rows if given.is_shared else rows
+        )
+        return TrainingSet(backend, *binned, targets, weights, given if given.is_shared else None)
+
+    def _kin(self, given: Dataset, seed: int, *options: Any) -> Hashable:
+        """Equal for fits that differ only in `n_estimators`."""
+        if not given.is_shared:
+            return None
+        settings = {
+            name: type(value) if hasattr(value, "get_params") else value
+            for name, value in self.get_params().items()
+            if name not in ("n_estimators", "random_state")
+        }
+        plain = {name: id(value) if callable(value) else value for name, value in settings.items()}
+        return type(self), given.key, seed, joblib.hash(plain), *map(id, options)
 
     def _features(self, X: Any, bins: Bins) -> Features:
         return read_features(self._check_columns(X, reset=False), bins.levels)
 
     def _binned(self, backend: Backend, X: Any) -> BinnedTable:
-        return bin_with(backend, self._features(X, self._model.bins), self._model.bins)
+        view = View.of(X)
+        self._check_columns(view, reset=False)
+        return view.in_bins(backend, self._model.bins)
 
     def _in_pieces(
         self, X: Any, width: int, compute: Callable[[Backend, BinnedTable], Array]
     ) -> Array:
         """Results for each row of X, which lie on the GPU if X does."""
-        bins = self._model.bins
         with closing(self._prediction_backend()) as backend, backend.stage("predicting"):
-            return in_pieces(backend, self._features(X, bins), bins, width, X, compute)
+            return in_pieces(backend, *self._pieces_of(backend, X), width, X, compute)
+
+    def _pieces_of(
+        self, backend: Backend, X: Any
+    ) -> tuple[tuple[int, int], Callable[[slice | None], BinnedTable]]:
+        """X's shape, and a way to get its rows' codes. A view is binned whole, for all models."""
+        bins = self._model.bins
+        if isinstance(X, View):
+            table = self._binned(backend, X)
+            return (
+                table.n_rows,
+                table.n_features,
+            ), lambda rows: table if rows is None else rows_of_table(backend, table, np.r_[rows])
+        features = self._features(X, bins)
+        return features.shape, lambda rows: bin_with(
+            backend, features if rows is None else features.take(rows), bins
+        )
 
     def _fitted_forest(self) -> Forest:
         check_is_fitted(self)
@@ -202,33 +166,15 @@ class TreeEstimator(BaseEstimator, metaclass=ABCMeta):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        attributes = dict(self.__dict__)
-        model = attributes.pop("_model", None)
-        plain = None if model is None else model.to_plain()
-        return {"format": FORMAT_VERSION, "attributes": attributes, "model": plain}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state["format"])
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty:  # it may be newer than the stored model
-                self.__dict__[name] = parameter.default
-        self.__dict__.update(state["attributes"])
-        if state["model"] is not None:
-            self._model = TreeModel.from_plain(state["model"])
-
-
-class TreeClassifier(ClassifierMixin, TreeEstimator):
-    classes_: Any  # an array, or a list with one for each output
+class TreeClassifier(Classifier, TreeEstimator):
     n_classes_: Any
 
-    def _read_targets(self, backend: Backend, y: Array) -> Targets:
-        targets = read_labels(backend, y)
+    def _keep_classes(self, targets: Targets) -> None:
         assert targets.classes is not None
         single, widths = targets.n_outputs == 1, targets.channels_per_output
         self.classes_ = targets.classes[0] if single else targets.classes
         self.n_classes_ = widths[0] if single else widths
-        return targets
 
     def _by_output(self, channels: Array) -> list[Array]:
         ends = np.cumsum(self.n_classes_).tolist()
@@ -252,29 +198,15 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
     def _winners(self, scores: Array) -> Array:
         by_output = self._by_output(scores)
         all_classes = [self.classes_] if self.n_outputs_ == 1 else self.classes_
-        labels = []
-        for probabilities, classes in zip(by_output, all_classes, strict=True):
-            winners = probabilities.argmax(axis=1)
-            if classes.dtype.kind not in "biuf":
-                winners = to_host(winners)
-            labels.append(beside(winners, classes)[winners])
+        labels = [
+            labels_at(classes, own.argmax(axis=1))
+            for own, classes in zip(by_output, all_classes, strict=True)
+        ]
         if self.n_outputs_ == 1:
             return labels[0]
         if any(classes.dtype.kind not in "biuf" for classes in all_classes):
             labels = list(map(to_host, labels))
         return module_of(labels[0]).stack(labels, axis=1)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows for which `predict` gets every output right."""
-        return self._score_of(self.predict(X), y, sample_weight)
-
-    def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
-        predicted = to_host(predicted)
-        truth, weights = to_host(as_columns(y, len(predicted))), to_host(sample_weight)
-        if isinstance(truth.item(0), str) != isinstance(predicted.item(0), str):
-            raise ValueError(f"y holds labels such as {truth.item(0)!r}, unlike {self.classes_}.")
-        right = (truth.reshape(predicted.shape) == predicted).reshape(len(truth), -1).all(axis=1)
-        return float(np.average(right, weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -282,18 +214,8 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         return tags
 
 
-class TreeRegressor(RegressorMixin, TreeEstimator):
-    def _read_targets(self, backend: Backend, y: Array) -> Targets:
-        return read_values(backend, y)
-
+class TreeRegressor(Regressor, TreeEstimator):
     def predict(self, X: Any) -> Any:
         """The predicted target, of shape (n_samples,) or (n_samples, n_outputs)."""
         predictions = self._predict_channels(X)
         return predictions[:, 0] if self.n_outputs_ == 1 else predictions
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R² of `predict`."""
-        return self._score_of(self.predict(X), y, sample_weight)
-
-    def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
-        return r2_score(to_host(y), to_host(predicted), sample_weight=to_host(sample_weight))

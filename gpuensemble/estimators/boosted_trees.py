@@ -1,7 +1,6 @@
 """What the gradient-boosting classifier and regressor share."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple, Self
@@ -13,25 +12,31 @@ from sklearn.utils import metadata_routing
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, scalar, to_host
+from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.structure import gain_importances
 from gpuensemble.data.binning import bin_with
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import as_columns, read_known_labels, read_values, read_weights
+from gpuensemble.data.views import View
 from gpuensemble.estimators import parameters
-from gpuensemble.estimators.base import TrainingSet
 from gpuensemble.estimators.decision_tree import DecisionTreeRegressor
 from gpuensemble.estimators.ensemble import Ensemble
-from gpuensemble.estimators.held_out import Split, as_given, rows_of, split_off, with_rows_added
+from gpuensemble.estimators.held_out import Split, as_given, split_off, with_rows_added
 from gpuensemble.estimators.state import TreeModel
+from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.class_weights import class_factors
 from gpuensemble.training.descent import DescentRules
 from gpuensemble.training.gradient_boosting import (
+    Boosted,
     BoostingLane,
     Course,
     Staged,
-    train_gradient_boosting,
 )
+from gpuensemble.training.jobs import BoostingJob
 from gpuensemble.training.losses import Loss, baseline_of, check_domain, loss_named, starting_point
+from gpuensemble.training.plans import Plan, result_of
 from gpuensemble.training.sampling import member_seeds
+from gpuensemble.training.scheduler import run
 from gpuensemble_kernels.common.compile import Array
 
 #: Turns raw[row, raw prediction] into what a method returns. It may overwrite them.
@@ -82,10 +87,8 @@ class BoostedTrees(Ensemble):
         X_val, y_val, sample_weight_val : like X, y and sample_weight, default=None
             Rows for `validation_score_` and early stopping, in place of a part of X.
         """
-        given = _Validation(X_val, y_val, sample_weight_val)
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
-            raise ValueError("X_val and y_val must be given together, also for sample_weight_val.")
-        return self._fit_whole(X, y, sample_weight, monitor=monitor, validation=given)
+        options = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
+        return run(self._fitting(Dataset.given(X, y, sample_weight), monitor=monitor, **options))
 
     def _refuse_by_name(self) -> None:
         super()._refuse_by_name()
@@ -102,20 +105,21 @@ class BoostedTrees(Ensemble):
 
     def _fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
+        given: Dataset,
         monitor: Callable[..., bool] | None = None,
-        validation: _Validation = _Validation(None, None, None),  # noqa: B008
-    ) -> None:
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Plan[None]:
+        validation = _Validation(X_val, y_val, sample_weight_val)
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("X_val and y_val must be given together, also for sample_weight_val.")
         if self.criterion != "deprecated":
-            warnings.warn(
-                "criterion is deprecated, and has no effect.", FutureWarning, stacklevel=4
-            )
+            warn_caller("criterion is deprecated, and has no effect.", FutureWarning)
         earlier = self._earlier_model()
         if earlier and self.loss != self._loss_name:
             raise ValueError(f"With warm_start=True, loss must stay {self._loss_name!r}.")
-        data = self._continued_set(X, y, sample_weight, earlier)
+        data = self._continued_set(given, earlier)
         (n_classes,) = data.targets.channels_per_output
         loss = loss_named(self.loss, self.__dict__.get("alpha", 0.0), n_classes)
         check_domain(loss, data.targets, data.weights)
@@ -128,14 +132,14 @@ class BoostedTrees(Ensemble):
             for name in _SCORES:
                 before.__dict__.pop(name, None)
 
-        def model_after(course: Course) -> "BoostedTrees":
+        def model_after(boosted: Boosted) -> "BoostedTrees":
             model = before._twin()
-            model._keep(data, course)
+            model._keep(data, lane, boosted)
             return model
 
         def monitored(course: Course) -> bool:
             assert monitor is not None
-            return monitor(course.position.next_round - 1, model_after(course), {})
+            return monitor(course.position.next_round - 1, model_after(course.so_far()), {})
 
         lane = BoostingLane(
             rules=rules,
@@ -145,14 +149,15 @@ class BoostedTrees(Ensemble):
             held_out=held_out,
             patience=self.n_iter_no_change and int(self.n_iter_no_change),
             tolerance=self.tol,
-            scorer=self._scorer(X, validation, Split(data, held_out), model_after),
+            scorer=self._scorer(given.view, validation, Split(data, held_out), model_after),
             monitor=monitored if monitor else None,
         )
-        with self._progress_bar(lane.n_rounds - len(start.rates), "round") as bar:
-            (course,) = train_gradient_boosting(
-                data.backend, data.table, data.targets, [lane], bar.update
-            )
-        self.__dict__ = (model_after(course) if course.losses else before).__dict__
+        job = BoostingJob(
+            data.backend, data.portion(), lane, self._kin(given, self._seed, *validation)
+        )
+        with self._progress_bar(job.length, "round") as bar:
+            boosted = yield from result_of(job, bar.update)
+        self.__dict__ = (model_after(boosted) if boosted.losses else before).__dict__
 
     def _split(self, data: TrainingSet, loss: Loss, validation: _Validation) -> Split:
         if validation.X is None and self.n_iter_no_change is None:
@@ -194,9 +199,8 @@ class BoostedTrees(Ensemble):
         return Staged(baseline, np.empty(0), None)
 
     def _rules(self, data: TrainingSet, loss: Loss) -> DescentRules:
-        described = data.features, data.table.bins, data.targets
         return DescentRules(
-            trees=parameters.tree_rules(self, "squared_error", "best", *described),
+            trees=parameters.tree_rules(self, "squared_error", "best", data),
             loss=loss,
             seed=self._seed,
             rate=float(self.learning_rate),
@@ -208,10 +212,10 @@ class BoostedTrees(Ensemble):
 
     def _scorer(
         self,
-        X: Any,
+        view: View,
         validation: _Validation,
         split: Split,
-        model_after: Callable[[Course], "BoostedTrees"],
+        model_after: Callable[[Boosted], "BoostedTrees"],
     ) -> Callable[[Course], float] | None:
         if isinstance(self.scoring, str) and self.scoring == "loss":
             return None
@@ -220,38 +224,39 @@ class BoostedTrees(Ensemble):
             return None
         if validation.X is None:
             rows = np.flatnonzero(to_host(held_out))
-            X_val = rows_of(X, rows)
+            X_val = view.take(rows).X
         else:
-            rows, X_val = np.arange(data.features.shape[0], data.table.n_rows), validation.X
+            rows, X_val = np.arange(view.n_rows, data.n_rows), validation.X
         y_val, weights = as_given(data.targets, rows), to_host(held_out)[rows]
         options = {} if (weights == 1).all() else {"sample_weight": weights}
         on_device = data.backend.asarray(rows)
 
         def score(course: Course) -> float:
-            model = model_after(course)
+            model = model_after(course.so_far())
             model._known_raw = X_val, to_host(course.position.raw[:, on_device]).T
             return scorer(model, X_val, y_val, **options)
 
         return score
 
-    def _keep(self, data: TrainingSet, course: Course) -> None:
-        """Take the course's model, and add its scores to any that this estimator has."""
-        (self._baseline, self._rates, forest), lane = course.model(), course.lane
+    def _keep(self, data: TrainingSet, lane: BoostingLane, boosted: Boosted) -> None:
+        """Take the lane's model, and add its scores to any that this estimator has."""
+        self._baseline, self._rates, forest = boosted.model
         assert forest is not None
-        self._model = TreeModel(data.table.bins, forest, lane.rules.trees.max_features, [])
+        forest = data.in_own_columns(forest)
+        self._model = TreeModel(data.own_bins, forest, lane.rules.trees.max_features, [])
         self.n_estimators_, self.n_trees_per_iteration_ = len(self._rates), len(self._baseline)
-        self.max_features_, n_new = lane.rules.trees.max_features, len(course.losses)
+        self.max_features_, n_new = lane.rules.trees.max_features, len(boosted.losses)
 
         def extend(name: str, scores: Any, applies: bool) -> None:
             if applies or name in self.__dict__:
                 earlier = self.__dict__.get(name, np.full(len(lane.start.rates), np.nan))
                 self.__dict__[name] = np.r_[earlier, scores if applies else np.full(n_new, np.nan)]
 
-        in_bag, out_of_bag, *_ = zip(*course.losses, strict=True)
+        in_bag, out_of_bag, *_ = zip(*boosted.losses, strict=True)
         last = self.__dict__.get("oob_score_", np.nan)
-        previous = np.r_[course.first_out_of_bag_loss if np.isnan(last) else last, out_of_bag[:-1]]
+        previous = np.r_[boosted.first_out_of_bag_loss if np.isnan(last) else last, out_of_bag[:-1]]
         extend("train_score_", in_bag, True)
-        extend("validation_score_", course.scores, lane.held_out is not None)
+        extend("validation_score_", boosted.scores, lane.held_out is not None)
         extend("oob_scores_", out_of_bag, self.subsample < 1)
         with np.errstate(invalid="ignore"):
             extend("oob_improvement_", previous - out_of_bag, self.subsample < 1)

@@ -10,14 +10,16 @@ from sklearn.utils import Bunch, metadata_routing
 
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.structure import node_depths, path_indicator
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.tree_view import TreeView
-from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.class_weights import with_class_weights
+from gpuensemble.training.jobs import TreesJob
 from gpuensemble.training.lanes import Lane
+from gpuensemble.training.plans import Plan, result_of
 from gpuensemble.training.pruning import pruning_path
 from gpuensemble_kernels.common.compile import Array
 
@@ -33,14 +35,15 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         return super().fit(X, y, sample_weight)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        backend, features, table, targets, weights = self._training_set(X, y, sample_weight, None)
-        rules = parameters.tree_rules(
-            self, self.criterion, self.splitter, features, table.bins, targets
-        )
-        lane = Lane(rules, np.array([parameters.seed_of(self.random_state)], np.uint32), weights)
-        (trained,) = train_bagged_trees(backend, table, targets, [lane])
-        self._model = TreeModel(table.bins, trained.forest, rules.max_features, [])
+    def _fit(self, given: Dataset, check_input: bool = True) -> Plan[None]:
+        data, seed = self._training_set(given), parameters.seed_of(self.random_state)
+        rules = parameters.tree_rules(self, self.criterion, self.splitter, data)
+        lane = Lane(rules, np.array([seed], np.uint32), data.weights)
+        tree, _ = yield from result_of(TreesJob(data.backend, data.portion(), lane, None))
+        self._model = TreeModel(data.own_bins, data.in_own_columns(tree), rules.max_features, [])
+
+    def _check_outputs(self, y: Array) -> None:
+        """As in scikit-learn, a tree takes a column as y with no warning."""
 
     @property
     def max_features_(self) -> int:

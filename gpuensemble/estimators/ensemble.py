@@ -1,19 +1,19 @@
 """What estimators with many members share."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import DataConversionWarning
 from tqdm.auto import tqdm
 
 from gpuensemble.core.arrays import to_host
+from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble.estimators.base import TrainingSet, TreeEstimator
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.state import TreeModel
-from gpuensemble_kernels.common.compile import Array
+from gpuensemble.estimators.training_set import TrainingSet
 
 _MEMBER_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
 
@@ -22,51 +22,40 @@ def _warn_if_outside_bins(table: BinnedTable) -> None:
     codes, varied = table.arrays.codes, table.bins.n_bins > 1
     collapsed = to_host(codes.min(axis=1) == codes.max(axis=1)) & varied
     if 2 * collapsed.sum() > varied.sum():
-        warnings.warn(
+        warn_caller(
             f"warm_start keeps the first fit's bins and categories, and in {collapsed.sum()} of "
             f"{len(varied)} features those put all the new rows together. Fit afresh on such data.",
-            stacklevel=6,
         )
 
 
 class Ensemble(TreeEstimator):
-    def _check_outputs(self, y: Array) -> None:
-        if y.ndim == 1:
-            return
-        if y.shape[1] == 1:
-            warnings.warn(
-                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
-                DataConversionWarning,
-                stacklevel=7,
-            )
-        elif not self.__sklearn_tags__().target_tags.multi_output:
-            raise ValueError(f"y should be a 1d array, got an array of shape {y.shape} instead.")
-
     def _earlier_model(self) -> TreeModel | None:
         """What `warm_start` adds to."""
-        earlier = self.__dict__.get("_model") if self.warm_start else None
-        if earlier and self.n_estimators < len(self):
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        if self.n_estimators < len(self):
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to "
                 f"len(estimators_)={len(self)} when warm_start=True."
             )
-        return earlier
+        return self.__dict__.get("_model")
 
-    def _continued_set(
-        self, X: Any, y: Any, sample_weight: Any, earlier: TreeModel | None
-    ) -> TrainingSet:
+    def _continued_set(self, given: Dataset, earlier: TreeModel | None) -> TrainingSet:
         """The input, in the bins of the earlier model if there is one."""
         if earlier is None:
-            return self._training_set(X, y, sample_weight, None)
+            return self._training_set(given)
         outputs = self._outputs()
-        data = self._training_set(X, y, sample_weight, earlier.bins)
-        if self._outputs() != outputs:
-            raise ValueError(
-                "With warm_start=True, y must keep the first fit's outputs and classes."
-            )
+        data = self._training_set(given, earlier.bins)
+        self._check_outputs_are(outputs)
         if self.n_estimators > len(self):
             _warn_if_outside_bins(data.table)
         return data
+
+    def _check_outputs_are(self, earlier: list[Any]) -> None:
+        if self._outputs() != earlier:
+            raise ValueError(
+                "With warm_start=True, y must keep the first fit's outputs and classes."
+            )
 
     def _outputs(self) -> list[Any]:
         classes = self.__dict__.get("classes_", [])

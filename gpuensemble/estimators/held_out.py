@@ -1,17 +1,15 @@
 """The rows on which a boosted model is judged as it trains."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.model_selection import train_test_split
-from sklearn.utils import _safe_indexing
 
-from gpuensemble.core.arrays import beside, is_on_gpu, to_host
+from gpuensemble.core.arrays import to_host
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
-from gpuensemble.estimators.base import TrainingSet
+from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -22,15 +20,8 @@ class Split(NamedTuple):
     held_out: Array | None
 
 
-def rows_of(X: Any, rows: np.ndarray) -> Any:
-    """Some rows of a user's table, as the same kind of table."""
-    if is_on_gpu(X):
-        return X[beside(X, rows)]
-    return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
-
-
 def _weights_of(data: TrainingSet) -> Array:
-    return data.backend.xp.ones(data.table.n_rows) if data.weights is None else data.weights
+    return data.backend.xp.ones(data.n_rows) if data.weights is None else data.weights
 
 
 def split_off(data: TrainingSet, fraction: float, seed: int) -> Split:
@@ -53,6 +44,7 @@ def split_off(data: TrainingSet, fraction: float, seed: int) -> Split:
 
 def with_rows_added(data: TrainingSet, more: TrainingSet) -> Split:
     """Hold out `more`, which has the same bins."""
+    data = data.with_own_rows()
     xp, n_rows, n_more = data.backend.xp, data.table.n_rows, more.table.n_rows
     codes = data.backend.empty_codes(data.table.n_features, n_rows + n_more)
     codes[:, :n_rows], codes[:, n_rows:] = data.table.arrays.codes, more.table.arrays.codes

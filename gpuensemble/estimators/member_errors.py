@@ -11,13 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, scalar
 from gpuensemble.data.reading import as_table
-from gpuensemble.data.targets import as_columns, read_known_labels, read_values, read_weights
+from gpuensemble.data.targets import (
+    as_columns,
+    read_known_labels,
+    read_values,
+    read_weights,
+    rows_that_count,
+)
 from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.training.committees import errors_of_members
 from gpuensemble.training.fixed_point import range_of, resolution_of
-from gpuensemble.training.lanes import rows_that_count
 from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED, SQUARE
 from gpuensemble_kernels.common.compile import Array
 

@@ -8,7 +8,9 @@ from sklearn.base import clone
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.data.targets import Targets, as_columns, read_known_labels, read_values
-from gpuensemble.estimators.held_out import as_given, rows_of
+from gpuensemble.data.views import rows_of
+from gpuensemble.estimators.held_out import as_given
+from gpuensemble.estimators.members import seeded
 from gpuensemble.training.adaboost import Sample
 from gpuensemble_kernels.common.compile import Array
 
@@ -42,11 +44,7 @@ class OtherLearners:
 
     def _fitted(self, lane: int) -> Any:
         committee = self._sample.committees[lane]
-        member, seed = clone(committee.lane.learner), int(committee.seeds(1)[0])
-        seeded = [
-            name for name in member.get_params() if name.rpartition("__")[2] == "random_state"
-        ]
-        member.set_params(**dict.fromkeys(seeded, seed))
+        member = seeded(clone(committee.lane.learner), int(committee.seeds(1)[0]))
         if self._sample.resampled:
             rows = np.repeat(np.arange(len(self._y)), to_host(self._sample.amounts[lane]))
             member.fit(rows_of(self._X, rows), self._y[rows])

@@ -12,6 +12,7 @@ from gpuensemble.backends.choice import DEVICES
 from gpuensemble.core.table import Bins
 from gpuensemble.data.features import Features
 from gpuensemble.data.targets import Targets
+from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.lanes import TreeRules
 from gpuensemble_kernels.common.records import ENTROPY, MISSING, POISSON, SQUARED
 
@@ -96,6 +97,16 @@ ADABOOST = {
     "sampling": [StrOptions({"reweight", "resample"})],
     "verbose": ["verbose"],
 }
+BAGGING = {
+    "estimator": [HasMethods(["fit", "predict"]), None],
+    "max_samples": [_at_least(1), _SHARE, None],
+    "max_features": [_at_least(1), _SHARE],
+    "bootstrap_features": ["boolean"],
+}
+COMPOSITION = {name: ENGINE[name] for name in ("device", "max_bins", "n_jobs")} | {
+    "estimators": [list],
+    "verbose": ["verbose"],
+}
 
 
 def seed_of(random_state: Any) -> int:
@@ -143,12 +154,22 @@ def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Tar
 
 
 def tree_rules(
-    estimator: Any, criterion: str, splitter: str, features: Features, bins: Bins, targets: Targets
+    estimator: Any,
+    criterion: str,
+    splitter: str,
+    data: TrainingSet,
+    subspaces: np.ndarray | None = None,
 ) -> TreeRules:
+    """`subspaces` lists some of the data's own columns for each tree."""
+    if data.columns is not None:
+        subspaces = data.columns[None] if subspaces is None else data.columns[subspaces]
+    n_features = data.table.n_features if subspaces is None else subspaces.shape[1]
+    described = data.features, data.table.bins, data.targets
     return TreeRules(
         criterion=_CRITERIA[criterion],
         random_cuts=splitter == "random",
-        max_features=_n_drawn_features(estimator.max_features, features.shape[1]),
+        max_features=_n_drawn_features(estimator.max_features, n_features),
+        subspaces=subspaces,
         max_depth=estimator.max_depth,
         max_leaf_nodes=estimator.max_leaf_nodes,
         min_samples_split=estimator.min_samples_split,
@@ -156,5 +177,5 @@ def tree_rules(
         min_weight_fraction_leaf=estimator.min_weight_fraction_leaf,
         min_impurity_decrease=estimator.min_impurity_decrease,
         ccp_alpha=float(estimator.ccp_alpha),
-        directions=_directions(estimator.monotonic_cst, features, bins, targets),
+        directions=_directions(estimator.monotonic_cst, *described),
     )

@@ -10,7 +10,7 @@ from gpuensemble.core.table import Bins
 from gpuensemble.training.sampling import Sampler
 
 #: Raise this, and migrate in `check_format`, whenever the stored data changes its meaning.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,22 @@ class TreeModel:
             },
             "forest": self.forest.arrays(),
             "max_features": self.max_features,
-            "draws": [{"sampler": vars(sampler), "seeds": seeds} for sampler, seeds in self.draws],
+            "draws": draws_to_plain(self.draws),
         }
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "TreeModel":
-        draws = [(Sampler(**draw["sampler"]), draw["seeds"]) for draw in plain["draws"]]
+        draws = draws_from_plain(plain["draws"])
         return cls(Bins(**plain["bins"]), Forest(**plain["forest"]), plain["max_features"], draws)
+
+
+def draws_to_plain(draws: list[tuple[Sampler, np.ndarray]]) -> list[dict[str, Any]]:
+    return [{"sampler": vars(sampler), "seeds": seeds} for sampler, seeds in draws]
+
+
+def draws_from_plain(plain: list[dict[str, Any]]) -> list[tuple[Sampler, np.ndarray]]:
+    """A sampler of format 1 has no `distinct`, and takes the default."""
+    return [(Sampler(**draw["sampler"]), draw["seeds"]) for draw in plain]
 
 
 def check_format(version: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuensemble.backends.choice import training_backend
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier
 from gpuensemble.profiling.session import profile
@@ -80,8 +81,9 @@ def _problem(point: Point) -> tuple[np.ndarray, np.ndarray]:
 def _profiles(device: str, point: Point, repeats: int) -> Iterator[dict[str, Any]]:
     """Of a round of AdaBoost over a batch of stumps, and of a forest's prediction."""
     tree = DecisionTreeClassifier(device=device, max_depth=_PREDICTING_DEPTH, max_features="sqrt")
-    backend, features, table, targets, _ = tree._training_set(*_problem(point), None, None)
-    rules_of = partial(parameters.tree_rules, tree, "gini", "best", features, table.bins, targets)
+    data = tree._training_set(Dataset.given(*_problem(point)))
+    backend, table, targets = data.backend, data.table, data.targets
+    rules_of = partial(parameters.tree_rules, tree, "gini", "best", data)
     seeds, n_draws = member_seeds(0, 0, point.trees), min(point.rows, _PREDICTING_ROWS)
     lane = Lane(rules_of(), seeds, bootstrap=True, max_samples=n_draws)
     forest = train_bagged_trees(backend, table, targets, [lane])[0].forest

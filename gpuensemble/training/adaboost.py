@@ -197,6 +197,6 @@ class _Rounds:
         for lane, committee in enumerate(self.committees):
             own_key, own_counts = keys[lane, round_ : round_ + 1], counts[lane : lane + 1]
             backend.draw_bootstraps(
-                own_key, committee.n_rows, every_row, cumulative[lane], own_counts
+                own_key, committee.n_rows, every_row, cumulative[lane], False, own_counts
             )
         self.sample.amounts[...] = counts

@@ -15,7 +15,7 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.class_weights import balancing_weights
 from gpuensemble.training.fixed_point import fixed_weights_by_tree
-from gpuensemble.training.lanes import Lane, PreparedLane
+from gpuensemble.training.lanes import Lane, PreparedLane, with_subspaces
 from gpuensemble.training.pruning import least_gains_within_leaf_limit, pruned
 from gpuensemble.training.sampling import Sampler
 from gpuensemble_kernels.common.compile import Array
@@ -60,7 +60,9 @@ class _Job:
         self.lanes = [PreparedLane(backend, targets, lane) for lane in lanes]
         n_trees = [len(lane.seeds) for lane in lanes]
         self.lane_start = np.cumsum([0, *n_trees]).tolist()
-        self.trees = np.concatenate([lane.tree_records() for lane in self.lanes])
+        self.trees, self.subspaces = with_subspaces(
+            [lane.tree_records() for lane in self.lanes], [lane.rules for lane in lanes]
+        )
         self.trees["lane"] = np.repeat(np.arange(len(lanes)), n_trees)
         weighted = np.array([lane.weights.values is not None for lane in self.lanes])
         self.trees["weight_row"] = np.repeat(np.where(weighted, weighted.cumsum() - 1, -1), n_trees)
@@ -80,6 +82,7 @@ class _Job:
             sums=xp.ascontiguousarray(_stacked(backend, [own.sums for own in fixed], 0, 0)),
             centres=backend.asarray(np.array([own.centres for own in fixed], ndmin=2)),
             directions=backend.asarray(np.stack([own.lane.rules.directions for own in self.lanes])),
+            subspaces=backend.asarray(self.subspaces),
             n_channels=sum(widths),
             n_outputs=targets.n_outputs,
             classifies=classifies,

@@ -14,7 +14,7 @@ from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.lanes import TreeRules, round_trees
+from gpuensemble.training.lanes import TreeRules, round_trees, with_subspaces
 from gpuensemble.training.losses import Loss
 from gpuensemble.training.quantiles import leaf_quantiles, weighted_quantile
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
@@ -135,8 +135,10 @@ class Descent:
             )  # fmt: skip
             all_trees.append(trees)
         weights = [position.training.fixed() for position in positions if limits_weights]
+        trees, subspaces = with_subspaces(all_trees, [own.rules.trees for own in positions])
         return RoundBatch(
-            trees=np.concatenate(all_trees),
+            trees=trees,
+            subspaces=subspaces,
             n_classes=0,
             directions=np.stack([position.rules.trees.directions for position in positions]),
             weights=xp.stack(weights) if weights else xp.empty((0, 0), np.int64),

@@ -52,6 +52,22 @@ class Staged(NamedTuple):
         return raw
 
 
+class Boosted(NamedTuple):
+    """A lane's model, and what its new rounds scored."""
+
+    model: Staged
+    losses: list[Losses]
+    scores: list[float]  # on the held-out rows; higher is better
+    first_out_of_bag_loss: float
+
+    def first(self, n_rounds: int) -> "Boosted":
+        """What a lane with no earlier rounds would have learnt in at most so many."""
+        model, n = self.model, min(n_rounds, len(self.losses))
+        by_raw = [model.trees_of(raw).part(0, n) for raw in range(len(model.baseline))]
+        model = Staged(model.baseline, model.rates[:n], joined(by_raw, n * len(by_raw)))
+        return Boosted(model, self.losses[:n], self.scores[:n], self.first_out_of_bag_loss)
+
+
 @dataclass(frozen=True, eq=False)
 class BoostingLane:
     rules: DescentRules
@@ -93,6 +109,9 @@ class Course:
         by_raw = [joined(pieces, n_rounds) for pieces in self._pieces]
         self._pieces = [[trees] for trees in by_raw]
         return Staged(start.baseline, rates, joined(by_raw, n_rounds * len(by_raw)))
+
+    def so_far(self) -> Boosted:
+        return Boosted(self.model(), self.losses, self.scores, self.first_out_of_bag_loss)
 
     def take(self, trees: Forest, losses: Sequence[Losses]) -> None:
         """Keep a window's rounds, up to the one at which the lane should have stopped."""

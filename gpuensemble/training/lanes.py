@@ -2,15 +2,16 @@
 
 import math
 import numbers
-import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import scalar, sized_by_data
-from gpuensemble.data.targets import Targets
+from gpuensemble.core.arrays import scalar
+from gpuensemble.core.caller import warn_caller
+from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.training.fixed_point import (
     FixedTargets,
     FixedWeights,
@@ -20,6 +21,7 @@ from gpuensemble.training.fixed_point import (
 from gpuensemble.training.sampling import MAX_DRAWS, Sampler, tree_keys
 from gpuensemble_kernels.common.boosting.records import ROUND_TREE
 from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.keys import index_bits
 from gpuensemble_kernels.common.records import POISSON, TREE
 
 _NO_LIMIT = 2**31 - 1
@@ -41,6 +43,8 @@ class TreeRules:
     ccp_alpha: float
     directions: np.ndarray  # int8 [feature]
     min_weight_fraction_split: float = 0.0
+    #: int32 [tree, place]: the features that each tree has, or one list for all. None is all.
+    subspaces: np.ndarray | None = None
 
     def counting_copies(self, n_draws: int) -> "TreeRules":
         """The rules for rows whose weights say how often each was drawn, and count as so many."""
@@ -65,33 +69,41 @@ class Lane:
     bootstrap: bool = False
     max_samples: float | None = None
     balance_each_tree: bool = False
+    distinct: bool = False  # its bootstrap draws no row twice; only for equal weights
 
 
-def rows_that_count(weights: Array | None) -> Array | None:
-    """The rows whose weight is above zero; None is all."""
-    if weights is None:
-        return None
-    rows = sized_by_data("flatnonzero", weights)
-    if len(rows) == 0:
-        raise ValueError("Sample weights must contain at least one non-zero number.")
-    return None if len(rows) == len(weights) else rows
-
-
-def _n_draws(max_samples: float | None, n_rows: int, total_weight: float) -> int:
+def count_draws(max_samples: float | None, n_rows: int, total_weight: float) -> int:
     if max_samples is None:
         return n_rows
     wanted = max_samples
     if not isinstance(max_samples, numbers.Integral):
         wanted = max(1.0, max_samples * total_weight)
         if wanted < max(10, n_rows ** (1 / 3)):
-            warnings.warn(
-                f"max_samples={max_samples} of a total weight of {total_weight:g} gives each tree "
+            warn_caller(
+                f"max_samples={max_samples} of a total weight of {total_weight:g} gives "
                 f"a low number ({int(wanted)}) of bootstrap samples. An integer sets it directly.",
-                stacklevel=2,
             )
     if wanted > MAX_DRAWS:
         raise ValueError(f"max_samples asks for {wanted:,.0f} draws; the limit is {MAX_DRAWS:,}.")
     return int(wanted)
+
+
+def sampler_of(
+    backend: Backend,
+    n_table_rows: int,
+    rows: Array | None,
+    weights: FixedWeights,
+    n_draws: int,
+    distinct: bool,
+) -> Sampler:
+    """`rows` are those that count."""
+    xp, values = backend.xp, weights.values
+    n_rows, cumulative = n_table_rows if rows is None else len(rows), xp.empty(0, np.int64)
+    is_weighted = n_draws and not distinct
+    if is_weighted and values is not None and scalar(values.max()) * n_rows != weights.total:
+        cumulative = xp.cumsum(values if rows is None else values[rows])
+    listed = xp.empty(0, np.int32) if rows is None else rows.astype(np.int32)
+    return Sampler(n_table_rows, listed, cumulative, n_draws, distinct)
 
 
 def _row_limit(limit: float, n_rows: int) -> int:
@@ -104,7 +116,10 @@ def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str,
     min_leaf_rows = _row_limit(rules.min_samples_leaf, n_rows)
     min_split_rows = max(_row_limit(rules.min_samples_split, n_rows), 2 * min_leaf_rows)
     max_leaves = min(rules.max_leaf_nodes or _NO_LIMIT, _NO_LIMIT)
+    n_features = len(rules.directions) if rules.subspaces is None else rules.subspaces.shape[1]
     return {
+        "n_features": n_features,
+        "feature_bits": index_bits(n_features),
         "min_gain": rules.min_impurity_decrease,
         "min_split_share": rules.min_weight_fraction_split,
         "criterion": rules.criterion,
@@ -116,6 +131,20 @@ def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str,
         "min_split_rows": min(min_split_rows, _NO_LIMIT),
         "min_leaf_rows": min_leaf_rows,
     }
+
+
+def with_subspaces(
+    all_trees: Sequence[np.ndarray], all_rules: Sequence[TreeRules]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Join the lanes' records, and the lists of features to which they then point."""
+    lists, start = [np.empty(0, np.int32)], 0
+    for trees, rules in zip(all_trees, all_rules, strict=True):
+        trees["subspace"] = -1
+        if rules.subspaces is not None:
+            trees["subspace"] = start + rules.subspaces.shape[1] * np.arange(len(rules.subspaces))
+            lists.append(rules.subspaces.ravel())
+            start += rules.subspaces.size
+    return np.concatenate(all_trees), np.concatenate(lists, dtype=np.int32)
 
 
 def round_trees(
@@ -136,18 +165,16 @@ class PreparedLane:
     """A lane's rows, weights and targets in the engine's integer form."""
 
     def __init__(self, backend: Backend, targets: Targets, lane: Lane) -> None:
-        xp, n_table_rows, rows = backend.xp, targets.values.shape[1], rows_that_count(lane.weights)
+        n_table_rows, rows = targets.values.shape[1], rows_that_count(lane.weights)
         self.lane, self.n_rows = lane, n_table_rows if rows is None else len(rows)
         self.weights = fixed_weights(lane.weights, self.n_rows)
-        cumulative, n_draws = xp.empty(0, np.int64), 0
+        n_draws = 0
+        if lane.bootstrap:
+            total_weight = self.weights.total * self.weights.unit
+            n_draws = count_draws(lane.max_samples, self.n_rows, total_weight)
+        self.sampler = sampler_of(backend, n_table_rows, rows, self.weights, n_draws, lane.distinct)
         if lane.bootstrap:  # rows are drawn in proportion to their weight, and then just counted
-            values, unit, total, _ = self.weights
-            n_draws = _n_draws(lane.max_samples, self.n_rows, total * unit)
-            if values is not None and scalar(values.max()) * self.n_rows != total:
-                cumulative = xp.cumsum(values if rows is None else values[rows])
             self.weights = FixedWeights(None, 1.0, n_draws, True)
-        listed = xp.empty(0, np.int32) if rows is None else rows.astype(np.int32)
-        self.sampler = Sampler(n_table_rows, listed, cumulative, n_draws)
         self.targets: FixedTargets | None = None
         if targets.classes is None:
             is_poisson = lane.rules.criterion == POISSON

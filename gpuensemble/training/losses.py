@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble.core.arrays import module_of, scalar, to_host
-from gpuensemble.data.targets import Targets
+from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.training.class_weights import class_shares
 from gpuensemble.training.fixed_point import fixed_targets, fixed_weights
-from gpuensemble.training.lanes import rows_that_count
 from gpuensemble.training.quantiles import weighted_quantile
 from gpuensemble_kernels.common.arithmetic import log
 from gpuensemble_kernels.common.boosting import losses

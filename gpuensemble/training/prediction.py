@@ -1,16 +1,15 @@
 """Running rows through a forest: new ones in pieces of bounded size, and its own out of bag."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import beside, module_of
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble.data.binning import bin_with
-from gpuensemble.data.features import Features
+from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.sampling import Sampler
 from gpuensemble_kernels.common.boosting.links import softmax
 from gpuensemble_kernels.common.compile import Array
@@ -20,24 +19,26 @@ _MIN_PIECE_ROWS = 256
 
 def in_pieces(
     backend: Backend,
-    features: Features,
-    bins: Bins,
+    shape: tuple[int, int],
+    binned: Callable[[slice | None], BinnedTable],
     width: int,
     like: Any,
     compute: Callable[[Backend, BinnedTable], Array],
 ) -> Array:
-    """Join the results for pieces of the rows, beside `like`. A row needs `width` floats."""
-    n_rows, n_features = features.shape
+    """Join the results for pieces of a table's rows, beside `like`. A row needs `width` floats.
+
+    `binned` gives a piece, or for None the whole.
+    """
+    n_rows, n_features = shape
     step = max(_MIN_PIECE_ROWS, backend.scratch_bytes() // (8 * (n_features + width)))
     if n_rows <= step:
-        return beside(like, compute(backend, bin_with(backend, features, bins)))
+        return beside(like, compute(backend, binned(None)))
     results = None
-    for first in range(0, n_rows, step):
-        rows = slice(first, first + step)
-        piece = beside(like, compute(backend, bin_with(backend, features.take(rows), bins)))
+    for first, end in ranges(n_rows, step):
+        piece = beside(like, compute(backend, binned(slice(first, end))))
         if results is None:
-            results = module_of(like).empty((n_rows, piece.shape[1]), piece.dtype)
-        results[rows] = piece
+            results = module_of(piece).empty((n_rows, piece.shape[1]), piece.dtype)
+        results[first:end] = piece
     return results
 
 
@@ -63,19 +64,20 @@ def probabilities(backend: Backend, scores: Array) -> Array:
     return scores
 
 
-def out_of_bag_prediction(
+def out_of_bag_totals(
     backend: Backend,
     table: BinnedTable,
     forest: Forest,
     draws: Iterable[tuple[Sampler, np.ndarray]],
-) -> Array:
-    """Each row's mean over the trees that never drew it, or NaN if all did.
+    one_by_one: bool,
+) -> Iterator[tuple[Array, Array]]:
+    """After more and more trees: each row's sum over those that never drew it, and their number.
 
     `draws` holds a sampler and seeds for each run of trees, in order.
     """
     xp, first = backend.xp, 0
     totals, n_votes = xp.zeros((table.n_rows, forest.n_channels)), xp.zeros(table.n_rows, np.int64)
-    step = max(1, backend.scratch_bytes() // (5 * table.n_rows))
+    step = 1 if one_by_one else max(1, backend.scratch_bytes() // (5 * table.n_rows))
     for stored, seeds in draws:
         sampler = stored.on(backend)
         for start in range(0, len(seeds), step):
@@ -83,7 +85,7 @@ def out_of_bag_prediction(
             backend.add_predictions(table, forest.part(first, first + len(drawn)), totals, drawn)
             n_votes += (drawn == 0).sum(axis=0)
             first += len(drawn)
-    return totals / xp.where(n_votes > 0, n_votes, np.nan)[:, None]
+            yield totals, n_votes
 
 
 def tree_predictions(

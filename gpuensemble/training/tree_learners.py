@@ -13,7 +13,7 @@ from gpuensemble.training.adaboost import Committee, Learners, Sample
 from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.fixed_point import range_of, resolution_of, unit_of
-from gpuensemble.training.lanes import Lane, TreeRules, round_trees
+from gpuensemble.training.lanes import Lane, TreeRules, round_trees, with_subspaces
 from gpuensemble.training.prediction import tree_predictions
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.boosting import errors as passes
@@ -36,12 +36,12 @@ def tree_learners(
     widest = 8 * (int(table.bins.n_bins.max()) + 2) * (targets.channels_per_output[0] + 1)
     learners = [committee.lane.learner for committee in sample.committees]
     kind = (
-        _ShallowTrees if widest <= _FEATURE_BYTES and all(map(_is_shallow, learners)) else _AnyTrees
+        _ShallowTrees if widest <= _FEATURE_BYTES and all(map(is_shallow, learners)) else _AnyTrees
     )
     return kind(backend, table, targets, sample)
 
 
-def _is_shallow(learner: TreeLearner) -> bool:
+def is_shallow(learner: TreeLearner) -> bool:
     rules = learner.rules
     depth = min(rules.max_depth or np.inf, (rules.max_leaf_nodes or np.inf) - 1)
     is_plain = not (rules.random_cuts or rules.ccp_alpha or rules.directions.any())
@@ -61,11 +61,13 @@ class _ShallowTrees:
         xp, committees, self._xp = backend.xp, sample.committees, backend.xp
         self.resolutions = [0.0] * len(committees)
         self._targets = xp.empty(sample.weights.shape)
-        trees = [
-            self._tree(lane, own, targets, sample.resampled) for lane, own in enumerate(committees)
-        ]
+        trees, subspaces = with_subspaces(
+            [self._tree(n, own, targets, sample.resampled) for n, own in enumerate(committees)],
+            [committee.lane.learner.rules for committee in committees],
+        )
         batch = RoundBatch(
-            trees=np.concatenate(trees),
+            trees=trees,
+            subspaces=subspaces,
             n_classes=0 if targets.classes is None else len(targets.classes[0]),
             directions=np.zeros((1, table.n_features), np.int8),
             weights=xp.empty((0, 0), np.int64),

@@ -13,6 +13,7 @@ from gpuensemble.backends.cpu import rounds as cpu_rounds
 from gpuensemble.backends.cpu import team
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.forest import joined
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
 from gpuensemble.training.adaboost import AdaBoostLane, train_adaboost
 from gpuensemble.training.descent import DescentRules
@@ -54,13 +55,13 @@ def test_rows_of_weight_zero_might_as_well_be_absent(name):
 def three_classes(estimator):
     """A table, its targets, and a way to make rules for its trees."""
     X, signal = awkward_table(300)
-    _, features, table, targets, _ = estimator._training_set(X, classes_of(signal, 3), None, None)
+    data = estimator._training_set(Dataset.given(X, classes_of(signal, 3)))
 
     def rules(criterion, **limits):
         tree = DecisionTreeClassifier(**limits)
-        return parameters.tree_rules(tree, criterion, "best", features, table.bins, targets)
+        return parameters.tree_rules(tree, criterion, "best", data)
 
-    return table, targets, rules
+    return data.table, data.targets, rules
 
 
 FOLD, REAL = (np.arange(300) % 3 > 0) * 1.0, np.random.default_rng(0).random(300)

@@ -7,6 +7,7 @@ from sklearn.base import clone
 from gpuensemble import ExtraTreesRegressor, RandomForestClassifier
 from gpuensemble.backends.cpu import backend as cpu_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
 from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.lanes import Lane
@@ -38,11 +39,12 @@ def test_threads_batches_and_pieces_change_nothing(setting, monkeypatch):
 def test_lanes_trained_together_equal_lanes_trained_alone(kind):
     X, signal = awkward_table(300)
     rng, y = np.random.default_rng(0), classes_of(signal, 3)
-    _, features, table, targets, _ = kind()._training_set(X, y, None, None)
+    data = kind()._training_set(Dataset.given(X, y))
+    table, targets = data.table, data.targets
 
     def lane(n_trees, weights, bootstrap, **limits):
         model = kind(**limits)
-        rules = parameters.tree_rules(model, model.criterion, "best", features, table.bins, targets)
+        rules = parameters.tree_rules(model, model.criterion, "best", data)
         return Lane(rules, rng.integers(0, 2**32, n_trees, np.uint32), weights, bootstrap)
 
     lanes = [

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, tree
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils._test_common.instance_generator import PER_ESTIMATOR_XFAIL_CHECKS
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
@@ -15,7 +16,26 @@ import gpuensemble
 from support.problems import tie_free_table
 
 CLASSES = [getattr(gpuensemble, name) for name in gpuensemble.__all__ if name[0].isupper()]
-ESTIMATORS = [kind() if "Decision" in kind.__name__ else kind(n_estimators=5) for kind in CLASSES]
+
+
+def required_arguments(kind):
+    if "estimators" not in inspect.signature(kind).parameters:
+        return []
+    task = "Classifier" if "Classifier" in kind.__name__ else "Regressor"
+    trees = (getattr(module, "DecisionTree" + task) for module in (gpuensemble, tree))
+    return [[(f"tree{n}", own(max_depth=3 + n, random_state=0)) for n, own in enumerate(trees)]]
+
+
+def small(kind):
+    is_sized = "n_estimators" in inspect.signature(kind).parameters
+    return kind(*required_arguments(kind), **({"n_estimators": 5} if is_sized else {}))
+
+
+ESTIMATORS = [
+    *map(small, CLASSES),
+    gpuensemble.BaggingClassifier(LogisticRegression(), 3, max_features=0.9),
+    gpuensemble.BaggingRegressor(gpuensemble.GradientBoostingRegressor(n_estimators=20), 3),
+]
 
 
 def namesake(kind):
@@ -50,9 +70,9 @@ def test_parameters_and_defaults_are_scikit_learns(kind):
 @pytest.mark.parametrize("kind", CLASSES)
 def test_fitted_attributes_are_scikit_learns(kind):
     X, y = np.arange(40.0)[:, None], np.arange(40) % 2
-    ours, theirs = kind().fit(X, y), namesake(kind)().fit(X, y)
+    ours, theirs = (own(*required_arguments(kind)).fit(X, y) for own in (kind, namesake(kind)))
     fitted = [name for name in dir(theirs) if name.endswith("_") and not name.startswith("_")]
-    assert [name for name in fitted if not hasattr(ours, name)] == []
+    assert [name for name in fitted if hasattr(theirs, name) > hasattr(ours, name)] == []
 
 
 def tie_free_problem(task, criterion):

@@ -1,7 +1,7 @@
 """NumPy arrays, and Numba kernels on threads."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Hashable
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
@@ -12,7 +12,7 @@ from gpuensemble.backends.cpu.growth import Growth
 from gpuensemble.backends.cpu.hardware import hardware
 from gpuensemble.backends.cpu.rounds import CpuRoundGrower
 from gpuensemble.backends.cpu.team import Team
-from gpuensemble.backends.protocol import Repeater, Result, in_turn
+from gpuensemble.backends.protocol import Backend, Repeater, Result, in_turn
 from gpuensemble.backends.threads import map_ranges, ranges, thread_count
 from gpuensemble.backends.work import counted, counted_pass
 from gpuensemble.core import recorder
@@ -28,6 +28,7 @@ _CELLS_WORTH_A_THREAD = 200_000  # values to bin: about half a millisecond
 _CELLS_PER_WALK = 10  # a row's walk down a tree costs about as much as binning this many
 _CELLS_PER_CALL = 50_000_000  # bounds the time that a cancelled call runs on
 _ROWS_PER_BATCH = 100_000  # over all its trees: enough to hide the cost of Python
+_CELLS_WORTH_A_LANE = 20_000  # a smaller lane is mostly Python, which threads cannot share
 _DIGITS = 2**sorting.DIGIT_BITS
 
 
@@ -42,6 +43,7 @@ class CpuBackend:
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self._n_threads = thread_count(n_jobs)
+        self.key: Hashable = self.name, self._n_threads
         self._cancelled = np.zeros(1, np.uint8)
         self._team = Team(self._n_threads, self._cancelled)
 
@@ -130,10 +132,16 @@ class CpuBackend:
 
     @counted
     def draw_bootstraps(
-        self, keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+        self,
+        keys: Array,
+        n_draws: int,
+        rows: Array,
+        cumulative_weight: Array,
+        distinct: bool,
+        counts: Array,
     ) -> None:
         draw = recorder.timed("draw_bootstraps", sampling.draw_bootstraps)
-        draw(keys, n_draws, rows, cumulative_weight, counts)
+        draw(keys, n_draws, rows, cumulative_weight, distinct, counts)
 
     def in_batches(
         self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
@@ -147,6 +155,31 @@ class CpuBackend:
             self._cancelled[0] = 1
             raise
         del self._growth
+
+    def in_lanes(
+        self, work: Callable[[Backend, int, int], None], n_lanes: int, n_cells: int
+    ) -> None:
+        """A thread takes a lane, and never waits for another. The last few lanes share them all."""
+        if n_lanes == 1 or self._n_threads == 1 or n_cells < _CELLS_WORTH_A_LANE:
+            for lane in range(n_lanes):
+                work(CpuBackend(self._n_threads), lane, lane + 1)
+            return
+        n_last = n_lanes % self._n_threads
+        backends = [CpuBackend(1) for _ in range(n_lanes - n_last)]
+        backends += [CpuBackend(math.ceil(self._n_threads / n_last)) for _ in range(n_last)]
+        try:
+            list(
+                map_ranges(
+                    lambda first, end: work(backends[first], first, end),
+                    ranges(n_lanes, 1),
+                    self._n_threads,
+                    most_ahead=n_lanes,
+                )
+            )
+        except BaseException:
+            for backend in backends:
+                backend._cancelled[0] = 1
+            raise
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
         return self._growth.grow(batch)

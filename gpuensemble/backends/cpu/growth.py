@@ -42,7 +42,8 @@ def _growth_work(grown: tuple[int, int, int], *arguments: Any) -> dict[str, int]
 def _are_usual_extra_trees(batch: TreeBatch) -> bool:
     trees = batch.trees
     is_usual = (trees["random_cuts"] != 0) & (trees["criterion"] == SQUARED)
-    is_usual &= (trees["weight_row"] < 0) & (trees["monotonic"] + trees["max_leaves"] == 0)
+    is_usual &= (trees["weight_row"] < 0) & (trees["subspace"] < 0)
+    is_usual &= trees["monotonic"] + trees["max_leaves"] == 0
     return bool(is_usual.all() and batch.statistics.n_outputs == 1 and batch.counts.max() == 1)
 
 

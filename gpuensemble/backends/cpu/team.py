@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -40,7 +40,20 @@ class Team:
         n_threads = max(1, min(self.n_threads, len(tasks), work // WORTH_A_THREAD))
         takes_part = work <= _BRIEF * len(tasks)
         if takes_part and n_threads == 1:
-            return [do(0, task) for task in tasks]
+            results: list[Any] = [do(0, task) for task in tasks]
+        else:
+            results = self._run_on_threads(do, tasks, n_threads, takes_part)
+        if self.cancelled[0]:  # from another thread, so the results may be incomplete
+            raise CancelledError
+        return results
+
+    def _run_on_threads(
+        self,
+        do: Callable[[int, Task], Result],
+        tasks: Sequence[Task],
+        n_threads: int,
+        takes_part: bool,
+    ) -> list[Result]:
         results: list[Any] = [None] * len(tasks)
         numbers = iter(range(len(tasks)))
 

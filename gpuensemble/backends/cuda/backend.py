@@ -1,7 +1,7 @@
 """CuPy arrays, and Numba CUDA kernels."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from gpuensemble.backends.cuda.launching import Launcher
 from gpuensemble.backends.cuda.replay import Replay
 from gpuensemble.backends.cuda.rounds import CudaRoundGrower
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
-from gpuensemble.backends.protocol import Repeater, Result, Uploader, in_turn
+from gpuensemble.backends.protocol import Backend, Repeater, Result, Uploader, in_turn
 from gpuensemble.backends.work import counted, counted_pass
 from gpuensemble.core import recorder
 from gpuensemble.core.arrays import is_on_gpu
@@ -37,6 +37,7 @@ _DRAWS_PER_THREAD = 8
 
 class CudaBackend:
     name = "cuda"
+    key: Hashable = name
     tuning = Tuning()
 
     def __init__(self, device: "Device") -> None:
@@ -108,12 +109,18 @@ class CudaBackend:
 
     @counted
     def draw_bootstraps(
-        self, keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+        self,
+        keys: Array,
+        n_draws: int,
+        rows: Array,
+        cumulative_weight: Array,
+        distinct: bool,
+        counts: Array,
     ) -> None:
         for first in range(0, len(keys), _MAX_TREES):
             own_keys = self.asarray(keys[first : first + _MAX_TREES])
             grid = self._launcher.blocks(n_draws // _DRAWS_PER_THREAD), len(own_keys)
-            arguments = own_keys, n_draws, rows, cumulative_weight, counts[first:]
+            arguments = own_keys, n_draws, rows, cumulative_weight, distinct, counts[first:]
             self._launcher.run(sampling.draw_bootstraps, grid, *arguments)
 
     def in_batches(
@@ -139,6 +146,11 @@ class CudaBackend:
                     f"{self.free_bytes():,} bytes are free. Lower max_samples or max_depth, or "
                     f"pass device='cpu'. ({cause})"
                 )
+
+    def in_lanes(
+        self, work: Callable[[Backend, int, int], None], n_lanes: int, n_cells: int
+    ) -> None:
+        work(self, 0, n_lanes)
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
         return Growth(self._device, self.tuning, table, batch).run()

@@ -14,7 +14,6 @@ from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.batch import TreeBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.keys import index_bits
 from gpuensemble_kernels.common.nodes import N_GRADES
 from gpuensemble_kernels.common.records import N_CODES, Trees
 from gpuensemble_kernels.cuda import leaves as leaf_kernels
@@ -64,7 +63,6 @@ class Growth:
             plane_size=self.sizes.plane_size,
             capacity=self.sizes.capacity,
             block_elements=self.sizes.block_elements,
-            feature_bits=index_bits(table.n_features),
         )
         self.frontier = self._new_frontier()
 

@@ -1,11 +1,11 @@
 """Randomness as a function of a key, so that no result depends on the order of the work."""
 
 from gpuensemble_kernels.common.arithmetic import choose
-from gpuensemble_kernels.common.compile import Array, Key, i64, portable, u32, u64
+from gpuensemble_kernels.common.compile import Array, Key, Record, i64, portable, u32, u64
 
 # What a derived key is for.
 LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_CUT = range(4)
-BOOTSTRAP, CATEGORY_CHANNEL, LEVEL_ORDER, SUBSAMPLE = range(4, 8)
+BOOTSTRAP, CATEGORY_CHANNEL, LEVEL_ORDER, SUBSAMPLE, SUBSPACE = range(4, 9)
 
 
 @portable
@@ -58,6 +58,13 @@ def permuted(key: Key, position: int, n: int, bits: int) -> int:
             break
     item = i64(x) + i64(((key >> u64(32)) * u64(n)) >> u64(32))
     return choose(item >= n, item - n, item)
+
+
+@portable
+def drawn_feature(tree: Record, subspaces: Array, key: Key, position: int) -> int:
+    """The feature at `position` in a keyed order of those that the tree has."""
+    place = permuted(key, position, i64(tree.n_features), i64(tree.feature_bits))
+    return place if tree.subspace < 0 else i64(subspaces[u64(tree.subspace + place)])
 
 
 @portable

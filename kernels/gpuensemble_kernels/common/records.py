@@ -23,6 +23,9 @@ TREE = np.dtype(
         ("min_split_share", np.float64),  # of the total weight; a lighter node stays a leaf
         ("weight_unit", np.float64),  # the user's weight that an integer weight of 1 stands for
         ("target_unit", np.float64),  # likewise for a target sum divided by its weight
+        ("subspace", np.int64),  # where its features start in `subspaces`, or -1 if it has all
+        ("n_features", np.int32),  # that it has
+        ("feature_bits", np.int32),  # `index_bits` of that
         ("lane", np.int32),  # its row of `sums`, `centres` and `directions`
         ("weight_row", np.int32),  # its row of `weights`, or -1 if every row weighs 1
         ("criterion", np.int32),
@@ -57,6 +60,7 @@ class Statistics(NamedTuple):
     sums: Array  # int64 [lane, output, row]: weight times centred target
     centres: Array  # float64 [lane, output]
     directions: Array  # int8 [lane, feature]: monotonic constraints
+    subspaces: Array  # int32: lists of features, end to end
     n_channels: int
     n_outputs: int
     classifies: bool

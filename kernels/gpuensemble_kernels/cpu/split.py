@@ -2,7 +2,7 @@
 
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import NO_CUT, cut_gain, log_likelihood
-from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
+from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import MISSING, SQUARED, Cut, Statistics, Table
 from gpuensemble_kernels.cpu.channel_split import best_channel_cut
 from gpuensemble_kernels.cpu.compile import inlined
@@ -50,7 +50,6 @@ def find_cut(
     statistics: Statistics,
     tree: Record,
     counts: Array,
-    feature_bits: int,
     node: Record,
     rows: Array,
     loads: Array,
@@ -60,7 +59,7 @@ def find_cut(
 
     A node that is down to two classes changes to the pair form, which its subtree inherits.
     """
-    count_bits, n_features = count_bits_of(tree), len(table.n_bins)
+    count_bits, n_features = count_bits_of(tree), i64(tree.n_features)
     n_channels, first, second = 0, 0, 0
     if node.form >= LABEL:
         n_channels = sum_channels(statistics, tree, counts, node, count_bits, rows, loads, work)
@@ -88,7 +87,7 @@ def find_cut(
             if best.score != NO_CUT:
                 break
             group_end += tree.max_features
-        feature = permuted(order, position, n_features, feature_bits)
+        feature = drawn_feature(tree, statistics.subspaces, order, position)
         column = column_of(table, work, node, feature)
         if not paired:
             gather_codes(column, rows, work.codes)

@@ -3,7 +3,7 @@
 from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import NO_CUT, UNBOUNDED, child_bounds
-from gpuensemble_kernels.common.keys import LEFT_CHILD, RIGHT_CHILD, derive, index_bits
+from gpuensemble_kernels.common.keys import LEFT_CHILD, RIGHT_CHILD, derive
 from gpuensemble_kernels.common.leaves import is_class_leaf
 from gpuensemble_kernels.common.nodes import (
     CLASS_LEAF,
@@ -108,7 +108,7 @@ def grow_tree(
 ) -> tuple[int, int, int]:
     """Grow the planted trees[0]. Returns its numbers of leaves, rows of values and rows moved."""
     assume_no_overlap()
-    tree, nodes, feature_bits = trees[0], sapling.nodes, index_bits(len(table.n_bins))
+    tree, nodes = trees[0], sapling.nodes
     top, n_nodes, n_leaves, n_values, n_moved = 0, 0, 0, 0, 0
     while top >= 0 and not is_raised(cancelled):
         node, index = work.stack[top], n_nodes
@@ -123,7 +123,7 @@ def grow_tree(
             and not out_of_leaves(tree, work.splits_by_grade, node.grade)
         ):
             compact_if_worthwhile(table, tree, work, node, rows)
-            cut = find_cut(table, statistics, tree, counts, feature_bits, node, rows, loads, work)
+            cut = find_cut(table, statistics, tree, counts, node, rows, loads, work)
 
         if cut.score != NO_CUT and not cut.gain < tree.min_gain:
             nodes[index, TEST], sapling.gain[index] = cut.test, cut.gain

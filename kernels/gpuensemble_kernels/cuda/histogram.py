@@ -7,7 +7,7 @@ it, and then one for each channel.
 from typing import NamedTuple
 
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
-from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
+from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import Statistics, Table
 from gpuensemble_kernels.common.rows import row_channel, row_weight
 from gpuensemble_kernels.cuda.atomics import add_to
@@ -81,12 +81,20 @@ def renumber_classes(
 
 
 @device
-def draw_features(table: Table, plan: Plan, node: Record, first: int, n: int, tile: Array) -> None:
+def draw_features(
+    table: Table,
+    statistics: Statistics,
+    tree: Record,
+    node: Record,
+    first: int,
+    n: int,
+    tile: Array,
+) -> None:
     """Put features [first, first + n) of the node's order, and their category slots, in `tile`."""
     thread = cuda.threadIdx.x
     if thread < n:
         order = derive(node.key, FEATURE_ORDER)
-        feature = permuted(order, first + thread, len(table.n_bins), plan.feature_bits)
+        feature = drawn_feature(tree, statistics.subspaces, order, first + thread)
         tile[thread, 0], tile[thread, 1] = feature, table.category_slot[feature]
 
 

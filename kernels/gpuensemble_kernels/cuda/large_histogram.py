@@ -112,7 +112,7 @@ def histogram_large(counter: np.dtype, in_shared: bool, by_words: bool) -> Any:
         layout = layout_of(statistics, tree, plan, statistics.n_channels, False)
         for first in range(0, tree.max_features, layout.tile):
             n = min(layout.tile, tree.max_features - first)
-            draw_features(table, plan, node, first, n, tile)
+            draw_features(table, statistics, tree, node, first, n, tile)
             if by_words:
                 for element in range(thread, n * layout.feature_size, threads):
                     sums[u32(element)] = 0

@@ -62,7 +62,6 @@ class Plan(NamedTuple):
     plane_size: int  # elements in one channel of one feature's histogram; the last is for missing
     capacity: int  # elements of histogram that a block has
     block_elements: int  # those, and after them one for each class and one more
-    feature_bits: int
 
 
 class Leaves(NamedTuple):

@@ -15,7 +15,7 @@ from gpuensemble_kernels.cuda.warp import (
 
 @kernel
 def draw_bootstraps(
-    keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, counts: Array
+    keys: Array, n_draws: int, rows: Array, cumulative_weight: Array, distinct: bool, counts: Array
 ) -> None:
     """Add to counts[tree, row] how often each tree draws each of `rows`; empty means all.
 
@@ -24,8 +24,12 @@ def draw_bootstraps(
     tree = cuda.blockIdx.y
     key = derive(keys[tree], BOOTSTRAP)
     n_rows = len(rows) if len(rows) else counts.shape[1]
+    bits = index_bits(n_rows)
     for draw in range(cuda.grid(1), n_draws, cuda.gridsize(1)):
-        position = drawn_position(key, draw, n_rows, cumulative_weight)
+        if distinct:
+            position = permuted(key, draw, n_rows, bits)
+        else:
+            position = drawn_position(key, draw, n_rows, cumulative_weight)
         cuda.atomic.add(counts, (tree, i64(rows[position]) if len(rows) else position), i32(1))
 
 

@@ -68,7 +68,7 @@ def _find_cut(
     A large node's first group is already summed. It rarely needs another, so the block sums that.
     """
     sums, tile, cuts = shared.sums, shared.tile, shared.cuts
-    n_channels, n_features = statistics.n_channels, len(table.n_bins)
+    n_channels, n_features = statistics.n_channels, i64(tree.n_features)
     renumbered = statistics.classifies and statistics.n_outputs == 1
     renumbered = renumbered and n_channels > 2 and large_slot < 0
     if renumbered:
@@ -79,7 +79,7 @@ def _find_cut(
         best[0], best[1], best[2], best[3] = NO_CUT, 0.0, 0.0, 0.0
     while first < group_end:
         n = i32(min(layout.tile, group_end - first))
-        draw_features(table, plan, node, first, n, tile)
+        draw_features(table, statistics, tree, node, first, n, tile)
         if large_slot >= 0 and first < tree.max_features:
             for element in range(cuda.threadIdx.x, n * layout.feature_size, cuda.blockDim.x):
                 sums[element] = frontier.histograms[

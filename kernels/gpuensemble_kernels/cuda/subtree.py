@@ -19,7 +19,13 @@ from gpuensemble_kernels.common.gain import (
     sides_allowed,
     squared_contrast,
 )
-from gpuensemble_kernels.common.keys import FEATURE_ORDER, LEFT_CHILD, RIGHT_CHILD, derive, permuted
+from gpuensemble_kernels.common.keys import (
+    FEATURE_ORDER,
+    LEFT_CHILD,
+    RIGHT_CHILD,
+    derive,
+    drawn_feature,
+)
 from gpuensemble_kernels.common.nodes import (
     VALUE_LEAF,
     feature_of,
@@ -186,17 +192,16 @@ def _search(
     table: Table,
     statistics: Statistics,
     tree: Record,
-    plan: Plan,
     ranks: Array,
     node: _Node,
     row: int,
 ) -> _Choice:
     """The node's cut. A node with no members is not searched."""
     best, searching = _Choice(NO_CUT, 0, 0, 0), node.members != 0
-    order, first, n_features = derive(node.key, FEATURE_ORDER), 0, len(table.n_bins)
+    order, first, n_features = derive(node.key, FEATURE_ORDER), 0, i64(tree.n_features)
     while first < n_features and ballot(searching):
         for position in range(first, min(first + tree.max_features, n_features)):
-            feature = permuted(order, position, n_features, plan.feature_bits)
+            feature = drawn_feature(tree, statistics.subspaces, order, position)
             code = code_seen_by(table, ranks, feature, row)
             best = _try_feature(
                 table, statistics, tree, node, position, feature, code, searching, best
@@ -271,7 +276,7 @@ def finish_subtrees(
         node_weight = _weight_of(searched, loads, planes)
         node_total = 0 if statistics.classifies else _sum_over(searched, loads, 1)
         node = _Node(searched, key, node_weight, node_total, loads, planes)
-        cut, gain = _search(table, statistics, tree, plan, ranks, node, row), 0.0
+        cut, gain = _search(table, statistics, tree, ranks, node, row), 0.0
         splits = cut.score != NO_CUT
         if splits:
             gain = cut_gain(tree, 1, cut.score, node_weight, 0.0)

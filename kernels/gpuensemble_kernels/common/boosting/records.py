@@ -72,7 +72,6 @@ class Layout(NamedTuple):
     rows_word: int  # 0 if rows are not counted
     weight_word: int  # what min_weight_fraction_leaf limits
     n_cells: int  # sums in a histogram
-    feature_bits: int
     n_channels: int
     n_outputs: int
     classifies: bool
@@ -90,6 +89,7 @@ class Grove(NamedTuple):
     pairs: Array  # int64 [tree, row, 2]: Hessian and gradient, or weight and class; 0 is absent
     weights: Array  # int64 [weight row, row]
     directions: Array  # int8 [lane, feature]
+    subspaces: Array  # int32: lists of features, end to end
     buds: Array  # BUD [plot * room + node]
     sums: Array  # int64 [bud * width + word]
     outputs: Array  # float64 [bud]: what it would predict as a leaf; a class is its index

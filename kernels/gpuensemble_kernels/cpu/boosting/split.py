@@ -23,7 +23,7 @@ from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove
 from gpuensemble_kernels.common.categories import rank_of
 from gpuensemble_kernels.common.compile import i64, u64
 from gpuensemble_kernels.common.gain import NO_CUT
-from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
+from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import N_CODES, Table
 from gpuensemble_kernels.cpu.boosting.pool import cumulate, subtract
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench
@@ -92,13 +92,13 @@ def _find_cut(grove: Grove, index: int, bench: Bench) -> None:
         return
     if not grove.layout.classifies and _is_pure(grove, index, bench):
         return
-    bud, n_features = grove.buds[index], len(grove.cell_start) - 1
-    order, group = derive(bud.key, FEATURE_ORDER), grove.trees[bud.tree].max_features
+    bud = grove.buds[index]
+    tree, order = grove.trees[bud.tree], derive(bud.key, FEATURE_ORDER)
     best, best_feature, best_choice = NO_CUT, 0, 0
-    for position in range(n_features):
-        if best != NO_CUT and position % group == 0:
+    for position in range(i64(tree.n_features)):
+        if best != NO_CUT and position % tree.max_features == 0:
             break
-        feature = permuted(order, position, n_features, grove.layout.feature_bits)
+        feature = drawn_feature(tree, grove.subspaces, order, position)
         best, choice = _best_choice(grove, index, feature, bench, best)
         if choice >= 0:
             best_feature, best_choice = feature, choice

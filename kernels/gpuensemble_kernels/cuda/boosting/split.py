@@ -10,7 +10,7 @@ from gpuensemble_kernels.common.boosting.cuts import column_of, score_choice, we
 from gpuensemble_kernels.common.boosting.records import Grove
 from gpuensemble_kernels.common.compile import f64, i32, i64
 from gpuensemble_kernels.common.gain import NO_CUT
-from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, permuted
+from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cuda.boosting.agenda import add_split
 from gpuensemble_kernels.cuda.boosting.records import FAMILIES, Agenda
@@ -117,7 +117,7 @@ def _is_pure(grove: Grove, agenda: Agenda, index: int) -> bool:
 @kernel
 def choose_cuts(grove: Grove, agenda: Agenda, first_family: int) -> None:
     """A warp takes one node, and the best cut in its first group of features that has any."""
-    layout, n_features = grove.layout, len(grove.cell_start) - 1
+    layout = grove.layout
     n_jobs = 2 * _families_in_wave(agenda, first_family)
     for job in range(cuda.grid(1) >> 5, n_jobs, cuda.gridsize(1) >> 5):
         index = i64(agenda.families[first_family + (job >> 1), job & 1])
@@ -127,13 +127,11 @@ def choose_cuts(grove: Grove, agenda: Agenda, first_family: int) -> None:
             continue
         bud = grove.buds[index]
         tree, order = grove.trees[bud.tree], derive(bud.key, FEATURE_ORDER)
-        best, place, first = NO_CUT, 0, 0
+        best, place, first, n_features = NO_CUT, 0, 0, i64(tree.n_features)
         while best == NO_CUT and first < n_features:
             end = min(first + tree.max_features, n_features)
             for position in range(first + lane_id(), end, WARP):
-                score = agenda.scores[
-                    job, permuted(order, position, n_features, layout.feature_bits)
-                ]
+                score = agenda.scores[job, drawn_feature(tree, grove.subspaces, order, position)]
                 if score > best:
                     best, place = score, position
             best, place = _first_best(best, place)
@@ -141,7 +139,7 @@ def choose_cuts(grove: Grove, agenda: Agenda, first_family: int) -> None:
         if lane_id() == 0 and best != NO_CUT:
             gain, plot = worthwhile_gain(grove, index, best), index // layout.room
             if gain >= 0.0:
-                feature = permuted(order, place, n_features, layout.feature_bits)
+                feature = drawn_feature(tree, grove.subspaces, order, place)
                 child = plot * layout.room + cuda.atomic.add(grove.n_buds, plot, i32(2))
                 choice = i64(agenda.choices[job, feature])
                 record_cut(grove, index, child, agenda.pool, feature, choice, gain)

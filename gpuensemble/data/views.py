@@ -1,0 +1,164 @@
+"""One table for many models: it is read and binned once, and each model gets a view of it."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable
+from functools import cached_property
+from typing import Any
+
+import joblib
+import narwhals as nw
+import numpy as np
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import _num_samples
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import StandIn, beside, is_on_gpu, to_host
+from gpuensemble.core.table import BinnedTable, Bins
+from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
+from gpuensemble.data.features import Features
+from gpuensemble.data.reading import as_table, read_features
+from gpuensemble_kernels.common.compile import Array
+
+
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    """Some rows of a user's table or column, as the same kind of thing."""
+    return X[beside(X, rows)] if is_on_gpu(X) else _safe_indexing(*indexable(X), rows)
+
+
+def columns_of(X: Any, columns: np.ndarray) -> Any:
+    """Likewise. A frame's column that is taken again gets a name of its own."""
+    table = as_table(X)
+    if not isinstance(table, nw.DataFrame):
+        return indexable(table)[0][:, beside(table, columns)]
+    names = names_apart([table.columns[column] for column in columns])
+    chosen = (
+        table[:, int(column)].alias(name) for column, name in zip(columns, names, strict=True)
+    )
+    return table.select(*chosen).to_native()
+
+
+def names_apart(names: list[Any]) -> list[Any]:
+    seen: Counter[Any] = Counter()
+    distinct = []
+    for place, name in enumerate(names):
+        renamed = f"{name} ({seen[name]})" if isinstance(name, str) else -place
+        distinct.append(renamed if seen[name] else name)
+        seen[name] += 1
+    return distinct
+
+
+class Source:
+    """A user's X. Only models that bin it need it to be a table."""
+
+    def __init__(self, X: Any, keeps_every_table: bool = False) -> None:
+        self._X, self._keeps_every_table = X, keeps_every_table
+        self._for_training: dict[Hashable, tuple[Features, BinnedTable]] = {}
+        self._tables: list[tuple[str, np.ndarray | None, BinnedTable]] = []
+
+    @property
+    def X(self) -> Any:
+        return self._X
+
+    @property
+    def like(self) -> Any:
+        """A table with X's shape, names and device."""
+        return self._X
+
+    @cached_property
+    def table(self) -> Any:
+        return as_table(self._X)
+
+    @cached_property
+    def n_rows(self) -> int:
+        return self.table.shape[0] if "table" in self.__dict__ else _num_samples(self._X)
+
+    def for_training(
+        self, backend: Backend, categories: Collection[int], max_bins: int, rows: Array | None
+    ) -> tuple[Features, BinnedTable]:
+        """With bins from `rows`, which must be the same in every call; None is all."""
+        key = backend.name, frozenset(categories), max_bins
+        if key not in self._for_training:
+            features = read_features(self.table, categories)
+            table = bin_for_training(backend, features, categories, max_bins, rows)
+            self._for_training[key] = features, table
+            self._tables.append((backend.name, None, table))
+        return self._for_training[key]
+
+    def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
+        """All rows of some columns, to which `bins` belong."""
+        for device, own_columns, table in self._tables:
+            if device != backend.name:
+                continue
+            if own_columns is None and columns is not None:
+                if table.bins.of(columns).same_as(bins):
+                    return columns_of_table(backend, table, columns)
+            elif np.array_equal(own_columns, columns) and table.bins.same_as(bins):  # type: ignore[arg-type]
+                return table
+        given = self.table if columns is None else as_table(columns_of(self._X, columns))
+        table = bin_with(backend, read_features(given, bins.levels), bins)
+        if columns is None or self._keeps_every_table:
+            self._tables.append((backend.name, columns, table))
+        return table
+
+
+class View(StandIn):
+    """Some rows and columns of a source, where None is all. Our estimators take it as X."""
+
+    def __init__(
+        self,
+        source: Source,
+        rows: np.ndarray | None = None,
+        columns: np.ndarray | None = None,
+        answers_on_host: bool = False,
+    ) -> None:
+        self.source, self.rows, self.columns = source, rows, columns
+        self.like = None if answers_on_host else source.like
+        self._latest: tuple[str, BinnedTable] | None = None
+
+    @classmethod
+    def of(cls, X: Any) -> "View":
+        return X if isinstance(X, View) else cls(Source(X))
+
+    def take(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "View":
+        rows, columns = _within(self.rows, rows), _within(self.columns, columns)
+        return View(self.source, rows, columns, self.like is None)
+
+    @property
+    def n_rows(self) -> int:
+        return self.source.n_rows if self.rows is None else len(self.rows)
+
+    @cached_property
+    def rows_key(self) -> Hashable:
+        return None if self.rows is None else joblib.hash(self.rows)
+
+    @cached_property
+    def X(self) -> Any:
+        """As the kind of table that the user gave."""
+        X = self.source.X if self.rows is None else rows_of(self.source.X, self.rows)
+        return X if self.columns is None else columns_of(X, self.columns)
+
+    @cached_property
+    def host_X(self) -> Any:
+        return to_host(self.X)
+
+    @cached_property
+    def header(self) -> Any:
+        """A table with the view's columns, and any rows."""
+        if self.columns is None:
+            return self.source.table
+        return as_table(columns_of(rows_of(self.source.like, np.arange(1)), self.columns))
+
+    def in_bins(self, backend: Backend, bins: Bins) -> BinnedTable:
+        if self._latest and self._latest[0] == backend.name and self._latest[1].bins is bins:
+            return self._latest[1]
+        table = self.source.in_bins(backend, bins, self.columns)
+        if self.rows is not None:
+            table = rows_of_table(backend, table, self.rows)
+        self._latest = backend.name, table
+        return table
+
+
+def _within(outer: np.ndarray | None, inner: np.ndarray | None) -> np.ndarray | None:
+    if inner is None:
+        return outer
+    return inner if outer is None else outer[inner]

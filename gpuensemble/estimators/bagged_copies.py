@@ -1,0 +1,251 @@
+"""What the bagging classifier and regressor share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.utils.validation import check_is_fitted
+
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import to_host
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.targets import Targets, rows_that_count
+from gpuensemble.data.views import View, names_apart
+from gpuensemble.estimators import members, parameters
+from gpuensemble.estimators.out_of_bag import Bagged
+from gpuensemble.estimators.state import TreeModel, draws_from_plain, draws_to_plain
+from gpuensemble.estimators.uniform import UniformEnsemble
+from gpuensemble.training.fixed_point import fixed_weights
+from gpuensemble.training.lanes import Lane, count_draws, sampler_of
+from gpuensemble.training.plans import Plan, most_open_plans, reporting, together
+from gpuensemble.training.sampling import Sampler, draw_subspaces, member_seeds
+from gpuensemble_kernels.common.compile import Array
+
+
+class Bagging(UniformEnsemble, Bagged):
+    _default_depth = None
+
+    # With `_members`, these are the stored model.
+    _draws: list[dict[str, Any]]
+    _placement: dict[str, Any]
+
+    @abstractmethod
+    def _channels_of(self, member: Any, view: View) -> Array:
+        """float64 [row, channel], of which the ensemble takes the mean."""
+
+    @abstractmethod
+    def _prediction_of(self, member: Any, view: View) -> Array:
+        """[row, output], with a class as its index."""
+
+    def _joins_batches(self) -> bool:
+        return self._has_tree_members() or members.joins_batches(self.estimator)
+
+    def _leaves_rows_out(self) -> bool:
+        takes_all = self.max_samples == 1 and not isinstance(self.max_samples, Integral)
+        return bool(self.bootstrap) or not (self.max_samples is None or takes_all)
+
+    def _fit(self, given: Dataset) -> Plan[None]:
+        if self.oob_score and not self._leaves_rows_out():
+            raise ValueError(
+                "Out of bag estimation (oob_score) needs bootstrap=True, or a max_samples that "
+                "leaves some rows out."
+            )
+        member = self._as_own_tree() if self._has_tree_members() else self._as_other_member()
+        continues, earlier = self.warm_start and self.__sklearn_is_fitted__(), self._earlier_model()
+        if not continues:
+            self.__dict__.pop("_model", None)
+            self._members, self._draws, self.estimators_features_ = [], [], []
+        first, seed = len(self.estimators_features_), parameters.seed_of(self.random_state)
+        # Otherwise the rows of each tree have weights of their own, and each is a lane.
+        is_one_lane = self._has_tree_members() and member.__dict__.get("class_weight") is None
+        is_one_lane &= bool(self.bootstrap or given.weights is None) and bool(earlier or not first)
+        if is_one_lane:
+            targets = yield from self._add_one_lane(member, given, seed, earlier)
+        else:
+            targets = yield from self._add_members(member, given, seed, continues)
+        self.estimator_ = member
+        self._score_out_of_bag(given.view, targets)
+
+    def _n_draws(self, n_rows: int, total_weight: float) -> int:
+        n_draws = count_draws(self.max_samples, n_rows, total_weight if self.bootstrap else n_rows)
+        if not self.bootstrap and n_draws > n_rows:
+            raise ValueError(
+                f"max_samples={n_draws} must be <= n_samples={n_rows} to sample without "
+                "replacement."
+            )
+        return n_draws
+
+    def _draw_features(self, seeds: np.ndarray, view: View) -> np.ndarray | None:
+        """Keep the next members' features. Returns them, or None if each has all."""
+        n_features, wanted = self.n_features_in_, self.max_features
+        n_drawn = int(wanted) if isinstance(wanted, Integral) else max(1, int(wanted * n_features))
+        if n_drawn > n_features:
+            raise ValueError(f"max_features must be <= n_features; got {wanted} of {n_features}.")
+        drawn = draw_subspaces(seeds, n_features, n_drawn, bool(self.bootstrap_features))
+        has_all = n_drawn == n_features and not self.bootstrap_features
+        if view.columns is not None and not has_all:  # trees know a repeated column by its first
+            _, first, copy_of = np.unique(view.columns, return_index=True, return_inverse=True)
+            drawn = first[copy_of][drawn]
+        self.estimators_features_ = [*self.estimators_features_, *drawn.astype(np.intp)]
+        return None if has_all else drawn
+
+    def _add_one_lane(
+        self, tree: Any, given: Dataset, seed: int, earlier: TreeModel | None
+    ) -> Plan[Targets]:
+        data, first = self._continued_set(given, earlier), len(self.estimators_features_)
+        if self._adds_members(first):
+            seeds = member_seeds(seed, first, self.n_estimators)
+            subspaces = self._draw_features(seeds, given.view)
+            lane = Lane(
+                rules=parameters.tree_rules(tree, tree.criterion, tree.splitter, data, subspaces),
+                seeds=seeds,
+                weights=data.weights,
+                bootstrap=True,
+                max_samples=self.max_samples if self.bootstrap else self._n_draws(data.n_rows, 0),
+                distinct=not self.bootstrap,
+            )
+            yield from self._add_trees(data, lane, self._kin(given, seed), earlier)
+        return data.targets
+
+    def _add_members(
+        self, member: Any, given: Dataset, seed: int, continues: bool
+    ) -> Plan[Targets]:
+        outputs, backend = self._outputs() if continues else None, self._training_backend()
+        if "_model" in self.__dict__:
+            self._members, self._draws = list(self.estimators_), draws_to_plain(self._model.draws)
+            del self._model
+        self._check_columns(given.view, reset=not continues)
+        data = given.shared()
+        targets, _ = self._targets_and_weights(backend, data)
+        if outputs is not None:
+            self._check_outputs_are(outputs)
+        if not self._adds_members(len(self._members)):
+            return targets
+        labels = data.labels
+        data = data.with_labels(
+            labels.encoded(backend, self.classes_) if is_classifier(self) else labels.flat
+        )
+        seeds = member_seeds(seed, len(self._members), self.n_estimators)
+        sampler, subspaces = self._sampler(data), self._draw_features(seeds, data.view)
+
+        def fitting(number: int) -> Plan[Any]:
+            own = members.seeded(clone(member), int(seeds[number]))
+            (counts,) = sampler.counts(CpuBackend(), seeds[number : number + 1])
+            columns = None if subspaces is None else subspaces[number]
+            part = self._part_for(own, data.take(columns=columns), counts)
+            return reporting(members.fitting_to_part(own, part, self.n_jobs), bar.update)
+
+        with members.progress_bar(type(self).__name__, len(seeds), self.verbose) as bar:
+            plans, most_open = map(fitting, range(len(seeds))), most_open_plans(data.view.n_rows)
+            self._members = [*self._members, *(yield from together(plans, most_open))]
+        self._draws = [*self._draws, *draws_to_plain([(sampler, seeds)])]
+        self._placement = members.placement_of(self)
+        return targets
+
+    def _sampler(self, data: Dataset) -> Sampler:
+        rows, n_table_rows = rows_that_count(data.weights), data.view.n_rows
+        n_rows = n_table_rows if rows is None else len(rows)
+        weights = fixed_weights(data.weights, n_rows)
+        n_draws = self._n_draws(n_rows, weights.total * weights.unit)
+        return sampler_of(CpuBackend(), n_table_rows, rows, weights, n_draws, not self.bootstrap)
+
+    def _part_for(self, member: Any, data: Dataset, counts: np.ndarray) -> Dataset:
+        """A bootstrap has already heeded the weights. Pasting hands them on."""
+        is_weighted = data.weights is not None and not self.bootstrap
+        if not members.takes_weights(member):
+            if is_weighted and np.ptp(data.weights[data.weights > 0]):
+                raise ValueError(
+                    f"{type(member).__name__} doesn't support sample_weight. With bootstrap=True, "
+                    "rows are drawn by their weight instead."
+                )
+            return data.with_weights(None).take(np.repeat(np.arange(len(counts)), counts))
+        data = data.with_weights(counts * (data.weights if is_weighted else 1.0))
+        return data if members.joins_batches(member) else data.take(np.flatnonzero(counts))
+
+    def _all_draws(self) -> list[tuple[Sampler, np.ndarray]]:
+        return self._model.draws if self._has_trees() else draws_from_plain(self._draws)
+
+    def _members_and_views(self, X: Any) -> Iterator[tuple[Any, View]]:
+        check_is_fitted(self)
+        view, every_feature = View.of(X), np.arange(self.n_features_in_)
+        self._check_columns(view, reset=False)
+        for member, features in zip(self.estimators_, self.estimators_features_, strict=True):
+            own = view if np.array_equal(features, every_feature) else view.take(columns=features)
+            yield members.following(self, member), own
+
+    def _mean_of(self, X: Any, output_of: Any) -> Array:
+        return sum(output_of(*pair) for pair in self._members_and_views(X)) / len(self)
+
+    def _predict_channels(self, X: Any) -> Array:
+        if self._has_trees():
+            return super()._predict_channels(X)
+        return self._mean_of(X, self._channels_of)
+
+    def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
+        if self._has_trees():
+            yield from super()._member_predictions(backend, X)
+            return
+        for member, view in self._members_and_views(X):
+            predictions = backend.asarray(self._prediction_of(member, view))
+            yield predictions.astype(np.float64).T[:, None]
+
+    def _out_of_bag_totals(self, view: View, one_by_one: bool) -> Iterator[tuple[Array, Array]]:
+        if self._has_trees():
+            yield from super()._out_of_bag_totals(view, one_by_one)
+            return
+        totals = np.zeros((view.n_rows, self.__dict__.get("n_classes_", self.n_outputs_)))
+        n_votes, pairs = np.zeros(view.n_rows, np.int64), self._members_and_views(view)
+        for (member, own), counts in zip(pairs, self._counts_by_member(), strict=True):
+            if len(rows := np.flatnonzero(counts == 0)):
+                totals[rows] += to_host(self._channels_of(member, own.take(rows)))
+                n_votes[rows] += 1
+            yield totals, n_votes
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        """The fitted members. Each takes the columns that `estimators_features_` lists for it."""
+        if not self._has_trees():
+            return tuple(self._members)
+        forest, key = self._model.forest, ("members", self.device, self.n_jobs)
+        if key not in forest.derived:
+            seeds = np.concatenate([seeds for _, seeds in self._model.draws]).tolist()
+            features = self.estimators_features_
+            forest.derived[key] = tuple(map(self._tree_member, forest, seeds, features))
+        return forest.derived[key]
+
+    def _tree_member(self, tree: Any, seed: int, features: np.ndarray) -> Any:
+        member, bins = self.estimator_._twin(), self._model.bins
+        vars(member).update({name: self._engine_option(name) for name in ("device", "n_jobs")})
+        self._member(member, tree, seed)
+        if is_classifier(self):
+            member.classes_ = np.arange(self.n_classes_)
+        if not np.array_equal(features, np.arange(self.n_features_in_)):
+            own = tree.on_columns(features, bins.category_slot)
+            member._model = TreeModel(bins.of(features), own, self._model.max_features, [])
+            member.n_features_in_, names = len(features), vars(member).pop("feature_names_in_", ())
+            if len(names):
+                member.feature_names_in_ = np.array(names_apart(names[features].tolist()), object)
+        return member
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The members' importances, averaged. One that lacks a feature gives it none."""
+        if self._has_trees():
+            return super().feature_importances_
+        totals = np.zeros(self.n_features_in_)
+        for member, features in zip(self._members, self.estimators_features_, strict=True):
+            if not isinstance(member, DummyClassifier):
+                np.add.at(totals, features, member.feature_importances_)
+        return totals / (totals.sum() or 1.0)
+
+    @property
+    def feature_mean_depth_(self) -> np.ndarray:
+        """The depth of each feature's shallowest split, averaged over trees."""
+        if not self._has_trees():
+            raise AttributeError("feature_mean_depth_ needs members that were grown as one forest.")
+        return super().feature_mean_depth_

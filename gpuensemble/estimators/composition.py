@@ -1,0 +1,213 @@
+"""What voting and stacking share: members of any kinds, known by name."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, TransformerMixin, is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Bunch
+from sklearn.utils._repr_html.estimator import _VisualBlock
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.targets import places_among
+from gpuensemble.data.views import View
+from gpuensemble.estimators import members
+from gpuensemble.estimators.estimator import Estimator
+from gpuensemble.training.plans import Plan, reporting, together
+from gpuensemble_kernels.common.compile import Array
+
+Layer = list[tuple[str, Any]]
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str)
+
+
+def _is_layer(items: Any) -> bool:
+    return isinstance(items, tuple | list) and len(items) > 0 and all(map(_is_pair, items))
+
+
+def is_dropped(member: Any) -> bool:
+    return isinstance(member, str) and member == "drop"
+
+
+class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
+    _has_layers: ClassVar[bool] = False
+    _placement: dict[str, Any]
+    _is_prefit: bool  # its members then know the real labels, and not their indices
+
+    def _given_layers(self) -> list[Layer]:
+        """Empty if `estimators` has the wrong shape, which only `fit` may refuse."""
+        given = self.estimators
+        if _is_layer(given):
+            return [list(given)]
+        is_layered = self._has_layers and isinstance(given, list) and all(map(_is_layer, given))
+        return list(map(list, given)) if is_layered else []
+
+    def _given_members(self) -> Layer:
+        return [(name, member) for layer in self._given_layers() for name, member in layer]
+
+    def _kept_members(self) -> list[Any]:
+        return [member for _, member in self._given_members() if not is_dropped(member)]
+
+    @property
+    def named_estimators(self) -> Bunch:
+        """The members as they were given, by name."""
+        return Bunch(**dict(self._given_members()))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also each member by its name, and its parameters as `name__parameter`."""
+        found = super().get_params(deep)
+        for name, member in self._given_members() if deep else ():
+            found[name] = member
+            if hasattr(member, "get_params") and not isinstance(member, type):
+                found.update({f"{name}__{own}": v for own, v in member.get_params().items()})
+        return found
+
+    def set_params(self, **params: Any) -> Self:
+        """A member's name replaces it, or with "drop" leaves it out."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if replaced := {name: params.pop(name) for name in self.named_estimators if name in params}:
+            layers = [
+                [(name, replaced.get(name, member)) for name, member in layer]
+                for layer in self._given_layers()
+            ]
+            self.estimators = layers[0] if _is_layer(self.estimators) else layers
+        return super().set_params(**params)
+
+    def _checked_layers(self, prefit: bool, of_any_task: bool = False) -> list[Layer]:
+        """The members to fit, or if `prefit` to use, without those that are dropped."""
+        if not self._given_layers():
+            raise ValueError(
+                "Invalid 'estimators' attribute, 'estimators' should be a non-empty list of "
+                f"(string, estimator) tuples{', or a list of such lists' * self._has_layers}."
+            )
+        for name, n_uses in Counter(name for name, _ in self._given_members()).items():
+            if n_uses > 1 or "__" in name or name in self.get_params(deep=False):
+                raise ValueError(
+                    f"The member {name!r} needs another name. Names must be unique, must not "
+                    "contain __, and must not conflict with constructor arguments."
+                )
+        layers = [
+            [
+                (n, self._checked(n, own, prefit, of_any_task))
+                for n, own in layer
+                if not is_dropped(own)
+            ]
+            for layer in self._given_layers()
+        ]
+        if not all(layers):
+            raise ValueError("All estimators are dropped. At least one is required in each layer.")
+        return layers
+
+    def _checked(self, name: str, member: Any, prefit: bool, of_any_task: bool) -> Any:
+        if isinstance(member, type) or not hasattr(member, "fit"):
+            raise ValueError(f"The member {name!r} must be an estimator or 'drop'; got {member!r}.")
+        has_task = is_classifier if is_classifier(self) else is_regressor
+        if not of_any_task and members.has_tags(member) and not has_task(member):
+            task = has_task.__name__.removeprefix("is_")
+            raise ValueError(
+                f"The estimator {type(member).__name__} should be a {task} ({name!r})."
+            )
+        if not prefit:
+            return self._with_options(member)
+        try:
+            check_is_fitted(member)
+        except NotFittedError:
+            raise NotFittedError(
+                f"The member {name!r} is not fitted, and prefit members must be. Cloning, as a "
+                "search does, unfits them unless they are wrapped in sklearn's FrozenEstimator."
+            ) from None
+        return member
+
+    def _with_options(self, member: Any) -> Any:
+        return members.with_options(member, max_bins=self.max_bins, **members.placement_of(self))
+
+    def _joins_batches(self) -> bool:
+        return any(map(members.joins_batches, self._kept_members()))
+
+    def _takes_weights(self) -> bool:
+        return all(map(members.takes_weights, self._kept_members()))
+
+    def _read(self, given: Dataset, prefit: bool, needs_no_y: bool = False) -> Dataset:
+        """With labels as indices. X is left for the members to judge: it need not be a table."""
+        self.__dict__.pop("n_features_in_", None)
+        view = given.view
+        header = view.source.X if view.columns is None else view.take(np.arange(1)).X
+        validate_data(self, header, skip_check_array=True)
+        self._placement, self._is_prefit = members.placement_of(self), prefit
+        data, backend = given.shared(), self._training_backend()
+        if needs_no_y and data.labels.y is None:
+            return data
+        self._check_outputs(data.labels.columns)
+        classes = data.targets(backend, is_classifier(self)).classes
+        if classes is None:
+            return data.with_labels(data.labels.flat)
+        self.classes_ = classes[0]
+        return data.with_labels(data.labels.encoded(backend, self.classes_))
+
+    def _all_fitted(self, named_plans: list[tuple[str, Plan[Any]]]) -> Plan[list[Any]]:
+        with members.progress_bar(type(self).__name__, len(named_plans), self.verbose) as bar:
+            plans = (reporting(members.named_in_errors(*own), bar.update) for own in named_plans)
+            return (yield from together(plans))
+
+    def _keep_members(self, fitted: Layer) -> None:
+        self.estimators_ = [member for _, member in fitted]
+        self.named_estimators_ = Bunch(
+            **dict.fromkeys(self.named_estimators, "drop") | dict(fitted)
+        )
+
+    def _fitted_members(self) -> Layer:
+        check_is_fitted(self)
+        return [pair for pair in self.named_estimators_.items() if not is_dropped(pair[1])]
+
+    def _first_layer(self) -> Layer:
+        return self._fitted_members()
+
+    def _knows_labels(self, member: Any) -> bool:
+        return self._is_prefit or isinstance(member, FrozenEstimator)
+
+    def _answer(self, member: Any, method: str, view: View) -> Any:
+        return members.answer(members.following(self, member), method, view)
+
+    def _prediction_of(self, name: str, member: Any, view: View) -> Array:
+        """[row], with a class as its index."""
+        predicted = self._answer(member, "predict", view).reshape(view.n_rows)
+        if not (is_classifier(self) and self._knows_labels(member)):
+            return predicted
+        labels, which = np.unique(to_host(predicted), return_inverse=True)
+        if (places := places_among(labels, self.classes_)).min() < 0:
+            unknown = labels.item(int(places.argmin()))
+            raise ValueError(f"The member {name!r} predicts {unknown!r}, which is not in classes_.")
+        return beside(view, places[which])
+
+    def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
+        view = View.of(X)
+        for name, member in self._first_layer():
+            predicted = backend.asarray(self._prediction_of(name, member, view))
+            yield predicted.astype(np.float64)[None, None]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "named_estimators_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        first_layer = [member for layer in self._given_layers()[:1] for _, member in layer]
+        tags = members.inherit_input_tags(super().__sklearn_tags__(), first_layer)
+        tags.transformer_tags.preserves_dtype = [] if tags.classifier_tags else ["float64"]
+        return tags
+
+    def _layer_blocks(self) -> list[_VisualBlock]:
+        return [
+            _VisualBlock("parallel", [own for _, own in layer], names=[name for name, _ in layer])
+            for layer in self._given_layers()
+        ]
+
+    def _sk_visual_block_(self) -> _VisualBlock:
+        blocks = self._layer_blocks()
+        return _VisualBlock("serial", blocks, names=[""] * len(blocks), dash_wrapped=False)

@@ -1,0 +1,147 @@
+"""What every estimator shares: all-or-nothing fits, devices, scores and pickling."""
+
+import inspect
+from abc import ABCMeta, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import r2_score
+
+from gpuensemble.backends.choice import prediction_backend, training_backend
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.caller import warn_caller
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.targets import as_columns
+from gpuensemble.estimators.state import FORMAT_VERSION, TreeModel, check_format
+from gpuensemble.training.plans import Plan
+from gpuensemble.training.scheduler import run
+from gpuensemble_kernels.common.compile import Array
+
+
+class Estimator(BaseEstimator, metaclass=ABCMeta):
+    """Methods that take a fitted model's X also take a `View`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]]
+    _model: TreeModel  # only in an estimator made of trees
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Set an attribute for each of `__init__`'s `locals()`."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on X and y. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+            NumPy, CuPy, SciPy, pandas or Polars. Missing values, dates and text need no encoding.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. A row of weight zero has no influence.
+        """
+        return run(self._fitting(Dataset.given(X, y, sample_weight)))
+
+    def _fitting(self, given: Dataset, **options: Any) -> Plan[Self]:
+        self._refuse_by_name()
+        self._validate_params()
+        draft = self._twin()
+        yield from draft._fit(given, **options)
+        self.__dict__ = draft.__dict__
+        return self
+
+    @abstractmethod
+    def _fit(self, given: Dataset) -> Plan[None]: ...
+
+    def _joins_batches(self) -> bool:
+        """Whether the engine trains any of it."""
+        return True
+
+    def _takes_weights(self) -> bool:
+        return True
+
+    def _twin(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def _refuse_by_name(self) -> None:
+        """Explain the options that scikit-learn has and histograms cannot honour."""
+        if (
+            isinstance(criterion := self.__dict__.get("criterion"), str)
+            and criterion == "absolute_error"
+        ):
+            raise ValueError(
+                "criterion='absolute_error' is not supported: a median cannot be found from "
+                "histograms of sums. Use 'squared_error', or gradient boosting's "
+                "loss='absolute_error'."
+            )
+
+    def _check_outputs(self, y: Array) -> None:
+        if y.ndim == 1:
+            return
+        if y.shape[1] == 1:
+            warn_caller(
+                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+                DataConversionWarning,
+            )
+        elif not self.__sklearn_tags__().target_tags.multi_output:
+            raise ValueError(f"y should be a 1d array, got an array of shape {y.shape} instead.")
+
+    def _engine_option(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def _training_backend(self) -> Backend:
+        return training_backend(*map(self._engine_option, ("device", "n_jobs")))
+
+    def _prediction_backend(self) -> Backend:
+        return prediction_backend(*map(self._engine_option, ("device", "n_jobs")))
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(self.__dict__)
+        model = attributes.pop("_model", None)
+        plain = None if model is None else model.to_plain()
+        return {"format": FORMAT_VERSION, "attributes": attributes, "model": plain}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state["format"])
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if parameter.default is not parameter.empty:  # it may be newer than the stored model
+                self.__dict__[name] = parameter.default
+        self.__dict__.update(state["attributes"])
+        if state["model"] is not None:
+            self._model = TreeModel.from_plain(state["model"])
+
+
+def labels_at(classes: np.ndarray, places: Array) -> Array:
+    """Beside `places`, unless the labels are not numbers."""
+    if classes.dtype.kind not in "biuf":
+        places = to_host(places)
+    return beside(places, classes)[places]
+
+
+class Classifier(ClassifierMixin):
+    classes_: Any  # an array, or a list with one for each output
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows for which `predict` gets every output right."""
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
+        predicted = to_host(predicted)
+        truth, weights = to_host(as_columns(y, len(predicted))), to_host(sample_weight)
+        if isinstance(truth.item(0), str) != isinstance(np.ravel(self.classes_[0]).item(0), str):
+            raise ValueError(f"y holds labels such as {truth.item(0)!r}, unlike {self.classes_}.")
+        right = (truth.reshape(predicted.shape) == predicted).reshape(len(truth), -1).all(axis=1)
+        return float(np.average(right, weights=weights))
+
+
+class Regressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`."""
+        return self._score_of(self.predict(X), y, sample_weight)
+
+    def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
+        return r2_score(to_host(y), to_host(predicted), sample_weight=to_host(sample_weight))

@@ -1,0 +1,217 @@
+"""Fitting and asking the members of an ensemble: ours as lanes, and any other through joblib."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+from tqdm.auto import tqdm
+
+from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.targets import places_among
+from gpuensemble.data.views import View
+from gpuensemble.estimators.estimator import Estimator
+from gpuensemble.training.plans import Call, Plan, result_of
+from gpuensemble_kernels.common.compile import Array
+
+ENGINE_DEFAULTS = {"device": "auto", "max_bins": 255, "n_jobs": None, "categorical_features": None}
+
+
+def is_default(name: str, value: Any) -> bool:
+    default = ENGINE_DEFAULTS[name]
+    return value is None if default is None else value == default
+
+
+def is_ours(member: Any) -> bool:
+    """A user's subclass is not: its methods expect a real table."""
+    return isinstance(member, Estimator) and type(member).__module__.startswith("gpuensemble.")
+
+
+def joins_batches(member: Any) -> bool:
+    return is_ours(member) and member._joins_batches()
+
+
+def takes_weights(member: Any) -> bool:
+    if isinstance(member, Estimator) and not member._takes_weights():
+        return False
+    return has_fit_parameter(member, "sample_weight")
+
+
+def has_tags(member: Any) -> bool:
+    return hasattr(member, "__sklearn_tags__") and not isinstance(member, type)
+
+
+def inherit_input_tags(tags: Any, members: list[Any]) -> Any:
+    theirs = [get_tags(member).input_tags for member in members if has_tags(member)]
+    tags.input_tags.allow_nan = all(own.allow_nan for own in theirs)
+    tags.input_tags.sparse = all(own.sparse for own in theirs)
+    return tags
+
+
+def ours_within(estimator: Any) -> list[Estimator]:
+    """It and the estimators among its parameters, as far as they are of this package."""
+    return [
+        own for own in (estimator, *estimator.get_params().values()) if isinstance(own, Estimator)
+    ]
+
+
+def with_options(member: Any, **options: Any) -> Any:
+    """A clone, in which our estimators take the engine options that they leave at the default."""
+    member = clone(member)
+    chosen = {name: value for name, value in options.items() if not is_default(name, value)}
+    outermost = [member] if is_ours(member) else ours_within(member)  # ours hand them on
+    for own in outermost if chosen else ():
+        for name, value in chosen.items():
+            if hasattr(own, name) and is_default(name, getattr(own, name)):
+                setattr(own, name, value)
+    return member
+
+
+def placement_of(ensemble: Estimator) -> dict[str, Any]:
+    return {"device": ensemble.device, "n_jobs": ensemble.n_jobs}
+
+
+def following(ensemble: Estimator, member: Any) -> Any:
+    """A fitted member that runs where its ensemble now does, unless it chose for itself."""
+    if not isinstance(member, Estimator):
+        return member
+    twin = member._twin()
+    for name, in_fit in ensemble.__dict__.get("_placement", {}).items():
+        if is_default(name, getattr(member, name)) or getattr(member, name) == in_fit:
+            setattr(twin, name, getattr(ensemble, name))
+    return twin
+
+
+def progress_bar(title: str, n_fits: int, verbose: int) -> tqdm:
+    """It takes fractions of fits."""
+    layout = "{l_bar}{bar}| {n:.0f}/{total:.0f} fits [{elapsed}<{remaining}]"
+    total = n_fits + 1e-6  # rounding must not carry the fractions' sum past it
+    return tqdm(total=total, desc=title, bar_format=layout, disable=not verbose)
+
+
+def seeded(member: Any, seed: int, keeps_own: bool = False) -> Any:
+    """Set its `random_state`, and that of every estimator within it."""
+    names = [
+        name
+        for name, value in member.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and (value is None or not keeps_own)
+    ]
+    return member.set_params(**dict.fromkeys(names, seed))
+
+
+def fitting(member: Any, data: Dataset, n_jobs: int | None, **options: Any) -> Plan[Any]:
+    """Returns the fitted member, which may be a copy."""
+    if joins_batches(member):
+        return member._fitting(data, **options)
+    return result_of(Call(_fitted, partial(_fit_arguments, member, data, options), n_jobs))
+
+
+def _fit_arguments(member: Any, data: Dataset, options: dict[str, Any]) -> tuple[Any, ...]:
+    weights = {} if data.weights is None else {"sample_weight": data.weights}
+    return member, data.view.host_X, data.host_y, weights | options
+
+
+def _fitted(member: Any, X: Any, y: Any, options: dict[str, Any]) -> Any:
+    member.fit(X, y, **options)
+    return member
+
+
+def _constant_for(member: Any, data: Dataset) -> DummyClassifier | None:
+    """What stands in for a classifier that refuses a draw or a fold with only one class."""
+    y = np.asarray(data.host_y)
+    y = y if data.weights is None else y[data.weights > 0]
+    if not (has_tags(member) and is_classifier(member) and y.ndim == 1 and len(set(y)) == 1):
+        return None
+    return DummyClassifier().fit(np.zeros((1, 1)), y[:1])
+
+
+def fitting_to_part(member: Any, data: Dataset, n_jobs: int | None, **options: Any) -> Plan[Any]:
+    """For a draw or a fold, which may have lost all classes but one."""
+    try:
+        return (yield from fitting(member, data, n_jobs, **options))
+    except ValueError:
+        if (constant := _constant_for(member, data)) is None:
+            raise
+    return constant
+
+
+def answer(member: Any, method: str, view: View) -> Any:
+    """What the method returns for the view. Numbers lie beside it."""
+    if is_ours(member):
+        return getattr(member, method)(view)
+    return _beside(view, _answered(member, method, view.host_X))
+
+
+def _answered(member: Any, method: str, X: Any) -> Any:
+    if method == "decision_function" and isinstance(member, DummyClassifier):
+        return member.predict_proba(X)
+    return getattr(member, method)(X)
+
+
+def _beside(view: View, output: Any) -> Any:
+    if isinstance(output, list) and np.ndim(output[0]) == 2:
+        return [_beside(view, own) for own in output]
+    output = np.asarray(to_host(output))
+    return beside(view, output) if output.dtype.kind in "biuf" else output
+
+
+def answering_after_fit(
+    member: Any, data: Dataset, method: str, view: View, n_jobs: int | None, **options: Any
+) -> Plan[tuple[Any, Any]]:
+    """A member's `classes_`, if any, and its answer. The member itself is not kept."""
+    if joins_batches(member):
+        member = yield from fitting_to_part(member, data, n_jobs, **options)
+        return getattr(member, "classes_", None), answer(member, method, view)
+
+    def arguments() -> tuple[Any, ...]:
+        return method, view.host_X, *_fit_arguments(member, data, options)
+
+    try:
+        classes, output = yield from result_of(Call(_answer_of_fit, arguments, n_jobs))
+    except ValueError:
+        if (constant := _constant_for(member, data)) is None:
+            raise
+        return constant.classes_, answer(constant, method, view)
+    return classes, _beside(view, output)
+
+
+def _answer_of_fit(method: str, X_asked: Any, *fit_arguments: Any) -> tuple[Any, Any]:
+    member = _fitted(*fit_arguments)
+    return getattr(member, "classes_", None), _answered(member, method, X_asked)
+
+
+def in_all_classes(scores: Array, method: str, own: np.ndarray, classes: np.ndarray) -> Array:
+    """A class that the member never saw gets probability 0, or a decision below all others."""
+    if len(own) == len(classes):
+        return scores
+    xp, places = module_of(scores), places_among(own, classes)
+    if scores.ndim == 1:
+        scores = xp.stack([-scores, scores], axis=1)
+    if scores.shape[1] != len(own):
+        raise ValueError(
+            f"A member that saw {len(own)} of the {len(classes)} classes gives {scores.shape[1]} "
+            f"columns in {method}, so they cannot be matched to the classes."
+        )
+    widened = xp.zeros((len(scores), len(classes)))
+    if method == "decision_function":
+        if len(classes) == 2:
+            return scores[:, 0] * (1.0 if places[0] else -1.0)
+        widened += scores.min(axis=1, keepdims=True) - 1
+    widened[:, beside(scores, places)] = scores
+    return widened
+
+
+def one_hot(places: Array, n_classes: int) -> Array:
+    return (places[:, None] == module_of(places).arange(n_classes)).astype(np.float64)
+
+
+def named_in_errors(name: str, plan: Plan[Any]) -> Plan[Any]:
+    try:
+        return (yield from plan)
+    except Exception as error:
+        error.add_note(f"This happened in the member {name!r}.")
+        raise

@@ -1,0 +1,144 @@
+"""What forests and bagging share: members that each drew some rows, and are judged on the rest."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Hashable, Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.core.caller import warn_caller
+from gpuensemble.core.forest import Forest, joined
+from gpuensemble.data.targets import Targets
+from gpuensemble.data.views import View
+from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
+from gpuensemble.estimators.ensemble import Ensemble
+from gpuensemble.estimators.state import TreeModel
+from gpuensemble.estimators.training_set import TrainingSet
+from gpuensemble.training.jobs import TreesJob
+from gpuensemble.training.lanes import Lane
+from gpuensemble.training.plans import Plan, result_of
+from gpuensemble.training.prediction import out_of_bag_totals
+from gpuensemble.training.sampling import Sampler
+from gpuensemble_kernels.common.compile import Array
+
+_OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+
+
+class Bagged(Ensemble):
+    def _adds_members(self, n_earlier: int) -> bool:
+        if self.n_estimators == n_earlier:
+            warn_caller(
+                "Warm-start fitting without increasing n_estimators does not fit new trees."
+            )
+        return self.n_estimators > n_earlier
+
+    def _add_trees(
+        self, data: TrainingSet, lane: Lane, kin: Hashable, earlier: TreeModel | None
+    ) -> Plan[None]:
+        job = TreesJob(data.backend, data.portion(), lane, kin)
+        with self._progress_bar(job.length, "tree") as bar:
+            forest, sampler = yield from result_of(job, bar.update)
+        forest, draws = data.in_own_columns(forest), [(sampler, lane.seeds)]
+        if earlier:
+            forest = joined([earlier.forest, forest], len(earlier.forest) + len(forest))
+            draws = earlier.draws + draws
+        self._model = TreeModel(data.own_bins, forest, lane.rules.max_features, draws)
+
+    def _all_draws(self) -> list[tuple[Sampler, np.ndarray]]:
+        """For each fit that added members: how they drew their rows, and their seeds."""
+        self._fitted_forest()
+        return self._model.draws
+
+    def _counts_by_member(self) -> Iterator[np.ndarray]:
+        for sampler, seeds in self._all_draws():
+            for seed in seeds[:, None]:
+                yield sampler.counts(CpuBackend(), seed)[0]
+
+    def _leaves_rows_out(self) -> bool:
+        """By its parameters."""
+        return bool(self.bootstrap)
+
+    def _out_of_bag_totals(self, view: View, one_by_one: bool) -> Iterator[tuple[Array, Array]]:
+        """After more and more members: the sum of their [row, channel], and each row's number."""
+        with closing(self._prediction_backend()) as backend:
+            table, forest = self._binned(backend, view), self._predicting_forest()
+            yield from out_of_bag_totals(backend, table, forest, self._all_draws(), one_by_one)
+
+    def _out_of_bag(self, view: View) -> Array:
+        """Each training row's mean over the members that never drew it, or NaN if all did."""
+        totals, n_votes = deque(self._out_of_bag_totals(view, one_by_one=False), 1).pop()
+        return totals / module_of(totals).where(n_votes > 0, n_votes, np.nan)[:, None]
+
+    def _was_fitted_on(self, n_rows: int) -> bool:
+        return all(sampler.n_table_rows == n_rows for sampler, _ in self._all_draws())
+
+    def _score_out_of_bag(self, view: View, targets: Targets) -> None:
+        for name in _OUT_OF_BAG_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        if not self.oob_score:
+            return
+        if not self._was_fitted_on(view.n_rows):
+            raise ValueError("With warm_start=True, oob_score needs the same rows in every fit.")
+        with self._prediction_backend().stage("scoring out of bag"):
+            predictions = to_host(self._out_of_bag(view))
+        judged = ~np.isnan(predictions[:, 0])
+        if not judged.all():
+            warn_caller(
+                f"Some inputs do not have OOB scores: every member drew "
+                f"{np.count_nonzero(~judged)} of the {len(judged)} rows. Those are NaN, and left "
+                "out of oob_score_. More members would cover them."
+            )
+        truth, predicted = to_host(targets.values).T, self._keep_out_of_bag(predictions)
+        if self.n_outputs_ == 1:
+            truth, predicted = truth[:, 0], predicted[:, 0]
+        metric = self.oob_score if callable(self.oob_score) else self._default_metric
+        self.oob_score_ = metric(truth[judged], predicted[judged]) if judged.any() else np.nan
+
+    @abstractmethod
+    def _keep_out_of_bag(self, predictions: np.ndarray) -> np.ndarray:
+        """Store [row, channel] predictions, and return what the metric sees, as [row, output]."""
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each member drew, in ascending order and with repeats."""
+        return [
+            np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+            for counts in self._counts_by_member()
+        ]
+
+
+class BaggedClassifier(Bagged, TreeClassifier):
+    def _votes_hard(self) -> bool:
+        if self.voting not in ("soft", "hard"):
+            raise ValueError(f"voting must be 'soft' or 'hard'; got {self.voting!r}.")
+        return self.voting == "hard"
+
+    def _predicting_forest(self) -> Forest:
+        forest, n_classes = self._fitted_forest(), np.atleast_1d(self.n_classes_).tolist()
+        return forest.voting(n_classes) if self._votes_hard() else forest
+
+    def _keep_out_of_bag(self, predictions: np.ndarray) -> np.ndarray:
+        by_output = self._by_output(predictions)
+        padded = np.zeros((len(predictions), np.max(self.n_classes_), self.n_outputs_))
+        padded[np.isnan(predictions[:, 0])] = np.nan
+        for output, probabilities in enumerate(by_output):
+            padded[:, : probabilities.shape[1], output] = probabilities
+        self.oob_decision_function_ = predictions if self.n_outputs_ == 1 else padded
+        return padded.argmax(axis=1)
+
+    @staticmethod
+    def _default_metric(truth: np.ndarray, predicted: np.ndarray) -> float:
+        return float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
+
+
+class BaggedRegressor(Bagged, TreeRegressor):
+    _default_metric: Any = staticmethod(r2_score)
+
+    def _keep_out_of_bag(self, predictions: np.ndarray) -> np.ndarray:
+        self.oob_prediction_ = predictions[:, 0] if self.n_outputs_ == 1 else predictions
+        return predictions

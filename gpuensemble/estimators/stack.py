@@ -1,0 +1,220 @@
+"""What the stacking classifier and regressor share."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.model_selection import GroupShuffleSplit
+from sklearn.utils import check_random_state
+from sklearn.utils._repr_html.estimator import _VisualBlock
+from sklearn.utils.validation import _check_feature_names_in
+
+from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.splits import folds_of, holdout_rows
+from gpuensemble.data.views import View
+from gpuensemble.estimators import layers, members
+from gpuensemble.estimators.composition import Composition, Layer
+from gpuensemble.estimators.layers import Folds, Stacked
+from gpuensemble.training.plans import Plan
+from gpuensemble.training.scheduler import run
+from gpuensemble_kernels.common.compile import Array
+
+_METHODS = ("predict_proba", "decision_function", "predict")
+
+
+def final_has(method: str) -> Callable[["Stack"], bool]:
+    return lambda stack: hasattr(stack.__dict__.get("final_estimator_", stack._final()), method)
+
+
+class Stack(Composition):
+    _has_layers = True
+
+    # With the members and the final estimator, these are the stored model.
+    _widths: list[list[int]]  # for each member of each layer, the columns that it gives
+    _passes_through: bool
+
+    @abstractmethod
+    def _default_final(self) -> Any: ...
+
+    def _final(self) -> Any:
+        return self._default_final() if self.final_estimator is None else self.final_estimator
+
+    def _takes_weights(self) -> bool:
+        return super()._takes_weights() and members.takes_weights(self._final())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Train on X and y. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : whatever the members of the first layer take
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            For every member and the final estimator.
+        groups : array-like of shape (n_samples,), default=None
+            For a `cv` that splits by group. With `holdout`, no group is divided.
+        """
+        return run(self._fitting(Dataset.given(X, y, sample_weight), groups=groups))
+
+    def _fit(self, given: Dataset, groups: Any = None) -> Plan[None]:
+        mode = self.cv if isinstance(self.cv, str) else "folds" if self.holdout is None else "blend"
+        if self.holdout is not None and self.cv is not None:
+            raise ValueError("holdout and cv are two ways to hold rows out. Pass only one of them.")
+        named = self._checked_layers(mode == "prefit", of_any_task=is_classifier(self))
+        final, data = self._checked_final(), self._read(given, mode == "prefit")
+        stack = [[self._stacked(*pair, self._method_of(*pair)) for pair in own] for own in named]
+        for own in (own for layer in stack for own in layer if mode == "oob"):
+            layers.check_has_out_of_bag(own)
+        groups = None if groups is None else _checked_groups(groups, data.view.n_rows)
+        folds = (
+            list(folds_of(self.cv, data, groups, is_classifier(self))) if mode == "folds" else []
+        )
+        generator, originals = check_random_state(self.random_state), data.view
+        self._widths, self._passes_through, fitted = [], bool(self.passthrough), []
+        for depth, layer in enumerate(stack):
+            if mode == "blend":  # the later layers share the held-out rows equally
+                share = 1 - 1 / (len(stack) - depth + 1) if depth else self.holdout
+                folds = [_blending_split(data, groups, share, generator)]
+            trained, outputs, kept = yield from self._fit_layer(layer, data, mode, folds)
+            fitted += zip([own.name for own in layer], trained, strict=True)
+            self._widths.append([output.shape[1] for output in outputs])
+            if not kept.all():
+                rows, folds = np.flatnonzero(kept), layers.folds_among(folds, kept)
+                data, originals = data.take(rows), originals.take(rows)
+                groups = None if groups is None else groups[rows]
+            X = self._next_table(outputs, [own.name for own in layer], depth, originals)
+            data = Dataset.given(X, data.y, data.weights).shared()
+        self.final_estimator_ = yield from members.fitting(final, data, self.n_jobs)
+        self.stack_method_ = [own.method for layer in stack for own in layer]
+        self._keep_members(fitted)
+
+    def _checked_final(self) -> Any:
+        final, has_task = self._final(), is_classifier if is_classifier(self) else is_regressor
+        if members.has_tags(final) and not has_task(final):
+            task = has_task.__name__.removeprefix("is_")
+            raise ValueError(f"'final_estimator' parameter should be a {task}. Got {final}")
+        return self._with_options(final)
+
+    def _method_of(self, name: str, member: Any) -> str:
+        wanted = self.__dict__.get("stack_method", "predict")
+        for method in _METHODS if wanted == "auto" else [wanted]:
+            if hasattr(member, method):
+                return method
+        raise ValueError(f"Underlying estimator {name} does not implement the method {wanted}.")
+
+    def _stacked(self, name: str, member: Any, method: str) -> Stacked:
+        is_aligned = is_classifier(self) and not self._knows_labels(member)
+        return Stacked(name, member, method, len(self.classes_) if is_aligned else 0, self.n_jobs)
+
+    def _fit_layer(
+        self, layer: list[Stacked], data: Dataset, mode: str, folds: Folds
+    ) -> Plan[tuple[list[Any], list[Array], np.ndarray]]:
+        """The members, their outputs for the rows that train the next layer, and a mask of those."""
+        kept = np.ones(data.view.n_rows, bool)
+        if mode == "prefit":
+            return [own.member for own in layer], self._outputs(layer, data.view), kept
+        folds = [(train, test) for train, test in folds if len(train) and len(test)]
+        parts = [(data.take(train), data.view.take(test)) for train, test in folds]
+        if mode != "oob":
+            kept = np.isin(np.arange(len(kept)), np.concatenate([[], *(test for _, test in folds)]))
+            _check_some_rows(kept)
+        plan_of: dict[str, Callable[[Stacked], Plan[tuple[Any, Array]]]] = {
+            "folds": lambda own: layers.out_of_fold(own, data, parts, folds),
+            "blend": lambda own: layers.blended(own, *parts[0]),
+            "oob": lambda own: layers.out_of_bag(own, data),
+        }
+        results = yield from self._all_fitted([(own.name, plan_of[mode](own)) for own in layer])
+        trained, outputs = map(list, zip(*results, strict=True))
+        for output in outputs if mode == "oob" else ():
+            kept &= to_host(output[:, 0] == output[:, 0])
+        _check_some_rows(kept)
+        if mode != "blend" and not kept.all():
+            outputs = [output[beside(output, np.flatnonzero(kept))] for output in outputs]
+        return trained, outputs, kept
+
+    def _outputs(self, layer: list[Stacked], view: View) -> list[Array]:
+        outputs = []
+        for own in layer:
+            output = self._answer(own.member, own.method, view)
+            if output.dtype.kind not in "biuf":  # labels, from a member that was fitted elsewhere
+                output = self._prediction_of(own.name, own.member, view)
+            outputs.append(own.columns(getattr(own.member, "classes_", None), output))
+        return outputs
+
+    def _next_table(self, outputs: list[Array], names: list[str], depth: int, X: View) -> Any:
+        joined = module_of(outputs[0]).concatenate(outputs, axis=1)
+        if not self._passes_through:
+            return joined
+        features = X.host_X if X.like is None else X.X
+        return layers.beside_features(joined, partial(self._names_out, names, depth), features)
+
+    def _names_out(self, names: list[str], depth: int) -> list[str]:
+        return [
+            f"{type(self).__name__.lower()}_{name}{column if width > 1 else ''}"
+            for name, width in zip(names, self._widths[depth], strict=True)
+            for column in range(width)
+        ]
+
+    def _fitted_layers(self) -> list[list[Stacked]]:
+        pairs = zip(self._fitted_members(), self.stack_method_, strict=True)
+        stacked = (self._stacked(*pair, method) for pair, method in pairs)
+        return [[next(stacked) for _ in widths] for widths in self._widths]
+
+    def _first_layer(self) -> Layer:
+        return [(own.name, own.member) for own in self._fitted_layers()[0]]
+
+    def _transformed(self, X: Any) -> Any:
+        originals = view = View.of(X)
+        for depth, layer in enumerate(self._fitted_layers()):
+            names = [own.name for own in layer]
+            view = View.of(self._next_table(self._outputs(layer, view), names, depth, originals))
+        return view
+
+    def transform(self, X: Any) -> Any:
+        """What the final estimator sees: the last layer's outputs, then with `passthrough` X."""
+        return self._transformed(X).X
+
+    def _final_answer(self, method: str, X: Any) -> Any:
+        view = self._transformed(X)
+        return self._answer(self.final_estimator_, method, view)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns of `transform`."""
+        names = self._names_out([own.name for own in self._fitted_layers()[-1]], -1)
+        features = _check_feature_names_in(
+            self, input_features, generate_names=self._passes_through
+        )
+        return np.array([*names, *(features if self._passes_through else ())], object)
+
+    def _layer_blocks(self) -> list[_VisualBlock]:
+        final = _VisualBlock("parallel", [self._final()], names=["final_estimator"])
+        return [*super()._layer_blocks(), final]
+
+
+def _checked_groups(groups: Any, n_rows: int) -> np.ndarray:
+    groups = np.asarray(to_host(groups))
+    if groups.shape != (n_rows,):
+        raise ValueError(f"groups has shape {groups.shape}, but X has {n_rows} rows.")
+    return groups
+
+
+def _blending_split(
+    data: Dataset, groups: np.ndarray | None, share: float, generator: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    if groups is not None:
+        splitter = GroupShuffleSplit(1, test_size=share, random_state=generator)
+        return next(splitter.split(groups, groups=groups))
+    train, test = holdout_rows(data.view.n_rows, share, np.asarray(data.host_y), generator)
+    return np.sort(train), np.sort(test)
+
+
+def _check_some_rows(kept: np.ndarray) -> None:
+    if not kept.any():
+        raise ValueError(
+            "No row was held out from every member of a layer, so nothing is left to train the "
+            "next one. Use more splits, more trees or fewer layers."
+        )

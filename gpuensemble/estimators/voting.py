@@ -1,0 +1,245 @@
+"""Voting and averaging over members of any kinds."""
+
+from collections.abc import Iterator
+from numbers import Number
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.preprocessing import LabelEncoder
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import _check_feature_names_in
+
+from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.views import View
+from gpuensemble.estimators import members, parameters
+from gpuensemble.estimators.composition import Composition, Layer, is_dropped
+from gpuensemble.estimators.estimator import Classifier, Regressor, labels_at
+from gpuensemble.training.plans import Plan
+from gpuensemble_kernels.common.compile import Array
+
+_SHARED_CONSTRAINTS = parameters.COMPOSITION | {
+    "weights": ["array-like", None],
+    "prefit": ["boolean"],
+}
+_ROUNDING = 1e-12  # of the total weight: 0.1 + 0.2 is no majority against 0.3
+
+
+class _Voting(Composition):
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train every member on X and y. With `prefit`, none is trained and y may be left out."""
+        return super().fit(X, y, sample_weight)
+
+    def _check_members(self, layer: Layer) -> None:
+        self._weights(dict(self._given_members()))
+
+    def _fit(self, given: Dataset) -> Plan[None]:
+        (layer,) = self._checked_layers(self.prefit)
+        self._check_members(layer)
+        self.__dict__.pop("classes_", None)
+        data = self._read(given, self.prefit, needs_no_y=self.prefit)
+        if not self.prefit:
+            plans = [(name, members.fitting(own, data, self.n_jobs)) for name, own in layer]
+            layer = list(zip(dict(layer), (yield from self._all_fitted(plans)), strict=True))
+        self._keep_members(layer)
+
+    def _weights(self, named: dict[str, Any]) -> list[float]:
+        """Of the members that are not dropped."""
+        weights = np.ones(len(named)) if self.weights is None else to_host(self.weights)
+        weights = np.asarray(weights, np.float64)
+        if weights.shape != (len(named),):
+            raise ValueError(
+                f"Number of `estimators` and weights must be equal; got {weights.size} weights, "
+                f"{len(named)} estimators"
+            )
+        kept = weights[[not is_dropped(member) for member in named.values()]]
+        if not (np.isfinite(kept).all() and kept.sum() > 0):
+            raise ValueError(f"weights must be finite, with a sum above zero; got {self.weights}.")
+        return kept.tolist()
+
+    def _weighted_sum(self, outputs: Iterator[Array]) -> tuple[Array, float]:
+        """And the sum of the weights."""
+        weights = self._weights(self.named_estimators_)
+        pairs = zip(outputs, weights, strict=True)
+        return sum(own.astype(np.float64, copy=False) * w for own, w in pairs), np.sum(weights)
+
+    def _predictions(self, X: Any) -> Iterator[Array]:
+        view = View.of(X)
+        return (self._prediction_of(*pair, view) for pair in self._fitted_members())
+
+    def _prediction_table(self, X: Any) -> Array:
+        columns = list(self._predictions(X))
+        return module_of(columns[0]).stack(columns, axis=1)
+
+    def _names_out(self, input_features: Any, suffixes: Any) -> np.ndarray:
+        names, kind = dict(self._fitted_members()), type(self).__name__.lower()
+        _check_feature_names_in(self, input_features, generate_names=False)
+        return np.array([f"{kind}_{name}{own}" for name in names for own in suffixes], object)
+
+
+class VotingClassifier(Classifier, _Voting):
+    """A vote of any classifiers. Ours share one binned table, and are trained together.
+
+    It has the parameters and attributes of `sklearn.ensemble.VotingClassifier`, and these.
+
+    Parameters
+    ----------
+    voting : {"hard", "soft", "majority"}, default="hard"
+        "hard" takes the class with the most weight of votes, and "soft" the one with the highest
+        mean probability. "majority" gives `reject_label` unless a class has over half the weight.
+    reject_label : default=None
+        It must not be a class. Unless it is of their kind, predictions have the dtype object.
+    prefit : bool, default=False
+        Use the members as they are, already fitted. They may know different classes.
+    device, max_bins, n_jobs
+        For our members that leave theirs at the default. `n_jobs` is also joblib's, for others.
+    """
+
+    _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {
+        "voting": [StrOptions({"hard", "soft", "majority"})],
+        "flatten_transform": ["boolean"],
+        "reject_label": [str, Number, "boolean", None],
+    }
+
+    def __init__(
+        self,
+        estimators: Any,
+        *,
+        voting: str = "hard",
+        weights: Any = None,
+        n_jobs: int | None = None,
+        flatten_transform: bool = True,
+        verbose: int = False,
+        reject_label: Any = None,
+        prefit: bool = False,
+        device: str = "auto",
+        max_bins: int = 255,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _check_members(self, layer: Layer) -> None:
+        super()._check_members(layer)
+        if self.voting == "soft":
+            _require_probabilities(layer)
+
+    def _keep_members(self, fitted: Layer) -> None:
+        known = [own.classes_ for _, own in fitted if self._knows_labels(own)]
+        known += [self.classes_] if "classes_" in self.__dict__ else []
+        if len({isinstance(np.asarray(own).item(0), str) for own in known}) > 1:
+            raise ValueError(f"The members and y have labels of different kinds: {known}.")
+        if self.prefit:
+            self.classes_ = np.unique(np.concatenate(known))
+        if self.voting == "majority":
+            self._with_reject_label()
+        super()._keep_members(fitted)
+
+    @property
+    def le_(self) -> LabelEncoder:
+        """Turns labels into the indices that members which were fitted here predict."""
+        self._fitted_members()
+        return LabelEncoder().fit(self.classes_)
+
+    def _with_reject_label(self) -> np.ndarray:
+        classes, reject = self.classes_, np.array([self.reject_label])
+        if self.reject_label in classes.tolist():
+            raise ValueError(f"reject_label={self.reject_label!r} is one of the classes.")
+        kinds = {classes.dtype.kind, reject.dtype.kind}
+        if kinds <= set("iuf") or len(kinds) == 1:
+            return np.concatenate([classes, reject])
+        return np.array([*classes.tolist(), self.reject_label], object)
+
+    def _probabilities(self, X: Any) -> Iterator[Array]:
+        view, layer = View.of(X), self._fitted_members()
+        _require_probabilities(layer)
+        for _, member in layer:
+            scores = self._answer(member, "predict_proba", view)
+            if self._knows_labels(member):
+                own = np.asarray(member.classes_)
+                scores = members.in_all_classes(scores, "predict_proba", own, self.classes_)
+            yield scores
+
+    @available_if(lambda self: self.voting == "soft")
+    def predict_proba(self, X: Any) -> Any:
+        """The weighted mean of the members' probabilities. Only for voting="soft"."""
+        self._fitted_members()
+        total, weight = self._weighted_sum(self._probabilities(X))
+        return total / weight
+
+    def predict(self, X: Any) -> Any:
+        """The class that wins the vote; a tie goes to the first in `classes_`."""
+        if self.voting == "soft":
+            winners = self.predict_proba(X).argmax(axis=1)
+            return labels_at(self.classes_, winners)
+        predictions, n_classes = self._predictions(X), len(self.classes_)
+        tallies, weight = self._weighted_sum(members.one_hot(p, n_classes) for p in predictions)
+        if self.voting != "majority":
+            return labels_at(self.classes_, tallies.argmax(axis=1))
+        has_majority = tallies.max(axis=1) > weight * (0.5 + _ROUNDING)
+        winners = module_of(tallies).where(has_majority, tallies.argmax(axis=1), n_classes)
+        return labels_at(self._with_reject_label(), winners)
+
+    def transform(self, X: Any) -> Any:
+        """Each member's class index, or for voting="soft" its probabilities."""
+        if self.voting != "soft":
+            return self._prediction_table(X)
+        parts = list(self._probabilities(X))
+        xp = module_of(parts[0])
+        return xp.concatenate(parts, axis=1) if self.flatten_transform else xp.stack(parts)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns of `transform`."""
+        self._fitted_members()
+        if self.voting == "soft" and not self.flatten_transform:
+            raise ValueError(
+                "get_feature_names_out is not supported when `voting='soft'` and "
+                "`flatten_transform=False`"
+            )
+        suffixes = range(len(self.classes_)) if self.voting == "soft" else [""]
+        return self._names_out(input_features, suffixes)
+
+
+def _require_probabilities(layer: Layer) -> None:
+    for name, member in layer:
+        if not hasattr(member, "predict_proba"):
+            raise ValueError(
+                f"voting='soft' needs probabilities, and the member {name!r} "
+                f"({type(member).__name__}) has no predict_proba. Use voting='hard', or wrap it in "
+                "CalibratedClassifierCV."
+            )
+
+
+class VotingRegressor(Regressor, _Voting):
+    """The simple or weighted average of any regressors.
+
+    It has the parameters and attributes of `sklearn.ensemble.VotingRegressor`, and `prefit`,
+    `device`, `max_bins` and `n_jobs` as in `VotingClassifier`.
+    """
+
+    _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS
+
+    def __init__(
+        self,
+        estimators: Any,
+        *,
+        weights: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = False,
+        prefit: bool = False,
+        device: str = "auto",
+        max_bins: int = 255,
+    ) -> None:
+        self._store_parameters(locals())
+
+    def predict(self, X: Any) -> Any:
+        """The weighted mean of the members' predictions."""
+        total, weight = self._weighted_sum(self._predictions(X))
+        return total / weight
+
+    def transform(self, X: Any) -> Any:
+        """Each member's prediction, of shape (n_samples, n_members)."""
+        return self._prediction_table(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns of `transform`."""
+        return self._names_out(input_features, [""])

@@ -1,0 +1,67 @@
+"""Out-of-bag error as members are added."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.core.arrays import to_host
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.targets import read_known_labels
+from gpuensemble.estimators.out_of_bag import Bagged
+
+
+def check_has_out_of_bag(model: Any, data: Dataset) -> None:
+    if not isinstance(model, Bagged):
+        raise TypeError(
+            "Out-of-bag rows need a forest or a bagging estimator of gpuensemble; got "
+            f"{type(model).__module__}.{type(model).__name__}."
+        )
+    check_is_fitted(model)
+    if not model._leaves_rows_out():
+        raise ValueError("No rows are out of bag. Fit the model with bootstrap=True.")
+    if not model._was_fitted_on(data.view.n_rows):
+        raise ValueError(
+            f"X must be the rows that the model was fitted on, in the same order; it has "
+            f"{data.view.n_rows} and the fit had {model._all_draws()[0][0].n_table_rows}."
+        )
+    if (n_outputs := data.labels.columns.size // data.view.n_rows) != model.n_outputs_:
+        raise ValueError(f"y has {n_outputs} outputs, and the model has {model.n_outputs_}.")
+
+
+def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
+    """The out-of-bag error of the first 1, 2, 3 and so on members, from one pass over them.
+
+    Parameters
+    ----------
+    model : a fitted forest or bagging estimator of this package
+    X, y : the rows that it was fitted on, in the same order
+
+    Returns
+    -------
+    errors : ndarray of shape (n_estimators,)
+        The share of rows wrong, or for a regressor the mean squared error, among the rows that
+        some member has left out so far. NaN while there are none.
+    """
+    data = Dataset.given(X, y)
+    check_has_out_of_bag(model, data)
+    if is_classifier(model):
+        classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_
+        truth = read_known_labels(CpuBackend(), data.labels.columns, classes).values.T
+        if truth.min() < 0:
+            raise ValueError(f"y holds a label that is not among the model's, {model.classes_}.")
+    else:
+        truth = data.targets(CpuBackend(), classifies=False).values.T
+    errors = []
+    for totals, n_votes in model._out_of_bag_totals(data.view, one_by_one=True):
+        judged = to_host(n_votes) > 0
+        means = to_host(totals)[judged] / to_host(n_votes)[judged, None]
+        if is_classifier(model):
+            winners = np.stack([own.argmax(axis=1) for own in model._by_output(means)], axis=1)
+            losses = (winners != truth[judged]).any(axis=1)
+        else:
+            losses = (means - truth[judged]) ** 2
+        errors.append(losses.mean() if judged.any() else np.nan)
+    return np.array(errors)

@@ -1,0 +1,145 @@
+"""An estimator's expected loss, divided into bias and variance."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_params
+
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.targets import places_among, read_known_labels
+from gpuensemble.estimators import members
+from gpuensemble.model_selection.bootstrap import draw_rows
+from gpuensemble.training.plans import Plan, most_open_plans, reporting, together
+from gpuensemble.training.scheduler import run
+
+
+class BiasVariance(NamedTuple):
+    loss: float
+    bias: float
+    variance: float
+
+
+@validate_params(
+    {
+        "estimator": [HasMethods(["fit", "predict"])],
+        "loss": [StrOptions({"auto", "squared", "0-1"})],
+        "n_rounds": [Interval(Integral, 2, None, closed="left")],
+        "random_state": ["random_state"],
+    },
+    prefer_skip_nested_validation=False,
+)
+def bias_variance(
+    estimator: Any,
+    X_train: Any,
+    y_train: Any,
+    X_test: Any,
+    y_test: Any,
+    *,
+    loss: str = "auto",
+    n_rounds: int = 50,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> BiasVariance:
+    """Fit copies of an estimator to bootstraps of the training rows, and compare them on others.
+
+    Parameters
+    ----------
+    loss : {"auto", "squared", "0-1"}, default="auto"
+        "auto" is "0-1" for a classifier. For one, "squared" is the Brier score of its
+        probabilities, summed over the classes.
+    n_rounds : int, default=50
+        The number of bootstraps. For an estimator of ours they are lanes.
+    random_state : int, RandomState or None, default=None
+        For the bootstraps, and for the copies if their own is None.
+    n_jobs, verbose : as for `cross_validate`
+
+    Returns
+    -------
+    loss, bias, variance : float
+        Means over the test rows. `bias` is the loss of the main prediction, so it includes the
+        noise in y; that prediction is the copies' mean, or for 0-1 loss their mode. `variance` is
+        their loss against it. Squared loss is the sum of the two. 0-1 loss is not: where the main
+        prediction is wrong, variance helps.
+    """
+    classifies = is_classifier(estimator)
+    counts_errors = loss == "0-1" or (loss == "auto" and classifies)
+    if counts_errors and not classifies:
+        raise ValueError(f"loss='0-1' needs a classifier; got {type(estimator).__name__}.")
+    method = "predict_proba" if classifies and not counts_errors else "predict"
+    if not hasattr(estimator, method):
+        raise ValueError(f"loss='squared' needs {type(estimator).__name__} to have predict_proba.")
+    train, test = Dataset.given(X_train, y_train).shared(), Dataset.given(X_test, y_test)
+    classes = train.targets(CpuBackend(), classifies).classes
+    truth = _truth(test, classes)
+    generator, spread = check_random_state(random_state), _Spread(truth.shape)
+
+    def in_round(number: int, rows: np.ndarray, seed: int) -> Plan[None]:
+        model = members.seeded(members.with_options(estimator, n_jobs=n_jobs), seed, keeps_own=True)
+        own, output = yield from members.answering_after_fit(
+            model, train.take(rows), method, test.host_view, n_jobs
+        )
+        spread.add(number, _channels(output, method, own, classes))
+
+    def plans() -> Iterator[Plan[None]]:
+        for number in range(n_rounds):
+            rows, seed = draw_rows(train.view.n_rows, generator), int(generator.randint(2**31))
+            yield reporting(in_round(number, rows, seed), bar.update)
+
+    with members.progress_bar("bias_variance", n_rounds, verbose) as bar:
+        run(together(plans(), most_open_plans(train.view.n_rows + truth.size)))
+    if counts_errors:
+        shares, rows = spread.totals / n_rounds, np.arange(len(truth))
+        main = shares.argmax(axis=1)
+        right = (shares * truth).sum(axis=1), truth[rows, main], shares[rows, main]
+        return BiasVariance(*(float(1 - own.mean()) for own in right))
+    n_terms = len(truth) if classifies else truth.size
+    bias = float(((spread.mean - truth) ** 2).sum() / n_terms)
+    variance = float(spread.squares.sum() / n_rounds / n_terms)
+    return BiasVariance(bias + variance, bias, variance)
+
+
+class _Spread:
+    """Welford's sums, taken in the order of the rounds so that batching changes no bit."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.totals, self.mean, self.squares = np.zeros((3, *shape))
+        self._n_taken = 0
+        self._early: dict[int, np.ndarray] = {}
+
+    def add(self, number: int, channels: np.ndarray) -> None:
+        self._early[number] = channels
+        while self._n_taken in self._early:
+            channels = self._early.pop(self._n_taken)
+            self._n_taken += 1
+            self.totals += channels
+            distance = channels - self.mean
+            self.mean += distance / self._n_taken
+            self.squares += distance * (channels - self.mean)
+
+
+def _truth(test: Dataset, classes: list[np.ndarray] | None) -> np.ndarray:
+    """[row, channel]."""
+    if classes is None:
+        return test.targets(CpuBackend(), classifies=False).values.T
+    if len(classes) > 1:
+        raise ValueError("bias_variance needs a classifier's y to have one column.")
+    (places,) = read_known_labels(CpuBackend(), test.labels.columns, classes).values
+    if places.max() < 0:
+        raise ValueError(f"No label in y_test is among those of y_train, {classes[0]}.")
+    return members.one_hot(places, len(classes[0]))
+
+
+def _channels(
+    output: np.ndarray, method: str, own: np.ndarray, classes: list[np.ndarray] | None
+) -> np.ndarray:
+    if classes is None:
+        return output.reshape(len(output), -1)
+    if method == "predict":
+        return members.one_hot(places_among(output, classes[0]), len(classes[0]))
+    return members.in_all_classes(output, method, own, classes[0])

@@ -1,0 +1,21 @@
+"""Hold-out, k-fold and bootstrap evaluation, and searches whose fits are trained together."""
+
+from gpuensemble.model_selection.bootstrap import Bootstrap, bootstrap_score
+from gpuensemble.model_selection.holdout import holdout_split
+from gpuensemble.model_selection.search import GridSearchCV, RandomizedSearchCV
+from gpuensemble.model_selection.validation import (
+    cross_val_predict,
+    cross_val_score,
+    cross_validate,
+)
+
+__all__ = [
+    "Bootstrap",
+    "GridSearchCV",
+    "RandomizedSearchCV",
+    "bootstrap_score",
+    "cross_val_predict",
+    "cross_val_score",
+    "cross_validate",
+    "holdout_split",
+]

@@ -1,0 +1,57 @@
+"""One split into rows to train on and rows to test on."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, RealNotInt, validate_params
+from sklearn.utils.validation import _num_samples
+
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.core.arrays import to_host
+from gpuensemble.data.splits import holdout_rows
+from gpuensemble.data.targets import as_columns, read_labels
+from gpuensemble.data.views import rows_of
+
+
+@validate_params(
+    {
+        "test_size": [
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            Interval(Integral, 1, None, closed="left"),
+        ],
+        "stratify": ["boolean", "array-like", None],
+        "random_state": ["random_state"],
+    },
+    prefer_skip_nested_validation=True,
+)
+def holdout_split(
+    X: Any, y: Any, test_size: float = 0.2, *, stratify: Any = True, random_state: Any = None
+) -> tuple[Any, Any, Any, Any]:
+    """Split rows at random into `X_train, X_test, y_train, y_test`, each of the kind given.
+
+    Parameters
+    ----------
+    X, y : arrays, sparse matrices or data frames, on the host or the GPU
+    test_size : float or int, default=0.2
+        A share of the rows, or their number.
+    stratify : bool or array-like, default=True
+        True keeps each class of y in proportion, to within one row; for a numeric y, each range
+        of its values. An array gives other strata.
+    random_state : int, RandomState or None, default=None
+    """
+    n_rows, is_flag = _num_samples(X), stratify is None or isinstance(stratify, bool | np.bool_)
+    as_columns(y, n_rows)  # checks its length
+    strata = None if is_flag and not stratify else _ranks(y if is_flag else stratify, n_rows)
+    train, test = holdout_rows(n_rows, test_size, strata, random_state)
+    return rows_of(X, train), rows_of(X, test), rows_of(y, train), rows_of(y, test)
+
+
+def _ranks(strata: Any, n_rows: int) -> np.ndarray:
+    """Numbers that sort the rows as their strata do."""
+    columns = to_host(as_columns(strata, n_rows)).reshape(n_rows, -1)
+    if columns.dtype.kind not in "biufmM":
+        columns = read_labels(CpuBackend(), columns).values.T
+    if columns.shape[1] == 1:
+        return columns[:, 0]
+    return np.unique(columns, axis=0, return_inverse=True)[1].reshape(-1)

@@ -1,0 +1,143 @@
+"""Folds by candidates, fitted as lanes and scored as scikit-learn scores them."""
+
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.metrics._scorer import _MultimetricScorer
+from sklearn.model_selection._validation import (
+    _insert_error_scores,
+    _score,
+    _warn_or_raise_about_fit_failures,
+)
+from sklearn.utils.validation import _is_arraylike, _num_samples
+
+from gpuensemble.core.arrays import to_host
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.views import rows_of
+from gpuensemble.estimators import members, parameters
+from gpuensemble.estimators.layers import Folds
+from gpuensemble.model_selection.scoring import scored_input
+from gpuensemble.training.plans import Plan, attempt, most_open_plans, together
+from gpuensemble.training.scheduler import run
+
+
+def is_fused(estimator: Any, y: Any, params: dict[str, Any] | None) -> bool:
+    """Otherwise scikit-learn does the work. It alone knows where routed metadata goes."""
+    is_routed = bool(params) and get_config()["enable_metadata_routing"]
+    return members.is_ours(estimator) and y is not None and not is_routed
+
+
+def on_host(params: dict[str, Any] | None) -> dict[str, Any] | None:
+    return params and {name: to_host(value) for name, value in params.items()}
+
+
+def shared_data(X: Any, y: Any, params: dict[str, Any] | None) -> tuple[Dataset, dict[str, Any]]:
+    """The data of all fits, and their other arguments."""
+    options = dict(params or {})
+    data = Dataset.given(X, y, options.pop("sample_weight", None)).shared()
+    data.labels.columns  # noqa: B018 (checks its length)
+    return data, options
+
+
+def options_for(options: dict[str, Any], rows: np.ndarray, n_rows: int) -> dict[str, Any]:
+    """Those with a value for each row are cut down to the rows."""
+
+    def is_by_row(name: str, value: Any) -> bool:
+        is_listed = _is_arraylike(value) and not isinstance(value, str | dict)
+        return is_listed and not name.endswith("_val") and _num_samples(value) == n_rows
+
+    return {n: rows_of(v, rows) if is_by_row(n, v) else v for n, v in options.items()}
+
+
+@dataclass
+class Trials:
+    estimator: Any
+    data: Dataset
+    scorer: Any
+    fit_options: dict[str, Any]
+    score_options: dict[str, Any] = field(default_factory=dict)
+    error_score: Any = np.nan
+    n_jobs: int | None = None
+    verbose: int = 0
+    scores_training: bool = False
+    keeps_models: bool = False
+
+    def results(
+        self, title: str, candidates: Sequence[dict[str, Any]], folds: Folds
+    ) -> list[dict[str, Any]]:
+        """scikit-learn's record of each fit, with all the folds of a candidate together."""
+        if not (candidates and folds):
+            raise ValueError(
+                "No fits were performed. Was the CV iterator empty? Were there no candidates?"
+            )
+        kins = _grouped_by_all_but_length(candidates)
+        records: list[Any] = [None] * (len(candidates) * len(folds))
+
+        def recorded(number: int, fold: int, seed: int, *parts: Any) -> Plan[None]:
+            model = clone(self.estimator).set_params(**clone(candidates[number], safe=False))
+            model = members.with_options(model, n_jobs=self.n_jobs)
+            for own in members.ours_within(model) if len(candidates) > 1 else ():
+                if own.__dict__.get("random_state", 0) is None:
+                    own.random_state = seed  # or no fit would be the start of another
+            records[number * len(folds) + fold] = yield from self._trial(model, bar.update, *parts)
+
+        def plans() -> Iterator[Plan[Any]]:
+            for fold, rows in enumerate(folds):
+                parts, seed = [_Part(self, own) for own in rows], parameters.seed_of(None)
+                for kin in kins:
+                    yield together([recorded(number, fold, seed, *parts) for number in kin])
+
+        with members.progress_bar(title, len(records), self.verbose) as bar:
+            run(together(plans(), most_open_plans(self.data.view.n_rows)))
+        _warn_or_raise_about_fit_failures(records, self.error_score)
+        _insert_error_scores(records, self.error_score)
+        return records
+
+    def _trial(
+        self, model: Any, report: Any, train: "_Part", test: "_Part"
+    ) -> Plan[dict[str, Any]]:
+        fitting = members.fitting(model, train.data, self.n_jobs, **train.fit_options)
+        fitted, error, seconds = yield from attempt(fitting, report)
+        if error is not None and self.error_score == "raise":
+            raise error
+        record = {"fit_time": seconds, "n_test_samples": test.data.view.n_rows}
+        record["fit_error"] = error and "".join(traceback.format_exception(error))
+        start, record["test_scores"] = perf_counter(), self._scores(fitted, test)
+        record["score_time"] = perf_counter() - start
+        if self.scores_training:
+            record["train_scores"] = self._scores(fitted, train)
+        if self.keeps_models:
+            record["estimator"] = model if error else fitted
+        return record
+
+    def _scores(self, fitted: Any, part: "_Part") -> Any:
+        if fitted is not None:
+            X, y = scored_input(fitted, self.scorer, part.data)
+            return _score(fitted, X, y, self.scorer, part.score_options, self.error_score)
+        if isinstance(self.scorer, _MultimetricScorer):
+            return dict.fromkeys(self.scorer._scorers, self.error_score)
+        return self.error_score
+
+
+class _Part:
+    """One side of a fold, which all candidates share."""
+
+    def __init__(self, trials: Trials, rows: np.ndarray) -> None:
+        n_rows, self.data = trials.data.view.n_rows, trials.data.take(rows)
+        self.fit_options = options_for(trials.fit_options, rows, n_rows)
+        self.score_options = on_host(options_for(trials.score_options, rows, n_rows))
+
+
+def _grouped_by_all_but_length(candidates: Iterable[dict[str, Any]]) -> list[list[int]]:
+    """Candidates that may share a fit, and so must be open at the same time."""
+    groups: dict[str, list[int]] = {}
+    for number, candidate in enumerate(candidates):
+        rest = {name: v for name, v in candidate.items() if not name.endswith("n_estimators")}
+        groups.setdefault(repr(sorted(rest.items())), []).append(number)
+    return list(groups.values())

@@ -1,0 +1,181 @@
+"""Cross-validation, with the folds as lanes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection._validation import (
+    _aggregate_score_dicts,
+    _enforce_prediction_order,
+    _normalize_score_results,
+)
+from sklearn.utils._param_validation import validate_params
+
+from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.splits import folds_of
+from gpuensemble.data.targets import places_among
+from gpuensemble.estimators import members
+from gpuensemble.estimators.layers import Folds
+from gpuensemble.model_selection.trials import Trials, is_fused, on_host, options_for, shared_data
+from gpuensemble.training.plans import Plan, most_open_plans, reporting, together
+from gpuensemble.training.scheduler import run
+from gpuensemble_kernels.common.compile import Array
+
+
+def _checked_like(function: Any) -> Any:
+    return validate_params(function._skl_parameter_constraints, prefer_skip_nested_validation=False)
+
+
+def _by_scikit_learn(function: Any, arguments: dict[str, Any]) -> Any:
+    return function(**on_host(arguments | {"params": on_host(arguments["params"])}))  # type: ignore[arg-type]
+
+
+@_checked_like(model_selection.cross_validate)
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: dict[str, Any] | None = None,
+    pre_dispatch: int | str = "2*n_jobs",
+    return_train_score: bool = False,
+    return_estimator: bool = False,
+    return_indices: bool = False,
+    error_score: Any = np.nan,
+) -> dict[str, Any]:
+    """Score an estimator on each fold, as `sklearn.model_selection.cross_validate` does.
+
+    For an estimator of ours, X is binned once, from the features of all rows and never from y,
+    and the folds are trained together. `verbose=1` shows a progress bar.
+    """
+    if not is_fused(estimator, y, params):
+        return _by_scikit_learn(model_selection.cross_validate, locals())
+    data, options = shared_data(X, y, params)
+    folds = list(folds_of(cv, data, groups, is_classifier(estimator)))
+    trials = Trials(
+        estimator,
+        data,
+        check_scoring(estimator, scoring, raise_exc=error_score == "raise"),
+        options,
+        error_score=error_score,
+        n_jobs=n_jobs,
+        verbose=verbose,
+        scores_training=return_train_score,
+        keeps_models=return_estimator,
+    )
+    found = _aggregate_score_dicts(trials.results("cross_validate", [{}], folds))
+    results = {
+        name: found[name] for name in ("fit_time", "score_time", "estimator") if name in found
+    }
+    if return_indices:
+        results["indices"] = dict(zip(("train", "test"), zip(*folds, strict=True), strict=True))
+    for side in ("test", "train") if return_train_score else ("test",):
+        scores = _normalize_score_results(found[f"{side}_scores"])
+        results |= {f"{side}_{name}": values for name, values in scores.items()}
+    return results
+
+
+@_checked_like(model_selection.cross_val_score)
+def cross_val_score(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: dict[str, Any] | None = None,
+    pre_dispatch: int | str = "2*n_jobs",
+    error_score: Any = np.nan,
+) -> np.ndarray:
+    """The test score of each fold of `cross_validate`, for one metric."""
+    arguments = locals() | {"scoring": {"score": check_scoring(estimator, scoring)}}
+    return cross_validate(**arguments)["test_score"]
+
+
+@_checked_like(model_selection.cross_val_predict)
+def cross_val_predict(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: dict[str, Any] | None = None,
+    pre_dispatch: int | str | None = "2*n_jobs",
+    method: str = "predict",
+) -> Any:
+    """Each row's prediction by the model of the fold that held it out; on the GPU if X is.
+
+    The arguments are scikit-learn's. A class that a fold lacks gets probability 0 from it.
+    """
+    if not is_fused(estimator, y, params):
+        found = _by_scikit_learn(model_selection.cross_val_predict, locals())
+        return (
+            beside(X, found) if getattr(found, "dtype", np.dtype(object)).kind in "biuf" else found
+        )
+    data, options = shared_data(X, y, params)
+    folds = list(folds_of(cv, data, groups, is_classifier(estimator)))
+    tested = np.concatenate([np.empty(0, np.int64), *(test for _, test in folds)])
+    if not np.array_equal(np.sort(tested), np.arange(data.view.n_rows)):
+        raise ValueError("cross_val_predict only works for partitions: each row is tested once.")
+    model = members.with_options(estimator, n_jobs=n_jobs)
+    outputs = _fold_answers(model, data, options, folds, method, n_jobs, verbose)
+    if isinstance(outputs[0], list):
+        return [_in_row_order(own, tested) for own in zip(*outputs, strict=True)]
+    return _in_row_order(outputs, tested)
+
+
+def _fold_answers(
+    model: Any,
+    data: Dataset,
+    options: dict[str, Any],
+    folds: Folds,
+    method: str,
+    n_jobs: int | None,
+    verbose: int,
+) -> list[Any]:
+    if not hasattr(model, method):
+        raise AttributeError(f"{type(model).__name__} has no method {method!r}.")
+
+    def in_fold(train: np.ndarray, test: np.ndarray) -> Plan[Any]:
+        own_options = options_for(options, train, data.view.n_rows)
+        classes, output = yield from members.answering_after_fit(
+            clone(model), data.take(train), method, data.view.take(test), n_jobs, **own_options
+        )
+        if method == "predict":
+            return output
+        all_classes = data.targets(model._training_backend(), classifies=True).classes or []
+        if isinstance(output, list):
+            return [
+                _widened(*own, method) for own in zip(output, classes, all_classes, strict=True)
+            ]
+        return _widened(output, classes, all_classes[0], method)
+
+    with members.progress_bar("cross_val_predict", len(folds), verbose) as bar:
+        plans = (reporting(in_fold(*fold), bar.update) for fold in folds)
+        return run(together(plans, most_open_plans(data.view.n_rows)))
+
+
+def _widened(scores: Array, own: np.ndarray, classes: np.ndarray, method: str) -> Array:
+    if len(own) == len(classes):
+        return scores
+    places = places_among(own, classes)
+    return beside(scores, _enforce_prediction_order(places, to_host(scores), len(classes), method))
+
+
+def _in_row_order(outputs: Any, tested: np.ndarray) -> Array:
+    joined = module_of(outputs[0]).concatenate(outputs)
+    return joined[beside(joined, np.argsort(tested))]

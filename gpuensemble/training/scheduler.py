@@ -1,0 +1,30 @@
+"""Doing the jobs of a plan, in batches."""
+
+from collections.abc import Hashable
+from contextlib import closing
+
+from gpuensemble.training.plans import Job, Plan, Result
+
+
+def run(plan: Plan[Result]) -> Result:
+    with closing(plan):
+        while True:
+            try:
+                jobs = next(plan)
+            except StopIteration as stop:
+                return stop.value
+            _do_some(jobs)
+
+
+def _do_some(jobs: list[Job]) -> None:
+    """Do the oldest job with those that suit it. If a kin's longest fails, the next leads."""
+    leaders: dict[Hashable, Job] = {}
+    for job in jobs:
+        if job.length > leaders.setdefault(job.kin or job, job).length:
+            leaders[job.kin] = job
+    oldest = next(iter(leaders.values()))
+    type(oldest).do([job for job in leaders.values() if job.batch_key == oldest.batch_key])
+    for job in jobs:
+        leader = leaders[job.kin or job]
+        if not job.is_done and leader.is_done and leader.error is None:
+            job.follow(leader)
