@@ -53,6 +53,8 @@ def steps():
     yield "depth 16", [*forests, "--only", "forest", "--rows", "1000000", "--depth", "16"], 150
     boosting = [python, "benchmarks/boosting.py", "--device", "cuda", "--peers", "XGBoost"]
     yield "boosting", [*boosting, "--only", "gradient", "--depth", "6"], 60
+    many = [python, "benchmarks/many_models.py", "--device", "cuda", "--repeats", "1"]
+    yield "60 lanes (target 10x)", [*many, "--only", "lanes", "search"], 90
 
 
 def run(command, limit):

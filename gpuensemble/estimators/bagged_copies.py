@@ -29,6 +29,7 @@ from gpuensemble_kernels.common.compile import Array
 
 class Bagging(UniformEnsemble, Bagged):
     _default_depth = None
+    estimators_features_: list[np.ndarray]
 
     # With `_members`, these are the stored model.
     _draws: list[dict[str, Any]]
@@ -220,14 +221,17 @@ class Bagging(UniformEnsemble, Bagged):
 
     def _tree_member(self, tree: Any, seed: int, features: np.ndarray) -> Any:
         member, bins = self.estimator_._twin(), self._model.bins
-        vars(member).update({name: self._engine_option(name) for name in ("device", "n_jobs")})
+        member.__dict__.update({name: self._engine_option(name) for name in ("device", "n_jobs")})
         self._member(member, tree, seed)
         if is_classifier(self):
             member.classes_ = np.arange(self.n_classes_)
         if not np.array_equal(features, np.arange(self.n_features_in_)):
             own = tree.on_columns(features, bins.category_slot)
             member._model = TreeModel(bins.of(features), own, self._model.max_features, [])
-            member.n_features_in_, names = len(features), vars(member).pop("feature_names_in_", ())
+            member.n_features_in_, names = (
+                len(features),
+                member.__dict__.pop("feature_names_in_", ()),
+            )
             if len(names):
                 member.feature_names_in_ = np.array(names_apart(names[features].tolist()), object)
         return member

@@ -112,10 +112,11 @@ class TreeEstimator(Estimator):
         bins = self._model.bins
         if isinstance(X, View):
             table = self._binned(backend, X)
-            return (
-                table.n_rows,
-                table.n_features,
-            ), lambda rows: table if rows is None else rows_of_table(backend, table, np.r_[rows])
+
+            def piece(rows: slice | None) -> BinnedTable:
+                return table if rows is None else rows_of_table(backend, table, np.r_[rows])
+
+            return (table.n_rows, table.n_features), piece
         features = self._features(X, bins)
         return features.shape, lambda rows: bin_with(
             backend, features if rows is None else features.take(rows), bins

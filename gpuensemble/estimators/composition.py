@@ -18,7 +18,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members
-from gpuensemble.estimators.estimator import Estimator
+from gpuensemble.estimators.estimator import Classifier, Estimator
 from gpuensemble.training.plans import Plan, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
@@ -39,6 +39,7 @@ def is_dropped(member: Any) -> bool:
 
 class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
     _has_layers: ClassVar[bool] = False
+    estimators: Any
     _placement: dict[str, Any]
     _is_prefit: bool  # its members then know the real labels, and not their indices
 
@@ -199,7 +200,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         first_layer = [member for layer in self._given_layers()[:1] for _, member in layer]
         tags = members.inherit_input_tags(super().__sklearn_tags__(), first_layer)
-        tags.transformer_tags.preserves_dtype = [] if tags.classifier_tags else ["float64"]
+        tags.transformer_tags.preserves_dtype = [] if isinstance(self, Classifier) else ["float64"]
         return tags
 
     def _layer_blocks(self) -> list[_VisualBlock]:

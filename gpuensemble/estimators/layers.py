@@ -42,7 +42,7 @@ class Stacked(NamedTuple):
 def out_of_fold(
     own: Stacked, data: Dataset, parts: list[tuple[Dataset, View]], folds: Folds
 ) -> Plan[tuple[Any, Array]]:
-    """The member fitted to all rows, and each row's mean over the folds that held it out, or NaN."""
+    """The member fitted to all rows, and each row's mean over the folds that test it, or NaN."""
 
     def in_fold(part: Dataset, held_out: View, train: np.ndarray) -> Plan[Array]:
         if members.has_tags(own.member) and get_tags(own.member).input_tags.pairwise:
@@ -83,9 +83,8 @@ def out_of_bag(own: Stacked, data: Dataset) -> Plan[tuple[Any, Array]]:
     output = beside(data.view, member._out_of_bag(data.view))
     if own.method == "predict" and hasattr(member, "classes_"):
         labels = beside(output, member.classes_)[output.argmax(axis=1)]
-        return member, module_of(output).where(output[:, 0] == output[:, 0], labels, np.nan)[
-            :, None
-        ]
+        xp = module_of(output)
+        return member, xp.where(xp.isnan(output[:, 0]), np.nan, labels)[:, None]
     return member, own.columns(getattr(member, "classes_", None), output)
 
 
@@ -103,7 +102,7 @@ def folds_among(folds: Folds, kept: np.ndarray) -> Folds:
 
 
 def beside_features(outputs: Array, names: Callable[[], list[str]], X: Any) -> Any:
-    """A layer's outputs, followed by the features. A frame that holds more than numbers stays one."""
+    """A layer's outputs, then the features. A frame that holds more than numbers stays one."""
     table = as_table(X)
     if sparse.issparse(table):
         return sparse.hstack([outputs, table], format=table.format)

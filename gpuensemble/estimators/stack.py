@@ -74,7 +74,8 @@ class Stack(Composition):
             list(folds_of(self.cv, data, groups, is_classifier(self))) if mode == "folds" else []
         )
         generator, originals = check_random_state(self.random_state), data.view
-        self._widths, self._passes_through, fitted = [], bool(self.passthrough), []
+        self._widths, self._passes_through = [], bool(self.passthrough)
+        fitted: Layer = []
         for depth, layer in enumerate(stack):
             if mode == "blend":  # the later layers share the held-out rows equally
                 share = 1 - 1 / (len(stack) - depth + 1) if depth else self.holdout
@@ -113,7 +114,7 @@ class Stack(Composition):
     def _fit_layer(
         self, layer: list[Stacked], data: Dataset, mode: str, folds: Folds
     ) -> Plan[tuple[list[Any], list[Array], np.ndarray]]:
-        """The members, their outputs for the rows that train the next layer, and a mask of those."""
+        """The members, their outputs for the rows that train the next layer, and their mask."""
         kept = np.ones(data.view.n_rows, bool)
         if mode == "prefit":
             return [own.member for own in layer], self._outputs(layer, data.view), kept

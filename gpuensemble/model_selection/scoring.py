@@ -1,11 +1,17 @@
 """Scoring a fitted model on a view, with no need to bin its rows again."""
 
+from copy import copy
+from functools import wraps
+from inspect import signature
 from typing import Any
 
+import numpy as np
+from sklearn.base import is_classifier
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 
+from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators.members import is_ours
+from gpuensemble.estimators.members import in_all_classes, is_ours
 
 
 def _only_hands_on_X(scorer: Any) -> bool:
@@ -22,3 +28,41 @@ def scored_input(model: Any, scorer: Any, data: Dataset) -> tuple[Any, Any]:
     if _only_hands_on_X(scorer):
         return data.host_view, data.host_y
     return data.view.X, data.y
+
+
+class _InAllClasses:
+    """Stands for a classifier that never saw some of the classes."""
+
+    def __init__(self, model: Any, classes: np.ndarray) -> None:
+        self._fitted, self.classes_ = model, classes
+
+    def __getattr__(self, name: str) -> Any:
+        found, own = getattr(self._fitted, name), self._fitted.classes_
+        if name not in ("predict_proba", "decision_function"):
+            return found
+        return wraps(found)(lambda X: in_all_classes(found(X), name, own, self.classes_))
+
+
+def _told_of(classes: np.ndarray, scorer: Any) -> Any:
+    """A metric of probabilities otherwise takes their columns to be the classes of the test."""
+    scorer = copy(scorer)
+    if isinstance(scorer, _MultimetricScorer):
+        scorer._scorers = {name: _told_of(classes, own) for name, own in scorer._scorers.items()}
+    elif (
+        isinstance(scorer, _BaseScorer)
+        and scorer._response_method == "predict_proba"
+        and "labels" in signature(scorer._score_func).parameters
+    ):
+        scorer._kwargs = {"labels": classes} | scorer._kwargs
+    return scorer
+
+
+def agreed_on_classes(model: Any, scorer: Any, data: Dataset) -> tuple[Any, Any]:
+    """The model and the scorer for a fold whose two sides may have different classes."""
+    if not (is_ours(model) and is_classifier(model) and _only_hands_on_X(scorer)):
+        return model, scorer
+    tested, *other_outputs = data.targets(CpuBackend(), classifies=True).classes or ()
+    if other_outputs or np.array_equal(tested, model.classes_):
+        return model, scorer
+    classes = np.union1d(tested, model.classes_)
+    return _InAllClasses(model, classes), _told_of(classes, scorer)

@@ -32,7 +32,7 @@ class _FusedSearch(BaseSearchCV):
         found = self._search(X, y, params)
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
-        vars(self).update(found)
+        self.__dict__.update(found)
         return self
 
     def _search(self, X: Any, y: Any, params: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.views import rows_of
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.layers import Folds
-from gpuensemble.model_selection.scoring import scored_input
+from gpuensemble.model_selection.scoring import agreed_on_classes, scored_input
 from gpuensemble.training.plans import Plan, attempt, most_open_plans, together
 from gpuensemble.training.scheduler import run
 
@@ -106,7 +106,7 @@ class Trials:
         fitted, error, seconds = yield from attempt(fitting, report)
         if error is not None and self.error_score == "raise":
             raise error
-        record = {"fit_time": seconds, "n_test_samples": test.data.view.n_rows}
+        record: dict[str, Any] = {"fit_time": seconds, "n_test_samples": test.data.view.n_rows}
         record["fit_error"] = error and "".join(traceback.format_exception(error))
         start, record["test_scores"] = perf_counter(), self._scores(fitted, test)
         record["score_time"] = perf_counter() - start
@@ -119,7 +119,8 @@ class Trials:
     def _scores(self, fitted: Any, part: "_Part") -> Any:
         if fitted is not None:
             X, y = scored_input(fitted, self.scorer, part.data)
-            return _score(fitted, X, y, self.scorer, part.score_options, self.error_score)
+            model, scorer = agreed_on_classes(fitted, self.scorer, part.data)
+            return _score(model, X, y, scorer, part.score_options, self.error_score)
         if isinstance(self.scorer, _MultimetricScorer):
             return dict.fromkeys(self.scorer._scorers, self.error_score)
         return self.error_score

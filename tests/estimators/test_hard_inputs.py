@@ -9,10 +9,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuensemble
+from support.members import ours
 
 FAMILIES = ["DecisionTree", "RandomForest", "GradientBoosting", "ExtraTrees"]
 every_family = pytest.mark.parametrize("family", FAMILIES)
-with_adaboost = pytest.mark.parametrize("family", [*FAMILIES, "AdaBoost"])
+with_meta_estimators = pytest.mark.parametrize(
+    "family", [*FAMILIES, "AdaBoost", "Bagging", "Voting", "Stacking"]
+)
 best_cuts = pytest.mark.parametrize("family", FAMILIES[:3])
 FOREST_OPTIONS = {"n_estimators": 15}, {"n_estimators": 3, "bootstrap": False}
 #: usual, and under which noise-free targets must be reproduced
@@ -30,6 +33,9 @@ STEPS = np.tile(np.arange(8.0), 50)
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def make(request, family):
     def estimator(task, exact=False, **options):
+        if family in ("Voting", "Stacking"):
+            members = [(name, ours(name, task)) for name in FAMILIES[:2]]
+            return getattr(gpuensemble, family + task)(members, device=request.param, **options)
         options = OPTIONS[family][exact] | options if family in OPTIONS else options
         return getattr(gpuensemble, family + task)(random_state=0, device=request.param, **options)
 
@@ -126,7 +132,7 @@ def test_a_value_first_missing_in_predict_follows_the_heavier_child(make, common
     assert_reproduced(model, model.predict([[np.nan]]), [common])
 
 
-@with_adaboost
+@with_meta_estimators
 def test_being_missing_can_be_the_only_signal(make):
     y = np.arange(180) % 3 == 0
     X = np.c_[np.where(y, np.nan, 0), np.full(180, np.nan)]
@@ -160,7 +166,7 @@ def test_strides_order_and_read_only_memory_do_not_matter(make):
             assert_array_equal(after, before)
 
 
-@with_adaboost
+@with_meta_estimators
 @pytest.mark.parametrize(
     "labels",
     [
@@ -181,7 +187,7 @@ def test_labels_come_back_in_their_own_type(make, labels):
     assert (predicted.dtype, predicted.tolist()) == (labels.dtype, labels[codes].tolist())
 
 
-@pytest.mark.parametrize("family", ["RandomForest"])
+@pytest.mark.parametrize("family", ["RandomForest", "Bagging"])
 def test_a_class_that_some_trees_never_drew_keeps_its_column(make):
     y = np.repeat([0, 1, 2], [1, 40, 40])
     model = make("Classifier", n_estimators=100).fit(as_table(y), y)
@@ -219,8 +225,14 @@ def test_depth_has_no_hidden_limit(make):
     assert_reproduced(model, model.predict(as_table(x)), x % 2)
 
 
-@pytest.mark.parametrize("family", ["RandomForest"])
+@pytest.mark.parametrize("family", ["RandomForest", "Bagging"])
 def test_rows_that_every_tree_drew_do_not_spoil_the_out_of_bag_score(make):
     with pytest.warns(UserWarning, match="OOB"):
         model = make("Regressor", n_estimators=3, oob_score=True).fit(as_table(STEPS), 100 + STEPS)
     assert model.oob_score_ == 1
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees", "Bagging", "Voting", "Stacking"])
+def test_the_number_of_threads_changes_no_bit(make):
+    X, y = smooth_problem(300)
+    assert_array_equal(*(make("Regressor", n_jobs=n).fit(X, y).predict(X) for n in (1, 3)))

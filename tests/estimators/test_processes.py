@@ -189,3 +189,21 @@ def test_ctrl_c_ends_endless_boosting_and_leaves_no_thread(family):
             thread.daemon or thread.join()
         assert (model.predict_proba(X[:50]) == before).all()
     """)
+
+
+@linux_only
+@pytest.mark.parametrize("family", ["RandomForest", "AdaBoost", "GradientBoosting"])
+def test_ctrl_c_ends_lanes_on_threads(family):
+    run_python(f"""
+        import os, signal, threading, numpy as np, pytest, gpuensemble
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        X = np.random.default_rng(0).normal(size=(50_000, 8))
+        y = X[:, 0] + X[:, 1] > 0
+        model = gpuensemble.{family}Classifier(n_estimators=2, n_jobs=2).fit(X, y)
+        model.n_estimators, model.max_depth = 10**6, 1
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            gpuensemble.model_selection.cross_val_score(model, X, y)
+        for thread in threading.enumerate()[1:]:
+            thread.daemon or thread.join()
+    """)

@@ -33,7 +33,7 @@ def small(kind):
 
 ESTIMATORS = [
     *map(small, CLASSES),
-    gpuensemble.BaggingClassifier(LogisticRegression(), 3, max_features=0.9),
+    gpuensemble.BaggingClassifier(LogisticRegression(), 3),
     gpuensemble.BaggingRegressor(gpuensemble.GradientBoostingRegressor(n_estimators=20), 3),
 ]
 

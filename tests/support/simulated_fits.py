@@ -51,6 +51,10 @@ CASES = {
         "GradientBoostingClassifier", "binary", "f8", 2**15,
         _ROUNDS | {"max_leaf_nodes": 3, "subsample": 0.8},
     ),
+    "pasted patches": (
+        "BaggingClassifier", "binary", "f8", 2**15,
+        _ROUNDS | {"max_features": 4, "max_samples": 0.7, "bootstrap": False, "oob_score": True},
+    ),
     "weighted errors": ("AdaBoostClassifier", "binary", "f8", 2**15, _ROUNDS),
 }  # fmt: skip
 
