@@ -61,7 +61,7 @@ def agreed_on_classes(model: Any, scorer: Any, data: Dataset) -> tuple[Any, Any]
     """The model and the scorer for a fold whose two sides may have different classes."""
     if not (is_ours(model) and is_classifier(model) and _only_hands_on_X(scorer)):
         return model, scorer
-    tested, *other_outputs = data.targets(CpuBackend(), classifies=True).classes or ()
+    tested, *other_outputs = data.targets(CpuBackend(), classifies=True).classes or []
     if other_outputs or np.array_equal(tested, model.classes_):
         return model, scorer
     classes = np.union1d(tested, model.classes_)

@@ -24,15 +24,18 @@ def forest_and_table():
     return estimator.fit(*data), data[0]
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_stored_models_open_whole(version):
     stored = pickle.loads((FOLDER / f"format-{version}.pickle").read_bytes())
-    assert len(stored["models"]) == 10
+    assert len(stored["models"]) == (10 if version == 1 else 18)
     for model, expected in stored["models"]:
         assert_same_bits(raw_output(model, stored["X"]), expected["output"])
         assert model.get_params().items() >= expected["parameters"].items()
         for name, value in expected["attributes"].items():
             np.testing.assert_allclose(getattr(model, name), value, rtol=1e-12, err_msg=name)
+        if "leaves" not in expected:
+            continue
         trees = np.ravel(np.array(getattr(model, "estimators_", [model]), object))
         assert_same_bits([tree.apply(stored["X"]) for tree in trees], expected["leaves"])
         np.testing.assert_allclose(trees[-1].tree_.impurity, expected["impurity"])
