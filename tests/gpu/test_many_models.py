@@ -115,26 +115,23 @@ def test_other_estimators_get_host_arrays(cupy):
 
 
 def test_sixty_fits_upload_the_table_once_and_launch_like_one(counters):
-    table = np.random.default_rng(0).integers(0, 8, (1500, 48)).astype(float)
-    y = table[:, 0] + table[:, 1] * table[:, 2] > 14
+    table = np.random.default_rng(0).integers(0, 8, (600, 8)).astype(float)
+    y, wider = table[:, 0] + table[:, 1] * table[:, 2] > 14, np.pad(table, [(0, 0), (0, 16)])
     grid = {"n_estimators": [25, 50, 100], "max_depth": [2, 3], "learning_rate": [0.05, 0.1]}
     largest = ours("GradientBoosting", "Classifier", n_estimators=100, max_depth=3)
+    search = model_selection.GridSearchCV(largest, grid, refit=False, error_score="raise")
 
-    def launches(model):
+    def costs(model, table):
+        """Kernels run, launches of kernels and graphs from the host, and bytes sent."""
         counters.reset()
         model.fit(table, y)
-        return sum(own["launches"] for own in counters.snapshot()["kernels"].values())
+        host, kernels = (counters.snapshot()[name] for name in ("host", "kernels"))
+        n_run = sum(own["launches"] for own in kernels.values())
+        return np.array(
+            [n_run, host["kernel_launches"] + host["graph_launches"], host["h2d_bytes"]]
+        )
 
-    alone, encodings = launches(largest), counters.snapshot()["kernels"]["encode"]["launches"]
-    search = model_selection.GridSearchCV(largest, grid, refit=False, error_score="raise")
-    together = launches(search)
-    print(
-        alone,
-        together,
-        counters.snapshot()["host"],
-        table.nbytes,
-        {n: v["launches"] for n, v in counters.snapshot()["kernels"].items()},
-    )
-    assert together <= 2 * alone
-    assert counters.snapshot()["kernels"]["encode"]["launches"] == encodings
-    assert counters.snapshot()["host"]["h2d_bytes"] < 2 * table.nbytes
+    alone, together = costs(largest, table), costs(search, table)
+    assert (together[:2] <= 2 * alone[:2]).all()
+    more_bytes = costs(search, wider)[2] - together[2]  # the trees that are sent stay the same
+    assert more_bytes == pytest.approx(wider.nbytes - table.nbytes, rel=0.1)
