@@ -41,14 +41,18 @@ def bin_for_training(
         return _encode_all(backend, features, bins, codes)
 
 
-def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
+def check_kinds(features: Features, in_fit: np.ndarray) -> None:
     kinds = features.kinds()
-    for feature in np.flatnonzero((kinds != bins.kinds) & (bins.kinds != Kind.CATEGORY)).tolist():
+    for feature in np.flatnonzero((kinds != in_fit) & (in_fit != Kind.CATEGORY)).tolist():
         if not features.column(feature).is_blank():
             raise ValueError(
-                f"The {features.label(feature)} held {_CONTENTS[bins.kinds[feature]]} in fit, "
+                f"The {features.label(feature)} held {_CONTENTS[in_fit[feature]]} in fit, "
                 f"but now holds {_CONTENTS[kinds[feature]]}."
             )
+
+
+def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
+    check_kinds(features, bins.kinds)
     with backend.stage("binning"):
         return _encode_all(backend, features, bins, _empty_codes(backend, features))
 

@@ -1,14 +1,20 @@
 """Giving the names in a category column their codes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from gpuensemble.core.arrays import beside, sized_by_data, to_host
-from gpuensemble.core.table import Levels
+from gpuensemble.core.table import LevelName, Levels
 from gpuensemble.data.columns import Column
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import MISSING
 
 _MAX_CODES = MISSING
+
+
+def in_order(names: Iterable[LevelName]) -> list[LevelName]:
+    return sorted(names, key=lambda name: (isinstance(name, str), name))
 
 
 def find_levels(column: Column, label: str) -> Levels:
@@ -17,7 +23,7 @@ def find_levels(column: Column, label: str) -> Levels:
     assert names is not None
     counts = to_host(sized_by_data("bincount", indices + 1, None, len(names) + 1)).tolist()[1:]
     count_of = {name: count for name, count in zip(names, counts, strict=True) if count}
-    ordered = sorted(count_of, key=lambda name: (isinstance(name, str), name))
+    ordered = in_order(count_of)
     if len(ordered) <= _MAX_CODES:
         return {name: code for code, name in enumerate(ordered)}
     common = set(sorted(ordered, key=count_of.__getitem__, reverse=True)[: _MAX_CODES - 1])

@@ -131,13 +131,13 @@ class View(StandIn):
     def rows_key(self) -> Hashable:
         return None if self.rows is None else joblib.hash(self.rows)
 
-    @cached_property
+    @property
     def X(self) -> Any:
-        """As the kind of table that the user gave."""
+        """As the user's kind of table. A part is new each time, since a reader may change it."""
         X = self.source.X if self.rows is None else rows_of(self.source.X, self.rows)
         return X if self.columns is None else columns_of(X, self.columns)
 
-    @cached_property
+    @property
     def host_X(self) -> Any:
         return to_host(self.X)
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from itertools import accumulate, starmap
 from numbers import Integral
 from typing import Any
 
@@ -176,7 +177,8 @@ class Bagging(UniformEnsemble, Bagged):
         view, every_feature = View.of(X), np.arange(self.n_features_in_)
         self._check_columns(view, reset=False)
         for member, features in zip(self.estimators_, self.estimators_features_, strict=True):
-            own = view if np.array_equal(features, every_feature) else view.take(columns=features)
+            shares = members.joins_batches(member) and np.array_equal(features, every_feature)
+            own = view if shares else view.take(columns=features)
             yield members.following(self, member), own
 
     def _mean_of(self, X: Any, output_of: Any) -> Array:
@@ -194,6 +196,11 @@ class Bagging(UniformEnsemble, Bagged):
         for member, view in self._members_and_views(X):
             predictions = backend.asarray(self._prediction_of(member, view))
             yield predictions.astype(np.float64).T[:, None]
+
+    def _running_totals(self, view: View) -> Iterator[Array]:
+        if self._has_trees():
+            return super()._running_totals(view)
+        return accumulate(starmap(self._channels_of, self._members_and_views(view)))
 
     def _out_of_bag_totals(self, view: View, one_by_one: bool) -> Iterator[tuple[Array, Array]]:
         if self._has_trees():

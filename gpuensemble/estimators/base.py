@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 import joblib
-import narwhals as nw
 import numpy as np
 from sklearn.base import MultiOutputMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
@@ -20,7 +19,7 @@ from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_with, rows_of_table
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.features import Features
-from gpuensemble.data.reading import as_table, declared_categories, read_features
+from gpuensemble.data.reading import declared_categories, read_features
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
 from gpuensemble.estimators.estimator import Classifier, Estimator, Regressor, labels_at
@@ -40,16 +39,6 @@ class TreeEstimator(Estimator):
 
     def _weigh_classes(self, targets: Targets, weights: Array | None) -> Array | None:
         return weights
-
-    def _check_columns(self, X: Any, reset: bool) -> Any:
-        table = X.header if isinstance(X, View) else as_table(X)
-        is_unnamed = type(table) is np.ndarray and "feature_names_in_" not in self.__dict__
-        if is_unnamed and not reset and table.shape[1] == self.n_features_in_:
-            return table  # looking for names takes as long as predicting a row
-        validate_data(
-            self, nw.to_native(table, pass_through=True), reset=reset, skip_check_array=True
-        )
-        return table
 
     def _targets_and_weights(
         self, backend: Backend, given: Dataset

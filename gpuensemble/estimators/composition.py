@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, TransformerMixin, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
 from sklearn.utils._repr_html.estimator import _VisualBlock
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuensemble.backends.protocol import Backend
@@ -144,6 +146,8 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         validate_data(self, header, skip_check_array=True)
         self._placement, self._is_prefit = members.placement_of(self), prefit
         data, backend = given.shared(), self._training_backend()
+        if data.weights is not None and not prefit and get_config()["enable_metadata_routing"]:
+            self._check_all_request_weights()
         if needs_no_y and data.labels.y is None:
             return data
         self._check_outputs(data.labels.columns)
@@ -152,6 +156,16 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
             return data.with_labels(data.labels.flat)
         self.classes_ = classes[0]
         return data.with_labels(data.labels.encoded(backend, self.classes_))
+
+    def _check_all_request_weights(self) -> None:
+        for name, own in self._given_members():
+            if not (
+                is_dropped(own) or get_routing_for_object(own).consumes("fit", ["sample_weight"])
+            ):
+                raise ValueError(
+                    f"{type(self).__name__} routes no metadata: sample_weight goes to every "
+                    f"member, and {name!r} does not request it. Use its set_fit_request."
+                )
 
     def _all_fitted(self, named_plans: list[tuple[str, Plan[Any]]]) -> Plan[list[Any]]:
         with members.progress_bar(type(self).__name__, len(named_plans), self.verbose) as bar:

@@ -4,17 +4,21 @@ import inspect
 from abc import ABCMeta, abstractmethod
 from typing import Any, ClassVar, Self
 
+import narwhals as nw
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import r2_score
+from sklearn.utils.validation import validate_data
 
 from gpuensemble.backends.choice import prediction_backend, training_backend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.reading import as_table
 from gpuensemble.data.targets import as_columns
+from gpuensemble.data.views import View
 from gpuensemble.estimators.state import FORMAT_VERSION, TreeModel, check_format
 from gpuensemble.training.plans import Plan
 from gpuensemble.training.scheduler import run
@@ -78,6 +82,16 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
                 "histograms of sums. Use 'squared_error', or gradient boosting's "
                 "loss='absolute_error'."
             )
+
+    def _check_columns(self, X: Any, reset: bool) -> Any:
+        table = X.header if isinstance(X, View) else as_table(X)
+        is_unnamed = type(table) is np.ndarray and "feature_names_in_" not in self.__dict__
+        if is_unnamed and not reset and table.shape[1] == self.n_features_in_:
+            return table  # looking for names takes as long as predicting a row
+        validate_data(
+            self, nw.to_native(table, pass_through=True), reset=reset, skip_check_array=True
+        )
+        return table
 
     def _check_outputs(self, y: Array) -> None:
         if y.ndim == 1:

@@ -32,6 +32,11 @@ class Stacked(NamedTuple):
 
     def columns(self, classes: Any, output: Array) -> Array:
         """float64 [row, column]. Of two probabilities, the first says nothing more."""
+        if output.dtype.kind not in "biuf":
+            raise ValueError(
+                f"The member {self.name!r} predicts labels that are not numbers. Use another "
+                "stack_method, or cv='prefit'."
+            )
         if self.n_classes and self.method != "predict" and classes is not None:
             codes = np.arange(self.n_classes)
             output = members.in_all_classes(output, self.method, np.asarray(classes), codes)

@@ -1,5 +1,6 @@
 """Fitting and asking the members of an ensemble: ours as lanes, and any other through joblib."""
 
+import zlib
 from functools import partial
 from typing import Any
 
@@ -94,13 +95,15 @@ def progress_bar(title: str, n_fits: int, verbose: int) -> tqdm:
 
 
 def seeded(member: Any, seed: int, keeps_own: bool = False) -> Any:
-    """Set its `random_state`, and that of every estimator within it."""
+    """Set its `random_state`, and give each estimator within it another."""
     names = [
         name
         for name, value in member.get_params().items()
         if name.rpartition("__")[2] == "random_state" and (value is None or not keeps_own)
     ]
-    return member.set_params(**dict.fromkeys(names, seed))
+    outermost = min(names, key=len, default=None)
+    seeds = {name: seed if name == outermost else zlib.crc32(name.encode(), seed) for name in names}
+    return member.set_params(**seeds)
 
 
 def fitting(member: Any, data: Dataset, n_jobs: int | None, **options: Any) -> Plan[Any]:

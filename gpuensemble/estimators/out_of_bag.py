@@ -63,6 +63,15 @@ class Bagged(Ensemble):
         """By its parameters."""
         return bool(self.bootstrap)
 
+    def _running_totals(self, view: View) -> Iterator[Array]:
+        """The sum of [row, channel] over more and more members."""
+        with closing(self._prediction_backend()) as backend:
+            table, forest = self._binned(backend, view), self._predicting_forest()
+            totals = backend.xp.zeros((table.n_rows, forest.n_channels))
+            for tree in forest:
+                backend.add_predictions(table, tree, totals)
+                yield totals
+
     def _out_of_bag_totals(self, view: View, one_by_one: bool) -> Iterator[tuple[Array, Array]]:
         """After more and more members: the sum of their [row, channel], and each row's number."""
         with closing(self._prediction_backend()) as backend:

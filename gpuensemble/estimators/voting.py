@@ -23,7 +23,7 @@ _SHARED_CONSTRAINTS = parameters.COMPOSITION | {
     "weights": ["array-like", None],
     "prefit": ["boolean"],
 }
-_ROUNDING = 1e-12  # of the total weight: 0.1 + 0.2 is no majority against 0.3
+MAJORITY = 0.5 + 1e-12  # of the weight: 0.1 + 0.2 is no majority against 0.3
 
 
 class _Voting(Composition):
@@ -130,6 +130,9 @@ class VotingClassifier(Classifier, _Voting):
             raise ValueError(f"The members and y have labels of different kinds: {known}.")
         if self.prefit:
             self.classes_ = np.unique(np.concatenate(known))
+        for name, own in fitted:
+            if self._knows_labels(own) and (extra := {*own.classes_} - {*self.classes_}):
+                raise ValueError(f"The member {name!r} has the class {extra.pop()}, unlike y.")
         if self.voting == "majority":
             self._with_reject_label()
         super()._keep_members(fitted)
@@ -175,7 +178,7 @@ class VotingClassifier(Classifier, _Voting):
         tallies, weight = self._weighted_sum(members.one_hot(p, n_classes) for p in predictions)
         if self.voting != "majority":
             return labels_at(self.classes_, tallies.argmax(axis=1))
-        has_majority = tallies.max(axis=1) > weight * (0.5 + _ROUNDING)
+        has_majority = tallies.max(axis=1) > weight * MAJORITY
         winners = module_of(tallies).where(has_majority, tallies.argmax(axis=1), n_classes)
         return labels_at(self._with_reject_label(), winners)
 

@@ -50,7 +50,7 @@ def _told_of(classes: np.ndarray, scorer: Any) -> Any:
         scorer._scorers = {name: _told_of(classes, own) for name, own in scorer._scorers.items()}
     elif (
         isinstance(scorer, _BaseScorer)
-        and scorer._response_method == "predict_proba"
+        and "predict_proba" in np.atleast_1d(scorer._response_method)
         and "labels" in signature(scorer._score_func).parameters
     ):
         scorer._kwargs = {"labels": classes} | scorer._kwargs

@@ -82,9 +82,8 @@ class Trials:
         def recorded(number: int, fold: int, seed: int, *parts: Any) -> Plan[None]:
             model = clone(self.estimator).set_params(**clone(candidates[number], safe=False))
             model = members.with_options(model, n_jobs=self.n_jobs)
-            for own in members.ours_within(model) if len(candidates) > 1 else ():
-                if own.__dict__.get("random_state", 0) is None:
-                    own.random_state = seed  # or no fit would be the start of another
+            if len(candidates) > 1:  # or no fit would be the start of another
+                members.seeded(model, seed, keeps_own=True)
             records[number * len(folds) + fold] = yield from self._trial(model, bar.update, *parts)
 
         def plans() -> Iterator[Plan[Any]]:

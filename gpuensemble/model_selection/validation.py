@@ -29,8 +29,13 @@ def _checked_like(function: Any) -> Any:
     return validate_params(function._skl_parameter_constraints, prefer_skip_nested_validation=False)
 
 
+def _splits_on_host(cv: Any) -> Any:
+    return [tuple(map(to_host, split)) for split in cv] if isinstance(cv, list | tuple) else cv
+
+
 def _by_scikit_learn(function: Any, arguments: dict[str, Any]) -> Any:
-    return function(**on_host(arguments | {"params": on_host(arguments["params"])}))  # type: ignore[arg-type]
+    moved = {"params": on_host(arguments["params"]), "cv": _splits_on_host(arguments["cv"])}
+    return function(**(on_host(arguments | moved) or {}))
 
 
 @_checked_like(model_selection.cross_validate)

@@ -15,12 +15,18 @@ from gpuensemble_kernels.common.compile import Array
 _WEIGHT_BITS = 61
 
 
+def median_amounts(votes: np.ndarray) -> tuple[np.ndarray, int]:
+    """The votes as integers, and half of their sum."""
+    fixed = fixed_weights(votes, len(votes))
+    amounts = np.ones(len(votes), np.int64) if fixed.values is None else fixed.values
+    return amounts, (fixed.total + 1) // 2
+
+
 def weighted_median(predictions: Array, votes: np.ndarray) -> Array:
     """For predictions[row, member], the lowest with half of the votes at or below it."""
-    xp, fixed = module_of(predictions), fixed_weights(votes, len(votes))
-    amounts = to_device(xp, np.ones(len(votes), np.int64) if fixed.values is None else fixed.values)
+    xp, (amounts, half) = module_of(predictions), median_amounts(votes)
     order, rows = xp.argsort(predictions, axis=1), xp.arange(len(predictions))
-    n_below = (xp.cumsum(amounts[order], axis=1) < (fixed.total + 1) // 2).sum(axis=1)
+    n_below = (xp.cumsum(to_device(xp, amounts)[order], axis=1) < half).sum(axis=1)
     return predictions[rows, order[rows, n_below]] + 0.0  # equal zeros may be sorted either way
 
 

@@ -6,6 +6,8 @@ from sklearn import tree
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from gpuensemble import BaggingClassifier, BaggingRegressor
@@ -154,3 +156,14 @@ def test_members_on_subspaces_know_their_columns_by_name(member):
 def test_mistakes_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         BaggingRegressor(**options).fit(*coarse_problem("Regressor"))
+
+
+def test_members_that_work_in_place_do_not_disturb_one_another():
+    X, y = coarse_problem("Regressor")
+    bags = (
+        BaggingRegressor(make_pipeline(StandardScaler(copy=copy), Ridge()), 3, random_state=0)
+        for copy in (True, False)
+    )
+    expected, bag = next(bags).fit(X, y).predict(X), next(bags)
+    assert_allclose(bag.fit(X, y).predict(X), expected)
+    assert_array_equal(X, coarse_problem("Regressor")[0])

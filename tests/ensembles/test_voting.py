@@ -2,11 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import ensemble
+from sklearn import config_context, ensemble
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -153,3 +154,33 @@ def test_mistakes_are_named(options, kind, message):
     with pytest.raises(kind, match=message):
         vote.set_params(**options).fit(*coarse_problem("Classifier"))
     assert not hasattr(vote, "estimators_")
+
+
+def test_members_of_one_kind_get_different_seeds():
+    X, y = coarse_problem("Regressor")
+    vote = VotingRegressor([(name, gpuensemble.ExtraTreesRegressor(1)) for name in "abcdefgh"])
+    for member in gpuensemble.BaggingRegressor(vote, 2).fit(X, y):
+        assert len({own.random_state for own in member.estimators_}) == 8
+    search = gpuensemble.model_selection.GridSearchCV(
+        vote,
+        {"a__max_depth": [1, 2]},
+        scoring=lambda model, *_: len({own[0].random_state for own in model.estimators_}),
+    )
+    assert search.fit(X, y).best_score_ == 8
+
+
+def test_a_frozen_member_with_another_class_is_named():
+    X, y = coarse_problem("Classifier")
+    frozen = FrozenEstimator(ours("DecisionTree", "Classifier").fit(X, y))
+    with pytest.raises(ValueError, match="'old' has the class oak"):
+        VotingClassifier([("old", frozen)], voting="soft").fit(X[y != "oak"], y[y != "oak"])
+
+
+def test_a_member_that_declines_routed_weights_is_named():
+    with config_context(enable_metadata_routing=True):
+        tree = ours("DecisionTree", "Regressor").set_fit_request(sample_weight=True)
+        vote = VotingRegressor([("tree", tree)]).fit([[0], [0]], [0, 4], [1, 3])
+        assert vote.predict([[0]]) == 3
+        tree.set_fit_request(sample_weight=False)
+        with pytest.raises(ValueError, match="'tree' does not request it"):
+            vote.fit([[0], [0]], [0, 4], [1, 3])
