@@ -22,7 +22,7 @@ lint: .venv/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/python $(PIP) "pip>=25.1"
-	.venv/bin/python $(PIP) --editable . --group test --group lint
+	.venv/bin/python $(PIP) --editable ".[cli,export,plot]" --group test --group lint --group docs
 	touch $@
 
 .venv-demo/ready: pyproject.toml

@@ -3,7 +3,7 @@
 The names in `__all__` are the public interface. Everything else may change.
 """
 
-from gpuensemble import inspection, model_selection
+from gpuensemble import inspection, model_selection, plots
 from gpuensemble.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuensemble.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -16,6 +16,12 @@ from gpuensemble.estimators.member_errors import weighted_errors
 from gpuensemble.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
 from gpuensemble.estimators.stacking import StackingClassifier, StackingRegressor
 from gpuensemble.estimators.voting import VotingClassifier, VotingRegressor
+from gpuensemble.export.for_onnx import to_onnx
+from gpuensemble.export.for_shap import to_shap
+from gpuensemble.export.for_treelite import to_treelite
+from gpuensemble.export.inputs import to_matrix
+from gpuensemble.export.text import export_text
+from gpuensemble.io.model_files import load, save
 from gpuensemble.profiling.session import profile
 
 __version__ = "0.1.0"
@@ -37,8 +43,16 @@ __all__ = [
     "StackingRegressor",
     "VotingClassifier",
     "VotingRegressor",
+    "export_text",
     "inspection",
+    "load",
     "model_selection",
+    "plots",
     "profile",
+    "save",
+    "to_matrix",
+    "to_onnx",
+    "to_shap",
+    "to_treelite",
     "weighted_errors",
 ]

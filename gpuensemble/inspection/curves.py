@@ -1,4 +1,4 @@
-"""Out-of-bag error as members are added."""
+"""Error as members are added."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import read_known_labels
+from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble.estimators.out_of_bag import Bagged
 
 
@@ -27,6 +28,10 @@ def check_has_out_of_bag(model: Any, data: Dataset) -> None:
             f"X must be the rows that the model was fitted on, in the same order; it has "
             f"{data.view.n_rows} and the fit had {model._all_draws()[0][0].n_table_rows}."
         )
+    _check_outputs(model, data)
+
+
+def _check_outputs(model: Any, data: Dataset) -> None:
     if (n_outputs := data.labels.columns.size // data.view.n_rows) != model.n_outputs_:
         raise ValueError(f"y has {n_outputs} outputs, and the model has {model.n_outputs_}.")
 
@@ -47,21 +52,52 @@ def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     """
     data = Dataset.given(X, y)
     check_has_out_of_bag(model, data)
-    if is_classifier(model):
-        classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_
-        truth = read_known_labels(CpuBackend(), data.labels.columns, classes).values.T
-        if truth.min() < 0:
-            raise ValueError(f"y holds a label that is not among the model's, {model.classes_}.")
-    else:
-        truth = data.targets(CpuBackend(), classifies=False).values.T
+    truth = _truth(model, data)
+    if is_classifier(model) and truth.min() < 0:
+        raise ValueError(f"y holds a label that is not among the model's, {model.classes_}.")
     errors = []
     for totals, n_votes in model._out_of_bag_totals(data.view, one_by_one=True):
         judged = to_host(n_votes) > 0
         means = to_host(totals)[judged] / to_host(n_votes)[judged, None]
-        if is_classifier(model):
-            winners = np.stack([own.argmax(axis=1) for own in model._by_output(means)], axis=1)
-            losses = (winners != truth[judged]).any(axis=1)
-        else:
-            losses = (means - truth[judged]) ** 2
-        errors.append(losses.mean() if judged.any() else np.nan)
+        errors.append(_error(model, means, truth[judged]) if judged.any() else np.nan)
     return np.array(errors)
+
+
+def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
+    """The error on X and y of the first 1, 2, 3 and so on members, or rounds of boosting.
+
+    It is the share of rows wrong, or for a regressor the mean squared error. The model is a fitted
+    forest, bagging or boosting estimator of this package.
+    """
+    if not isinstance(model, Ensemble):
+        raise TypeError(
+            "An error curve needs a forest, bagging or boosting estimator of gpuensemble; got "
+            f"{type(model).__module__}.{type(model).__name__}."
+        )
+    check_is_fitted(model)
+    data = Dataset.given(X, y)
+    _check_outputs(model, data)
+    truth = _truth(model, data)
+    if is_classifier(model) and truth.max() < 0:
+        raise ValueError(f"No label in y is among the model's classes, {model.classes_}.")
+    if isinstance(model, Bagged):
+        stages = (to_host(own) / n for n, own in enumerate(model._running_totals(data.view), 1))
+    else:
+        method = model.staged_predict_proba if is_classifier(model) else model.staged_predict
+        stages = (to_host(own).reshape(len(truth), -1) for own in method(X))
+    return np.array([_error(model, channels, truth) for channels in stages])
+
+
+def _truth(model: Any, data: Dataset) -> np.ndarray:
+    """[row, output], with a class as its index, or -1."""
+    if not is_classifier(model):
+        return data.targets(CpuBackend(), classifies=False).values.T
+    classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_
+    return read_known_labels(CpuBackend(), data.labels.columns, classes).values.T
+
+
+def _error(model: Any, channels: np.ndarray, truth: np.ndarray) -> float:
+    if not is_classifier(model):
+        return np.mean((channels - truth) ** 2)
+    winners = np.stack([own.argmax(axis=1) for own in model._by_output(channels)], axis=1)
+    return (winners != truth).any(axis=1).mean()

@@ -1,0 +1,11 @@
+"""Showing users' names and labels."""
+
+
+def printable(text: object) -> str:
+    """With line breaks and control characters spelled out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def shortened(text: object, width: int) -> str:
+    shown = printable(text)
+    return shown if len(shown) <= width else shown[: width - 3] + "..."

@@ -1,0 +1,78 @@
+"""Export to Treelite, from which NVIDIA's forest inference and Triton load trees."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from gpuensemble.core.extras import optional_module
+from gpuensemble.export.inputs import Inputs
+from gpuensemble.export.linear import Reducer
+from gpuensemble.export.trees import PlainTree
+
+
+def to_treelite(model: Any) -> Any:
+    """A fitted model as a `treelite.Model`, for rows from `to_matrix`.
+
+    It gives `predict_proba` or `predict`, in the shape (rows, outputs, classes). A classifier of
+    two classes that has a `decision_function` gives only the second's probability. A model that
+    is no sum of trees is a `ValueError`.
+    """
+    building, inputs = optional_module("treelite.model_builder", "export"), Inputs(model)
+    total = Reducer(inputs, "Treelite").tree_sum(model, inputs.columns)
+    n_channels, n_outputs = len(total.baseline), vars(model).get("n_outputs_", 1)
+    widths = [n_channels // n_outputs] * n_outputs
+    widths = model.n_classes_ if is_classifier(model) and n_outputs > 1 else widths
+    is_used = (np.arange(max(widths)) < np.array(widths)[:, None]).ravel()
+    are_scalars = n_channels == 1 or total.trees[0].channel is not None
+    task = "kBinaryClf" if total.link == "sigmoid" else "kMultiClf"
+
+    def padded(values: np.ndarray) -> np.ndarray:
+        wide = np.zeros((*values.shape[:-1], len(is_used)))
+        wide[..., is_used] = values * total.sharpness
+        return wide
+
+    n_trees, has_classes = len(total.trees), max(widths) > 1
+    builder = building.ModelBuilder(
+        threshold_type="float64",
+        leaf_output_type="float64",
+        metadata=building.Metadata(
+            num_feature=len(inputs.columns),
+            task_type=task if is_classifier(model) else "kRegressor",
+            average_tree_output=total.divisor > 1,
+            num_target=n_outputs,
+            num_class=widths,
+            leaf_vector_shape=(1, 1) if are_scalars else (n_outputs, max(widths)),
+        ),
+        tree_annotation=building.TreeAnnotation(
+            num_tree=n_trees,
+            target_id=[-1 if n_outputs > 1 else 0] * n_trees,
+            class_id=[t.channel or 0 if are_scalars else -has_classes for t in total.trees],
+        ),
+        postprocessor=building.PostProcessorFunc(name=total.link),
+        base_scores=padded(total.baseline).tolist(),
+        attributes=inputs.description(),
+    )
+    for tree in total.trees:
+        values = tree.values[:, 0] * total.sharpness if are_scalars else padded(tree.values)
+        _add_tree(builder, tree, values)
+    return builder.commit()
+
+
+def _add_tree(builder: Any, tree: PlainTree, values: np.ndarray) -> None:
+    builder.start_tree()
+    fields = tree.right, tree.column, tree.threshold, tree.missing_left, tree.weight
+    for node, row in enumerate(zip(*(field.tolist() for field in fields), strict=True)):
+        right, column, threshold, missing_left, weight = row
+        split = {"default_left": missing_left, "left_child_key": node + 1, "right_child_key": right}
+        builder.start_node(node)
+        if right < 0:
+            builder.leaf(values[node].tolist())
+        elif node in tree.listed:
+            listed = {"category_list": tree.listed[node], "category_list_right_child": missing_left}
+            builder.categorical_test(column, **listed, **split)
+        else:
+            builder.numerical_test(column, threshold, opname="<=", **split)
+        builder.sum_hess(weight)
+        builder.end_node()
+    builder.end_tree()

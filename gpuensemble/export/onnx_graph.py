@@ -1,0 +1,132 @@
+"""An ONNX graph in the making, and its `TreeEnsemble` operator."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuensemble.core.extras import optional_module
+from gpuensemble.export.trees import PlainTree
+
+_ML = "ai.onnx.ml"
+_OPSETS = {"": 21, _ML: 5}  # the first with float64 trees and sets of categories
+_IR_VERSION = 10
+_AT_MOST, _MEMBER = 0, 6
+INPUT = "X"
+
+
+class Graph:
+    """Tensors go by their names. Any other operand is a constant."""
+
+    def __init__(self) -> None:
+        self._onnx = optional_module("onnx", "export")
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._outputs: list[Any] = []
+
+    def _type_of(self, dtype: Any) -> int:
+        return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+    def _tensor(self, operand: Any) -> str:
+        if isinstance(operand, str):
+            return operand
+        name = f"constant{len(self._constants)}"
+        self._constants.append(self._onnx.numpy_helper.from_array(np.asarray(operand), name))
+        return name
+
+    def several(self, n: int, operator: str, *operands: Any, **attributes: Any) -> list[str]:
+        names = [f"{operator}{len(self._nodes)}_{place}" for place in range(n)]
+        operands = tuple(map(self._tensor, operands))
+        self._nodes.append(self._onnx.helper.make_node(operator, operands, names, **attributes))
+        return names
+
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+        return self.several(1, operator, *operands, **attributes)[0]
+
+    def cast(self, tensor: str, dtype: Any) -> str:
+        return self("Cast", tensor, to=self._type_of(dtype))
+
+    def output(self, name: str, tensor: str, dtype: Any, *widths: int) -> None:
+        helper = self._onnx.helper
+        self._nodes.append(helper.make_node("Identity", [tensor], [name]))
+        self._outputs.append(
+            helper.make_tensor_value_info(name, self._type_of(dtype), ["rows", *widths])
+        )
+
+    def trees(self, X: str, trees: list[PlainTree], n_channels: int) -> str:
+        """[row, channel]: their sum."""
+        parts: dict[str, list[np.ndarray]] = defaultdict(list)
+        n_splits, n_leaves = 0, 0
+        for tree in trees:
+            for channels, amounts in _one_amount_at_a_time(tree):
+                own = _attributes(tree, channels, amounts, n_splits, n_leaves)
+                n_splits += len(own["nodes_modes"])
+                n_leaves += len(own["leaf_weights"])
+                for name, array in own.items():
+                    parts[name].append(array)
+        attributes = {
+            name: self._onnx.numpy_helper.from_array(whole)
+            if whole.dtype in (np.float64, np.uint8)
+            else whole.astype(np.int64).tolist()
+            for name, arrays in parts.items()
+            if len(whole := np.concatenate(arrays))
+        }
+        return self("TreeEnsemble", X, domain=_ML, n_targets=n_channels, **attributes)
+
+    def finished(self, title: str, n_columns: int, notes: dict[str, str]) -> Any:
+        helper = self._onnx.helper
+        given = helper.make_tensor_value_info(INPUT, self._type_of(float), ["rows", n_columns])
+        model = helper.make_model(
+            helper.make_graph(self._nodes, title, [given], self._outputs, self._constants),
+            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            ir_version=_IR_VERSION,
+            producer_name="gpuensemble",
+        )
+        helper.set_model_props(model, notes)
+        return model
+
+
+def _one_amount_at_a_time(tree: PlainTree) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """An ONNX leaf adds to one channel, so a tree is repeated until all its amounts are given."""
+    values, nodes = tree.values * (tree.right < 0)[:, None], np.arange(len(tree.right))
+    for _ in range(max(1, np.count_nonzero(values, axis=1).max())):
+        channels = (values != 0).argmax(axis=1)
+        yield channels + (tree.channel or 0), values[nodes, channels]
+        values[nodes, channels] = 0
+
+
+def _attributes(
+    tree: PlainTree, channels: np.ndarray, amounts: np.ndarray, first_split: int, first_leaf: int
+) -> dict[str, np.ndarray]:
+    """A subtree that adds nothing becomes one leaf."""
+    last = np.where(tree.right < 0, np.arange(len(amounts)), tree.right)
+    while not np.array_equal(last, last := last[last]):
+        pass  # until it is the last node of each subtree
+    n_amounts = np.r_[0, np.cumsum(amounts != 0)]
+    is_split = (tree.right >= 0) & (n_amounts[last + 1] > n_amounts[:-1])
+    splits = np.flatnonzero(is_split) if is_split[0] else np.zeros(1, np.int64)
+    yes, no = (splits + 1, tree.right[splits]) if is_split[0] else (splits, splits)
+    listed = [tree.listed.get(node) for node in splits.tolist()]
+    is_set = np.array([codes is not None for codes in listed])
+    is_turned = is_set & tree.missing_left[splits]  # a set's members go the "true" way
+    yes, no = np.where(is_turned, no, yes), np.where(is_turned, yes, no)
+    leaves = np.setdiff1d(np.r_[yes, no], np.flatnonzero(is_split))
+    numbers = np.empty(len(amounts), np.int64)
+    numbers[splits] = first_split + np.arange(len(splits))
+    numbers[leaves] = first_leaf + np.arange(len(leaves))
+    members = [code for codes in listed if codes is not None for code in (*codes, np.nan)]
+    return {
+        "tree_roots": np.array([first_split]),
+        "nodes_modes": np.where(is_set, _MEMBER, _AT_MOST).astype(np.uint8),
+        "nodes_featureids": tree.column[splits],
+        "nodes_splits": tree.threshold[splits],
+        "nodes_missing_value_tracks_true": tree.missing_left[splits] & ~is_set,
+        "nodes_truenodeids": numbers[yes],
+        "nodes_trueleafs": ~is_split[yes],
+        "nodes_falsenodeids": numbers[no],
+        "nodes_falseleafs": ~is_split[no],
+        "membership_values": np.array(members, np.float64),
+        "leaf_targetids": channels[leaves],
+        "leaf_weights": amounts[leaves],
+    }

@@ -1,0 +1,127 @@
+"""One tree, in words."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gpuensemble.core.table import Kind
+from gpuensemble.core.text import printable
+from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuensemble.estimators.tree_view import TreeView
+
+_TREES = DecisionTreeClassifier, DecisionTreeRegressor
+
+
+class TreeWords:
+    """Descriptions of the nodes of a tree, or of an ensemble's tree number `tree`."""
+
+    def __init__(
+        self, model: Any, tree: int, feature_names: Sequence[str] | None, decimals: int | None
+    ) -> None:
+        check_is_fitted(model)
+        members = [model] if isinstance(model, _TREES) else getattr(model, "estimators_", [model])
+        members = members.ravel() if isinstance(members, np.ndarray) else members
+        if not (isinstance(tree, Integral) and 0 <= tree < len(members)):
+            raise ValueError(f"tree must be from 0 to {len(members) - 1}; got {tree!r}.")
+        member = members[tree]
+        if not isinstance(member, _TREES):
+            raise ValueError(
+                f"Member {tree} is a {type(member).__name__}, and not a tree of gpuensemble. Pass "
+                "a tree, or an ensemble of trees."
+            )
+        if feature_names is None:
+            unnamed = [f"feature_{column}" for column in range(model.n_features_in_)]
+            feature_names = getattr(model, "feature_names_in_", unnamed)
+        if len(feature_names) != model.n_features_in_:
+            raise ValueError(
+                f"feature_names has {len(feature_names)} names for {model.n_features_in_} features."
+            )
+        names = np.array(list(map(printable, feature_names)), object)
+        subspaces = getattr(model, "estimators_features_", None)
+        self._names: np.ndarray = names if subspaces is None else names[subspaces[tree]]
+        self.view: TreeView = member.tree_
+        self._decimals: int | None = decimals
+        self._kinds: np.ndarray = member._model.bins.kinds
+        self._classes: list[np.ndarray] | None = None
+        if is_classifier(member):
+            own = member.classes_
+            if member.n_outputs_ == 1 and member is not model and _knows_indices(model):
+                own = model.classes_[own]
+            self._classes = [own] if member.n_outputs_ == 1 else own
+
+    def _number(self, value: float, digits: int) -> str:
+        return f"{value:.{digits}g}" if self._decimals is None else f"{value:.{self._decimals}f}"
+
+    def tests(self, node: int) -> tuple[str, str]:
+        """What sends a row left, and right. Missing values are not mentioned."""
+        feature, threshold = self.view.feature[node], self.view.threshold[node]
+        name = self._names[feature]
+        if self.view.is_categorical[node]:
+            names = ", ".join(map(printable, self.view.left_categories(node)))
+            return f"{name} in {{{names}}}", f"{name} not in {{{names}}}"
+        if np.isinf(threshold):
+            return f"{name} is present", f"{name} is missing"
+        shown = self._number(threshold, 12)
+        if self._kinds[feature] == Kind.DATE:
+            shown = str(np.datetime64(int(np.floor(threshold)), "s")).replace("T", " ")
+        elif self._kinds[feature] == Kind.DURATION:
+            shown += " s"
+        return f"{name} <= {shown}", f"{name} > {shown}"
+
+    def outcome(self, node: int) -> str:
+        values = self.view.value[node]
+        if self._classes is None:
+            return "value: " + ", ".join(self._number(own, 6) for own in values[:, 0])
+        return "class: " + ", ".join(
+            f"{printable(classes[shares.argmax()])} ({shares.max():.0%})"
+            for classes, shares in zip(self._classes, values, strict=True)
+        )
+
+
+def _knows_indices(ensemble: Any) -> bool:
+    """Whether its members learnt the places of its labels."""
+    is_composed = not vars(ensemble).get("_is_prefit", True)
+    return is_composed or hasattr(ensemble, "estimators_features_")
+
+
+def export_text(
+    model: Any,
+    *,
+    tree: int = 0,
+    feature_names: Sequence[str] | None = None,
+    max_depth: int | None = 10,
+    decimals: int | None = None,
+) -> str:
+    """The rules of a fitted tree, or of one of an ensemble's.
+
+    Parameters
+    ----------
+    tree : int, default=0
+        Its place in `estimators_`, counted round by round in gradient boosting.
+    feature_names : sequence of str, default=None
+        In place of those that the model was fitted with.
+    max_depth : int or None, default=10
+        Deeper branches are summed up in one line.
+    decimals : int, default=None
+        None shows thresholds to 12 significant digits, and values to 6.
+    """
+    words = TreeWords(model, tree, feature_names, decimals)
+    view, lines, waiting = words.view, [], [(0, 0, "")]
+    while waiting:
+        node, depth, test = waiting.pop()
+        lines += ["|   " * (depth - 1) + "|--- " + test] if depth else []
+        is_leaf = view.children_left[node] < 0
+        if is_leaf or (max_depth is not None and depth >= max_depth):
+            more = "" if is_leaf else ", with more splits"
+            lines.append("|   " * depth + f"|--- {words.outcome(node)}{more}")
+            continue
+        tests = list(words.tests(node))
+        if not np.isinf(view.threshold[node]):
+            tests[not view.missing_go_to_left[node]] += ", or missing"
+        waiting.append((view.children_right[node], depth + 1, tests[1]))
+        waiting.append((view.children_left[node], depth + 1, tests[0]))
+    return "\n".join(lines) + "\n"

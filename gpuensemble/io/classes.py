@@ -1,0 +1,54 @@
+"""The classes that a model file may name. Loading creates no others."""
+
+from typing import Any
+
+from sklearn import dummy, linear_model, model_selection, tree
+
+from gpuensemble.estimators import (
+    adaboost,
+    bagging,
+    decision_tree,
+    extra_trees,
+    gradient_boosting,
+    random_forest,
+    stacking,
+    voting,
+)
+from gpuensemble.model_selection.bootstrap import Bootstrap
+
+_FAMILIES = {
+    "AdaBoost": adaboost,
+    "Bagging": bagging,
+    "DecisionTree": decision_tree,
+    "ExtraTrees": extra_trees,
+    "GradientBoosting": gradient_boosting,
+    "RandomForest": random_forest,
+    "Stacking": stacking,
+    "Voting": voting,
+}
+_TASKS = ("Classifier", "Regressor")
+_SPLITTERS = (
+    *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
+    *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "PredefinedSplit"),
+    *("LeaveOneOut", "LeavePOut", "LeaveOneGroupOut", "LeavePGroupsOut"),
+    *("RepeatedKFold", "RepeatedStratifiedKFold"),
+)
+
+OURS: dict[str, Any] = {
+    family + task: getattr(module, family + task)
+    for family, module in _FAMILIES.items()
+    for task in _TASKS
+}
+TEMPLATES = tuple(getattr(tree, own + t) for own in ("DecisionTree", "ExtraTree") for t in _TASKS)
+LINEAR = linear_model.LogisticRegression, linear_model.RidgeCV
+SPLITTERS = Bootstrap, *(getattr(model_selection, name) for name in _SPLITTERS)
+
+#: The attributes in which other classes may stand. A constant replaces a member that saw one class.
+PLACES: dict[str, tuple[Any, ...]] = {
+    "estimator": TEMPLATES,
+    "final_estimator": LINEAR,
+    "final_estimator_": LINEAR,
+    "cv": SPLITTERS,
+    **dict.fromkeys(("_members", "estimators_", "named_estimators_"), (dummy.DummyClassifier,)),
+}
+OTHERS: dict[str, Any] = {kind.__name__: kind for kinds in PLACES.values() for kind in kinds}

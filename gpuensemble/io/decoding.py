@@ -1,0 +1,90 @@
+"""From JSON and arrays to an estimator. Any exception means that the file is damaged."""
+
+import datetime
+import inspect
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from gpuensemble.io.archive import Archive
+from gpuensemble.io.classes import OTHERS, OURS
+from gpuensemble.io.estimator_checks import check_estimator
+from gpuensemble.io.tree_checks import require
+
+_MOST_USES_EACH = 1000  # on average; members that share members could otherwise cost 2^n
+
+
+class Decoder:
+    def __init__(self, archive: Archive, version: int) -> None:
+        self._archive, self._version = archive, version
+        self._estimators: list[Any] = []
+        self._uses: list[int] = []  # of estimators, within each
+        self._by_tag: dict[str, Callable[[Any], Any]] = {
+            "float": float,
+            "decimal": Decimal,
+            "bytes": bytes.fromhex,
+            "date": datetime.date.fromisoformat,
+            "datetime": datetime.datetime.fromisoformat,
+            "array": archive.array,
+            "scalar": lambda number: archive.array(number)[()],
+            "objects": lambda items: np.fromiter(self._decoded(items), object),
+            "tuple": lambda items: tuple(self._decoded(items)),
+            "dict": lambda pairs: dict(self._decoded(pairs)),
+            "bunch": lambda pairs: Bunch(**dict(self._decoded(pairs))),
+            "random_state": self._generator,
+            "estimator": self._earlier_estimator,
+            "other": lambda parts: self._other(*parts),
+        }
+
+    def last_of(self, entries: list[dict[str, Any]]) -> Any:
+        for entry in entries:
+            require(entry["class"] in OURS, f"{entry['class']!r} is no estimator of gpuensemble")
+            kind = OURS[entry["class"]]
+            self._uses.append(1)
+            attributes = self._attributes(kind, entry["attributes"])
+            require(self._uses[-1] <= _MOST_USES_EACH * len(entries), "it is nested too deeply")
+            estimator, model = object.__new__(kind), self._decoded(entry["model"])
+            estimator.__setstate__(
+                {"format": self._version, "attributes": attributes, "model": model}
+            )
+            check_estimator(estimator)
+            self._estimators.append(estimator)
+        return self._estimators[-1]
+
+    def _decoded(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(self._decoded, value))
+        if not isinstance(value, dict):
+            return value
+        ((tag, content),) = value.items()
+        require(tag in self._by_tag, f"it holds a value of the unknown kind {tag!r}")
+        return self._by_tag[tag](content)
+
+    def _attributes(self, kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
+        for name in attributes:
+            require(not hasattr(kind, name) and name != "_model", f"it would replace {name}")
+        return {name: self._decoded(value) for name, value in attributes.items()}
+
+    def _earlier_estimator(self, number: int) -> Any:
+        require(number in range(len(self._estimators)), "it refers to a missing member")
+        self._uses[-1] += self._uses[number]
+        return self._estimators[number]
+
+    def _generator(self, items: list[Any]) -> np.random.RandomState:
+        state, generator = tuple(self._decoded(items)), np.random.RandomState()
+        require(0 <= state[2] <= len(state[1]), "a random state's position is out of range")
+        generator.set_state(state)
+        return generator
+
+    def _other(self, name: str, parameters: dict[str, Any], learnt: dict[str, Any]) -> Any:
+        """A parameter that this scikit-learn no longer has is left out."""
+        kind, known = OTHERS[name], inspect.signature(OTHERS[name]).parameters
+        other = kind(**{n: self._decoded(value) for n, value in parameters.items() if n in known})
+        require(all(name.endswith("_") for name in learnt), f"{name} has a stray attribute")
+        vars(other).update(self._attributes(kind, learnt))
+        if name == "DummyClassifier":
+            other = kind().fit(np.zeros((1, 1)), other.classes_[:1])
+        return other

@@ -1,0 +1,183 @@
+"""Checks that an estimator's stored parts agree with one another. Members are checked before it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier
+
+from gpuensemble.backends.threads import thread_count
+from gpuensemble.estimators.bagged_copies import Bagging
+from gpuensemble.estimators.boosted_trees import BoostedTrees
+from gpuensemble.estimators.committee import AdaBoost
+from gpuensemble.estimators.composition import Composition
+from gpuensemble.estimators.ensemble import Ensemble
+from gpuensemble.estimators.estimator import Estimator
+from gpuensemble.estimators.out_of_bag import Bagged
+from gpuensemble.estimators.stack import Stack
+from gpuensemble.estimators.uniform import UniformEnsemble
+from gpuensemble.io.classes import LINEAR
+from gpuensemble.io.tree_checks import (
+    check_array,
+    check_bins,
+    check_count,
+    check_draws,
+    check_forest,
+    check_indices,
+    require,
+)
+from gpuensemble.training.losses import loss_named
+from gpuensemble_kernels.common.nodes import MAX_FEATURES
+
+_MOST_SEED = 2**32 - 1
+
+
+def check_estimator(model: Any) -> None:
+    model._validate_params()
+    model.get_params()
+    thread_count(model.n_jobs)
+    if not model.__sklearn_is_fitted__():
+        require("_model" not in vars(model), "it has trees, but was not fitted")
+        return
+    check_count("n_features_in_", model.n_features_in_, 1, MAX_FEATURES)
+    if "feature_names_in_" in vars(model):
+        check_array("feature_names_in_", model.feature_names_in_, object, model.n_features_in_)
+        require(all(isinstance(n, str) for n in model.feature_names_in_), "a name is not text")
+    if "_placement" in vars(model):
+        require(model._placement.keys() == {"device", "n_jobs"}, "_placement is wrong")
+        require({*map(np.ndim, model._placement.values())} == {0}, "_placement is wrong")
+    if isinstance(model, Composition):
+        _check_composition(model)
+        return
+    n_channels = _checked_channels(model)
+    if "_model" in vars(model) or not isinstance(model, UniformEnsemble):
+        check_bins(model._model.bins, model.n_features_in_)
+        n_channels = 1 if isinstance(model, BoostedTrees) else n_channels
+        check_forest(model._model.forest, model._model.bins, n_channels)
+    if isinstance(model, UniformEnsemble):
+        _check_copies(model)
+    if isinstance(model, Bagged):
+        check_draws(model._all_draws(), len(model))
+    elif isinstance(model, Ensemble):
+        check_count("_seed", model._seed, 0, _MOST_SEED)
+        require(model.n_outputs_ == 1, "a boosted model has several outputs")
+        (_check_votes if isinstance(model, AdaBoost) else _check_stages)(model)
+
+
+def _checked_classes(classes: Any) -> int:
+    is_listed = isinstance(classes, np.ndarray) and classes.ndim == 1 and len(classes) > 0
+    require(is_listed and len(set(classes.tolist())) == len(classes), "classes_ is wrong")
+    require(all(np.ndim(own) == 0 for own in classes), "classes_ is wrong")
+    return len(classes)
+
+
+def _checked_channels(model: Any) -> int:
+    check_count("n_outputs_", model.n_outputs_, 1, MAX_FEATURES)
+    if not is_classifier(model):
+        require(not {"classes_", "n_classes_"} & vars(model).keys(), "a regressor has classes")
+        return model.n_outputs_
+    is_single = model.n_outputs_ == 1
+    widths = list(map(_checked_classes, [model.classes_] if is_single else model.classes_))
+    stated = [model.n_classes_] if is_single else model.n_classes_
+    for count, width in zip(stated, widths, strict=True):
+        check_count("n_classes_", count, width, width)
+    require(len(widths) == model.n_outputs_, "n_outputs_ is wrong")
+    return sum(widths)
+
+
+def _check_stages(model: Any) -> None:
+    type(model)(loss=model._loss_name)._validate_params()
+    n_classes = vars(model).get("n_classes_", 1)
+    require(n_classes > 1 or not is_classifier(model), "it has only one class")
+    n_raw = loss_named(model._loss_name, 0.5, n_classes).n_raw
+    check_array("_baseline", model._baseline, np.float64, n_raw)
+    check_array("_rates", model._rates, np.float64, None)
+    require(len(model._rates) * n_raw == len(model._model.forest), "a round lacks a tree")
+    require(np.isfinite(np.r_[model._baseline, model._rates]).all(), "a rate is not finite")
+    check_count("n_trees_per_iteration_", model.n_trees_per_iteration_, n_raw, n_raw)
+    if model._start is not None:
+        check_array("_start", model._start, np.float64, n_classes)
+
+
+def _check_votes(model: Any) -> None:
+    check_array("estimator_weights_", model.estimator_weights_, np.float64, None)
+    votes = model.estimator_weights_[: len(model)]
+    is_sound = len(votes) == len(model) and votes.min() >= 0 and 0 < votes.sum() < np.inf
+    require(is_sound, "estimator_weights_ is wrong")
+
+
+def _check_copies(model: Any) -> None:
+    require(isinstance(model.estimator_, Estimator), "estimator_ is no estimator")
+    features = [np.arange(model.n_features_in_)] * len(model) if isinstance(model, AdaBoost) else []
+    if isinstance(model, Bagging):
+        features = model.estimators_features_
+        for own in features:
+            check_array("estimators_features_", own, np.int64, max(len(own), 1))
+            check_indices("a member's feature", own, model.n_features_in_)
+    require(len(features) == len(model) > 0, "it lacks members")
+    if model._has_trees():
+        require(type(model.estimator_) is model._tree_class, "estimator_ is no tree")
+        return
+    for member, own in zip(model._members, features, strict=True):
+        _check_member(member, len(own), is_classifier(model), model.n_outputs_)
+        if isinstance(model, Bagging) and is_classifier(model):
+            _check_knows_indices(member, model.n_classes_)
+
+
+def _check_member(member: Any, n_features: int, classifies: bool, n_outputs: int = 1) -> None:
+    if type(member) in LINEAR:
+        n_classes = _checked_classes(member.classes_) if is_classifier(member) else 0
+        require(n_classes != 1, "the final estimator has only one class")
+        rows = (n_classes if n_classes > 2 else 1,) if n_classes else ()
+        check_array("coef_", member.coef_, np.float64, *rows, n_features)
+        check_array("intercept_", np.asarray(member.intercept_), np.float64, *rows)
+    else:
+        is_fitted = isinstance(member, Estimator) and member.__sklearn_is_fitted__()
+        require(is_fitted or type(member) is DummyClassifier, "a member is not fitted")
+    if type(member) is not DummyClassifier:
+        check_count("a member's n_features_in_", member.n_features_in_, n_features, n_features)
+    require(is_classifier(member) == classifies, "a member has another task")
+    require(vars(member).get("n_outputs_", 1) == n_outputs, "a member has other outputs")
+
+
+def _check_knows_indices(member: Any, n_classes: int) -> None:
+    require(member.classes_.dtype.kind in "iu", "a member's classes are not indices")
+    check_indices("a member's class", member.classes_, n_classes)
+
+
+def _check_composition(model: Any) -> None:
+    named, classifies = model._fitted_members(), is_classifier(model)
+    require(named and [own for _, own in named] == model.estimators_, "its members are wrong")
+    require(isinstance(model._is_prefit, bool | np.bool_), "_is_prefit is neither true nor false")
+    n_classes = _checked_classes(model.classes_) if classifies else 0
+    for _, member in named:
+        if classifies and is_classifier(member) and not model._is_prefit:
+            _check_knows_indices(member, n_classes)
+    if isinstance(model, Stack):
+        _check_layers(model, n_classes)
+        return
+    model._weights(model.named_estimators_)
+    model._check_members(named)
+    for _, member in named:
+        _check_member(member, model.n_features_in_, classifies)
+        if classifies and model._is_prefit:
+            require({*member.classes_} <= {*model.classes_}, "a member has other classes")
+
+
+def _check_layers(stack: Any, n_classes: int) -> None:
+    require(type(stack._passes_through) is bool, "_passes_through is neither true nor false")
+    require(sum(map(len, stack._widths)) == len(stack.estimators_), "its layers are wrong")
+    n_features = stack.n_features_in_
+    for layer, widths in zip(stack._fitted_layers(), stack._widths, strict=True):
+        require(layer, "a layer is empty")
+        for own, width in zip(layer, widths, strict=True):
+            _check_member(own.member, n_features, bool(n_classes) and is_classifier(own.member))
+            is_known = own.method in ("predict", "predict_proba", "decision_function")
+            answers = hasattr(own.member, own.method) or type(own.member) is DummyClassifier
+            require(is_known and answers, "stack_method_ is wrong")
+            n_scores = 1 if own.method == "predict" else own.n_classes or len(own.member.classes_)
+            check_count("a member's width", width, *[1 if n_scores == 2 else n_scores] * 2)
+        n_features = sum(widths) + stack._passes_through * stack.n_features_in_
+    _check_member(stack.final_estimator_, n_features, bool(n_classes))
+    if n_classes:
+        _check_knows_indices(stack.final_estimator_, n_classes)

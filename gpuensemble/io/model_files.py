@@ -1,0 +1,71 @@
+"""Saving and loading models, with no pickle."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from gpuensemble.estimators.state import FORMAT_VERSION, check_format
+from gpuensemble.io.archive import Archive, TooLargeError, write_archive
+from gpuensemble.io.atomic import replacing
+from gpuensemble.io.decoding import Decoder
+from gpuensemble.io.encoding import Encoder
+from gpuensemble.io.estimator_checks import check_estimator
+from gpuensemble.io.tree_checks import check_count, require
+
+MAX_BYTES = 2**31
+_FORMAT = "gpuensemble-model"
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to one file of arrays and JSON, whole or not at all.
+
+    It holds any estimator made of this package's own, and stacking's default final estimator.
+    Any other member, or a function as a parameter, is a `ValueError` that names it.
+    """
+    if hasattr(model, "best_estimator_"):
+        raise ValueError("A model file holds no search. Save its best_estimator_, or use pickle.")
+    encoder = Encoder()
+    encoder.encoded(model, "the model")
+    check_is_fitted(model)
+    for estimator in encoder.originals:  # so that a file which is written will open
+        check_estimator(estimator)
+    document = {"format": _FORMAT, "version": FORMAT_VERSION, "estimators": encoder.estimators}
+    with replacing(Path(path)) as file:
+        write_archive(file, document, encoder.arrays)
+
+
+def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> Any:
+    """Open a file that `save` wrote. It runs no code from the file, and needs no GPU.
+
+    Parameters
+    ----------
+    max_bytes : int, default=2**31
+        A file that would unpack to more is refused first.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, too large, or from a newer release.
+    """
+    with Path(path).open("rb") as file:
+        try:
+            archive = Archive(file, max_bytes)
+            document = archive.document()
+            require(document["format"] == _FORMAT, f"its format is not {_FORMAT!r}")
+            check_count("its version", version := document["version"], 2, 2**31)
+            if version <= FORMAT_VERSION:
+                model = Decoder(archive, version).last_of(document["estimators"])
+                check_is_fitted(model)
+        except TooLargeError as error:
+            raise ValueError(f"{path} is too large: {error}") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # a value of the wrong kind can fail in any way
+            cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
+            raise ValueError(
+                f"{path} is damaged, or is not a file from gpuensemble.save ({cause})."
+            ) from error
+    check_format(version)
+    return model

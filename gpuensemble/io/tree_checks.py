@@ -1,0 +1,116 @@
+"""Checks of stored bins, trees and draws. Kernels follow their indices without looking."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import Bins, Kind
+from gpuensemble.data.reading import MAX_ROWS
+from gpuensemble.training.sampling import MAX_DRAWS, Sampler
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, FEATURE_SHIFT, LINK, TEST, VALUE_LEAF
+from gpuensemble_kernels.common.records import MISSING, N_CODES
+
+
+def require(holds: Any, flaw: str) -> None:
+    if not holds:
+        raise ValueError(flaw)
+
+
+def check_array(name: str, array: Any, dtype: Any, *shape: int | None) -> None:
+    """A length of None may be any."""
+    fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(shape)
+    fits = fits and all(wanted in (None, n) for wanted, n in zip(shape, array.shape, strict=True))
+    require(fits, f"{name} has the wrong type or shape")
+
+
+def check_count(name: str, count: Any, lowest: int, highest: int) -> None:
+    is_whole = isinstance(count, int | np.integer) and not isinstance(count, bool)
+    require(is_whole and lowest <= count <= highest, f"{name} is out of range")
+
+
+def check_indices(name: str, indices: np.ndarray, n: int) -> None:
+    require(((indices >= 0) & (indices < n)).all(), f"{name} is out of range")
+
+
+def _check_starts(name: str, starts: Any, n_items: int, lowest: int, highest: int) -> None:
+    check_array(name, starts, np.int64, None)
+    check_indices(name, starts, n_items + 1)
+    spans_all = len(starts) > 1 and starts[0] == 0 and starts[-1] == n_items
+    sizes = np.diff(starts)
+    require(spans_all and lowest <= sizes.min() <= sizes.max() <= highest, f"{name} is wrong")
+
+
+def check_bins(bins: Bins, n_features: int) -> None:
+    check_array("kinds", bins.kinds, np.uint8, n_features)
+    check_indices("a feature's kind", bins.kinds, len(Kind))
+    check_array("edges", bins.edges, np.float64, None)
+    check_array("edge_start", bins.edge_start, np.int64, n_features + 1)
+    _check_starts("edge_start", bins.edge_start, len(bins.edges), 0, MISSING - 1)
+    falls = np.flatnonzero(bins.edges[1:] < bins.edges[:-1]) + 1
+    is_ordered = np.isfinite(bins.edges).all() and np.isin(falls, bins.edge_start).all()
+    require(is_ordered, "edges are out of order")
+    features = list(bins.levels.keys())
+    are_listed = features == bins.category_features.tolist() and {*map(type, features)} <= {int}
+    require(are_listed, "levels are not those of the category features")
+    for feature, levels in bins.levels.items():
+        require({*map(type, levels.keys())} <= {str, int, float}, "a level has no proper name")
+        require({*map(type, levels.values())} <= {int}, "a level's code is no integer")
+        check_indices("a level's code", np.array([*levels.values()]), bins.n_bins[feature])
+
+
+def check_forest(forest: Forest, bins: Bins, n_channels: int) -> None:
+    check_array("nodes", forest.nodes, np.uint32, None, 2)
+    _check_starts("node_start", forest.node_start, len(forest.nodes), 1, len(forest.nodes))
+    tests, links, is_leaf = forest.nodes[:, TEST], forest.nodes[:, LINK], forest.is_leaf
+    check_array("gain", forest.gain, np.float64, len(tests))
+    check_array("leaf_weight", forest.leaf_weight, np.float64, int(is_leaf.sum()))
+    check_array("leaf_rows", forest.leaf_rows, np.int32, len(forest.leaf_weight))
+    check_array("ranks", forest.ranks, np.uint8, len(forest), len(bins.levels), N_CODES)
+    check_array("value_start", forest.value_start, np.int64, len(forest) + 1)
+    _check_shapes_of_trees(forest)
+    check_indices("a split's feature", tests[~is_leaf] >> FEATURE_SHIFT, len(bins.kinds))
+    check_indices("a split's bin", tests[~is_leaf] & MISSING, MISSING)
+    check_indices("a leaf's class", links[tests == CLASS_LEAF], n_channels)
+    valued = np.flatnonzero(tests == VALUE_LEAF)
+    check_array("values", forest.values, np.float64, len(valued), n_channels)
+    require(np.isfinite(forest.values).all(), "a leaf's value is not finite")
+    starts = np.searchsorted(valued, forest.node_start)
+    require(np.array_equal(starts, forest.value_start), "value_start is wrong")
+    places = np.arange(len(valued)) - np.repeat(starts[:-1], np.diff(starts))
+    require(np.array_equal(links[valued], places), "a leaf links to the wrong value")
+
+
+def _check_shapes_of_trees(forest: Forest) -> None:
+    """Each tree is binary and numbered depth first.
+
+    Count splits less leaves before each node. The count first falls below a root's where its tree
+    ends, and a split's right child is the next node with the same count.
+    """
+    is_leaf, roots = forest.is_leaf, forest.node_start[:-1]
+    counts = np.r_[0, np.cumsum(np.where(is_leaf, np.int8(-1), np.int8(1)))]
+    ends_agree = np.array_equal(counts[forest.node_start], -np.arange(len(roots) + 1))
+    lowest = np.minimum.reduceat(counts[:-1], roots)
+    require(ends_agree and np.array_equal(lowest, counts[roots]), "a tree is not whole")
+    splits = np.flatnonzero(~is_leaf)
+    rights = splits + forest.nodes[splits, LINK]
+    check_indices("a split's link", rights, len(is_leaf))
+    has_parent = np.zeros(len(is_leaf), bool)
+    has_parent[roots] = has_parent[splits + 1] = has_parent[rights] = True
+    is_nested = (rights > splits).all() and np.array_equal(counts[rights], counts[splits])
+    require(is_nested and has_parent.all(), "a split links to the wrong node")
+
+
+def check_draws(draws: list[tuple[Sampler, np.ndarray]], n_members: int) -> None:
+    for sampler, seeds in draws:
+        check_array("seeds", seeds, np.uint32, None)
+        check_count("n_table_rows", sampler.n_table_rows, 1, MAX_ROWS)
+        check_array("rows", sampler.rows, np.int32, None)
+        check_indices("a drawn row", sampler.rows, sampler.n_table_rows)
+        n_rows, totals = len(sampler.rows) or sampler.n_table_rows, sampler.cumulative_weight
+        check_array("cumulative_weight", totals, np.int64, None)
+        rises = (totals > np.r_[0, totals[:-1]][: len(totals)]).all()
+        require(len(totals) in (0, n_rows) and rises, "cumulative_weight is wrong")
+        require(type(sampler.distinct) is bool, "distinct is neither true nor false")
+        check_count("n_draws", sampler.n_draws, 0, n_rows if sampler.distinct else MAX_DRAWS)
+    require(sum(len(seeds) for _, seeds in draws) == n_members, "a member has no seed")

@@ -1,0 +1,109 @@
+"""Plots of what `gpuensemble.inspection` measures."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gpuensemble.estimators.boosted_trees import BoostedTrees
+from gpuensemble.estimators.committee import AdaBoost
+from gpuensemble.estimators.out_of_bag import Bagged
+from gpuensemble.inspection import diversity, error_curve, oob_curve
+from gpuensemble.plots.axes import axes_for, name_bars
+
+#: The attribute, the sign that sorts the most important first, and the axis' title.
+_IMPORTANCES = {
+    "impurity": ("feature_importances_", -1, "share of the decrease in impurity"),
+    "depth": ("feature_mean_depth_", 1, "mean depth of the first split (smaller matters more)"),
+}
+
+
+def plot_importances(
+    model: Any, by: str = "impurity", *, max_features: int = 20, ax: Any = None
+) -> Any:
+    """Bars for a fitted model's most important features, `by` "impurity" or by mean "depth"."""
+    if by not in _IMPORTANCES or max_features < 1:
+        raise ValueError(
+            f"by must be 'impurity' or 'depth', and max_features at least 1; got {by!r} and "
+            f"{max_features}."
+        )
+    check_is_fitted(model)
+    attribute, sign, title = _IMPORTANCES[by]
+    if (values := getattr(model, attribute, None)) is None:
+        raise ValueError(
+            f"This {type(model).__name__} has no {attribute}. Plot one of its members, or use "
+            "inspection.permutation_importance."
+        )
+    order = np.argsort(sign * values, kind="stable")[:max_features]
+    names = getattr(model, "feature_names_in_", [f"feature_{n}" for n in range(len(values))])
+    ax = axes_for(ax, height=1.2 + 0.25 * len(order))
+    ax.barh(range(len(order)), values[order])
+    name_bars(ax, (names[feature] for feature in order))
+    ax.set_xlabel(title)
+    return ax
+
+
+def plot_error_curve(
+    model: Any, X: Any, y: Any, X_val: Any = None, y_val: Any = None, *, ax: Any = None
+) -> Any:
+    """Error against the number of members: in training, in validation and out of bag.
+
+    Parameters
+    ----------
+    model : a fitted forest, bagging or boosting estimator
+    X, y : the rows that it was fitted on, in the same order
+    X_val, y_val : other rows, default=None
+    """
+    if (X_val is None) != (y_val is None):
+        raise ValueError("X_val and y_val must be given together.")
+    curves = {"training": error_curve(model, X, y)}
+    if X_val is not None:
+        curves["validation"] = error_curve(model, X_val, y_val)
+    if isinstance(model, Bagged) and model._leaves_rows_out():
+        curves["out of bag"] = oob_curve(model, X, y)
+    ax = axes_for(ax)
+    for name, errors in curves.items():
+        ax.plot(np.arange(len(errors)) + 1, errors, label=name, marker="o" * (len(errors) == 1))
+    ax.set_xlabel("rounds" if isinstance(model, BoostedTrees | AdaBoost) else "members")
+    ax.set_ylabel("share of rows wrong" if is_classifier(model) else "mean squared error")
+    ax.locator_params(axis="x", integer=True)
+    ax.legend()
+    return ax
+
+
+def plot_bias_variance(results: Mapping[str, Any], *, ax: Any = None) -> Any:
+    """Bias, variance and loss, from a name and an `inspection.bias_variance` for each model."""
+    if not (isinstance(results, Mapping) and results):
+        raise ValueError("results must be a dict of names and results of bias_variance.")
+    loss, bias, variance = np.array(list(results.values())).T
+    ax, places = axes_for(ax, height=1.6 + 0.45 * len(results)), range(len(results))
+    ax.barh(places, bias, 0.6, label="bias, with noise")
+    ax.barh(places, variance, 0.6, left=bias, label="variance")
+    ax.plot(loss, places, "k|", markersize=16, markeredgewidth=2, label="loss")
+    name_bars(ax, results)
+    ax.set_xlabel("expected loss")
+    ax.set_xlim(0, 1.05 * max(*loss, *(bias + variance)) or 1)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, markerscale=0.6)
+    return ax
+
+
+def plot_kappa_error(
+    model: Any, X: Any, y: Any, *, label: str | None = None, ax: Any = None
+) -> Any:
+    """A point for each pair of a classifier's members: how far they agree, and their mean error.
+
+    Draw several models on one `ax`, each with a `label`, to compare them.
+    """
+    found = diversity(model, X, y)
+    if y is None or len(found.kappa) < 2:
+        raise ValueError("A kappa-error diagram needs y, and a model with at least two members.")
+    first, second = np.triu_indices(len(found.kappa), 1)
+    errors, ax = (found.errors[first] + found.errors[second]) / 2, axes_for(ax)
+    ax.scatter(found.kappa[first, second], errors, s=9, alpha=0.5, label=label, rasterized=True)
+    ax.set_xlabel("kappa of the pair (lower is more diverse)")
+    ax.set_ylabel("mean error of the pair")
+    for text in ax.legend(markerscale=2).get_texts() if label else ():
+        text.set_parse_math(False)
+    return ax
