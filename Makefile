@@ -4,7 +4,8 @@ PIP := -m pip install --quiet --disable-pip-version-check
 
 # The CUDA extra that suits the NVIDIA driver, if there is one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
-EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),[cuda12],$(if $(filter 10 11,$(CUDA)),,[cuda13])))
+COMMA := ,
+EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),$(COMMA)cuda12,$(if $(filter 10 11,$(CUDA)),,$(COMMA)cuda13)))
 
 .PHONY: demo test lint
 
@@ -27,5 +28,5 @@ lint: .venv/ready
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/python $(PIP) --editable ".$(EXTRA)"
+	.venv-demo/bin/python $(PIP) --editable ".[cli,plot$(EXTRA)]"
 	touch $@

@@ -1,16 +1,20 @@
 """The commands, and what they share."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 import gpuensemble
+from gpuensemble.cli.compare import compare
 from gpuensemble.cli.doctor import doctor
+from gpuensemble.cli.predict import predict
 from gpuensemble.cli.profile import profile
-from gpuensemble.cli.terminal import say, with_plain_errors
+from gpuensemble.cli.terminal import say, say_problem, with_plain_errors
+from gpuensemble.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
-for command in (profile, doctor):
+for command in (train, predict, compare, profile, doctor):
     app.command()(with_plain_errors(command))
 
 
@@ -31,4 +35,10 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="gpuensemble")
+    if not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(app(prog_name="gpuensemble", standalone_mode=len(sys.argv) == 1))
+    except typer.TyperException as error:
+        say_problem("Error", error.format_message())
+        sys.exit(error.exit_code)

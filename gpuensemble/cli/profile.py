@@ -1,7 +1,5 @@
 """`gpuensemble profile`."""
 
-import enum
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,15 +8,11 @@ from tqdm import tqdm
 
 import gpuensemble
 from gpuensemble.backends.choice import training_backend
+from gpuensemble.cli.flags import Device
 from gpuensemble.cli.terminal import console, say
+from gpuensemble.io.atomic import check_writable
 from gpuensemble.profiling import charts, runs, sweep
 from gpuensemble.profiling.text import SIMULATED, amount
-
-
-class Device(enum.StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
 
 
 def _sizes(what: str, least: int = 1) -> Any:
@@ -27,14 +21,6 @@ def _sizes(what: str, least: int = 1) -> Any:
 
 def _file(flag: str, purpose: str) -> Any:
     return typer.Option(flag, metavar="FILE", help=purpose)
-
-
-def _check_writable(path: Path) -> None:
-    """Before the sweep, so that its results are not lost."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"{path} cannot be written: it is a folder, or its folder does not exist.")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise ValueError(f"{path} cannot be written: permission is denied.")
 
 
 def profile(
@@ -51,7 +37,7 @@ def profile(
     """Measure the kernels' throughput by rows, features, classes and trees in a batch."""
     earlier = runs.read_run(against) if against else None
     for path in filter(None, (json, plot)):
-        _check_writable(path)
+        check_writable(path)
     if plot:
         charts.check_figure_path(plot)
     hardware = training_backend(device.value, None).hardware()

@@ -1,12 +1,19 @@
 """Writing to the terminal, where text is never markup or a control sequence."""
 
 import functools
+import warnings
+from pathlib import Path
 from typing import Any
 
 import typer
 from rich.console import Console
 
+from gpuensemble.cli.results import as_json
 from gpuensemble.core.recorder import Function
+from gpuensemble.core.text import printable
+from gpuensemble.io.atomic import check_writable
+
+_MISTAKES = ValueError, TypeError, OverflowError, OSError, MemoryError, RuntimeError, ImportError
 
 
 def console(stderr: bool = False) -> Console:
@@ -14,21 +21,38 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(text: str = "", stderr: bool = False) -> None:
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-    console(stderr).print(shown, soft_wrap=True)
+    console(stderr).print(printable(text), soft_wrap=True)
+
+
+def say_json(value: Any) -> None:
+    print(as_json(value))
+
+
+def say_problem(kind: str, problem: object) -> None:
+    lines = [*str(problem).splitlines(), *getattr(problem, "__notes__", ())]
+    say(f"{kind}: {' '.join(line.strip() for line in lines)}", stderr=True)
+
+
+def check_output(path: Path, *inputs: Path) -> None:
+    check_writable(path)
+    if path.is_file() and any(own.exists() and path.samefile(own) for own in inputs):
+        raise ValueError(f"{path} is also read by this command, so it will not be overwritten.")
 
 
 def with_plain_errors(command: Function) -> Function:
-    """A mistake, or a limit of the machine, ends the command with one line."""
+    """A mistake, or a limit of the machine, ends the command with one line. So is a warning."""
 
     @functools.wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
+        warn_once = functools.cache(functools.partial(say_problem, "Warning"))
         try:
-            command(*arguments, **options)
-        except typer.Exit:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
+                command(*arguments, **options)
+        except (typer.Exit, BrokenPipeError):
             raise
-        except (ValueError, OSError, MemoryError, RuntimeError) as error:
-            say(f"Error: {' '.join(str(error).splitlines())}", stderr=True)
+        except _MISTAKES as error:
+            say_problem("Error", error)
             raise typer.Exit(1) from None
 
     return run  # type: ignore[return-value]

@@ -9,3 +9,8 @@ def printable(text: object) -> str:
 def shortened(text: object, width: int) -> str:
     shown = printable(text)
     return shown if len(shown) <= width else shown[: width - 3] + "..."
+
+
+def listed(names: list[str], most: int = 12) -> str:
+    shown = ", ".join(repr(shortened(name, 60)) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

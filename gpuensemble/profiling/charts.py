@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.table import Table
 
+from gpuensemble.core.extras import optional_module
 from gpuensemble.profiling.runs import Throughputs, point_of, throughputs
 from gpuensemble.profiling.sweep import STAGES, Point, points_along
 from gpuensemble.profiling.text import SIMULATED, amount, plain_table
@@ -43,11 +44,8 @@ def sweep_tables(run: dict[str, Any], earlier: Throughputs | None) -> Iterator[t
 
 
 def check_figure_path(path: Path) -> None:
-    try:
-        from matplotlib.backend_bases import FigureCanvasBase
-    except ImportError:
-        raise ValueError("--plot needs Matplotlib: install the extra 'plot'.") from None
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+    canvas = optional_module("matplotlib.backend_bases", "plot").FigureCanvasBase
+    if path.suffix[1:].lower() not in canvas.get_supported_filetypes():
         raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf; got {path}.")
 
 

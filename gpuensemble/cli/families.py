@@ -1,0 +1,69 @@
+"""The models that the command line knows by name."""
+
+import ast
+import difflib
+import enum
+from typing import Any
+
+from sklearn.model_selection import KFold, StratifiedKFold
+
+import gpuensemble
+
+_CLASSES = {
+    "decision-tree": "DecisionTree",
+    "bagging": "Bagging",
+    "random-forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+    "adaboost": "AdaBoost",
+    "gradient-boosting": "GradientBoosting",
+    "voting": "Voting",
+    "stacking": "Stacking",
+}
+_MEMBERS = {"forest": "random-forest", "extra": "extra-trees", "boosting": "gradient-boosting"}
+_WORDS = {"true": True, "false": False, "none": None}
+
+Family = enum.StrEnum("Family", {name: name for name in _CLASSES})  # type: ignore[misc]
+
+
+def shuffled_folds(n_folds: int, classifies: bool, seed: int) -> Any:
+    """A file is often sorted."""
+    return (StratifiedKFold if classifies else KFold)(n_folds, shuffle=True, random_state=seed)
+
+
+def model_of(family: str, classifies: bool, categorical: list[str], seed: int, device: str) -> Any:
+    """With the class's defaults, except that a vote is soft and a stack's folds are shuffled."""
+    kind = getattr(gpuensemble, _CLASSES[family] + ("Classifier" if classifies else "Regressor"))
+    if family not in ("voting", "stacking"):
+        return kind(categorical_features=categorical or None, random_state=seed, device=device)
+    members = [
+        (name, model_of(own, classifies, categorical, seed, "auto"))
+        for name, own in _MEMBERS.items()
+    ]
+    if family == "stacking":
+        return kind(members, cv=shuffled_folds(5, classifies, seed), device=device)
+    return kind(members, device=device, **({"voting": "soft"} if classifies else {}))
+
+
+def _value_of(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return _WORDS.get(text.lower(), text)
+
+
+def with_settings(model: Any, settings: list[str]) -> Any:
+    """Each is name=value, where the value is a Python literal or else text."""
+    for setting in settings:
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if name.startswith("estimator__") and getattr(model, "estimator", "") is None:
+            model.estimator = model._tree_class(max_depth=model._default_depth)
+        if not equals or name not in model.get_params():
+            likely = difflib.get_close_matches(name, model.get_params(), 3, cutoff=0.5)
+            raise ValueError(
+                f"--set needs name=value, for a parameter of {type(model).__name__}; got "
+                f"{setting!r}." + f" Did you mean {' or '.join(likely)}?" * bool(likely)
+            )
+        model.set_params(**{name: _value_of(text)})
+    model._refuse_by_name()
+    model._validate_params()
+    return model

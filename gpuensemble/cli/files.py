@@ -1,0 +1,139 @@
+"""A user's data file, as batches of Arrow columns. Those of a CSV file are text."""
+
+import re
+import tempfile
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpuensemble.core.extras import optional_module
+from gpuensemble.core.text import listed
+
+_BATCH_CELLS = 2**21
+_DUCKDB_MEMORY = "512MB"
+_SAVE_AS = "Save it as CSV or Parquet, uncompressed."
+_OTHER_FORMATS = (".xls", ".xlsx", ".ods", ".gz", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    encoding: str
+    delimiter: str | None
+    skip: int | None
+    decimal: str
+    thousands: str
+    date_format: str | None
+    na: list[str] | None
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "Dialect":
+        dialect = cls(*(arguments[field.name] for field in fields(cls)))
+        if dialect.decimal not in (".", ",") or dialect.decimal == dialect.thousands:
+            raise ValueError("--decimal must be '.' or ',', and not the same as --thousands.")
+        return dialect
+
+
+class Rows(NamedTuple):
+    path: Path
+    schema: Any
+    batches: Iterator[Any]
+    is_csv: bool
+
+    def column_named(self, wanted: str) -> str:
+        """Capitals and outer spaces count only where they tell columns apart."""
+        names = self.schema.names
+        alike = [name for name in names if _folded(name) == _folded(wanted)]
+        if wanted in names or len(alike) == 1:
+            return wanted if wanted in names else alike[0]
+        hint = " If rows stand above the column names, pass --skip and their number."
+        if len(names) == 1:
+            hint = (
+                " Either its rows differ in their number of fields, or it needs --delimiter, or "
+                "--skip for rows above the column names."
+            )
+        raise ValueError(
+            f"{self.path} has no column {wanted!r}, only {listed(names)}.{hint * self.is_csv}"
+        )
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def is_parquet(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in (".parquet", ".pq", ".parq")
+
+
+@contextmanager
+def opened(path: Path, dialect: Dialect) -> Iterator[Rows]:
+    duckdb, arrow = (optional_module(name, "cli") for name in ("duckdb", "pyarrow"))
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"{path} cannot be read. {_SAVE_AS}")
+    try:
+        if is_parquet(path):
+            yield _parquet_rows(path)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            settings = {"memory_limit": _DUCKDB_MEMORY, "temp_directory": folder, "threads": 1}
+            with duckdb.connect(config=settings) as database:
+                yield _csv_rows(path, dialect, Path(folder, "copy.csv"), database)
+    except (duckdb.Error, arrow.ArrowException) as error:
+        raise ValueError(f"{path} cannot be read: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    if "sniff" in str(error).lower():
+        return (
+            "it is empty, or its rows differ in their number of fields or leave a quote open. "
+            "--delimiter and --skip may settle it."
+        )
+    return re.split(r"\nPossible|\n\n", str(error).removeprefix("Invalid Input Error: "))[0]
+
+
+def _batch_rows(names: Sequence[str]) -> int:
+    return max(1, _BATCH_CELLS // max(len(names), 1))
+
+
+def parquet_dataset(path: Path) -> Any:
+    return optional_module("pyarrow.dataset", "cli").dataset(str(path), partitioning="hive")
+
+
+def _parquet_rows(path: Path) -> Rows:
+    dataset = parquet_dataset(path)
+    names = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
+    scanner = dataset.scanner(
+        columns=names, batch_size=_batch_rows(names), batch_readahead=1, fragment_readahead=1
+    )
+    return Rows(path, scanner.projected_schema, scanner.to_batches(), is_csv=False)
+
+
+def _csv_rows(path: Path, dialect: Dialect, copy: Path, database: Any) -> Rows:
+    """DuckDB takes few encodings and one kind of line end, so it reads a copy."""
+    try:
+        with path.open(encoding=dialect.encoding) as text, copy.open("w", encoding="utf-8") as out:
+            out.writelines("\n" if line.isspace() else line for line in text)
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"{path} cannot be read as {dialect.encoding} text ({error}). Pass its --encoding, "
+            "such as cp1252 or utf-16."
+        ) from None
+    table = database.read_csv(
+        str(copy), header=True, all_varchar=True, quotechar='"', escapechar='"', comment="",
+        delimiter=dialect.delimiter, skiprows=dialect.skip,
+    )  # fmt: skip
+    reader = table.filter("concat(*COLUMNS(*)).trim() <> ''").to_arrow_reader(
+        _batch_rows(table.columns)
+    )
+    return Rows(path, reader.schema, _checked(path, reader), is_csv=True)
+
+
+def _checked(path: Path, reader: Any) -> Iterator[Any]:
+    try:
+        yield from reader
+    except OSError as error:  # as which Arrow passes on DuckDB's
+        raise ValueError(f"{path} cannot be read: {_cause(error)}") from None

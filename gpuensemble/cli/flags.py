@@ -1,0 +1,48 @@
+"""Flags that several commands take."""
+
+import enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Device(enum.StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+class Task(enum.StrEnum):
+    auto = "auto"
+    classification = "classification"
+    regression = "regression"
+
+
+DataFile = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, Parquet, or a folder of Parquet files.")
+]
+Target = Annotated[str, typer.Option("--target", metavar="COLUMN", help="The column to predict.")]
+TaskFlag = Annotated[Task, typer.Option("--task", help="By default, judged from the target.")]
+DeviceFlag = Annotated[Device, typer.Option("--device", help="Where the kernels run.")]
+Drop = Annotated[
+    list[str] | None, typer.Option("--drop", metavar="COLUMN", help="Leave it out; repeatable.")
+]
+Categorical = Annotated[
+    list[str] | None,
+    typer.Option("--categorical", metavar="COLUMN", help="It holds categories; repeatable."),
+]
+Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="For splits and models.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+Encoding = Annotated[str, typer.Option("--encoding", help="CSV: such as cp1252 or utf-16.")]
+Delimiter = Annotated[str | None, typer.Option("--delimiter", help="CSV: found by default.")]
+Skip = Annotated[int | None, typer.Option("--skip", min=0, help="CSV: rows above the names.")]
+Decimal = Annotated[str, typer.Option("--decimal", help="The decimal mark, '.' or ','.")]
+Thousands = Annotated[str, typer.Option("--thousands", help="The mark between thousands.")]
+DateFormat = Annotated[
+    str | None, typer.Option("--date-format", help="Unless ISO 8601; such as %d/%m/%Y.")
+]
+Missing = Annotated[
+    list[str] | None, typer.Option("--na", metavar="TEXT", help="It means missing; repeatable.")
+]

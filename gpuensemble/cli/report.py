@@ -1,0 +1,172 @@
+"""A comparison as one HTML page, which needs no other file and runs no script."""
+
+import base64
+import html
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuensemble import inspection, plots
+from gpuensemble.cli.problem import Problem
+from gpuensemble.core.extras import optional_module
+from gpuensemble.core.text import printable
+from gpuensemble.io.atomic import replacing
+from gpuensemble.model_selection import holdout_split
+from gpuensemble.plots.axes import name_bars
+
+#: A caption, the width and height in inches, and what draws it on `ax`.
+Picture = tuple[str, tuple[float, float], Callable[..., Any]]
+
+_MOST_ROWS = 10_000  # for the pictures' own fits
+_BOOTSTRAPS = 10
+_USUAL = 6.0, 3.8
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{ font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff;
+  max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }}
+h1 {{ font-size: 1.5rem; }}
+table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal; }}
+th, td {{ padding: .3rem min(1rem, 1.5vw); border-bottom: 1px solid #ddd; text-align: right; }}
+th:nth-child(2), td:nth-child(2) {{ text-align: left; }}
+main {{ display: grid; gap: 2rem;
+  grid-template-columns: repeat(auto-fit, minmax(min(28rem, 100%), 1fr)); }}
+figure {{ margin: 0; }}
+figure.wide {{ grid-column: 1 / -1; }}
+figcaption {{ font-weight: 600; }}
+img {{ width: 100%; }}
+</style>
+<h1>{title}</h1>
+<p>{summary}</p>
+<table>{table}</table>
+{failures}
+<h2>Pictures</h2>
+<p>{method}</p>
+<main>{figures}</main>
+</html>
+"""
+
+
+def table_cells(found: dict[str, Any]) -> list[tuple[str, ...]]:
+    cells: list[tuple[str, ...]] = [("rank", "model", found["metric"], "spread", "seconds")]
+    for rank, own in enumerate(found["results"], 1):
+        figures = f"{own['mean']:.4f}", f"{own['std']:.4f}", f"{own['seconds']:.2f}"
+        failed = "-", own["model"], "failed", "", ""
+        cells.append(failed if own["error"] else (str(rank), own["model"], *figures))
+    return cells
+
+
+def _text(value: object) -> str:
+    return html.escape(printable(value))
+
+
+def write_report(
+    path: Path,
+    name: str,
+    found: dict[str, Any],
+    problem: Problem,
+    make: Callable[[str], Any],
+    seed: int,
+) -> None:
+    rows = np.random.default_rng(seed).permutation(len(problem.y))[:_MOST_ROWS]
+    X, X_test, y, y_test = holdout_split(
+        problem.X.take(rows), problem.y[rows], 0.25, random_state=seed
+    )
+    pictures = _pictures(found, make, (X, y, X_test, y_test), seed)
+    page = _PAGE.format(
+        title=_text(f"Ensembles for {problem.target} in {name}"),
+        summary=_text(
+            f"{problem.task.capitalize()} of {found['rows']:,} rows from {problem.X.num_columns:,} "
+            f"features, in {found['folds']} folds on {found['device']}. The spread is the standard "
+            "deviation over folds, and the time is for all folds."
+        ),
+        table="".join(
+            "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row) + "</tr>\n"
+            for number, row in enumerate(table_cells(found))
+            for tag in ["td" if number else "th"]
+        ),
+        failures="".join(
+            f"<p>{own['model']} failed: {_text(own['error'])}</p>"
+            for own in found["results"]
+            if own["error"]
+        ),
+        method=f"All but the first are of fits to {len(y):,} rows, with {len(y_test):,} held out.",
+        figures="\n".join(_figure(*picture) for picture in pictures),
+    )
+    with replacing(path, "w", encoding="utf-8") as file:
+        file.write(page)
+
+
+def _plot_scores(found: dict[str, Any], ax: Any) -> None:
+    results = [own for own in found["results"] if not own["error"]]
+    for place, own in enumerate(results):
+        ax.plot(own["scores"], [place] * len(own["scores"]), "o", color="C0", alpha=0.45)
+        ax.plot(own["mean"], place, "k|", markersize=16, markeredgewidth=2)
+    name_bars(ax, (own["model"] for own in results))
+    ax.set_xlabel(found["metric"])
+
+
+def _pictures(
+    found: dict[str, Any], make: Callable[[str], Any], split: tuple[Any, ...], seed: int
+) -> Iterator[Picture]:
+    def fitted(family: str) -> Any:
+        if family not in models:
+            models[family] = make(family).fit(*split[:2])
+        return models[family]
+
+    def of(family: str, plot: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+        return lambda ax: plot(fitted(family), *arguments, ax=ax)
+
+    def bias_and_variance(ax: Any) -> None:
+        options = {"n_rounds": _BOOTSTRAPS, "random_state": seed}
+        families = ("decision-tree", "bagging", "random-forest", "gradient-boosting")
+        results = {own: inspection.bias_variance(make(own), *split, **options) for own in families}
+        plots.plot_bias_variance(results, ax=ax)
+
+    def kappa_and_error(ax: Any) -> None:
+        for family in ("random-forest", "extra-trees", "bagging"):
+            plots.plot_kappa_error(fitted(family), *split[2:], label=family, ax=ax)
+
+    models: dict[str, Any] = {}
+    yield "Each fold's score, and the mean", _USUAL, partial(_plot_scores, found)
+    yield f"Bias and variance, over {_BOOTSTRAPS} bootstraps", _USUAL, bias_and_variance
+    for by in ("impurity", "depth"):
+        draw = of("random-forest", partial(plots.plot_importances, max_features=15), by)
+        yield f"The random forest's features, by {by}", _USUAL, draw
+    for family in ("random-forest", "gradient-boosting"):
+        yield (
+            f"The error of {family} as it grows",
+            _USUAL,
+            of(family, plots.plot_error_curve, *split),
+        )
+    if found["task"] == "classification":
+        yield "Pairs of trees: agreement and error", _USUAL, kappa_and_error
+    yield "The top of a single tree", (12.0, 5.0), of("decision-tree", plots.plot_tree)
+
+
+def _figure(caption: str, inches: tuple[float, float], draw: Callable[..., Any]) -> str:
+    matplotlib, drawing = optional_module("matplotlib", "plot"), io.BytesIO()
+    figure = optional_module("matplotlib.figure", "plot").Figure(inches, layout="constrained")
+    try:
+        draw(figure.subplots())
+    except ValueError as error:
+        return f"<p>{_text(caption)} could not be drawn: {_text(error)}</p>"
+    # The browser sets the text, so names in any script are shown.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
+    source = "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
+    return (
+        f'<figure class="{"usual" if inches == _USUAL else "wide"}"><figcaption>{_text(caption)}'
+        f'</figcaption><img alt="{_text(caption)}" src="{source}"></figure>'
+    )
