@@ -7,7 +7,7 @@ CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*
 COMMA := ,
 EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),$(COMMA)cuda12,$(if $(filter 10 11,$(CUDA)),,$(COMMA)cuda13)))
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
@@ -19,6 +19,9 @@ lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+docs: .venv/ready
+	.venv/bin/mkdocs build --strict
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,7 @@ from gpuensemble.cli.files import Dialect
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.table import Kind
 
-_GAPS = ["na", "n/a", "nan", "null", "none", "#n/a", "?", "-"]  # in a column that is not text
+_GAPS = ["na", "n/a", "nan", "null", "none", "#n/a", "?"]  # in a column that is not text
 _TRUTHS = ["false", "true"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 #: What people would take for one, in any notation.

@@ -48,12 +48,10 @@ class Rows(NamedTuple):
         alike = [name for name in names if _folded(name) == _folded(wanted)]
         if wanted in names or len(alike) == 1:
             return wanted if wanted in names else alike[0]
-        hint = " If rows stand above the column names, pass --skip and their number."
-        if len(names) == 1:
-            hint = (
-                " Either its rows differ in their number of fields, or it needs --delimiter, or "
-                "--skip for rows above the column names."
-            )
+        hint = (
+            " If those are not its names, it needs --skip for rows above them, or --delimiter, or "
+            "some rows have another number of fields."
+        )
         raise ValueError(
             f"{self.path} has no column {wanted!r}, only {listed(names)}.{hint * self.is_csv}"
         )

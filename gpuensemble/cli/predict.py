@@ -1,6 +1,7 @@
 """`gpuensemble predict`."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -98,7 +99,10 @@ def _as_in_fit(cells: Cells, column: Any, name: str, inputs: Inputs, position: i
     if kind != Kind.CATEGORY:
         return cells.converted(column, name, kind) if cells.is_text(column) else column
     if texts := [own for own in known if isinstance(own, str)]:
-        return cells.converted(column, name, kind, texts)
+        names = cells.converted(column, name, kind, texts)
+        if (found := set(names.drop_null().unique().to_pylist())) and found.isdisjoint(texts):
+            warnings.warn(f"The model knows none of the categories in {name!r}.", stacklevel=1)
+        return names
     if not cells.is_text(column):
         return column
     codes = cells.labels(column)

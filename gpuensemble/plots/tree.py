@@ -55,10 +55,11 @@ def plot_tree(
             answer += ", or missing" if takes_missing else ""
             x, y = np.mean(line, axis=1)
             _write(ax, x, y, answer, points - 1, fc="white", ec="none", pad=0.1)
-        is_leaf = view.children_left[node] < 0
+        n_rows, is_leaf = int(view.n_node_samples[node]), view.children_left[node] < 0
         lines = [words.tests(node)[0] if children else words.outcome(node)]
         lines.append(
-            f"{view.n_node_samples[node]:,} rows" + ", split on" * (not is_leaf and not children)
+            f"{n_rows:,} row{'s' * (n_rows != 1)}"
+            + ", more splits" * (not is_leaf and not children)
         )
         text = "\n".join(textwrap.fill(own, _LINE_CHARACTERS, max_lines=3) for own in lines)
         colour = "#e8f0f8" if children else "#fdf0dc"
