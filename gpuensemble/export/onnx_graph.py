@@ -58,6 +58,10 @@ class Graph:
         """[row, channel]: their sum."""
         parts: dict[str, list[np.ndarray]] = defaultdict(list)
         n_splits, n_leaves = 0, 0
+        if any(tree.listed for tree in trees):
+            width = 1 + max(int(tree.column.max()) for tree in trees)
+            X = self("Gather", X, np.tile(np.arange(width), 2), axis=1)
+            trees = [_alternating(tree, width) for tree in trees]
         for tree in trees:
             for channels, amounts in _one_amount_at_a_time(tree):
                 own = _attributes(tree, channels, amounts, n_splits, n_leaves)
@@ -85,6 +89,18 @@ class Graph:
         )
         helper.set_model_props(model, notes)
         return model
+
+
+def _alternating(tree: PlainTree, width: int) -> PlainTree:
+    """A category split and its child read different copies of the input.
+
+    ONNX Runtime otherwise merges them if they lead to equal amounts, even of different channels.
+    """
+    column = tree.column.copy()
+    for node in tree.listed:
+        for child in (node + 1, tree.right[node]):
+            column[child] += width * (column[child] == column[node])
+    return tree._replace(column=column)
 
 
 def _one_amount_at_a_time(tree: PlainTree) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -142,6 +142,13 @@ def test_thresholds_keep_float64_and_rare_categories_stay_pooled():
     check_treelite(model, X)
 
 
+def test_category_splits_in_a_row_keep_their_classes():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 8, (60, 2)), dtype="category")
+    model = ours("ExtraTrees", "Classifier", n_estimators=30).fit(X, rng.integers(0, 3, 60))
+    check_onnx(model, X)
+
+
 def test_the_export_says_how_to_code_categories():
     model = fitted("forest", "value")
     notes = {own.key: json.loads(own.value) for own in to_onnx(model).metadata_props}
