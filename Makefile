@@ -26,7 +26,7 @@ docs: .venv/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/python $(PIP) "pip>=25.1"
-	.venv/bin/python $(PIP) --editable ".[cli,export,plot]" --group test --group lint --group docs
+	.venv/bin/python $(PIP) --editable ".[cli,dask,export,plot]" --group test --group lint --group docs
 	touch $@
 
 .venv-demo/ready: pyproject.toml

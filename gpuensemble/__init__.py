@@ -3,7 +3,7 @@
 The names in `__all__` are the public interface. Everything else may change.
 """
 
-from gpuensemble import inspection, model_selection, plots
+from gpuensemble import distributed, inspection, model_selection, plots
 from gpuensemble.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
 from gpuensemble.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -43,6 +43,7 @@ __all__ = [
     "StackingRegressor",
     "VotingClassifier",
     "VotingRegressor",
+    "distributed",
     "export_text",
     "inspection",
     "load",

@@ -6,6 +6,9 @@ import functools
 import os
 import sys
 import warnings
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
@@ -18,17 +21,31 @@ _INSTALL = (
 
 _cuda_owner: int | None = None  # the process that started CUDA; a forked child cannot use it
 
+_stand_in: ContextVar[Callable[[str, int | None], Any] | None] = ContextVar("backend", default=None)
+
+
+@contextlib.contextmanager
+def serving(backend_for: Callable[[str, int | None], Any]) -> Iterator[None]:
+    """Meanwhile, this thread's estimators get their back ends from the function."""
+    token = _stand_in.set(backend_for)
+    try:
+        yield
+    finally:
+        _stand_in.reset(token)
+
 
 def training_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for `fit`. A demand for CUDA is met or refused."""
     device = resolved(device)
-    if device == "cuda" and (problem := cuda_problem()):
+    if device == "cuda" and not _stand_in.get() and (problem := cuda_problem()):
         raise RuntimeError(f"device='cuda' cannot be used: {problem}, or pass device='cpu'.")
     return prediction_backend(device, n_jobs)
 
 
 def prediction_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for a fitted model, which works wherever it is opened."""
+    if backend_for := _stand_in.get():
+        return backend_for(device, n_jobs)
     cpu = CpuBackend(n_jobs)
     if resolved(device) == "cpu":
         return cpu

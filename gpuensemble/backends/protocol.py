@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from gpuensemble.backends.shard import Shard
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.recorder import Hardware
@@ -64,6 +65,9 @@ class Backend(Protocol):
     def empty_records(self, length: int, dtype: np.dtype) -> Any: ...
 
     def upload_records(self, records: np.ndarray) -> Any: ...
+
+    def bytes_of(self, records: Any) -> Array:
+        """A view."""
 
     def close(self) -> None:
         """End the threads that `for_each`, `row_pass` and `round_grower` keep between calls."""
@@ -124,6 +128,8 @@ class Backend(Protocol):
         """Only for the `work` of `in_batches`."""
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> RoundGrower: ...
+
+    def shard(self, table: BinnedTable, batch: RoundBatch, decided: Grove) -> Shard: ...
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         """Call the portable `step(item, *arguments)` for every item, in any order."""

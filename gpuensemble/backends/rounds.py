@@ -9,7 +9,7 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.table import BinnedTable
+from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble_kernels.common.boosting.harvest import count_nodes, store_tree
 from gpuensemble_kernels.common.boosting.records import BUD, ROWS, WEIGHT, Grove, Harvest, Layout
 from gpuensemble_kernels.common.compile import Array
@@ -20,12 +20,17 @@ _WINDOW_BYTES = 2**28
 _MAX_BUDS = 2**31 - 1
 
 
-def _layout(table: BinnedTable, batch: RoundBatch) -> Layout:
+def layout_of(bins: Bins, batch: RoundBatch, n_rows: int) -> Layout:
     trees, counts_rows = batch.trees, bool((batch.trees["min_leaf_rows"] > 1).any())
     depths, limits = trees["max_depth"].astype(np.int64), trees["max_leaves"].astype(np.int64)
-    room = 2 * np.minimum(table.n_rows, 2 ** np.minimum(depths, 31))
+    room = 2 * np.minimum(n_rows, 2 ** np.minimum(depths, 31))
     # Under a limit, a level has two nodes for each split of the last, and each may get children.
     room = np.where(limits > 0, np.minimum(room, 4 * limits * depths), room)
+    if (n_buds := len(trees) * int(room.max())) > _MAX_BUDS:
+        raise MemoryError(
+            f"A round of {len(trees):,} trees may need {n_buds * BUD.itemsize:,} bytes for its "
+            "nodes. Set max_depth or max_leaf_nodes."
+        )
     if batch.n_classes:
         width, rows_word = batch.n_classes + counts_rows, batch.n_classes * counts_rows
     else:
@@ -35,7 +40,7 @@ def _layout(table: BinnedTable, batch: RoundBatch) -> Layout:
         width=width,
         rows_word=rows_word,
         weight_word=WEIGHT * batch.limits_weights,
-        n_cells=int(table.bins.n_bins.sum()) + 2 * table.n_features,
+        n_cells=int((bins.n_bins + 2).sum()),
         n_channels=batch.n_classes or 1,
         n_outputs=1,
         classifies=batch.n_classes > 0,
@@ -51,72 +56,72 @@ class BaseRoundGrower(ABC):
         """A window has as many rounds as come to `window_work` additions to histograms."""
         self.backend, self.table, self.batch, self.n_trees = backend, table, batch, len(batch.trees)
         self.depth = min(int(batch.trees["max_depth"].max()), table.n_rows)
-        layout = _layout(table, batch)
+        layout = layout_of(table.bins, batch, table.n_rows)
         levels = min(self.depth, 2 * table.n_rows.bit_length())
         self.tree_work = table.n_rows * table.n_features * (1 + levels // 2)
         self.tree_work += layout.room * layout.n_cells * layout.width
         round_bytes = self.n_trees * layout.room * (BUD.itemsize + 8 * layout.width + 8)
-        if self.n_trees * layout.room > _MAX_BUDS:
-            raise MemoryError(
-                f"A round of {self.n_trees:,} trees may need {round_bytes:,} bytes for its nodes. "
-                "Set max_depth or max_leaf_nodes."
-            )
         affordable = min(
             window_work // (self.n_trees * self.tree_work), _WINDOW_BYTES // round_bytes
         )
         self.window = max(1, min(affordable, batch.most_rounds, _MOST_ROUNDS))
-        self.grove = self._new_grove(layout)
+        self.grove = new_grove(backend, table, batch, layout, self.window)
 
     @abstractmethod
     def grow(self, round_: int) -> None: ...
 
-    def _new_grove(self, layout: Layout) -> Grove:
-        backend, xp, table, n_trees = self.backend, self.backend.xp, self.table, self.n_trees
-        n_plots, n_categories = self.window * n_trees, len(table.bins.category_features)
-        return Grove(
-            layout=layout,
-            trees=backend.upload_records(self.batch.trees),
-            cell_start=backend.asarray(np.cumsum([0, *table.bins.n_bins + 2], dtype=np.int64)),
-            pairs=xp.empty((n_trees, table.n_rows, 2), np.int64),
-            weights=self.batch.weights,
-            directions=backend.asarray(self.batch.directions),
-            subspaces=backend.asarray(self.batch.subspaces),
-            buds=backend.empty_records(n_plots * layout.room, BUD),
-            sums=xp.empty(n_plots * layout.room * layout.width, np.int64),
-            outputs=xp.zeros(n_plots * layout.room),
-            n_buds=xp.empty(n_plots, np.int32),
-            ranks=xp.empty((n_plots, n_categories, N_CODES), np.uint8),
-            ranked_cells=xp.empty((n_trees, n_categories, N_CODES), np.int32),
-            reached=xp.empty((n_trees, table.n_rows), np.int32),
-        )
-
     def harvest(self, n_rounds: int) -> Forest:
-        backend = self.backend
-        xp = self.backend.xp
-        grove = self.grove
-        n_trees = n_rounds * self.n_trees
-        starts = xp.zeros((2, n_trees + 1), np.int64)
-        backend.for_each(count_nodes, n_trees, grove, n_rounds, starts)
-        starts = xp.cumsum(starts, axis=1)
-        node_start, value_start = to_host(starts)
-        n_nodes, ranks = int(node_start[-1]), grove.ranks[:n_trees]
-        parcel = _Parcel(
-            nodes=(np.uint32, (n_nodes, 2)),
-            gain=(np.float64, (n_nodes,)),
-            leaf_weight=(np.float64, ((n_nodes + n_trees) // 2,)),
-            leaf_rows=(np.int32, ((n_nodes + n_trees) // 2,)),
-            values=(np.float64, (int(value_start[-1]), grove.layout.n_channels)),
-            ranks=(np.uint8, (self.n_trees, n_rounds, *ranks.shape[1:])),
-        )
-        memory = xp.empty(parcel.n_bytes, np.uint8)
-        arrays = parcel.views(memory)
-        by_round = ranks.reshape(n_rounds, self.n_trees, *ranks.shape[1:])
-        arrays.pop("ranks")[...] = by_round.swapaxes(0, 1)
-        harvest = Harvest(starts[0], starts[1], **arrays)
-        backend.for_each(store_tree, n_trees, grove, n_rounds, harvest)
-        arrays = {name: view.copy() for name, view in parcel.views(to_host(memory)).items()}
-        arrays["ranks"] = arrays["ranks"].reshape(ranks.shape)
-        return Forest(node_start.copy(), value_start.copy(), **arrays)
+        return harvested(self.backend, self.grove, n_rounds)
+
+
+def new_grove(
+    backend: Backend, table: BinnedTable, batch: RoundBatch, layout: Layout, window: int
+) -> Grove:
+    xp, n_trees = backend.xp, len(batch.trees)
+    n_plots, n_categories = window * n_trees, len(table.bins.category_features)
+    return Grove(
+        layout=layout,
+        trees=backend.upload_records(batch.trees),
+        cell_start=backend.asarray(np.cumsum([0, *table.bins.n_bins + 2], dtype=np.int64)),
+        pairs=xp.empty((n_trees, table.n_rows, 2), np.int64),
+        weights=batch.weights,
+        directions=backend.asarray(batch.directions),
+        subspaces=backend.asarray(batch.subspaces),
+        buds=backend.empty_records(n_plots * layout.room, BUD),
+        sums=xp.empty(n_plots * layout.room * layout.width, np.int64),
+        outputs=xp.zeros(n_plots * layout.room),
+        n_buds=xp.empty(n_plots, np.int32),
+        ranks=xp.empty((n_plots, n_categories, N_CODES), np.uint8),
+        ranked_cells=xp.empty((n_trees, n_categories, N_CODES), np.int32),
+        reached=xp.empty((n_trees, table.n_rows), np.int32),
+    )
+
+
+def harvested(backend: Backend, grove: Grove, n_rounds: int) -> Forest:
+    xp, per_round = backend.xp, len(grove.ranked_cells)
+    n_trees = n_rounds * per_round
+    starts = xp.zeros((2, n_trees + 1), np.int64)
+    backend.for_each(count_nodes, n_trees, grove, n_rounds, starts)
+    starts = xp.cumsum(starts, axis=1)
+    node_start, value_start = to_host(starts)
+    n_nodes, ranks = int(node_start[-1]), grove.ranks[:n_trees]
+    parcel = _Parcel(
+        nodes=(np.uint32, (n_nodes, 2)),
+        gain=(np.float64, (n_nodes,)),
+        leaf_weight=(np.float64, ((n_nodes + n_trees) // 2,)),
+        leaf_rows=(np.int32, ((n_nodes + n_trees) // 2,)),
+        values=(np.float64, (int(value_start[-1]), grove.layout.n_channels)),
+        ranks=(np.uint8, (per_round, n_rounds, *ranks.shape[1:])),
+    )
+    memory = xp.empty(parcel.n_bytes, np.uint8)
+    arrays = parcel.views(memory)
+    by_round = ranks.reshape(n_rounds, per_round, *ranks.shape[1:])
+    arrays.pop("ranks")[...] = by_round.swapaxes(0, 1)
+    harvest = Harvest(starts[0], starts[1], **arrays)
+    backend.for_each(store_tree, n_trees, grove, n_rounds, harvest)
+    arrays = {name: view.copy() for name, view in parcel.views(to_host(memory)).items()}
+    arrays["ranks"] = arrays["ranks"].reshape(ranks.shape)
+    return Forest(node_start.copy(), value_start.copy(), **arrays)
 
 
 class _Parcel:

@@ -68,6 +68,10 @@ class Forest:
             ranks=self.ranks[first:end],
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the cache."""
+        return Forest, tuple(self.arrays().values())
+
     def copy(self) -> "Forest":
         return Forest(**{name: array.copy() for name, array in self.arrays().items()})
 

@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -82,6 +82,7 @@ class BinnedTable:
     arrays: Table  # on the back end's device
     bins: Bins
     was_sparse: bool = False  # so its codes may be the largest thing in memory
+    elsewhere: Any = None  # if other processes have a copy: its `do(jobs)` trains lanes there
 
     @property
     def n_features(self) -> int:

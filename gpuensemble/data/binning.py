@@ -7,15 +7,21 @@ import numpy as np
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, scalar
-from gpuensemble.core.table import BinnedTable, Bins, Kind
-from gpuensemble.data.edges import SAMPLE_ROWS, InfiniteValueError, find_edges, quantile_rows
+from gpuensemble.core.table import BinnedTable, Bins, Kind, Levels
+from gpuensemble.data.edges import (
+    SAMPLE_ROWS,
+    InfiniteValueError,
+    SlabSurvey,
+    find_edges,
+    quantile_rows,
+)
 from gpuensemble.data.features import Features, Slab
 from gpuensemble.data.levels import find_levels
 from gpuensemble_kernels.common.binning import SET_SLOTS
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Table
 
-_CONTENTS = {
+CONTENTS = {
     Kind.NUMBER: "numbers",
     Kind.DATE: "dates",
     Kind.DURATION: "durations",
@@ -46,8 +52,8 @@ def check_kinds(features: Features, in_fit: np.ndarray) -> None:
     for feature in np.flatnonzero((kinds != in_fit) & (in_fit != Kind.CATEGORY)).tolist():
         if not features.column(feature).is_blank():
             raise ValueError(
-                f"The {features.label(feature)} held {_CONTENTS[in_fit[feature]]} in fit, "
-                f"but now holds {_CONTENTS[kinds[feature]]}."
+                f"The {features.label(feature)} held {CONTENTS[in_fit[feature]]} in fit, "
+                f"but now holds {CONTENTS[kinds[feature]]}."
             )
 
 
@@ -57,10 +63,18 @@ def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
         return _encode_all(backend, features, bins, _empty_codes(backend, features))
 
 
+def table_from(backend: Backend, host_codes: np.ndarray, bins: Bins) -> BinnedTable:
+    if backend.xp is np:
+        return _table(backend, False, np.require(host_codes, requirements=["C", "W"]), bins)
+    codes = backend.empty_codes(*host_codes.shape)
+    codes[...] = backend.asarray(host_codes)
+    return _table(backend, False, codes, bins)
+
+
 def rows_of_table(backend: Backend, table: BinnedTable, rows: np.ndarray) -> BinnedTable:
     codes = backend.empty_codes(table.n_features, len(rows))
     codes[...] = backend.xp.take(table.arrays.codes, backend.asarray(rows.astype(np.int32)), axis=1)
-    return replace(table, arrays=table.arrays._replace(codes=codes))
+    return replace(table, arrays=table.arrays._replace(codes=codes), elsewhere=None)
 
 
 def columns_of_table(backend: Backend, table: BinnedTable, columns: np.ndarray) -> BinnedTable:
@@ -85,7 +99,7 @@ def _table(backend: Backend, was_sparse: bool, codes: Array, bins: Bins) -> Binn
     return BinnedTable(Table(codes, *map(backend.asarray, described)), bins, was_sparse)
 
 
-def _infinity_error(features: Features, slab: Slab) -> ValueError:
+def infinity_error(features: Features, slab: Slab) -> ValueError:
     column = scalar(module_of(slab.values).isinf(slab.values).any(axis=0).argmax())
     return ValueError(
         f"Input X contains infinity, in {features.label(slab.first + column)}. "
@@ -102,7 +116,7 @@ def _encode(
     infinite = backend.xp.zeros(1, np.int32)
     slab.store_codes(encode, codes[slab.first : slab.end])
     if scalar(infinite):
-        raise _infinity_error(features, slab)
+        raise infinity_error(features, slab)
 
 
 def _encode_all(backend: Backend, features: Features, bins: Bins, codes: Array) -> BinnedTable:
@@ -114,6 +128,20 @@ def _encode_all(backend: Backend, features: Features, bins: Bins, codes: Array) 
 
 def _laid_end_to_end(edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return np.cumsum([0, *map(len, edges)], dtype=np.int64), np.concatenate(edges)
+
+
+def _edges_by_feature(found: np.ndarray, first: int, levels: dict[int, Levels]) -> list[np.ndarray]:
+    return [
+        np.arange(max(levels[feature].values(), default=0)) + 0.5
+        if feature in levels
+        else edges[edges == edges]
+        for feature, edges in enumerate(found, first)
+    ]
+
+
+def bins_from(found: np.ndarray, kinds: np.ndarray, levels: dict[int, Levels]) -> Bins:
+    """`found` comes from `find_edges`."""
+    return Bins(*_laid_end_to_end(_edges_by_feature(found, 0, levels)), kinds, levels)
 
 
 def _find_bins(
@@ -137,15 +165,10 @@ def _find_bins(
     for slab in features.slabs(backend, levels, widest, reread=True):
         numeric = kinds[slab.first : slab.end] != Kind.CATEGORY
         try:
-            found = find_edges(backend, slab, sample_rows, max_bins, numeric)
+            found = find_edges(SlabSurvey(backend, slab, sample_rows), max_bins, numeric)
         except InfiniteValueError:
-            raise _infinity_error(features, slab) from None
-        own = [
-            np.arange(max(levels[feature].values(), default=0)) + 0.5
-            if feature in levels
-            else edges[edges == edges]
-            for feature, edges in enumerate(found, slab.first)
-        ]
+            raise infinity_error(features, slab) from None
+        own = _edges_by_feature(found, slab.first, levels)
         all_edges += own
         if codes is not None:
             edge_start, edges = map(backend.asarray, _laid_end_to_end(own))

@@ -79,7 +79,7 @@ class Dataset:
     @classmethod
     def given(cls, X: Any, y: Any, sample_weight: Any = None) -> "Dataset":
         """The arguments of one `fit`, not yet checked."""
-        source = Source(X)
+        source = X if isinstance(X, Source) else Source(X)
         return cls(View(source), Labels(y, source), sample_weight, is_shared=False)
 
     def shared(self) -> "Dataset":

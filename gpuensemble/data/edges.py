@@ -1,5 +1,7 @@
 """Choosing the bin edges of a slab's columns. Passes over values run on the device."""
 
+from typing import NamedTuple, Protocol
+
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
@@ -37,27 +39,77 @@ def _midpoints(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.where((middle >= high) | (middle < low), low, middle)
 
 
-def _no_extremes(backend: Backend, *shape: int) -> Array:
-    return backend.asarray(np.tile(np.array([NO_VALUE, -NO_VALUE], np.int64), (*shape, 1)))
+def _no_extremes(*shape: int) -> np.ndarray:
+    return np.tile(np.array([NO_VALUE, -NO_VALUE], np.int64), (*shape, 1))
 
 
-def _range_edges(
-    backend: Backend, slab: Slab, columns: Array, ends: np.ndarray, n_edges: int
-) -> np.ndarray:
+class Census(NamedTuple):
+    """For each column, as ordinals on the host."""
+
+    extremes: np.ndarray  # [column, 2]
+    distinct: np.ndarray  # [column, slot]: all its values, unless there are too many
+    n_distinct: np.ndarray
+
+    @classmethod
+    def of_nothing(cls, n_columns: int) -> "Census":
+        distinct = np.full((n_columns, SET_SLOTS), NO_VALUE, np.int64)
+        return cls(_no_extremes(n_columns), distinct, np.zeros(n_columns, np.int32))
+
+
+class Survey(Protocol):
+    """The passes over some columns' values, in the order in which they are made."""
+
+    def census(self, max_bins: int) -> Census: ...
+
+    def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
+        """[column, cell, 2]: the extremes within equal-width cells."""
+
+    def quantile_edges(self, columns: np.ndarray, budgets: np.ndarray, most: int) -> np.ndarray: ...
+
+
+class SlabSurvey(NamedTuple):
+    backend: Backend
+    slab: Slab
+    sample_rows: Array | None
+
+    def census(self, max_bins: int) -> Census:
+        xp, n_columns = self.backend.xp, self.slab.values.shape[1]
+        extremes, counts = (
+            self.backend.asarray(_no_extremes(n_columns)),
+            xp.zeros(n_columns, np.int32),
+        )
+        distinct = xp.full((n_columns, SET_SLOTS), NO_VALUE, np.int64)
+        for values in self.slab.pieces():
+            self.backend.survey_columns(values, max_bins, extremes, distinct, counts)
+        census = Census(*map(to_host, (extremes, distinct, counts)))
+        if np.isinf(_from_ordinals(census.extremes)).any():
+            raise InfiniteValueError
+        return census
+
+    def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
+        asked = list(
+            map(self.backend.asarray, (columns, scales, _no_extremes(len(columns), n_cells)))
+        )
+        for values in self.slab.pieces():
+            self.backend.survey_cells(values, *asked)
+        return to_host(asked[-1])
+
+    def quantile_edges(self, columns: np.ndarray, budgets: np.ndarray, most: int) -> np.ndarray:
+        sample = self.slab.sample(self.sample_rows, self.backend.asarray(columns))
+        return quantile_edges(self.backend, sample, budgets, most)
+
+
+def _range_edges(survey: Survey, columns: np.ndarray, ends: np.ndarray, n_edges: int) -> np.ndarray:
     """Equal-width edges, each moved to the middle of its gap. They set tails apart."""
     half_low, half_high = ends[:, LOW] / 2, ends[:, HIGH] / 2
     with np.errstate(over="ignore", divide="ignore"):
         cells_per_half = np.minimum((n_edges + 1) / (half_high - half_low), np.finfo(float).max)
-    scales = backend.asarray(np.column_stack([half_low, cells_per_half]))
-    extremes = _no_extremes(backend, len(ends), n_edges + 1)
-    for values in slab.pieces():
-        backend.survey_cells(values, columns, scales, extremes)
-    cells = to_host(extremes)
+    cells = survey.cells(columns, np.column_stack([half_low, cells_per_half]), n_edges + 1)
     next_low = np.minimum.accumulate(cells[:, :0:-1, LOW], axis=1)[:, ::-1]
     return _midpoints(_from_ordinals(cells[:, :-1, HIGH]), _from_ordinals(next_low))
 
 
-def _quantile_edges(backend: Backend, sample: Array, budgets: np.ndarray, most: int) -> np.ndarray:
+def quantile_edges(backend: Backend, sample: Array, budgets: np.ndarray, most: int) -> np.ndarray:
     xp = backend.xp
     sample = xp.ascontiguousarray(sample, np.float64)
     xp.copyto(sample, np.inf, where=xp.isnan(sample))
@@ -68,30 +120,19 @@ def _quantile_edges(backend: Backend, sample: Array, budgets: np.ndarray, most: 
     return np.where(np.arange(most) < to_host(n_gaps)[:, None], edges, np.nan)
 
 
-def find_edges(
-    backend: Backend, slab: Slab, sample_rows: Array | None, max_bins: int, wanted: np.ndarray
-) -> np.ndarray:
+def find_edges(survey: Survey, max_bins: int, wanted: np.ndarray) -> np.ndarray:
     """[column, edge] in ascending order, with NaN for no edge, for the columns in mask `wanted`."""
-    xp, n_columns = backend.xp, slab.values.shape[1]
-    extremes, n_distinct = _no_extremes(backend, n_columns), xp.zeros(n_columns, np.int32)
-    distinct = xp.full((n_columns, SET_SLOTS), NO_VALUE, np.int64)
-    for values in slab.pieces():
-        backend.survey_columns(values, max_bins, extremes, distinct, n_distinct)
-    ends, counts = _from_ordinals(to_host(extremes)), to_host(n_distinct)
-    if np.isinf(ends).any():
-        raise InfiniteValueError
-
+    extremes, distinct, counts = survey.census(max_bins)
     crowded = (counts > max_bins) & wanted
     most = max_bins if crowded.any() else int(counts[wanted].max(initial=1))
-    values = _from_ordinals(np.sort(to_host(distinct), axis=1)[:, :most])
+    values = _from_ordinals(np.sort(distinct, axis=1)[:, :most])
     edges = _midpoints(values[:, :-1], values[:, 1:])
     if crowded.any():
-        columns = backend.asarray(np.flatnonzero(crowded))
+        columns, ends = np.flatnonzero(crowded), _from_ordinals(extremes)
         n_range_edges = (max_bins + 1) // _BINS_PER_RANGE_EDGE
-        by_range = _range_edges(backend, slab, columns, ends[crowded], n_range_edges)
+        by_range = _range_edges(survey, columns, ends[crowded], n_range_edges)
         budgets = max_bins - 1 - np.count_nonzero(by_range == by_range, axis=1).astype(np.int64)
-        sample = slab.sample(sample_rows, columns)
-        both = np.sort(np.hstack([by_range, _quantile_edges(backend, sample, budgets, max_bins)]))
+        both = np.sort(np.hstack([by_range, survey.quantile_edges(columns, budgets, max_bins)]))
         edges[crowded] = both[:, : max_bins - 1]
         edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.nan
     edges[~wanted] = np.nan

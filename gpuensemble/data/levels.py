@@ -1,6 +1,6 @@
 """Giving the names in a category column their codes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -18,11 +18,18 @@ def in_order(names: Iterable[LevelName]) -> list[LevelName]:
 
 
 def find_levels(column: Column, label: str) -> Levels:
-    """Codes in the order of the names that occur. If those are too many, the rarest share one."""
+    return levels_from(count_levels(column, label))
+
+
+def count_levels(column: Column, label: str) -> dict[LevelName, int]:
     _, indices, names = column.as_names(label)
     assert names is not None
     counts = to_host(sized_by_data("bincount", indices + 1, None, len(names) + 1)).tolist()[1:]
-    count_of = {name: count for name, count in zip(names, counts, strict=True) if count}
+    return {name: count for name, count in zip(names, counts, strict=True) if count}
+
+
+def levels_from(count_of: Mapping[LevelName, int]) -> Levels:
+    """Codes in the order of the names that occur. If those are too many, the rarest share one."""
     ordered = in_order(count_of)
     if len(ordered) <= _MAX_CODES:
         return {name: code for code, name in enumerate(ordered)}

@@ -41,6 +41,8 @@ def folds_of(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Row numbers, whether the splitter gives lists, masks or GPU arrays."""
     splitter, rows = check_cv(cv, data.host_y, classifier=classifies), np.arange(data.view.n_rows)
-    for split in splitter.split(data.view.X, data.host_y, groups=to_host(groups)):
+    for split in splitter.split(
+        data.view.source.rows_to_split(data.view), data.host_y, groups=to_host(groups)
+    ):
         train, test = (rows[to_host(part)] if len(part) else rows[:0] for part in split)
         yield train, test

@@ -61,7 +61,7 @@ class Source:
 
     @property
     def like(self) -> Any:
-        """A table with X's shape, names and device."""
+        """A table with X's columns, names and device."""
         return self._X
 
     @cached_property
@@ -71,6 +71,10 @@ class Source:
     @cached_property
     def n_rows(self) -> int:
         return self.table.shape[0] if "table" in self.__dict__ else _num_samples(self._X)
+
+    def rows_to_split(self, view: "View") -> Any:
+        """What a splitter gets as X."""
+        return view.X
 
     def for_training(
         self, backend: Backend, categories: Collection[int], max_bins: int, rows: Array | None
@@ -94,6 +98,9 @@ class Source:
                     return columns_of_table(backend, table, columns)
             elif np.array_equal(own_columns, columns) and table.bins.same_as(bins):  # type: ignore[arg-type]
                 return table
+        return self._in_new_bins(backend, bins, columns)
+
+    def _in_new_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
         given = self.table if columns is None else as_table(columns_of(self._X, columns))
         table = bin_with(backend, read_features(given, bins.levels), bins)
         if columns is None or self._keeps_every_table:
@@ -146,7 +153,12 @@ class View(StandIn):
         """A table with the view's columns, and any rows."""
         if self.columns is None:
             return self.source.table
-        return as_table(columns_of(rows_of(self.source.like, np.arange(1)), self.columns))
+        return as_table(self.first_row)
+
+    @property
+    def first_row(self) -> Any:
+        assert self.columns is not None
+        return columns_of(rows_of(self.source.like, np.arange(1)), self.columns)
 
     def in_bins(self, backend: Backend, bins: Bins) -> BinnedTable:
         if self._latest and self._latest[0] == backend.name and self._latest[1].bins is bins:

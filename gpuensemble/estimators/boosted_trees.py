@@ -11,10 +11,10 @@ from sklearn.utils import metadata_routing
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, scalar, to_host
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.structure import gain_importances
-from gpuensemble.data.binning import bin_with
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import as_columns, read_known_labels, read_values, read_weights
 from gpuensemble.data.views import View
@@ -171,15 +171,16 @@ class BoostedTrees(Ensemble):
         data, held_out = with_rows_added(data, more)
         if (class_weight := self.__dict__.get("class_weight")) is not None:
             held_out = held_out * class_factors(data.targets, data.weights, class_weight, False)
-        if not scalar(data.backend.xp.any(held_out)):
+        if not peers.largest(scalar(data.backend.xp.any(held_out))):
             raise ValueError("Every row of X_val has weight zero.")
         check_domain(loss, more.targets, more.weights, "y_val")
         return Split(data, held_out)
 
     def _validation_set(self, data: TrainingSet, validation: _Validation) -> TrainingSet:
         backend, classes = data.backend, data.targets.classes
-        features = self._features(validation.X, data.table.bins)
-        y = as_columns(validation.y, features.shape[0])
+        view = View.of(validation.X)
+        self._check_columns(view, reset=False)
+        y = as_columns(validation.y, view.n_rows)
         self._check_outputs(y)
         targets = (
             read_values(backend, y) if classes is None else read_known_labels(backend, y, classes)
@@ -189,7 +190,7 @@ class BoostedTrees(Ensemble):
             raise ValueError(f"the label {label!r} is not among those of y.")
         weights = read_weights(backend, validation.weights, len(y))
         return TrainingSet(
-            backend, features, bin_with(backend, features, data.table.bins), targets, weights
+            backend, data.features, view.in_bins(backend, data.table.bins), targets, weights
         )
 
     def _first_guess(self, data: TrainingSet, loss: Loss) -> Staged:

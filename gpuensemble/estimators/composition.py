@@ -142,7 +142,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         """With labels as indices. X is left for the members to judge: it need not be a table."""
         self.__dict__.pop("n_features_in_", None)
         view = given.view
-        header = view.source.X if view.columns is None else view.take(np.arange(1)).X
+        header = view.source.like if view.columns is None else view.first_row
         validate_data(self, header, skip_check_array=True)
         self._placement, self._is_prefit = members.placement_of(self), prefit
         data, backend = given.shared(), self._training_backend()

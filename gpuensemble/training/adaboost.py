@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.core import peers
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import fixed_weights
@@ -97,8 +98,9 @@ class Sample:
 def _new_committee(backend: Backend, n_table_rows: int, lane: AdaBoostLane) -> Committee:
     xp = backend.xp
     if lane.weights is None:
-        return Committee(lane, n_table_rows, xp.full(n_table_rows, 1 / n_table_rows))
-    n_rows = scalar(xp.count_nonzero(lane.weights))
+        n_rows = peers.total(n_table_rows)
+        return Committee(lane, n_rows, xp.full(n_table_rows, 1 / n_rows))
+    n_rows = peers.total(scalar(xp.count_nonzero(lane.weights)))
     fixed = fixed_weights(lane.weights, n_rows)
     weights = lane.weights / fixed.unit / float(fixed.total)
     weights = xp.where(lane.weights > 0, xp.maximum(weights, passes.LIGHTEST), 0.0)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
+from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import fixed_weights
@@ -20,7 +21,7 @@ def balancing_weights(targets: Targets, amounts: Array) -> Array:
     for output, n_classes in enumerate(targets.channels_per_output):
         cells = targets.values[output] + n_classes * xp.arange(n_sets)[:, None]
         totals = sized_by_data("bincount", cells.ravel(), flat_amounts, n_sets * n_classes)
-        totals = totals.reshape(n_sets, -1)
+        totals = peers.total(totals).reshape(n_sets, -1)
         even_share = totals.sum(axis=1, keepdims=True) / (totals > 0).sum(axis=1, keepdims=True)
         by_class = xp.where(totals > 0, even_share / xp.maximum(totals, 1.0), 0.0)
         weights = weights * by_class.ravel()[cells]
@@ -48,7 +49,9 @@ def _exact_amounts(targets: Targets, weights: Array | None, weighted: bool) -> A
     if weights is None:
         return module_of(targets.values).ones(targets.values.shape[1])
     counts = weights > 0
-    fixed = fixed_weights(weights, scalar(counts.sum()), _EXACT_BITS).values if weighted else None
+    if not weighted:
+        return counts
+    fixed = fixed_weights(weights, peers.total(scalar(counts.sum())), _EXACT_BITS).values
     return counts if fixed is None else fixed
 
 
@@ -56,6 +59,7 @@ def class_shares(targets: Targets, weights: Array | None) -> np.ndarray:
     """Each class's share of the weight, for one output."""
     amounts = _exact_amounts(targets, weights, weighted=True).astype(np.float64)
     totals = sized_by_data("bincount", targets.values[0], amounts, *targets.channels_per_output)
+    totals = peers.total(totals)
     return to_host(totals / totals.sum())
 
 

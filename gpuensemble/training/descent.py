@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.core import peers
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
@@ -45,19 +46,19 @@ class Share:
 
     def __init__(self, backend: Backend, n_table_rows: int, weights: Array | None) -> None:
         self._xp, self._n_table_rows = backend.xp, n_table_rows
-        self.n_rows, self.unit, self.weights = n_table_rows, 1.0, weights
+        self.n_rows, self.unit, self.weights = peers.total(n_table_rows), 1.0, weights
         if weights is not None:
-            mantissa, exponent = math.frexp(scalar(weights.max()))
+            mantissa, exponent = math.frexp(peers.largest(scalar(weights.max())))
             self.unit = math.ldexp(1.0, min(exponent - (mantissa == 0.5), 1023))
-            self.n_rows = scalar(backend.xp.count_nonzero(weights))
+            self.n_rows = peers.total(scalar(backend.xp.count_nonzero(weights)))
             scaled = (weights / self.unit).clip(1e-300, 1.0)
             self.weights = backend.xp.where(weights > 0, scaled, 0.0)
         self.bits = self.n_rows.bit_length()
         self.fixed_unit = float(unit_for(float_bits(1.0), self.bits))
         self.fixed_total = (
-            scalar(self.fixed().sum())
+            peers.total(scalar(self.fixed().sum()))
             if weights is not None
-            else round(n_table_rows / self.fixed_unit)
+            else round(self.n_rows / self.fixed_unit)
         )
 
     def floats(self) -> Array:
@@ -170,7 +171,8 @@ class Descent:
             roles[...] = xp.where(weights > 0, passes.IN_BAG, passes.ABSENT)
         places = xp.empty((0, 0), np.int32)
         if any(position.rules.subsample < 1 for position in positions):
-            places = xp.cumsum(roles == passes.IN_BAG, axis=1, dtype=np.int32) - 1
+            places = xp.cumsum(roles == passes.IN_BAG, axis=1, dtype=np.int32)
+            places += peers.total_before(places[:, -1:]) - 1
         raw = (
             positions[0].raw
             if len(positions) == 1

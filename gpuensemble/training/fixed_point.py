@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, module_of, scalar, to_host
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
@@ -38,13 +39,15 @@ def fixed_weights(weights: Array | None, n_rows: int, bits: int = SUM_BITS) -> F
     """`n_rows` is the number of weights that are not zero."""
     if weights is None:
         return FixedWeights(None, 1.0, n_rows, True)
-    xp, heaviest = module_of(weights), scalar(weights.max())
-    if scalar(xp.count_nonzero(weights == heaviest)) == n_rows and heaviest % 1:
+    xp, heaviest = module_of(weights), peers.largest(scalar(weights.max()))
+    if peers.total(scalar(xp.count_nonzero(weights == heaviest))) == n_rows and heaviest % 1:
         return FixedWeights(None, heaviest, n_rows, True)
-    whole = heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and scalar((weights == xp.rint(weights)).all())
+    whole = heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and peers.smallest(
+        scalar((weights == xp.rint(weights)).all())
+    )
     unit = 1.0 if whole else unit_of(heaviest, n_rows, bits)
     values = _in_units(weights, unit)
-    total = scalar(values.sum())
+    total = peers.total(scalar(values.sum()))
     return FixedWeights(None if total == n_rows else values, unit, total, whole)
 
 
@@ -68,7 +71,7 @@ def fixed_targets(
     That removes a large offset, and keeps small targets exact beside a huge one.
     """
     xp, own = module_of(targets), targets if rows is None else targets[:, rows]
-    low, high = to_host(own.min(axis=1)), to_host(own.max(axis=1))
+    low, high = peers.smallest(to_host(own.min(axis=1))), peers.largest(to_host(own.max(axis=1)))
     centres = np.clip(0.0, low, high) + 0.0 if centred else np.zeros(len(low))
     unit = unit_of(float(np.maximum(high - centres, centres - low).max()), weights.total, SUM_BITS)
     scaled = (own - beside(own, centres)[:, None]) / unit

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -13,6 +14,7 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest, joined
+from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.adaboost import AdaBoostLane, Committee, train_adaboost
 from gpuensemble.training.bagged_trees import TrainedLane, train_bagged_trees
 from gpuensemble.training.gradient_boosting import Boosted, BoostingLane, train_gradient_boosting
@@ -29,6 +31,8 @@ _BYTES_PER_BOOSTED_ROW = 96
 
 
 class LaneJob(Job):
+    can_move = True  # to another process
+
     def __init__(
         self, backend: Backend, portion: Portion, lane: Any, kin: Hashable, method: Hashable
     ) -> None:
@@ -50,6 +54,16 @@ class LaneJob(Job):
         cls, backend: Backend, whole: Merged, jobs: Sequence[Self], report: Report
     ) -> list[Any]: ...
 
+    def moved_to(self, backend: Backend, table: BinnedTable, first: int, end: int) -> Self:
+        """A copy for another device, of trees [first, end) if it is a forest."""
+        job, targets = copy(self), self.portion.targets
+        targets = replace(targets, values=backend.asarray(np.require(targets.values, None, "W")))
+        job.backend, job.portion = backend, replace(self.portion, table=table, targets=targets)
+        by_row = {name: getattr(self.lane, name, None) for name in ("weights", "held_out")}
+        moved = {name: backend.asarray(own) for name, own in by_row.items() if own is not None}
+        job.lane = replace(self.lane, **moved)
+        return job
+
     def _tree_bytes(self, rules: TreeRules) -> int:
         n_rows, deepest = self.portion.targets.values.shape[1], min(rules.max_depth or 31, 31)
         return _BYTES_PER_LEAF * min(n_rows // 2 + 1, 2**deepest, rules.max_leaf_nodes or n_rows)
@@ -57,6 +71,9 @@ class LaneJob(Job):
     @classmethod
     def do(cls, jobs: Sequence[Self]) -> None:
         backend, table = jobs[0].backend, jobs[0].portion.table
+        if table.elsewhere and jobs[0].can_move:
+            table.elsewhere.do(jobs)
+            return
         if len(jobs) > 1:
             needs = np.cumsum([(job._working_bytes(), job._result_bytes()) for job in jobs], axis=0)
             room = np.multiply(_MEMORY_SHARE, (backend.free_bytes(), CpuBackend().free_bytes()))
@@ -97,6 +114,14 @@ class TreesJob(LaneJob):
         super().__init__(backend, portion, lane, kin, None)
         self.length = len(lane.seeds)
 
+    def moved_to(self, backend: Backend, table: BinnedTable, first: int, end: int) -> Self:
+        job, rules = super().moved_to(backend, table, first, end), self.lane.rules
+        if rules.subspaces is not None and len(rules.subspaces) > 1:
+            rules = replace(rules, subspaces=rules.subspaces[first:end])
+        job.lane = replace(job.lane, rules=rules, seeds=job.lane.seeds[first:end])
+        job.length = end - first
+        return job
+
     def _working_bytes(self) -> int:
         return self.portion.n_merged_rows * (40 + 16 * self.portion.targets.n_outputs)
 
@@ -133,7 +158,7 @@ class BoostingJob(LaneJob):
         # The user's callbacks run on the user's thread, and see only their own lane's rows.
         method = self if lane.scorer or lane.monitor else lane.rules.loss.code
         super().__init__(backend, portion, lane, None if lane.monitor else kin, method)
-        self.length = lane.n_rounds - len(lane.start.rates)
+        self.length, self.can_move = lane.n_rounds - len(lane.start.rates), method is not self
 
     def _working_bytes(self) -> int:
         rows = self.portion.n_merged_rows * _BYTES_PER_BOOSTED_ROW
@@ -190,7 +215,9 @@ class AdaBoostJob(LaneJob):
         ]
         learners = partial(tree_learners, backend, whole.table, whole.targets)
         trained = train_adaboost(backend, whole.targets, lanes, *jobs[0]._method, learners, report)
-        return [(joined(own.pieces, len(own.votes)), replace(own, pieces=[])) for own in trained]
+        # These lie on the device.
+        emptied: dict[str, Any] = {"pieces": [], "weights": None, "lane": None}
+        return [(joined(own.pieces, len(own.votes)), replace(own, **emptied)) for own in trained]
 
     def shortened(self, result: tuple[Forest, Committee]) -> tuple[Forest, Committee]:
         (forest, committee), n = result, min(self.length, len(result[0]))

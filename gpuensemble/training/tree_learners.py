@@ -20,7 +20,7 @@ from gpuensemble_kernels.common.boosting import errors as passes
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import POISSON
 
-_SHALLOW_DEPTH = 10  # deeper, most nodes have too few rows to repay whole histograms
+SHALLOW_DEPTH = 10  # deeper, most nodes have too few rows to repay whole histograms
 _FEATURE_BYTES = 48 * 1024  # one feature's histogram must fit in any GPU's shared memory
 
 
@@ -46,7 +46,7 @@ def is_shallow(learner: TreeLearner) -> bool:
     depth = min(rules.max_depth or np.inf, (rules.max_leaf_nodes or np.inf) - 1)
     is_plain = not (rules.random_cuts or rules.ccp_alpha or rules.directions.any())
     is_plain &= rules.criterion != POISSON and learner.class_weight is None
-    return is_plain and depth <= _SHALLOW_DEPTH
+    return is_plain and depth <= SHALLOW_DEPTH
 
 
 def _rules_of(committee: Committee, resampled: bool) -> TreeRules:

@@ -11,6 +11,7 @@ import psutil
 from gpuensemble.backends.cpu.growth import Growth
 from gpuensemble.backends.cpu.hardware import hardware
 from gpuensemble.backends.cpu.rounds import CpuRoundGrower
+from gpuensemble.backends.cpu.shard import CpuShard
 from gpuensemble.backends.cpu.team import Team
 from gpuensemble.backends.protocol import Backend, Repeater, Result, in_turn
 from gpuensemble.backends.threads import map_ranges, ranges, thread_count
@@ -20,7 +21,7 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.records import RowPass
+from gpuensemble_kernels.common.boosting.records import Grove, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.cpu import binning, predict, sampling, sorting, steps, sweep
 
@@ -64,6 +65,9 @@ class CpuBackend:
 
     def upload_records(self, records: np.ndarray) -> Any:
         return records.copy()
+
+    def bytes_of(self, records: Any) -> Array:
+        return records.view(np.uint8)
 
     def close(self) -> None:
         self._team.close()
@@ -186,6 +190,9 @@ class CpuBackend:
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CpuRoundGrower:
         return CpuRoundGrower(self, self._team, table, batch)
+
+    def shard(self, table: BinnedTable, batch: RoundBatch, decided: Grove) -> CpuShard:
+        return CpuShard(self, self._team, table, batch, decided)
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         kernel = recorder.timed(step.__name__, steps.for_each(step))

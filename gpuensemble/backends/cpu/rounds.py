@@ -11,9 +11,10 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.rounds import BaseRoundGrower
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.records import Layout
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import N_CODES
-from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench
+from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench, Packed
 
 _WINDOW_WORK = 100_000_000
 _POOL_BYTES = 2**28
@@ -21,6 +22,22 @@ _LARGE_SHARES = 1.5  # of a thread's share of the rows: others would idle while 
 _NO_LIMIT = 2**62
 _NO_OFFERS = np.empty(0, np.int32)
 _NO_LEDGER = np.empty((0, 0, 0), np.int64)
+
+
+def new_bench(layout: Layout, packed: Packed, rows: Array, spare: Array, pool: Array) -> Bench:
+    size = layout.n_cells * layout.width
+    return Bench(
+        packed=packed,
+        rows=rows,
+        spare=spare,
+        pool=pool,
+        staging=np.zeros(size + layout.width * (len(packed.spread_start) - 1), np.int64),
+        free=np.empty(len(pool) // size, np.int32),
+        waiting=np.empty(layout.room, np.int32),
+        counts=np.zeros(2, np.int64),
+        scores=np.empty(2 * N_CODES),
+        level_weights=np.empty(N_CODES, np.int64),
+    )
 
 
 class CpuRoundGrower(BaseRoundGrower):
@@ -45,21 +62,9 @@ class CpuRoundGrower(BaseRoundGrower):
         rows = np.empty((1 if self._shares_trees else n_threads, 2, n_rows + 1), np.uint32)
         n_trees = self.n_trees * self.batch.most_rounds
         packed = packed_table(self._team, self.table, self.grove.cell_start, n_trees)
-        staged = size + layout.width * (len(packed.spread_start) - 1)
         return [
-            Bench(
-                packed=packed,
-                rows=rows[thread % len(rows), 0],
-                spare=rows[thread % len(rows), 1],
-                pool=pool,
-                staging=np.zeros(staged, np.int64),
-                free=np.empty(len(pool) // size, np.int32),
-                waiting=np.empty(layout.room, np.int32),
-                counts=np.zeros(2, np.int64),
-                scores=np.empty(2 * N_CODES),
-                level_weights=np.empty(N_CODES, np.int64),
-            )
-            for thread in range(n_threads + 1)
+            new_bench(layout, packed, rows[n % len(rows), 0], rows[n % len(rows), 1], pool)
+            for n in range(n_threads + 1)
         ]
 
     def _cleared(self, number: int) -> Bench:

@@ -12,6 +12,7 @@ from gpuensemble.backends.cuda.growth import Growth
 from gpuensemble.backends.cuda.launching import Launcher
 from gpuensemble.backends.cuda.replay import Replay
 from gpuensemble.backends.cuda.rounds import CudaRoundGrower
+from gpuensemble.backends.cuda.shard import CudaShard
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
 from gpuensemble.backends.protocol import Backend, Repeater, Result, Uploader, in_turn
 from gpuensemble.backends.work import counted, counted_pass
@@ -20,7 +21,7 @@ from gpuensemble.core.arrays import is_on_gpu
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.records import RowPass
+from gpuensemble_kernels.common.boosting.records import Grove, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Trees
 from gpuensemble_kernels.cuda import binning, predict, sampling, steps
@@ -63,6 +64,9 @@ class CudaBackend:
 
     def upload_records(self, records: np.ndarray) -> Any:
         return self._device.upload_records(records)
+
+    def bytes_of(self, records: Any) -> Array:
+        return records.memory
 
     def close(self) -> None:
         pass
@@ -165,6 +169,9 @@ class CudaBackend:
     def repeater(self, replayable: bool) -> Repeater:
         replays = replayable and self.tuning.replays and not recorder.logs  # events time launches
         return Replay(self._device, self._clock) if replays else in_turn
+
+    def shard(self, table: BinnedTable, batch: RoundBatch, decided: Grove) -> CudaShard:
+        return CudaShard(self, self._device, self.tuning, table, batch, decided)
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         self._launcher.for_each(steps.for_each(step), n_items, arguments, n_items)

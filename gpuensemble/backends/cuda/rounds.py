@@ -17,6 +17,7 @@ from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.harvest import ALL_ROWS, REACH_LEAVES
+from gpuensemble_kernels.common.boosting.records import Layout
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.cuda.boosting.agenda import branch_level, plant_round, replay_best_first
 from gpuensemble_kernels.cuda.boosting.histogram import sum_families
@@ -34,6 +35,25 @@ _WINDOW_WORK = 20_000_000_000
 _MAX_GRID_HEIGHT = 65535
 
 
+def packed_codes(xp: Any, table: BinnedTable) -> Array:
+    codes, n_bins, *_ = table.arrays
+    stride = CODES_PER_LOAD * math.ceil(table.n_features / CODES_PER_LOAD)
+    packed = xp.zeros((table.n_rows, stride), np.uint8)
+    xp.minimum(codes.T, n_bins.astype(np.uint8), out=packed[:, : table.n_features])
+    return packed.reshape(-1).view(np.uint64)
+
+
+def tile_for(table: BinnedTable, layout: Layout, tuning: Tuning) -> tuple[int, int]:
+    """The most features whose cells suit shared memory, and the bytes that those need."""
+    cells, tile = table.bins.n_bins + 2, CODES_PER_LOAD
+    while True:
+        widest = int(np.add.reduceat(cells, np.arange(0, len(cells), tile)).max())
+        n_bytes = 8 * layout.width * widest
+        if tile == 1 or n_bytes <= tuning.round_histogram_bytes:
+            return tile, n_bytes
+        tile //= 2
+
+
 class CudaRoundGrower(BaseRoundGrower):
     def __init__(
         self,
@@ -49,14 +69,14 @@ class CudaRoundGrower(BaseRoundGrower):
         limits = batch.trees["max_leaves"]
         self._limits_leaves = bool(limits.any())
         self._most_splits = min(table.n_rows // 2, int(limits.max()) if limits.all() else 2**31)
-        tile, shared_bytes = self._tile()
+        tile, shared_bytes = tile_for(table, self.grove.layout, tuning)
         self.agenda = agenda = self._new_agenda(tile, clock)
         self.waits = not agenda.subtracts or self.depth > tuning.unwatched_depth
 
         def bind(kernel: Any, *arguments: Any, threads: int = tuning.threads, **more: int) -> Any:
             return device.bind(kernel, *arguments, threads=threads, **more)
 
-        state, codes = (self.grove, agenda), self._packed_codes()
+        state, codes = (self.grove, agenda), packed_codes(backend.xp, table)
         categories = backend.asarray(table.bins.category_features)
         self._list = bind(list_round_rows, *state)
         self._plant = bind(plant_round, *state)
@@ -72,27 +92,6 @@ class CudaRoundGrower(BaseRoundGrower):
         self._reach = backend.row_pass(
             REACH_LEAVES, ALL_ROWS, walked, no_ledger, self.n_trees, table.n_rows
         )
-
-    def _packed_codes(self) -> Array:
-        xp, (codes, n_bins, *_), n_features = (
-            self.backend.xp,
-            self.table.arrays,
-            self.table.n_features,
-        )
-        stride = CODES_PER_LOAD * math.ceil(n_features / CODES_PER_LOAD)
-        packed = xp.zeros((self.table.n_rows, stride), np.uint8)
-        xp.minimum(codes.T, n_bins.astype(np.uint8), out=packed[:, :n_features])
-        return packed.reshape(-1).view(np.uint64)
-
-    def _tile(self) -> tuple[int, int]:
-        """The most features whose cells suit shared memory, and the bytes that those need."""
-        cells, tile = self.table.bins.n_bins + 2, CODES_PER_LOAD
-        while True:
-            widest = int(np.add.reduceat(cells, np.arange(0, len(cells), tile)).max())
-            n_bytes = 8 * self.grove.layout.width * widest
-            if tile == 1 or n_bytes <= self._tuning.round_histogram_bytes:
-                return tile, n_bytes
-            tile //= 2
 
     def _most_nodes(self, level: int) -> int:
         """That all trees together can have on a level."""

@@ -80,6 +80,8 @@ def _best_choice(
 @inlined
 def _is_pure(grove: Grove, index: int, bench: Bench) -> bool:
     bud, position = grove.buds[index], i64(grove.buds[index].start)
+    if len(bench.rows) == 0:
+        return bud.is_pure != 0
     while position < bud.end and not stands_out(grove, index, bench.rows[u64(position)]):
         position += 1
     return position == bud.end

@@ -1,0 +1,100 @@
+"""One process's rows of a round's trees. Their cuts are chosen elsewhere, from the sums of all."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.purity import LOOKS, find_standouts
+from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.compile import Array
+
+if TYPE_CHECKING:
+    from gpuensemble.backends.protocol import Backend
+
+
+class Shard(ABC):
+    """Nodes are the numbers of buds in `decided`, a grove on the host that counts all rows.
+
+    Its own grove has a window of one round. Results are on the host.
+    """
+
+    _rows: Array  # [..., tree, position]
+
+    def __init__(
+        self,
+        backend: "Backend",
+        table: BinnedTable,
+        batch: RoundBatch,
+        grove: Grove,
+        decided: Grove,
+    ) -> None:
+        self.backend, self.table, self.batch = backend, table, batch
+        self.grove, self._decided = grove, decided
+        self._spans = np.zeros((len(decided.buds), 2), np.int32)  # each bud's own positions
+        self._buds = decided.buds.copy()
+
+    @abstractmethod
+    def _list_rows(self) -> np.ndarray:
+        """List each tree's rows, and count them."""
+
+    @abstractmethod
+    def _sum(self, nodes: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _partition(self, nodes: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _list_of(self, nodes: np.ndarray) -> np.ndarray:
+        """Which of the lists in `_rows` holds each node's rows."""
+
+    @abstractmethod
+    def _find_leaves(self) -> None: ...
+
+    def _show(self, own_spans: bool, *names: str) -> None:
+        """Bring the buds, and some other arrays of its grove, up to date."""
+        backend, buds = self.backend, self._buds
+        buds.view(np.uint8)[...] = self._decided.buds.view(np.uint8)
+        if own_spans:
+            buds["start"], buds["end"] = self._spans.T
+        backend.bytes_of(self.grove.buds)[...] = backend.asarray(buds.view(np.uint8))
+        for name in names:
+            getattr(self.grove, name)[...] = backend.asarray(getattr(self._decided, name))
+
+    def start_round(self, roots: np.ndarray) -> np.ndarray:
+        """Tell `decided` this round's units. Returns the roots' numbers of rows."""
+        trees = to_host(self.backend.bytes_of(self.grove.trees)).view(self._decided.trees.dtype)
+        for name in ("weight_unit", "target_unit", "bag_weight"):
+            self._decided.trees[name] = trees[name]
+        self._spans[roots, 0], self._spans[roots, 1] = 0, self._list_rows()
+        return self._spans[roots, 1].astype(np.int64)
+
+    def histograms(self, nodes: np.ndarray) -> np.ndarray:
+        """int64 [node, cell * width + word]."""
+        self._show(True)
+        return self._sum(nodes)
+
+    def impurities(self, nodes: np.ndarray) -> np.ndarray:
+        """For each node, 1 if a row here shows that it is not pure."""
+        self._show(False, "sums")
+        spans = self._spans[nodes] + self._list_of(nodes)[:, None] * self._rows.shape[-1]
+        found = self.backend.xp.zeros(len(nodes), np.int64)
+        listed = self._rows.reshape(-1), self.backend.asarray(np.column_stack([nodes, spans]))
+        self.backend.for_each(find_standouts, LOOKS * len(nodes), self.grove, *listed, found)
+        return to_host(found)
+
+    def partition(self, nodes: np.ndarray) -> np.ndarray:
+        """Give the nodes' rows to their children. Returns how many went left."""
+        self._show(True, "ranks")
+        n_left, children = self._partition(nodes), self._buds["child"][nodes]
+        self._spans[children] = self._spans[children + 1] = self._spans[nodes]
+        self._spans[children, 1] = self._spans[children + 1, 0] = self._spans[nodes, 0] + n_left
+        return n_left.astype(np.int64)
+
+    def end_round(self) -> None:
+        """Fill `reached` and `outputs`."""
+        self._show(True, "ranks", "outputs", "n_buds")
+        self._find_leaves()

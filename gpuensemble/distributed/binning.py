@@ -1,0 +1,212 @@
+"""The bins of a table whose rows lie on many workers, from summaries that can be merged."""
+
+import copy
+import operator
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from gpuensemble.backends.choice import training_backend
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.table import Bins, Kind, LevelName
+from gpuensemble.data import edges
+from gpuensemble.data.binning import CONTENTS, bin_with, bins_from, infinity_error
+from gpuensemble.data.edges import Census, SlabSurvey
+from gpuensemble.data.features import Features, column_label
+from gpuensemble.data.levels import count_levels, levels_from
+from gpuensemble.data.reading import as_table, names_of, read_features
+from gpuensemble.data.targets import read_weights
+from gpuensemble.distributed.cluster import Cluster
+from gpuensemble.distributed.partitions import Part, constant, merged, rows_between, task
+from gpuensemble_kernels.common.binning import HIGH, LOW, NO_VALUE, SET_SLOTS
+
+_SAMPLE_COLUMNS = 32  # that one task finds quantiles for
+
+
+def header_of(X: Any) -> Any:
+    """A first row, which has the table's columns."""
+    return copy.deepcopy(rows_between(nw.to_native(as_table(X), pass_through=True), 0, 1))
+
+
+def counted_rows(weights: Any, n_rows: int) -> np.ndarray | None:
+    """Those whose weight is above zero; None is all."""
+    checked = read_weights(CpuBackend(), weights, n_rows)
+    return None if checked is None or checked.all() else np.flatnonzero(checked)
+
+
+class Reading(NamedTuple):
+    """How each worker reads its rows."""
+
+    device: str
+    categories: frozenset[int]
+
+    def backend(self) -> Backend:
+        return training_backend(self.device, 1)
+
+    def features(self, X: Any, weights: Any) -> Features:
+        features = read_features(as_table(X), self.categories)
+        rows = counted_rows(weights, features.shape[0])
+        return features if rows is None else features.take(rows)
+
+    def surveys(self, features: Features) -> Iterator[SlabSurvey]:
+        """With category columns as missing."""
+        backend, is_named = self.backend(), features.kinds() == Kind.CATEGORY
+        blanked: dict[int, Any] = {
+            n: {} for n in {*self.categories, *np.flatnonzero(is_named).tolist()}
+        }
+        for slab in features.slabs(backend, blanked, features.shape[1], reread=False):
+            yield SlabSurvey(backend, slab, None)
+
+
+class _Summary(NamedTuple):
+    n_rows: list[int]  # that count, in each part
+    holds: np.ndarray  # bool [feature, kind]: whether it has values of that kind
+    kinds: np.ndarray  # also of blank columns
+    levels: dict[int, Counter[LevelName]]
+    census: Census
+
+
+def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
+    features = reading.features(X, weights)
+    (n_rows, n_features), kinds, censuses = features.shape, features.kinds(), []
+    kinds[list(reading.categories)] = Kind.CATEGORY
+    for survey in reading.surveys(features) if n_rows else ():
+        try:
+            censuses.append(survey.census(max_bins))
+        except edges.InfiniteValueError:
+            raise infinity_error(features, survey.slab) from None
+    census = Census(
+        *map(np.concatenate, zip(*censuses or [Census.of_nothing(n_features)], strict=True))
+    )
+    levels = {
+        feature: Counter(count_levels(features.column(feature), features.label(feature)))
+        for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
+    }
+    has_values = census.n_distinct > 0
+    has_values[list(levels)] = list(map(bool, levels.values()))
+    holds = (kinds[:, None] == np.arange(len(Kind))) & has_values[:, None]
+    return _Summary([n_rows], holds, kinds, levels, census)
+
+
+def _merged_summaries(summaries: list[_Summary]) -> _Summary:
+    if len({len(own.kinds) for own in summaries}) > 1:
+        raise ValueError("The partitions of X have different numbers of columns.")
+    levels: dict[int, Counter[LevelName]] = {}
+    for own in summaries:
+        for feature, counts in own.levels.items():
+            levels.setdefault(feature, Counter()).update(counts)
+    distinct = np.sort(np.hstack([own.census.distinct for own in summaries]))
+    distinct[:, 1:][distinct[:, 1:] == distinct[:, :-1]] = NO_VALUE
+    distinct = np.sort(distinct)[:, :SET_SLOTS]
+    extremes = _merged_extremes([own.census.extremes for own in summaries])
+    return _Summary(
+        [count for own in summaries for count in own.n_rows],
+        np.any([own.holds for own in summaries], axis=0),
+        np.max([own.kinds for own in summaries], axis=0),
+        levels,
+        Census(extremes, distinct, np.count_nonzero(distinct != NO_VALUE, axis=1)),
+    )
+
+
+def _merged_extremes(all_extremes: list[np.ndarray]) -> np.ndarray:
+    stacked = np.stack(all_extremes)
+    return np.stack([stacked[..., LOW].min(axis=0), stacked[..., HIGH].max(axis=0)], axis=-1)
+
+
+def _cells_and_sample(
+    reading: Reading, X: Any, weights: Any, asked: tuple[np.ndarray, np.ndarray, int], rows: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    (columns, scales, n_cells), cells, samples = asked, [], []
+    for survey in reading.surveys(reading.features(X, weights)):
+        slab, on_device = survey.slab, survey.backend.asarray
+        if (own := (slab.first <= columns) & (columns < slab.end)).any():
+            cells.append(survey.cells(columns[own] - slab.first, scales[own], n_cells))
+            sample = slab.sample(on_device(rows), on_device(columns[own] - slab.first))
+            samples.append(to_host(sample))
+    return np.concatenate(cells), np.concatenate(samples)
+
+
+def _columns_of_sample(found: tuple[np.ndarray, np.ndarray], first: int) -> np.ndarray:
+    return found[1][first : first + _SAMPLE_COLUMNS].copy()
+
+
+def _quantile_edges(samples: list[np.ndarray], budgets: np.ndarray, most: int) -> np.ndarray:
+    return edges.quantile_edges(CpuBackend(1), np.hstack(samples), budgets, most)
+
+
+class _ClusterSurvey:
+    """One pass over the rows gives both the cells and the sample, which stays on the workers."""
+
+    def __init__(
+        self, cluster: Cluster, parts: list[Part], reading: Any, summary: _Summary
+    ) -> None:
+        self._cluster, self._parts, self._reading, self._summary = cluster, parts, reading, summary
+        self._found: list[Any] = []
+
+    def census(self, max_bins: int) -> Census:
+        return self._summary.census
+
+    def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
+        starts, asked = np.cumsum([0, *self._summary.n_rows]), constant((columns, scales, n_cells))
+        sampled = edges.quantile_rows(CpuBackend(), int(starts[-1]))
+        sampled = np.arange(starts[-1]) if sampled is None else sampled
+        by_part = np.split(sampled, np.searchsorted(sampled, starts[1:-1]))
+        self._found = self._cluster.compute(
+            [
+                task(_cells_and_sample, self._reading, part.X, part.weights, asked, rows - first)
+                for part, rows, first, end in zip(
+                    self._parts, by_part, starts, starts[1:], strict=False
+                )
+                if end > first
+            ]
+        )
+        all_cells = [task(operator.getitem, own, 0) for own in self._found]
+        return self._cluster.result_of(merged(_merged_extremes, all_cells))
+
+    def quantile_edges(self, columns: np.ndarray, budgets: np.ndarray, most: int) -> np.ndarray:
+        tasks = [
+            task(
+                _quantile_edges,
+                [task(_columns_of_sample, own, first) for own in self._found],
+                budgets[first : first + _SAMPLE_COLUMNS],
+                most,
+            )
+            for first in range(0, len(columns), _SAMPLE_COLUMNS)
+        ]
+        return np.concatenate(self._cluster.results(self._cluster.compute(tasks)))
+
+
+def find_bins(
+    cluster: Cluster, parts: list[Part], header: Any, reading: Reading, max_bins: int
+) -> Bins:
+    """Those that one machine would find, from the rows whose weight is above zero."""
+    sent = constant(reading)
+    summaries = [task(_summary, sent, part.X, part.weights, max_bins) for part in parts]
+    summary = cluster.result_of(merged(_merged_summaries, summaries))
+    if not any(summary.n_rows):
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    for feature in np.flatnonzero(summary.holds.sum(axis=1) > 1)[:1].tolist():
+        first, second, *_ = (
+            CONTENTS[Kind(kind)] for kind in np.flatnonzero(summary.holds[feature]).tolist()
+        )
+        label = column_label(names_of(as_table(header)), feature)
+        raise ValueError(f"The {label} holds {first} in some partitions, and {second} in others.")
+    kinds = np.where(summary.holds.any(axis=1), summary.holds.argmax(axis=1), summary.kinds)
+    levels = {
+        feature: levels_from(summary.levels[feature])
+        for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
+    }
+    survey = _ClusterSurvey(cluster, parts, sent, summary)
+    found = edges.find_edges(survey, max_bins, kinds != Kind.CATEGORY)
+    return bins_from(found, kinds.astype(np.uint8), levels)
+
+
+def codes_of(X: Any, bins: Bins, device: str) -> np.ndarray:
+    """uint8 [feature, row]."""
+    table = bin_with(training_backend(device, 1), read_features(as_table(X), bins.levels), bins)
+    return np.ascontiguousarray(to_host(table.arrays.codes))

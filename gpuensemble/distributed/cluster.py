@@ -1,0 +1,151 @@
+"""Waiting for a Dask cluster, whose workers may come and go."""
+
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from gpuensemble.backends.threads import thread_count
+from gpuensemble.core.extras import optional_module
+
+PATIENCE_SECONDS = 20.0  # with no workers; enough for one to be restarted
+_POLL_SECONDS = 0.2
+_MEMORY_SHARE = 0.8  # of a worker's limit, at which Dask pauses it
+
+
+def dask_module(name: str = "distributed") -> Any:
+    return optional_module(name, "dask")
+
+
+class Worker(NamedTuple):
+    address: str
+    n_threads: int
+    memory_limit: int  # 0 for none
+
+
+@contextmanager
+def connected(client: Any) -> Iterator["Cluster"]:
+    """To a client, an address or the current client; or else to a cluster that is made for this."""
+    distributed = dask_module()
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Sending large graph")  # which lets Dask send it again
+        if isinstance(client, str):
+            client = stack.enter_context(distributed.Client(client, set_as_default=False))
+        if client is None:
+            try:
+                client = distributed.get_client()
+            except ValueError:
+                n_threads = thread_count(None)
+                local = distributed.LocalCluster(
+                    n_workers=1, threads_per_worker=n_threads, dashboard_address=None
+                )
+                client = distributed.Client(stack.enter_context(local), set_as_default=False)
+                stack.enter_context(client)
+        cluster = Cluster(client)
+        stack.callback(cluster.free_all)
+        yield cluster
+
+
+class Cluster:
+    """Its tasks end, and their results are freed, when it is left."""
+
+    def __init__(self, client: Any) -> None:
+        self.client, self._futures = client, weakref.WeakSet[Any]()
+        self._news = threading.Event()  # Dask's own `wait` needs its client to be the default
+
+    def _watched(self, future: Any) -> Any:
+        self._futures.add(future)
+        future.add_done_callback(lambda _: self._news.set())
+        return future
+
+    def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        return self._watched(self.client.submit(function, *arguments, pure=False, **options))
+
+    def compute(self, delayed: Sequence[Any], **options: Any) -> list[Any]:
+        return list(map(self._watched, self.client.compute(list(delayed), **options)))
+
+    def free(self, futures: Sequence[Any]) -> None:
+        if self.client.status == "running":
+            self.client.cancel(list(futures))
+
+    def free_all(self) -> None:
+        self.free(list(self._futures))
+
+    def workers(self) -> list[Worker]:
+        """Those that are there now, after waiting a little if there are none."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (found := self.client.scheduler_info(n_workers=-1).get("workers")):
+            if time.monotonic() > deadline:
+                raise RuntimeError(
+                    f"The Dask cluster has had no workers for {PATIENCE_SECONDS:g} seconds. Start "
+                    "some, or see in their logs why they ended."
+                )
+            time.sleep(_POLL_SECONDS)
+        return [
+            Worker(address, own["nthreads"], own["memory_limit"] or 0)
+            for address, own in sorted(found.items())
+        ]
+
+    def some_done(self, futures: Sequence[Any]) -> list[Any]:
+        """Those that have ended, after a short wait for the first."""
+        self._news.clear()
+        if not any(future.done() for future in futures) and not self._news.wait(_POLL_SECONDS):
+            self.workers()
+        return [future for future in futures if future.done()]
+
+    def as_they_end(self, futures: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Each one's place and result."""
+        waiting = {future: place for place, future in enumerate(futures)}
+        while waiting:
+            for future in self.some_done(list(waiting)):
+                try:
+                    result = self._result(future)
+                except TimeoutError:  # its worker has just gone, so Dask makes it again
+                    continue
+                yield waiting.pop(future), result
+
+    def _result(self, future: Any) -> Any:
+        try:
+            return future.result(timeout=10 * _POLL_SECONDS)
+        except dask_module().KilledWorker as error:
+            raise RuntimeError(
+                f"Several workers died in the same task, perhaps for lack of memory: {error}"
+            ) from None
+
+    def results(self, futures: Sequence[Any]) -> list[Any]:
+        found = dict(self.as_they_end(futures))
+        return [found[place] for place in range(len(futures))]
+
+    def result_of(self, delayed: Any) -> Any:
+        return self.results(self.compute([delayed]))[0]
+
+
+def check_fits(worker: Worker, n_bytes: int, what: str, remedy: str) -> None:
+    if worker.memory_limit and n_bytes > _MEMORY_SHARE * worker.memory_limit:
+        raise MemoryError(
+            f"{what}, for which a worker needs about {n_bytes:,} bytes. The worker at "
+            f"{worker.address} may use {_MEMORY_SHARE:.0%} of {worker.memory_limit:,}. {remedy}"
+        )
+
+
+def cancellation_check() -> Callable[..., None]:
+    """In a task: a function, for any thread, that raises once nobody wants the task's result."""
+    worker = dask_module().get_worker()
+    key = worker.get_current_task()
+
+    def check(*_: Any) -> None:
+        task = worker.state.tasks.get(key)
+        if task is None or task.state == "cancelled" or worker.status.name.startswith("clos"):
+            raise CancelledError
+
+    return check
+
+
+def own_threads() -> int:
+    """In a task: its worker's."""
+    return dask_module().get_worker().state.nthreads

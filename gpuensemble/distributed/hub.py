@@ -1,0 +1,69 @@
+"""Adding up arrays from several tasks, through a Dask actor."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import Any
+
+import numpy as np
+
+_POLL_SECONDS = 0.5
+
+
+class PeerLostError(Exception):
+    pass
+
+
+class Hub:
+    """It lives in one worker's event loop."""
+
+    def __init__(self, n_peers: int) -> None:
+        self._n_peers, self._n_arrived = n_peers, 0
+        self._so_far: np.ndarray = np.empty(0)
+        self._result: asyncio.Future[np.ndarray] | None = None
+
+    async def combine(self, own: np.ndarray, how: str) -> np.ndarray:
+        if self._result is None:
+            self._result, self._so_far = asyncio.get_running_loop().create_future(), own
+        else:
+            self._so_far = getattr(np, how)(self._so_far, own)
+        result, self._n_arrived = self._result, self._n_arrived + 1
+        if self._n_arrived == self._n_peers:
+            self._result, self._n_arrived = None, 0
+            result.set_result(self._so_far)
+        return await result
+
+    async def abandon(self) -> None:
+        """Let go of those that wait."""
+        if self._result is not None:
+            self._result.set_exception(PeerLostError())
+            self._result = None
+
+
+class HubPeers:
+    """One task's end of it. It counts what it sends, and gets as much back."""
+
+    def __init__(self, hub: Any, rank: int, size: int, check: Callable[[], None]) -> None:
+        self._hub, self.rank, self.size, self._check = hub, rank, size, check
+        self.n_bytes, self.n_trips = 0, 0
+
+    def combine(self, own: np.ndarray, how: np.ufunc) -> np.ndarray:
+        self._check()
+        self.n_bytes, self.n_trips = self.n_bytes + own.nbytes, self.n_trips + 1
+        if self.size == 1:
+            return own
+        try:
+            return self._awaited(self._hub.combine(own, how.__name__))
+        except (OSError, RuntimeError, KeyError) as error:  # each means that the hub has gone
+            raise PeerLostError from error
+
+    def _awaited(self, answer: Any) -> np.ndarray:
+        while True:
+            try:
+                return answer.result(_POLL_SECONDS)
+            except TimeoutError:
+                try:
+                    self._check()
+                except CancelledError:
+                    self._hub.abandon()
+                    raise

@@ -1,0 +1,48 @@
+"""Predicting a partitioned table."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import get_tags
+from sklearn.utils.validation import _num_samples, check_is_fitted
+
+from gpuensemble.core.arrays import to_host
+from gpuensemble.distributed.cluster import dask_module
+from gpuensemble.distributed.partitions import constant, delayed_pieces, task
+
+_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "apply")
+
+
+def predict(model: Any, X: Any, method: str = "predict") -> Any:
+    """What a fitted model's method gives for X, as a lazy Dask array with a chunk per partition.
+
+    Parameters
+    ----------
+    X : Dask array or data frame, or any table in memory
+    method : {"predict", "predict_proba", "predict_log_proba", "decision_function", "apply"}
+    """
+    arrays = dask_module("dask.array")
+    check_is_fitted(model)
+    if method not in _METHODS or not hasattr(model, method):
+        known = [name for name in _METHODS if hasattr(model, name)]
+        raise ValueError(f"method must be one of {known} for this model; got {method!r}.")
+    example = getattr(model, method)(_example_row(model))
+    if isinstance(example, list):
+        raise ValueError(f"With several outputs, {method} gives no single array.")
+    (pieces, lengths), sent, none = delayed_pieces(X), constant(model), example[:0]
+    chunks = [
+        arrays.from_delayed(task(_answer, sent, method, own, none), (n, *none.shape[1:]), meta=none)
+        for own, n in zip(pieces, lengths, strict=True)
+    ]
+    return arrays.concatenate(chunks)
+
+
+def _example_row(model: Any) -> Any:
+    """Its answer has the type and the width of every answer."""
+    row = np.full((1, model.n_features_in_), np.nan if get_tags(model).input_tags.allow_nan else 1)
+    names = getattr(model, "feature_names_in_", None)
+    return row if names is None else dask_module("pandas").DataFrame(row, columns=names)
+
+
+def _answer(model: Any, method: str, X: Any, none: np.ndarray) -> np.ndarray:
+    return to_host(getattr(model, method)(X)) if _num_samples(X) else none

@@ -1,0 +1,128 @@
+"""A back end for one shard of the rows, on which the boosting loops run unchanged."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.backends.cpu.decider import Decider
+from gpuensemble.backends.protocol import Backend, Repeater, in_turn
+from gpuensemble.core import peers
+from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable
+from gpuensemble.training.prediction import leaf_numbers
+from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
+from gpuensemble_kernels.common.compile import Array
+
+
+class ShardBackend:
+    """All else is the device's own back end. `earlier` has the trees of finished rounds."""
+
+    def __init__(
+        self, backend: Backend, earlier: list[Forest], keep: Callable[[Forest], object]
+    ) -> None:
+        self._backend, self._earlier, self._keep = backend, earlier, keep
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    def in_lanes(self, work: Callable[..., None], n_lanes: int, n_cells: int) -> None:
+        work(self, 0, n_lanes)
+
+    def in_batches(self, *_: Any) -> None:
+        raise ValueError(
+            "With so many classes AdaBoost grows its trees as a forest does, which needs all rows "
+            "in one place. Lower max_bins."
+        )
+
+    def repeater(self, replayable: bool) -> Repeater:
+        return in_turn
+
+    def round_grower(self, table: BinnedTable, batch: RoundBatch) -> "_ShardedGrower":
+        return _ShardedGrower(self._backend, table, batch, self._earlier, self._keep)
+
+    def row_pass(
+        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+    ) -> Callable[[int], None]:
+        run = self._backend.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+        combined = peers.largest if row_pass.takes_maxima else peers.total
+
+        def run_everywhere(round_: int) -> None:
+            run(round_)
+            tallies = ledger[round_, :, row_pass.column : row_pass.column + N_TALLIES]
+            tallies[...] = combined(tallies.copy())
+
+        return run if row_pass.column < 0 else run_everywhere
+
+
+class _ShardedGrower:
+    """Every process chooses the same cuts from the same sums, so only sums travel."""
+
+    window, waits = 1, True
+
+    def __init__(
+        self,
+        backend: Backend,
+        table: BinnedTable,
+        batch: RoundBatch,
+        earlier: list[Forest],
+        keep: Callable[[Forest], object],
+    ) -> None:
+        self._decider = Decider(CpuBackend(1), table, batch, peers.total(table.n_rows))
+        self._shard = backend.shard(table, batch, self._decider.grove)
+        self.grove, self._earlier, self._keep = self._shard.grove, iter(earlier), keep
+        self._trees: Forest
+
+    def grow(self, round_: int) -> None:
+        if (trees := next(self._earlier, None)) is not None:
+            self._follow(trees)
+        else:
+            self._grow()
+            self._keep(trees := self._decider.harvest())
+        self._trees = trees
+
+    def harvest(self, n_rounds: int) -> Forest:
+        return self._trees
+
+    def _follow(self, trees: Forest) -> None:
+        """Send the rows down finished trees, which brings their running state back."""
+        backend, grove, roots = self._shard.backend, self.grove, self._decider.roots
+        outputs = trees.leaf_predictions([trees.n_channels] * grove.layout.classifies)[0]
+        for tree, root in enumerate(roots.tolist()):
+            own = outputs[trees.node_start[tree] : trees.node_start[tree + 1]]
+            grove.outputs[root : root + len(own)] = backend.asarray(own)
+            leaves = leaf_numbers(trees.part(tree, tree + 1), backend, self._shard.table)
+            grove.reached[tree] = leaves[:, 0] + root
+        self._decider.skip_round()
+
+    def _grow(self) -> None:
+        decider, shard, roots = self._decider, self._shard, self._decider.roots
+        decider.plant()
+        n_rows, histograms = _totals(shard.start_round(roots), shard.histograms(roots))
+        decider.measure_roots(n_rows, histograms)
+        if not decider.grove.layout.classifies:
+            decider.grove.buds["is_pure"][roots] = peers.total(shard.impurities(roots)) == 0
+        decider.settle(((root, -1) for root in roots.tolist()), histograms)
+        while len(nodes := decider.next_splits()):
+            if families := decider.branch(nodes, peers.total(shard.partition(nodes))):
+                self._settle(np.array(families))
+        shard.end_round()
+
+    def _settle(self, families: np.ndarray) -> None:
+        """They are given as [family, the two nodes]."""
+        grove, histograms = self._decider.grove, self._shard.histograms(families[:, 0])
+        if grove.layout.classifies:
+            histograms = peers.total(histograms)
+        else:
+            nodes = families[families >= 0]
+            impurities, histograms = _totals(self._shard.impurities(nodes), histograms)
+            grove.buds["is_pure"][nodes] = impurities == 0
+        self._decider.settle(families.tolist(), histograms)
+
+
+def _totals(counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both in one round trip."""
+    both = peers.total(np.concatenate([counts, histograms.ravel()]))
+    return both[: len(counts)], both[len(counts) :].reshape(histograms.shape)

@@ -1,0 +1,162 @@
+"""What workers do in a sharded fit: bin their rows, and run the estimator's own fit on them."""
+
+import pickle
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuensemble.backends.choice import serving, training_backend
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core import peers
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import BinnedTable, Bins
+from gpuensemble.data.binning import table_from
+from gpuensemble.data.dataset import Dataset, Labels
+from gpuensemble.data.features import Features
+from gpuensemble.data.reading import read_features
+from gpuensemble.data.targets import (
+    Targets,
+    as_columns,
+    read_known_labels,
+    read_labels,
+    read_values,
+    read_weights,
+)
+from gpuensemble.data.views import Source, View
+from gpuensemble.distributed.binning import codes_of, counted_rows
+from gpuensemble.distributed.cluster import cancellation_check, dask_module, own_threads
+from gpuensemble.distributed.hub import HubPeers
+from gpuensemble.distributed.shard_backend import ShardBackend
+from gpuensemble.training.scheduler import run
+
+
+class Recipe(NamedTuple):
+    """What all shards of a fit share."""
+
+    estimator: Any
+    device: str
+    header: Any
+    bins: Bins
+    classes: np.ndarray | None
+
+
+class Rows(NamedTuple):
+    codes: np.ndarray  # uint8 [feature, row]
+    targets: np.ndarray  # values, or places in the classes
+    weights: np.ndarray | None
+
+
+def _one_column(y: Any) -> np.ndarray:
+    if (y := as_columns(y, len(y))).size > len(y):
+        raise ValueError(f"y should be a 1d array, got an array of {y.shape[1]} columns instead.")
+    return y.reshape(-1)
+
+
+def classes_in(y: Any) -> np.ndarray:
+    return (read_labels(CpuBackend(1), _one_column(y)).classes or [])[0]
+
+
+def merged_classes(all_classes: list[np.ndarray]) -> np.ndarray:
+    return classes_in(np.concatenate(all_classes))
+
+
+def n_counted(weights: Any, n_rows: int) -> int:
+    rows = counted_rows(weights, n_rows)
+    return n_rows if rows is None else len(rows)
+
+
+def binned(recipe: Recipe, X: Any, y: Any, weights: Any) -> Rows:
+    """Without the rows of weight zero."""
+    host, y = CpuBackend(1), _one_column(y)
+    codes, weights = codes_of(X, recipe.bins, recipe.device), read_weights(host, weights, len(y))
+    if recipe.classes is None:
+        (targets,) = read_values(host, y).values
+    elif (targets := read_known_labels(host, y, [recipe.classes]).values[0]).min() < 0:
+        raise ValueError(f"The label {y.item(targets.argmin())!r} of y_val is not among y's.")
+    rows = Rows(codes, targets, weights)
+    return rows if weights is None or weights.all() else taken(rows, weights > 0)
+
+
+def taken(rows: Rows, which: Any) -> Rows:
+    return Rows(*(None if own is None else own[..., which].copy() for own in rows))  # type: ignore[arg-type]
+
+
+def joined(pieces: list[Rows]) -> Rows:
+    return Rows(*(None if own[0] is None else np.hstack(own) for own in zip(*pieces, strict=True)))  # type: ignore[arg-type]
+
+
+class _ShardSource(Source):
+    def __init__(self, recipe: Recipe, codes: np.ndarray) -> None:
+        super().__init__(recipe.header)
+        self._bins, self._codes, self.n_rows = recipe.bins, codes, codes.shape[1]
+
+    def for_training(
+        self, backend: Backend, categories: Collection[int], max_bins: int, rows: Any
+    ) -> tuple[Features, BinnedTable]:
+        return read_features(self.table, categories), self.in_bins(backend, self._bins, None)
+
+    def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
+        return table_from(backend, self._codes, bins)
+
+
+class _ShardLabels(Labels):
+    """A shard may lack some of the classes."""
+
+    def __init__(self, recipe: Recipe, targets: np.ndarray, source: Source) -> None:
+        super().__init__(targets, source)
+        self._classes = None if recipe.classes is None else [recipe.classes]
+
+    def targets(self, backend: Backend, classifies: bool) -> Targets:
+        return Targets(backend.asarray(self.y[None]), self._classes)
+
+
+def _validation(recipe: Recipe, rows: Rows, held_out: list[Rows]) -> dict[str, Any]:
+    """A row of weight zero comes first, since a shard may have no other."""
+    padding = taken(rows, [0])._replace(weights=np.zeros(1))
+    weighted = [
+        own._replace(weights=np.ones(len(own.targets))) if own.weights is None else own
+        for own in held_out
+    ]
+    codes, y, weights = joined([padding, *weighted])
+    y = y if recipe.classes is None else recipe.classes[y]
+    return {"X_val": View(_ShardSource(recipe, codes)), "y_val": y, "sample_weight_val": weights}
+
+
+class Finished(NamedTuple):
+    """A round's trees, and what one shard has sent so far."""
+
+    trees: Forest
+    n_bytes: int
+    n_trips: int
+
+
+def train(
+    recipe: Recipe,
+    rows: Rows,
+    held_out: list[Rows] | None,
+    earlier: list[Forest],
+    hub: Any,
+    place: tuple[int, int],
+    queue: Any,
+) -> Any:
+    """The first shard reports each new round to the queue, and returns the fitted estimator."""
+    own = HubPeers(hub, *place, cancellation_check())
+    dask_module().secede()  # or two fits could each hold a thread that the other waits for
+
+    def keep(trees: Forest) -> None:
+        if own.rank == 0:
+            queue.put(pickle.dumps(Finished(trees, own.n_bytes, own.n_trips)))
+
+    backend = ShardBackend(training_backend(recipe.device, own_threads()), earlier, keep)
+    source, estimator = _ShardSource(recipe, rows.codes), recipe.estimator._twin()
+    data = Dataset(View(source), _ShardLabels(recipe, rows.targets, source), rows.weights, False)
+    options = {} if held_out is None else _validation(recipe, rows, held_out)
+    token = peers.present.set(own)
+    try:
+        with serving(lambda *_: backend):
+            run(estimator._fitting(data, **options))
+    finally:
+        peers.present.reset(token)
+    return estimator if own.rank == 0 else None

@@ -1,0 +1,186 @@
+"""Sharding rows: each worker boosts on a run of them, and the client keeps the finished rounds."""
+
+import pickle
+from collections.abc import Callable
+from contextlib import closing
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from gpuensemble.data.reading import as_table, declared_categories
+from gpuensemble.distributed import shard_tasks
+from gpuensemble.distributed.binning import Reading, find_bins, header_of
+from gpuensemble.distributed.cluster import Cluster, Worker, check_fits, dask_module
+from gpuensemble.distributed.hub import Hub, PeerLostError
+from gpuensemble.distributed.partitions import Part, constant, merged, parts_of, runs_within, task
+from gpuensemble.distributed.shard_tasks import Finished, Recipe
+from gpuensemble.estimators import parameters
+from gpuensemble.estimators.adaboost import AdaBoostRegressor
+from gpuensemble.estimators.boosted_trees import BoostedTrees
+from gpuensemble.training.losses import loss_named
+from gpuensemble.training.tree_learners import SHALLOW_DEPTH
+
+_MOST_FRUITLESS_TRIES = 3
+_BYTES_PER_ROW, _BYTES_PER_PREDICTION = 48, 40
+
+
+def _refused_options(model: Any, validates: bool) -> dict[str, bool]:
+    if isinstance(model, BoostedTrees):
+        by_quantile = loss_named(model.loss, 0.5, 2).leaf_quantile is not None
+        return {
+            f"loss={model.loss!r}, whose leaves are quantiles": by_quantile,
+            "max_depth=None with no max_leaf_nodes": not (model.max_depth or model.max_leaf_nodes),
+            "n_iter_no_change with validation_fraction; pass X_val and y_val": bool(
+                model.n_iter_no_change and not validates
+            ),
+            "a scoring other than 'loss'": validates and model.scoring != "loss",
+        }
+    if isinstance(model, AdaBoostRegressor) or not model._has_tree_members():
+        return {"AdaBoostRegressor, which resamples, or an estimator that is no tree": True}
+    tree = model._as_own_tree()
+    depth = min(tree.max_depth or np.inf, (tree.max_leaf_nodes or np.inf) - 1)
+    return {
+        "sampling='resample'": model.sampling == "resample",
+        f"trees with no max_depth of {SHALLOW_DEPTH} or less": depth > SHALLOW_DEPTH,
+        "trees with splitter='random'": tree.splitter == "random",
+        "trees with ccp_alpha": tree.ccp_alpha > 0,
+        "trees with class_weight": tree.class_weight is not None,
+        "trees with monotonic_cst": tree.monotonic_cst is not None and any(tree.monotonic_cst),
+    }
+
+
+def check_can_shard(model: Any, options: dict[str, Any]) -> None:
+    known = {"X_val", "y_val", "sample_weight_val"} if isinstance(model, BoostedTrees) else set()
+    given = {name for name, value in options.items() if value is not None}
+    refused = dict.fromkeys(given - known, True) | _refused_options(model, "X_val" in given)
+    if causes := [cause for cause, applies in refused.items() if applies]:
+        raise ValueError(f"Boosting on shards of the rows cannot take {causes[0]}.")
+    if given and not given >= {"X_val", "y_val"}:
+        raise ValueError("X_val and y_val must be given together, also for sample_weight_val.")
+
+
+class _Table:
+    """Parts, and where the rows that count start in each."""
+
+    def __init__(self, cluster: Cluster, X: Any, y: Any, weights: Any) -> None:
+        self.parts: list[Part] = parts_of(cluster, X, y, weights)
+        self.header = cluster.result_of(task(header_of, self.parts[0].X))
+        counts = [part.n_rows for part in self.parts]
+        if weights is not None:
+            tasks = [task(shard_tasks.n_counted, own.weights, own.n_rows) for own in self.parts]
+            counts = cluster.result_of(task(list, tasks))
+        self.starts, self.n_rows = np.cumsum([0, *counts]), sum(counts)
+        if not self.n_rows:
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+
+    def shares(self, recipe: Any, n_shards: int) -> list[list[Any]]:
+        """For each shard, its binned pieces."""
+        pieces = [task(shard_tasks.binned, recipe, *part[:3]) for part in self.parts]
+        bounds, sizes = self.n_rows * np.arange(n_shards + 1) // n_shards, np.diff(self.starts)
+        return [
+            [
+                pieces[number]
+                if end - first == sizes[number]
+                else task(shard_tasks.taken, pieces[number], slice(first, end))
+                for number, first, end in runs_within(self.starts, *span)
+            ]
+            for span in pairwise(bounds.tolist())
+        ]
+
+
+class ShardedFit:
+    def __init__(
+        self, cluster: Cluster, model: Any, X: Any, y: Any, weights: Any, options: dict[str, Any]
+    ) -> None:
+        self._cluster, self._model, self._table = cluster, model, _Table(cluster, X, y, weights)
+        draft, self._held_out = model._twin(), None
+        earlier = draft._earlier_model() if isinstance(model, BoostedTrees) else None
+        draft._check_columns(self._table.header, reset=earlier is None)
+        if options.get("X_val") is not None:
+            names = "X_val", "y_val", "sample_weight_val"
+            self._held_out = _Table(cluster, *map(options.get, names))
+            draft._check_columns(self._held_out.header, reset=False)
+        classes, device = None, draft._engine_option("device")
+        if is_classifier(model):
+            found = [task(shard_tasks.classes_in, part.y) for part in self._table.parts]
+            classes = cluster.result_of(merged(shard_tasks.merged_classes, found))
+        is_by_class = isinstance(model, BoostedTrees) and classes is not None and len(classes) > 2
+        self._n_raw = len(classes) if is_by_class else 1  # type: ignore[arg-type]
+        self._check_memory(cluster.workers())
+        draft = model._twin()
+        draft.random_state, draft.verbose = parameters.seed_of(model.random_state), 0
+        bins = earlier.bins if earlier else self._bins(device)
+        self._recipe = Recipe(draft, device, self._table.header, bins, classes)
+        self._n_rounds = model.n_estimators - (len(model) if earlier else 0)
+        self.finished: list[Finished] = []
+
+    def _bins(self, device: str) -> Any:
+        chosen, max_bins = map(self._model._engine_option, ("categorical_features", "max_bins"))
+        parts, header = self._table.parts, self._table.header
+        reading = Reading(device, frozenset(declared_categories(chosen, as_table(header))))
+        return find_bins(self._cluster, parts, header, reading, int(max_bins))
+
+    def _check_memory(self, workers: list[Worker]) -> None:
+        n_features = self._table.header.shape[1]
+        n_rows = self._table.n_rows + (self._held_out.n_rows if self._held_out else 0)
+        row_bytes = 2 * n_features + _BYTES_PER_ROW + _BYTES_PER_PREDICTION * self._n_raw
+        for worker in workers:
+            check_fits(
+                worker,
+                n_rows // len(workers) * row_bytes,
+                f"Each of {len(workers)} workers must hold its share of {n_rows:,} rows by "
+                f"{n_features:,} features, binned and with their running state",
+                "Add workers, give them more memory, or use fewer rows or features.",
+            )
+
+    def fitted(self) -> Any:
+        """A copy of the estimator. If a worker is lost, the others share its rows and go on."""
+        n_fruitless = 0
+        with self._model._progress_bar(self._n_rounds, "round") as bar:
+            while n_fruitless < _MOST_FRUITLESS_TRIES:
+                n_before = len(self.finished)
+                try:
+                    fitted = self._try(bar.update)
+                except PeerLostError:
+                    n_fruitless = n_fruitless + 1 if len(self.finished) == n_before else 0
+                    continue
+                finally:
+                    self._cluster.free_all()
+                fitted.random_state, fitted.verbose = self._model.random_state, self._model.verbose
+                return fitted
+        raise RuntimeError(
+            f"Workers were lost {_MOST_FRUITLESS_TRIES} times in a row with no round finished, "
+            "perhaps for lack of memory. See their logs."
+        )
+
+    def _try(self, report: Callable[[int], object]) -> Any:
+        cluster = self._cluster
+        workers = cluster.workers()[: self._table.n_rows]
+        self._check_memory(workers)
+        addresses, recipe = [own.address for own in workers], constant(self._recipe)
+        hub = cluster.submit(Hub, len(workers), actor=True, workers=addresses[:1])
+        shares = self._table.shares(recipe, len(workers))
+        held_out = self._held_out.shares(recipe, len(workers)) if self._held_out else None
+        earlier = constant([own.trees for own in self.finished])
+        with closing(dask_module().Queue(client=cluster.client)) as queue:
+            tasks = []
+            for rank, address in enumerate(addresses):
+                with dask_module("dask").annotate(workers=[address]):
+                    rows = task(shard_tasks.joined, shares[rank])
+                    own = recipe, rows, held_out and held_out[rank], earlier, hub
+                    tasks.append(task(shard_tasks.train, *own, (rank, len(workers)), queue))
+            waiting = futures = cluster.compute(tasks, optimize_graph=False)
+            while waiting:
+                done = cluster.some_done(waiting)
+                news = queue.get(batch=True)
+                self.finished += map(pickle.loads, news)
+                report(len(news))
+                if not {*addresses} <= {own.address for own in cluster.workers()}:
+                    raise PeerLostError
+                for future in done:
+                    if future.status == "error":
+                        raise future.exception()
+                waiting = [future for future in waiting if future not in done]
+            return cluster.results(futures[:1])[0]

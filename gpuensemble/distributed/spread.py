@@ -1,0 +1,167 @@
+"""Spreading models: the client runs the estimator, and workers train its trees and lanes."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import joblib
+import numpy as np
+
+from gpuensemble.backends.choice import serving, training_backend
+from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.backends.threads import ranges
+from gpuensemble.core.forest import joined
+from gpuensemble.core.table import BinnedTable, Bins
+from gpuensemble.data.binning import table_from
+from gpuensemble.data.features import Features
+from gpuensemble.data.reading import read_features
+from gpuensemble.data.views import Source
+from gpuensemble.distributed.binning import Reading, codes_of, find_bins, header_of
+from gpuensemble.distributed.cluster import Cluster, cancellation_check, check_fits, own_threads
+from gpuensemble.distributed.partitions import constant, is_lazy, parts_of, task
+from gpuensemble.training.jobs import LaneJob, TreesJob
+
+_TASKS_PER_THREAD = 4  # so that a lost worker costs little, and a slow one is helped
+
+
+class ClusterSource(Source):
+    """The client keeps the binned table, to predict from, and never the raw one."""
+
+    def __init__(self, cluster: Cluster, X: Any, device: str) -> None:
+        self.cluster, self._device, self._given = cluster, device, X
+        self.parts = parts_of(cluster, X)
+        super().__init__(cluster.result_of(task(header_of, self.parts[0].X)))
+        self.n_rows = self.parts[-1].first + self.parts[-1].n_rows
+        n_features = self.table.shape[1]
+        for worker in cluster.workers():
+            check_fits(
+                worker,
+                2 * self.n_rows * n_features,  # growers keep a second copy, row by row
+                f"Every worker must hold all {self.n_rows:,} rows by {n_features:,} features, at "
+                f"a byte a cell ({self.n_rows * n_features:,} bytes)",
+                "Give workers more memory, use fewer rows or features, or fit gradient boosting, "
+                "which divides the rows among them.",
+            )
+
+    @property
+    def X(self) -> Any:
+        if is_lazy(self._given):
+            raise ValueError(
+                "A Dask table is never gathered, so nothing can read it but gpuensemble's trees. "
+                "Other members, passthrough and a function as scoring need X in memory."
+            )
+        return self._given
+
+    def rows_to_split(self, view: Any) -> Any:
+        return np.empty((view.n_rows, 0)) if is_lazy(self._given) else view.X
+
+    def for_training(
+        self, backend: Backend, categories: Collection[int], max_bins: int, rows: Any
+    ) -> tuple[Features, BinnedTable]:
+        key = frozenset(categories), max_bins, None if rows is None else joblib.hash(rows)
+        if key not in self._for_training:
+            parts = self.parts
+            if rows is not None:
+                counts = np.isin(np.arange(self.n_rows), rows)
+                parts = [own._replace(weights=counts[own.first :][: own.n_rows]) for own in parts]
+            bins = find_bins(self.cluster, parts, self._X, Reading(self._device, key[0]), max_bins)
+            self._for_training[key] = read_features(self.table, categories), self._encoded(bins)
+        return self._for_training[key]
+
+    def _encoded(self, bins: Bins) -> BinnedTable:
+        sent = constant(bins)
+        pieces = [task(codes_of, part.X, sent, self._device) for part in self.parts]
+        (codes,) = self.cluster.compute([task(np.hstack, pieces)])
+        table = table_from(CpuBackend(), self.cluster.results([codes])[0], bins)
+        table = replace(table, elsewhere=_Workers(self.cluster, codes, bins, self._device))
+        self._tables.append((CpuBackend.name, None, table))
+        return table
+
+    def _in_new_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
+        """For members from an earlier fit."""
+        if columns is None:
+            return self._encoded(bins)
+        return Source(self.X).in_bins(backend, bins, columns)
+
+
+@contextmanager
+def shared_table(cluster: Cluster, X: Any, device: str) -> Iterator[ClusterSource]:
+    """An X for our estimators and searches, with which they train on the cluster."""
+    with serving(lambda _, n_jobs: CpuBackend(n_jobs)):  # the client needs no GPU
+        yield ClusterSource(cluster, X, device)
+
+
+@dataclass(frozen=True, eq=False)
+class _Workers:
+    cluster: Cluster
+    codes: Any  # a future
+    bins: Bins
+    device: str
+
+    def do(self, jobs: Sequence[LaneJob]) -> None:
+        """A forest is divided into runs of trees. Other jobs go whole, several to a task."""
+        slots = [own.address for own in self.cluster.workers() for _ in range(own.n_threads)]
+        shares = _shares(jobs, _TASKS_PER_THREAD * len(slots))
+        sent = {job: self.cluster.submit(copy, _without_table(job)) for job in jobs}
+        futures = [
+            self.cluster.submit(
+                _done, self.codes, self.bins, self.device, [sent[job] for job, _ in share],
+                [span for _, span in share], math.ceil(len(slots) / len(shares)),
+                workers=[slots[number % len(slots)]], allow_other_workers=True,
+            )
+            for number, share in enumerate(shares)
+        ]  # fmt: skip
+        outcomes: dict[LaneJob, dict[int, Any]] = {job: {} for job in jobs}
+        for number, found in self.cluster.as_they_end(futures):
+            futures[number].release()
+            for (job, (first, end)), outcome in zip(shares[number], found, strict=True):
+                outcomes[job][first] = outcome
+                job.report(end - first)
+        for job in jobs:
+            results, errors, seconds = zip(
+                *map(outcomes[job].pop, sorted(outcomes[job])), strict=True
+            )
+            result, error = results[0], next(filter(None, errors), None)
+            if len(results) > 1 and error is None:
+                result = result._replace(forest=joined((own.forest for own in results), job.length))
+            job.end(result, error, sum(seconds))
+
+
+def _shares(jobs: Sequence[LaneJob], n_wanted: int) -> list[list[tuple[LaneJob, tuple[int, int]]]]:
+    step = math.ceil(sum(job.length for job in jobs) / n_wanted)
+    runs = [
+        (job, span)
+        for job in jobs
+        for span in (ranges(job.length, step) if isinstance(job, TreesJob) else [(0, job.length)])
+    ]
+    return [runs[first:end] for first, end in ranges(len(runs), math.ceil(len(runs) / n_wanted))]
+
+
+def _without_table(job: LaneJob) -> LaneJob:
+    sent = copy(job)
+    sent.portion = replace(job.portion, table=None, origin=None)  # type: ignore[arg-type]
+    sent.__dict__.update(backend=None, listeners=[], batch_key=None, kin=None)
+    return sent
+
+
+def _done(
+    codes: np.ndarray,
+    bins: Bins,
+    device: str,
+    jobs: list[LaneJob],
+    spans: list[tuple[int, int]],
+    n_threads: int,
+) -> list[tuple[Any, Exception | None, float]]:
+    backend, check = training_backend(device, min(n_threads, own_threads())), cancellation_check()
+    table = table_from(backend, codes, bins)
+    jobs = [job.moved_to(backend, table, *span) for job, span in zip(jobs, spans, strict=True)]
+    for job in jobs:
+        job.listeners = [check]
+    while waiting := [job for job in jobs if not job.is_done]:
+        type(waiting[0]).do(waiting)
+        check()
+    return [(job.result, job.error, job.seconds) for job in jobs]

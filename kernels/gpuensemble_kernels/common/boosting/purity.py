@@ -1,0 +1,18 @@
+"""Whether nodes are pure, for a process that holds only some of their rows."""
+
+from gpuensemble_kernels.common.boosting.branching import stands_out
+from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.compile import Array, i64, portable
+
+LOOKS = 256  # items that share a node's rows
+
+
+@portable
+def find_standouts(item: int, grove: Grove, rows: Array, spans: Array, found: Array) -> None:
+    """spans[n] is a bud and its range in `rows`. Set found[n] if one of those rows stands out."""
+    number = item // LOOKS
+    position = spans[number, 1] + item % LOOKS
+    while position < spans[number, 2] and not found[number]:
+        if stands_out(grove, spans[number, 0], i64(rows[position])):
+            found[number] = 1
+        position += LOOKS

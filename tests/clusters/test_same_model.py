@@ -1,0 +1,144 @@
+"""On any number of workers, the model is that of one machine."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import gpuensemble
+from gpuensemble import distributed
+from gpuensemble.model_selection import GridSearchCV
+from support import families
+from support.clusters import assert_fits_as_alone, assert_same_file, cluster_of, in_partitions
+from support.equality import assert_same_bits
+from support.members import NAMES, ours
+from support.problems import classes_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+
+NEED_THE_RAW_TABLE = {"boosted forests", "layers"}
+
+
+@pytest.fixture(scope="module", params=[1, 2, 3])
+def client(request):
+    with cluster_of(request.param, threads_per_worker=1 + (request.param == 1)) as client:
+        yield client
+
+
+def problem(task, n_rows=900):
+    """Sorted by y, so that a shard lacks some classes."""
+    X, signal = families.mixed_frame(n_rows)
+    order = np.argsort(signal)
+    X, signal = X.iloc[order].reset_index(drop=True), signal[order]
+    y = signal if task == "value" else NAMES[classes_of(signal, families.TASKS.index(task) + 2)]
+    return X, y
+
+
+def kind_of(task):
+    return "Regressor" if task == "value" else "Classifier"
+
+
+def weights_for(y):
+    return np.random.default_rng(0).choice([0, 0.3, 1, 2.5], len(y))
+
+
+@pytest.mark.parametrize("task", ["three classes", "value"])
+@pytest.mark.parametrize("family", sorted({*families.FAMILIES} - NEED_THE_RAW_TABLE))
+def test_every_family(client, family, task):
+    if (family, task) == ("adaboost", "value"):
+        model = ours("Bagging", "Regressor", estimator=ours("AdaBoost", "Regressor"))
+    else:
+        model = families.unfitted(kind_of(task))[family]
+    assert_fits_as_alone(client, model, *problem(task))
+
+
+@pytest.mark.parametrize("family", ["forest", "bagging", "adaboost", "boosting", "vote"])
+def test_with_weights(client, family):
+    X, y = problem("two classes")
+    assert_fits_as_alone(client, families.unfitted("Classifier")[family], X, y, weights_for(y))
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("two classes", {"subsample": 0.5, "max_features": 3}),
+        ("two classes", {"loss": "exponential", "min_samples_leaf": 20}),
+        ("three classes", {"class_weight": "balanced", "max_depth": 7}),
+        ("three classes", {"max_leaf_nodes": 9, "max_depth": None}),
+        ("value", {"monotonic_cst": [1, -1, 0, 0, 0, 0], "l2_regularization": 2}),
+        ("value", {"min_weight_fraction_leaf": 0.05, "max_bins": 16, "subsample": 0.8}),
+    ],
+)
+def test_options_of_boosting(client, task, options):
+    X, y = problem(task)
+    assert_fits_as_alone(
+        client, ours("GradientBoosting", kind_of(task), **options), X, y, weights_for(y)
+    )
+
+
+def test_shards_that_are_pure_in_different_ways(client):
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    y = np.repeat([1.0, 2.0, 2.0], 200) + (X[:, 0] > 1)
+    assert_fits_as_alone(client, ours("GradientBoosting", "Regressor", max_depth=5), X, y)
+
+
+def test_early_stopping(client):
+    X, y = problem("two classes")
+    options = {"n_estimators": 200, "learning_rate": 0.8, "n_iter_no_change": 3}
+    model = ours("GradientBoosting", "Classifier", **options)
+    held_out = {"X_val": X.iloc[::7], "y_val": np.roll(y[::7], 9)}
+    assert len(clone(model).fit(X, y, **held_out)) < 200
+    assert_fits_as_alone(client, model, X, y, **held_out)
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])
+def test_a_warm_start(client, family):
+    X, y = problem("value")
+    alone, shared = (
+        ours(family, "Regressor", warm_start=True).fit(X[::2], y[::2]).set_params(n_estimators=15)
+        for _ in range(2)
+    )
+    assert_same_file(distributed.fit(shared, in_partitions(X), y, client=client), alone.fit(X, y))
+
+
+def test_bins_from_a_sample_of_the_rows(client, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(size=250_000), rng.integers(256, size=250_000)])
+    X[::11, 0] = np.nan
+    model, y = ours("GradientBoosting", "Regressor", n_estimators=2), X[:, 1] % 7
+    assert_fits_as_alone(client, model, X.astype(np.float32), y, weights_for(y))
+
+
+def test_rare_levels_are_pooled_by_their_counts_in_all_partitions(client):
+    X, y = problem("value", 3000)
+    X["town"] = [f"town {n}" for n in np.random.default_rng(0).integers(400, size=len(X))]
+    X.loc[:100, "town"] = None
+    assert_fits_as_alone(client, ours("RandomForest", "Regressor"), X, y)
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting", "AdaBoost"])
+def test_a_search(client, family):
+    X, y = problem("three classes")
+    grid = {"n_estimators": [2, 5], "random_state": [0, 1]}
+    alone = GridSearchCV(ours(family, "Classifier"), grid, cv=3, scoring="neg_log_loss")
+    shared = distributed.fit(clone(alone), in_partitions(X), in_partitions(y), client=client)
+    assert_same_bits(*(own.cv_results_["mean_test_score"] for own in (shared, alone.fit(X, y))))
+    assert_same_file(shared.best_estimator_, alone.best_estimator_)
+
+
+def test_a_table_in_memory_also_serves_members_that_read_it(client):
+    X, y = families.problem("three classes")
+    model = distributed.fit(families.unfitted("Classifier")["layers"], X, y, client=client)
+    assert_same_file(model, families.fitted("layers", "three classes"))
+
+
+def test_more_workers_than_rows(client):
+    model = gpuensemble.GradientBoostingClassifier(n_estimators=3, random_state=0)
+    shared = distributed.fit(clone(model), [[0], [1]], [0, 1], client=client)
+    assert_same_file(shared, model.fit([[0], [1]], [0, 1]))
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "decision_function"])
+def test_prediction(client, method):
+    model, (X, _) = families.fitted("boosting", "three classes"), problem("three classes")
+    lazy = distributed.predict(model, in_partitions(X), method)
+    assert_same_bits(client.compute(lazy).result(), getattr(model, method)(X))
