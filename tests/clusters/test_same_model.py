@@ -20,7 +20,7 @@ NEED_THE_RAW_TABLE = {"boosted forests", "layers"}
 
 @pytest.fixture(scope="module", params=[1, 2, 3])
 def client(request):
-    with cluster_of(request.param, threads_per_worker=1 + (request.param == 1)) as client:
+    with cluster_of(request.param, n_threads=1 + (request.param == 1)) as client:
         yield client
 
 
@@ -100,7 +100,7 @@ def test_a_warm_start(client, family):
     assert_same_file(distributed.fit(shared, in_partitions(X), y, client=client), alone.fit(X, y))
 
 
-def test_bins_from_a_sample_of_the_rows(client, monkeypatch):
+def test_bins_from_a_sample_of_the_rows(client):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.lognormal(size=250_000), rng.integers(256, size=250_000)])
     X[::11, 0] = np.nan

@@ -1,6 +1,7 @@
 """Dask clusters of real processes on loopback, and tables in uneven partitions."""
 
 import os
+import subprocess
 import sys
 import time
 import zipfile
@@ -14,32 +15,85 @@ import dask.dataframe as dd
 import numpy as np
 from distributed import Client, LocalCluster
 from sklearn.base import clone
+from tqdm import tqdm
 
 import gpuensemble
 
 
+class Workers:
+    """Processes that nothing restarts."""
+
+    def __init__(self, client, *flags):
+        self.client, self._flags, self._processes = client, flags, []
+
+    def top_up(self, n_workers, devices=("cpu",)):
+        """New workers take the devices in turn."""
+        self._processes = [own for own in self._processes if own.poll() is None]
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            self.client.scheduler.address,
+        ]
+        command += ["--no-nanny", "--no-dashboard", "--host", "127.0.0.1", *self._flags]
+        for number in range(len(self._processes), n_workers):
+            environment = os.environ | {
+                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+                "GPUENSEMBLE_DEVICE": devices[number % len(devices)],
+                "DASK_LOGGING__DISTRIBUTED": "error",
+            }
+            self._processes.append(subprocess.Popen(command, env=environment))
+        wait_until(lambda: len(self.client.nthreads()) == n_workers)
+
+    def kill(self, pids=None):
+        for process in self._processes:
+            if pids is None or process.pid in pids:
+                process.kill()
+                process.wait()
+
+
+@contextmanager
+def workers_of(n_threads=1, memory_limit=0):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(0, **options) as cluster, Client(cluster, set_as_default=False) as client:
+        workers = Workers(client, f"--nthreads={n_threads}", f"--memory-limit={memory_limit}")
+        try:
+            yield workers
+        finally:
+            workers.kill()
+
+
 @contextmanager
 def cluster_of(n_workers, devices=("cpu",), **options):
-    """Its workers take the devices in turn."""
-    options = {"threads_per_worker": 1, "memory_limit": 0} | options
-    with (
-        LocalCluster(
-            n_workers,
-            host="127.0.0.1",
-            dashboard_address=None,
-            silence_logs=50,
-            env={"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            **options,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        for number, address in enumerate(client.nthreads()):
-            client.run(_use, devices[number % len(devices)], workers=[address])
-        yield client
+    with workers_of(**options) as workers:
+        workers.top_up(n_workers, devices)
+        yield workers.client
 
 
-def _use(device):
-    os.environ["GPUENSEMBLE_DEVICE"] = device
+def at_first_progress(monkeypatch, action):
+    """Returns a list of the steps that progress bars have taken."""
+    steps = []
+
+    def update(bar, amount=1):
+        if amount:
+            steps.append(amount)
+            if len(steps) == 1:
+                action()
+
+    monkeypatch.setattr(tqdm, "update", update)
+    return steps
+
+
+def is_idle(client):
+    """No worker runs or holds anything, and the scheduler has forgotten every task."""
+
+    def held(dask_worker):
+        return len(dask_worker.data) + len(dask_worker.actors) + len(dask_worker.state.tasks)
+
+    def known(dask_scheduler):
+        return len(dask_scheduler.tasks) + len(dask_scheduler.extensions["queues"].queues)
+
+    return not any(client.run(held).values()) and not client.run_on_scheduler(known)
 
 
 def in_partitions(table, shares=(0, 0.02, 0.4, 0.4, 0.45)):
@@ -48,7 +102,7 @@ def in_partitions(table, shares=(0, 0.02, 0.4, 0.4, 0.45)):
     if isinstance(table, np.ndarray):
         return da.from_array(table, chunks=(tuple(np.diff(bounds).tolist()), *table.shape[1:]))
     pieces = [dask.delayed(table.iloc[first:end]) for first, end in pairwise(bounds)]
-    return dd.from_delayed(pieces, meta=table.iloc[:0], verify_meta=False)
+    return dd.from_delayed(pieces, meta=table.iloc[:0])
 
 
 def _stored(model):

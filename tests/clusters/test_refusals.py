@@ -1,0 +1,118 @@
+"""What a cluster cannot do is refused by name, and bad data is named as on one machine."""
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+
+import gpuensemble
+from gpuensemble import distributed
+from support.clusters import cluster_of, in_partitions, is_idle, wait_until
+from support.members import coarse_problem, ours
+
+X, Y = coarse_problem("Regressor")
+FOREST, BOOSTING = (ours(name, "Regressor") for name in ("RandomForest", "GradientBoosting"))
+both_ways = pytest.mark.parametrize("model", [FOREST, BOOSTING], ids=["spread", "sharded"])
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cluster_of(2, memory_limit="2GB") as client:
+        yield client
+        wait_until(lambda: is_idle(client))
+
+
+def boosting(**options):
+    return clone(BOOSTING).set_params(**options)
+
+
+def adaboost_of(**options):
+    return gpuensemble.AdaBoostClassifier(gpuensemble.DecisionTreeClassifier(**options))
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        (boosting(loss="absolute_error"), {}, "loss='absolute_error', whose leaves are quantiles"),
+        (boosting(loss="quantile"), {}, "loss='quantile'"),
+        (boosting(loss="huber"), {}, "loss='huber'"),
+        (boosting(max_depth=None), {}, "max_depth=None"),
+        (boosting(n_iter_no_change=2), {}, "validation_fraction; pass X_val and y_val"),
+        (boosting(scoring="r2"), {"X_val": X, "y_val": Y}, "scoring"),
+        (boosting(), {"monitor": print}, "monitor"),
+        (boosting(), {"X_val": X}, "X_val and y_val must be given together"),
+        (boosting(learning_rate=-1), {}, "'learning_rate' parameter"),
+        (gpuensemble.AdaBoostRegressor(), {}, "AdaBoostRegressor, which resamples"),
+        (gpuensemble.AdaBoostClassifier(sampling="resample"), {}, "sampling='resample'"),
+        (gpuensemble.AdaBoostClassifier(Ridge()), {}, "an estimator that is no tree"),
+        (adaboost_of(), {}, "no max_depth"),
+        (adaboost_of(max_depth=2, splitter="random"), {}, "splitter='random'"),
+        (Ridge(), {}, "Ridge is no estimator of gpuensemble"),
+    ],
+)
+def test_options_are_refused_before_any_work(model, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        distributed.fit(model, X, Y > 0, client=object(), **options)
+
+
+def test_only_our_trees_can_read_a_dask_table(client):
+    model = gpuensemble.VotingRegressor([("forest", FOREST), ("ridge", Ridge())])
+    with pytest.raises(ValueError, match="A Dask table is never gathered"):
+        distributed.fit(model, in_partitions(X), Y, client=client)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (FOREST, r"all 100,000,000 rows by 50 features, at a byte a cell \(5,000,000,000 bytes"),
+        (BOOSTING, r"Each of 2 workers must hold its share of 100,000,000 rows by 50 features"),
+    ],
+)
+def test_a_table_too_large_for_a_worker(client, model, message):
+    table = da.zeros((10**8, 50), chunks=(10**5, 50))
+    with pytest.raises(MemoryError, match=f"{message}.* 80% of 2,000,000,000.* more memory"):
+        distributed.fit(clone(model), table, table[:, 0], client=client)
+
+
+def spoiled(array, place, value):
+    array = array.copy()
+    array[place] = value
+    return array
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ((spoiled(X, (200, 3), np.inf), Y, None), "column 3.*infinit|infinit.*column 3"),
+        ((X, spoiled(Y, 200, np.nan), None), "NaN"),
+        ((X, Y[:-1], None), "240.*239|239.*240"),
+        ((X, Y, spoiled(np.ones(240), 200, -1)), "[Nn]egative"),
+        ((X, Y, np.zeros(240)), "at least one non-zero"),
+        ((X[:0], Y[:0], None), "X has 0 rows"),
+        ((X[:, 0], Y, None), "2D|2-D|two dimensions"),
+    ],
+)
+def test_bad_data(client, model, given, cause):
+    lazy = (None if own is None else in_partitions(own) for own in given)
+    with pytest.raises(ValueError, match=cause):
+        distributed.fit(clone(model), *lazy, client=client)
+
+
+@both_ways
+def test_a_column_whose_partitions_disagree(client, model):
+    pieces = [pd.DataFrame({"code": [1.0, 2.0]}), pd.DataFrame({"code": ["a", "b"]})]
+    frame = dd.from_map(pieces.__getitem__, range(2), meta=pieces[0][:0], enforce_metadata=False)
+    with pytest.raises(ValueError, match="'code' holds .* in some partitions, and .* in others"):
+        distributed.fit(clone(model), frame, np.arange(4), client=client)
+
+
+def test_predicting_needs_a_fitted_model_and_one_of_its_methods():
+    with pytest.raises(NotFittedError):
+        distributed.predict(FOREST, X)
+    with pytest.raises(ValueError, match=r"one of \['predict', 'apply'\]"):
+        distributed.predict(clone(FOREST).fit(X, Y), X, "predict_proba")
