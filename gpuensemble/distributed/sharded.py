@@ -102,7 +102,8 @@ class ShardedFit:
             names = "X_val", "y_val", "sample_weight_val"
             self._held_out = _Table(cluster, *map(options.get, names))
             draft._check_columns(self._held_out.header, reset=False)
-        classes, device = None, draft._engine_option("device")
+        classes, device, self._n_raw = None, draft._engine_option("device"), 1
+        self._check_memory(cluster.workers())  # at once, and again when the classes are known
         if is_classifier(model):
             found = [task(shard_tasks.classes_in, part.y) for part in self._table.parts]
             classes = cluster.result_of(merged(shard_tasks.merged_classes, found))

@@ -106,8 +106,8 @@ def test_bad_data(client, model, given, cause):
 @both_ways
 def test_a_column_whose_partitions_disagree(client, model):
     pieces = [pd.DataFrame({"code": [1.0, 2.0]}), pd.DataFrame({"code": ["a", "b"]})]
-    frame = dd.from_map(pieces.__getitem__, range(2), meta=pieces[0][:0], enforce_metadata=False)
-    with pytest.raises(ValueError, match="'code' holds .* in some partitions, and .* in others"):
+    frame = dd.from_map(lambda n: pieces[n], [0, 1], meta=pieces[0][:0], enforce_metadata=False)
+    with pytest.raises(ValueError, match=r"'code' holds .* in some partitions, and .* in others"):
         distributed.fit(clone(model), frame, np.arange(4), client=client)
 
 

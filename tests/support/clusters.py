@@ -88,7 +88,7 @@ def is_idle(client):
     """No worker runs or holds anything, and the scheduler has forgotten every task."""
 
     def held(dask_worker):
-        return len(dask_worker.data) + len(dask_worker.actors) + len(dask_worker.state.tasks)
+        return len(dask_worker.data) + len(dask_worker.state.actors) + len(dask_worker.state.tasks)
 
     def known(dask_scheduler):
         return len(dask_scheduler.tasks) + len(dask_scheduler.extensions["queues"].queues)
