@@ -55,7 +55,10 @@ class Workers:
 @contextmanager
 def workers_of(n_threads=1, memory_limit=0):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(0, **options) as cluster, Client(cluster, set_as_default=False) as client:
+    with (
+        LocalCluster(n_workers=0, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         workers = Workers(client, f"--nthreads={n_threads}", f"--memory-limit={memory_limit}")
         try:
             yield workers
