@@ -3,6 +3,7 @@
 import datetime
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -15,11 +16,14 @@ _TRUTHS = ["false", "true"]
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 #: What people would take for one, in any notation.
 _LOOKS = {
-    Kind.DATE: r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\pL{3})[-/. ]\d{2,4})([ t].*)?$",
+    Kind.DATE: r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\pL{3})[-/. ]\d{2,4}"
+    r"|(\d\d?\.? \pL{3,9}|\pL{3,9}\.? \d\d?,) \d{4})([ t].*)?$",
     Kind.DURATION: r"^\d\d?:\d\d(:\d\d(\.\d+)?)?$",
     Kind.NUMBER: r"^(true|false|[\p{Sc}\p{Pd}\x{2212}(+'.,\pZ]*\p{Nd}[\p{Nd}.,'\x{2019}\pZ]*"
-    r"(e[+-]?\d+)?(\pZ?[%\p{Sc})-]|\pZ\pL{1,3})?)$",
+    r"(e[+-]?\d+)?(\pZ?[%\p{Sc})-]|\pZ\pL{1,3})?|\pL{3}\pZ\d[\d.,]*[.,]\d\d|\d+[.,]\d+[kmb])$",
 }
+_WITH_UNIT = r"^[+-]?\d[\d.,]*\pZ?(?P<unit>[°\pL][\pL/²³]*)$"
+_FEWEST_WITH_UNIT = 3
 _REMEDIES = {
     Kind.NUMBER: "a number. Pass --decimal or --thousands if it is one",
     Kind.DATE: "a date in ISO 8601 or --date-format. Pass that, such as %d/%m/%Y, if it is one",
@@ -56,7 +60,28 @@ class Cells:
             alike = counts.filter(matches).to_numpy()
             if 2 * len(alike) >= len(values) or 2 * alike.sum() >= counts.to_numpy().sum():
                 return kind
-        return Kind.CATEGORY
+        if self._reads_as_date(values[0].as_py()):
+            return Kind.DATE
+        return Kind.NUMBER if self._share_a_unit(values) else Kind.CATEGORY
+
+    def _reads_as_date(self, text: str) -> bool:
+        try:
+            return bool(self._dialect.date_format and self._date(text))
+        except ValueError:
+            return False
+
+    def _share_a_unit(self, distinct: Any) -> bool:
+        """As 12kg and 3kg do. Ordinals, such as 9th and 10th, are names."""
+        (units,) = self._compute.extract_regex(distinct, _WITH_UNIT).drop_null().flatten()
+        counts = Counter(own for own in units.to_pylist() if own != "th")
+        return max(counts.values(), default=0) >= max(_FEWEST_WITH_UNIT, len(distinct) / 2)
+
+    def as_stored(self, column: Any) -> Any:
+        """A Parquet column, which only --na changes."""
+        if not (self._dialect.na and self.is_text(column)):
+            return column
+        text, compute = column.cast(self._arrow.large_string()), self._compute
+        return compute.if_else(compute.is_in(text, self._arrow.array(self._dialect.na)), None, text)
 
     def _refusal(self, name: str, text: str, kind: Kind) -> ValueError:
         return ValueError(
@@ -87,9 +112,20 @@ class Cells:
 
     def labels(self, column: Any) -> Any:
         """Integers if that is how they are all written, and else categories."""
-        names = self.converted(column, "", Kind.CATEGORY)
+        gaps = _GAPS if self.kind_of(column) == Kind.NUMBER else []
+        names = self.converted(self._trimmed(column, gaps), "", Kind.CATEGORY)
         matches = self._compute.match_substring_regex(names, r"^(0|-?[1-9]\d{0,17})$")
         return names.cast("int64") if self._compute.all(matches).as_py() else names
+
+    def codes(self, column: Any, name: str) -> Any:
+        """For a model whose categories are no text. A word is then a new category."""
+        if not self.is_text(codes := self.labels(column)):
+            return codes
+        if (kind := self.kind_of(column)) in (Kind.DATE, Kind.DURATION):
+            return self.converted(column, name, kind)
+        compute, text = self._compute, self._trimmed(column, _GAPS)
+        is_code = compute.match_substring_regex(text, _LOOKS[Kind.NUMBER], ignore_case=True)
+        return self._numbers(compute.if_else(is_code, text, None), name)
 
     def _each_distinct(self, text: Any, convert: Callable[[str], Any], arrow_type: Any) -> Any:
         distinct = text.drop_null().unique()

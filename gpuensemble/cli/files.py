@@ -3,18 +3,25 @@
 import re
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpuensemble.cli.terminal import say
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.text import listed
 
 _BATCH_CELLS = 2**21
 _DUCKDB_MEMORY = "512MB"
 _SAVE_AS = "Save it as CSV or Parquet, uncompressed."
+_PADDING = " \t,;|"
+_HEADER_HINT = (
+    " If those are not its names, it needs a row of them, --skip for rows above them, or "
+    "--delimiter, or some rows have another number of fields."
+)
 _OTHER_FORMATS = (".xls", ".xlsx", ".ods", ".gz", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl")
 
 
@@ -48,12 +55,9 @@ class Rows(NamedTuple):
         alike = [name for name in names if _folded(name) == _folded(wanted)]
         if wanted in names or len(alike) == 1:
             return wanted if wanted in names else alike[0]
-        hint = (
-            " If those are not its names, it needs --skip for rows above them, or --delimiter, or "
-            "some rows have another number of fields."
-        )
         raise ValueError(
-            f"{self.path} has no column {wanted!r}, only {listed(names)}.{hint * self.is_csv}"
+            f"{self.path} has no column {wanted!r}, only {listed(names)}."
+            + _HEADER_HINT * self.is_csv
         )
 
 
@@ -114,24 +118,57 @@ def _csv_rows(path: Path, dialect: Dialect, copy: Path, database: Any) -> Rows:
     """DuckDB takes few encodings and one kind of line end, so it reads a copy."""
     try:
         with path.open(encoding=dialect.encoding) as text, copy.open("w", encoding="utf-8") as out:
-            out.writelines("\n" if line.isspace() else line for line in text)
+            out.writelines(_up_to_the_last_value(text))
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"{path} cannot be read as {dialect.encoding} text ({error}). Pass its --encoding, "
             "such as cp1252 or utf-16."
         ) from None
     table = database.read_csv(
-        str(copy), header=True, all_varchar=True, quotechar='"', escapechar='"', comment="",
+        str(copy), header=False, all_varchar=True, quotechar='"', escapechar='"', comment="",
         delimiter=dialect.delimiter, skiprows=dialect.skip,
     )  # fmt: skip
-    reader = table.filter("concat(*COLUMNS(*)).trim() <> ''").to_arrow_reader(
-        _batch_rows(table.columns)
-    )
-    return Rows(path, reader.schema, _checked(path, reader), is_csv=True)
+    # As a header, DuckDB would rename columns that differ only in their capitals.
+    places = _named_columns(path, next(iter(table.limit(1).fetchall()), ()))
+    reader = table.to_arrow_reader(_batch_rows(table.columns))
+
+    def named(batch: Any) -> Any:
+        return batch.select([*places.values()]).rename_columns([*places])
+
+    schema = named(reader.schema.empty_table()).schema
+    return Rows(path, schema, map(named, _after_the_names(path, reader)), is_csv=True)
 
 
-def _checked(path: Path, reader: Any) -> Iterator[Any]:
+def _up_to_the_last_value(lines: Iterable[str]) -> Iterator[str]:
+    """Spreadsheets pad a table with empty rows."""
+    empty: list[str] = []
+    for line in lines:
+        if line.strip().strip(_PADDING):
+            yield from empty
+            empty.clear()
+            yield line
+        else:
+            empty.append("\n" if line.isspace() else line)
+    if n_rows := len(empty) - empty.count("\n"):
+        say(f"Leaving out {n_rows:,} empty rows at the end.", stderr=True)
+
+
+def _named_columns(path: Path, first_row: Sequence[str | None]) -> dict[str, int]:
+    """One with no name is an index, as pandas and R write it, or padding."""
+    names = [(own or "").strip() for own in first_row]
+    counts = Counter(filter(None, names))
+    if not counts:
+        raise ValueError(f"{path} cannot be read: it is empty, or needs --skip to reach its names.")
+    if (most := counts.most_common(1)[0])[1] > 1:
+        raise ValueError(f"{path} has {most[1]} columns named {most[0]!r}.{_HEADER_HINT}")
+    if unnamed := [str(place + 1) for place, name in enumerate(names) if not name]:
+        say(f"Leaving out the columns with no name: number {', '.join(unnamed)}.", stderr=True)
+    return {name: place for place, name in enumerate(names) if name}
+
+
+def _after_the_names(path: Path, reader: Any) -> Iterator[Any]:
     try:
+        yield reader.read_next_batch().slice(1)
         yield from reader
     except OSError as error:  # as which Arrow passes on DuckDB's
         raise ValueError(f"{path} cannot be read: {_cause(error)}") from None

@@ -1,8 +1,9 @@
 """`gpuensemble predict`."""
 
+import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,8 +18,8 @@ from gpuensemble.cli.files import Dialect, Rows, opened
 from gpuensemble.cli.results import Columns, write_csv, write_json
 from gpuensemble.cli.terminal import check_output, say, say_json
 from gpuensemble.core.extras import optional_module
-from gpuensemble.core.table import Kind
-from gpuensemble.export.inputs import Inputs
+from gpuensemble.core.table import Kind, LevelName
+from gpuensemble.export.inputs import InputColumns
 from gpuensemble.io.atomic import replacing
 from gpuensemble.io.model_files import MAX_BYTES
 
@@ -70,18 +71,17 @@ def predict(
 def _results(
     model: Any, rows: Rows, cells: Cells, keep: list[str], probabilities: bool
 ) -> Iterator[Columns]:
-    inputs, kept, n_rows = Inputs(model), list(map(rows.column_named, keep)), 0
-    names = inputs.names or [name for name in rows.schema.names if name not in kept]
-    if len(names) != len(inputs.columns):
-        raise ValueError(
-            f"The model knows its {len(inputs.columns)} columns only by their order, and "
-            f"{rows.path} has {len(names)} beside any that --keep names."
-        )
+    inputs, kept, n_rows = InputColumns(model), list(map(rows.column_named, keep)), 0
+    names = inputs.names or _names_in_order(rows, kept, len(inputs.columns))
     sources = list(map(rows.column_named, names))
+    if len(set(sources)) < len(sources):
+        missing = [name for name in names if name not in sources]
+        raise ValueError(f"{rows.path} has no column {missing[0]!r}.")
     with tqdm(unit=" rows", unit_scale=True, leave=False, disable=None) as progress:
         for batch in filter(len, rows.batches):
             columns = [
-                _as_in_fit(cells, batch[own], own, inputs, n) for n, own in enumerate(sources)
+                _as_in_fit(cells, rows, batch[own], own, Kind(inputs.kinds[n]), inputs.levels[n])
+                for n, own in enumerate(sources)
             ]
             X = _table_of(columns, inputs.names)
             found = _predictions(model, X, probabilities)
@@ -94,19 +94,31 @@ def _results(
         raise ValueError(f"{rows.path} has no rows.")
 
 
-def _as_in_fit(cells: Cells, column: Any, name: str, inputs: Inputs, position: int) -> Any:
-    kind, known = Kind(inputs.kinds[position]), list(inputs.codes.get(position, ()))
+def _names_in_order(rows: Rows, kept: list[str], n_columns: int) -> list[str]:
+    names = [name for name in rows.schema.names if name not in kept]
+    if len(names) != n_columns:
+        raise ValueError(
+            f"The model knows its {n_columns} columns only by their order, and "
+            f"{rows.path} has {len(names)} beside any that --keep names."
+        )
+    are_numbers = all(re.fullmatch(r"[-+]?[.\d][-+.,\de]*", name) for name in names)
+    if rows.is_csv and are_numbers and names != list(map(str, range(n_columns))):
+        raise ValueError(f"{rows.path} starts with numbers. Add a row of column names above them.")
+    return names
+
+
+def _as_in_fit(
+    cells: Cells, rows: Rows, column: Any, name: str, kind: Kind, known: Collection[LevelName]
+) -> Any:
     if kind != Kind.CATEGORY:
         return cells.converted(column, name, kind) if cells.is_text(column) else column
-    if texts := [own for own in known if isinstance(own, str)]:
-        names = cells.converted(column, name, kind, texts)
-        if (found := set(names.drop_null().unique().to_pylist())) and found.isdisjoint(texts):
-            warnings.warn(f"The model knows none of the categories in {name!r}.", stacklevel=1)
-        return names
-    if not cells.is_text(column):
-        return column
-    codes = cells.labels(column)
-    return cells.converted(column, name, cells.kind_of(column)) if cells.is_text(codes) else codes
+    if not (texts := [own for own in known if isinstance(own, str)]):
+        return cells.codes(column, name) if cells.is_text(column) else column
+    is_stored = not rows.is_csv and cells.is_text(column)
+    names = cells.as_stored(column) if is_stored else cells.converted(column, name, kind, texts)
+    if (found := set(names.drop_null().unique().to_pylist())) and found.isdisjoint(texts):
+        warnings.warn(f"The model knows none of the categories in {name!r}.", stacklevel=1)
+    return names
 
 
 def _table_of(columns: list[Any], names: list[str] | None) -> Any:

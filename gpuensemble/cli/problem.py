@@ -51,7 +51,7 @@ def read_problem(
     columns = {
         name: _feature(cells, rows, table[name], name, name in categorical)
         for name in table.column_names
-        if name not in (target, *left_out) and not _is_padding(table[name], name)
+        if name not in (target, *left_out)
     }
     if not columns:
         raise ValueError(f"{path} has no column to learn from, beside {target!r}.")
@@ -66,16 +66,11 @@ def read_problem(
     return Problem(X, values, target, task, numbered)
 
 
-def _is_padding(column: Any, name: str) -> bool:
-    """As a separator at the end of each line makes."""
-    return column.null_count == len(column) and bool(re.fullmatch(r"column\d+", name))
-
-
 def _feature(cells: Cells, rows: Rows, column: Any, name: str, is_category: bool) -> Any:
     if not rows.is_csv:
         if cells.is_text(column) and not is_category and cells.kind_of(column) == Kind.NUMBER:
             say(f"Warning: the file stores {name!r} as text, so it is no number.", stderr=True)
-        return column
+        return cells.as_stored(column)
     return (
         cells.labels(column)
         if is_category
@@ -91,7 +86,7 @@ def _target(dialect: Dialect, rows: Rows, column: Any, name: str, task: Task) ->
     if task == Task.regression:
         return cells.converted(column, name, Kind.NUMBER)
     if not rows.is_csv:
-        return column.cast("large_string")
+        return cells.as_stored(column).cast("large_string")
     if not cells.is_text(labels := cells.labels(column)):
         return labels
     distinct = labels.drop_null().unique().to_pylist()

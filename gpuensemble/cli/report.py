@@ -141,7 +141,7 @@ def _pictures(
     yield "Each fold's score, and the mean", _USUAL, partial(_plot_scores, found)
     yield f"Bias and variance, over {_BOOTSTRAPS} bootstraps", _USUAL, bias_and_variance
     for by in ("impurity", "depth"):
-        draw = of("random-forest", partial(plots.plot_importances, max_features=15), by)
+        draw = of("random-forest", partial(plots.plot_importances, n_shown=15), by)
         yield f"The random forest's features, by {by}", _USUAL, draw
     for family in ("random-forest", "gradient-boosting"):
         yield (

@@ -59,7 +59,7 @@ def _readers(model: Any, columns: np.ndarray, name: str) -> Iterator[tuple[Bins 
         )
 
 
-class Inputs:
+class InputColumns:
     """What each of a fitted model's columns holds, over all its members."""
 
     def __init__(self, model: Any) -> None:
@@ -69,17 +69,26 @@ class Inputs:
         self.columns = np.arange(model.n_features_in_)
         self.names = [*vars(model).get("feature_names_in_", ())] or None
         self.kinds = np.full(len(self.columns), Kind.CATEGORY, np.uint8)
-        names: dict[int, set[LevelName]] = defaultdict(set)
+        #: For each column that some member takes as categories.
+        self.levels: dict[int, set[LevelName]] = defaultdict(set)
         for bins, columns in _readers(model, self.columns, "the model"):
             kinds = np.full(len(columns), Kind.NUMBER) if bins is None else bins.kinds
             is_numeric = (kinds != Kind.CATEGORY) & (columns != DERIVED)
             self.kinds[columns[is_numeric]] = kinds[is_numeric]
             for feature, levels in ({} if bins is None else bins.levels).items():
-                names[int(columns[feature])].update(levels)
-        if DERIVED in names:
+                self.levels[int(columns[feature])].update(levels)
+
+
+class Inputs(InputColumns):
+    """With a number for each category."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        if DERIVED in self.levels:
             raise ValueError("A layer that takes a member's output as a category has no export.")
-        #: For each column that some member takes as categories, every name's number.
-        self.codes = {column: self._codes(column, names[column]) for column in sorted(names)}
+        self.codes = {
+            column: self._codes(column, self.levels[column]) for column in sorted(self.levels)
+        }
 
     def label(self, column: int) -> str:
         return column_label(self.names, column)

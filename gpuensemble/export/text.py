@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.core.table import Kind
 from gpuensemble.core.text import printable
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuensemble.estimators.stack import Stack
 from gpuensemble.estimators.tree_view import TreeView
 
 _TREES = DecisionTreeClassifier, DecisionTreeRegressor
@@ -40,6 +41,8 @@ class TreeWords:
             raise ValueError(
                 f"feature_names has {len(feature_names)} names for {model.n_features_in_} features."
             )
+        if isinstance(model, Stack):
+            feature_names = _read_by_member(model, tree, [*feature_names])
         names = np.array(list(map(printable, feature_names)), object)
         subspaces = getattr(model, "estimators_features_", None)
         self._names: np.ndarray = names if subspaces is None else names[subspaces[tree]]
@@ -80,6 +83,17 @@ class TreeWords:
             f"{printable(classes[shares.argmax()])} ({shares.max():.0%})"
             for classes, shares in zip(self._classes, values, strict=True)
         )
+
+
+def _read_by_member(stack: Any, number: int, features: list[str]) -> list[str]:
+    """The names of its columns, which in a later layer are outputs of the one before."""
+    names = features
+    for depth, layer in enumerate(stack._fitted_layers()):
+        if (number := number - len(layer)) < 0:
+            break
+        names = stack._names_out([own.name for own in layer], depth)
+        names += features * stack._passes_through
+    return names
 
 
 def _knows_indices(ensemble: Any) -> bool:

@@ -38,10 +38,11 @@ class Archive:
         self._archive = zipfile.ZipFile(file)
         self._arrays: dict[int, np.ndarray] = {}
         entries = self._archive.infolist()
-        if (n_bytes := sum(entry.file_size for entry in entries)) > max_bytes:
+        self._n_bytes = sum(entry.file_size for entry in entries)
+        if self._n_bytes > max_bytes:
             raise TooLargeError(
-                f"it unpacks to {n_bytes:,} bytes, and the limit is {max_bytes:,}. If you trust "
-                "it, raise max_bytes."
+                f"it unpacks to {self._n_bytes:,} bytes, and the limit is {max_bytes:,}. If you "
+                "trust it, raise max_bytes (--max-bytes)."
             )
         # Only these two methods can be stopped at the size that an entry states.
         if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
@@ -65,6 +66,7 @@ class Archive:
                 raise ValueError(f"{entry.filename} is not of NPY version 1.0")
             shape, _, dtype = npy.read_array_header_1_0(file)
             is_plain = dtype.kind in ARRAY_KINDS and dtype.itemsize > 0
+            is_plain &= max(shape, default=0) <= self._n_bytes  # an empty array's other sides
             if not is_plain or math.prod(shape) * dtype.itemsize != entry.file_size - file.tell():
                 raise ValueError(f"{entry.filename} does not hold the array that it announces")
             file.seek(0)

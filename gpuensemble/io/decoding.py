@@ -1,6 +1,7 @@
 """From JSON and arrays to an estimator. Any exception means that the file is damaged."""
 
 import datetime
+import functools
 import inspect
 from collections.abc import Callable
 from decimal import Decimal
@@ -14,7 +15,9 @@ from gpuensemble.io.classes import OTHERS, OURS
 from gpuensemble.io.estimator_checks import check_estimator
 from gpuensemble.io.tree_checks import require
 
-_MOST_USES_EACH = 1000  # on average; members that share members could otherwise cost 2^n
+# Of estimators within one; members that share members could otherwise cost 2^n.
+_FREE_USES, _USES_PER_ENTRY = 10_000, 32
+_MERSENNE_WORDS = 624
 
 
 class Decoder:
@@ -29,23 +32,24 @@ class Decoder:
             "date": datetime.date.fromisoformat,
             "datetime": datetime.datetime.fromisoformat,
             "array": archive.array,
-            "scalar": lambda number: archive.array(number)[()],
-            "objects": lambda items: np.fromiter(self._decoded(items), object),
-            "tuple": lambda items: tuple(self._decoded(items)),
-            "dict": lambda pairs: dict(self._decoded(pairs)),
-            "bunch": lambda pairs: Bunch(**dict(self._decoded(pairs))),
+            "scalar": functools.cache(lambda number: archive.array(number)[()]),
+            "objects": lambda items: np.fromiter(self._each(items), object),
+            "tuple": lambda items: tuple(self._each(items)),
+            "dict": lambda pairs: dict(self._each(pairs)),
+            "bunch": lambda pairs: Bunch(**dict(self._each(pairs))),
             "random_state": self._generator,
             "estimator": self._earlier_estimator,
             "other": lambda parts: self._other(*parts),
         }
 
     def last_of(self, entries: list[dict[str, Any]]) -> Any:
+        most_uses = _FREE_USES + _USES_PER_ENTRY * len(entries)
         for entry in entries:
             require(entry["class"] in OURS, f"{entry['class']!r} is no estimator of gpuensemble")
             kind = OURS[entry["class"]]
             self._uses.append(1)
             attributes = self._attributes(kind, entry["attributes"])
-            require(self._uses[-1] <= _MOST_USES_EACH * len(entries), "it is nested too deeply")
+            require(self._uses[-1] <= most_uses, "it is nested too deeply")
             estimator, model = object.__new__(kind), self._decoded(entry["model"])
             estimator.__setstate__(
                 {"format": self._version, "attributes": attributes, "model": model}
@@ -54,9 +58,13 @@ class Decoder:
             self._estimators.append(estimator)
         return self._estimators[-1]
 
+    def _each(self, items: Any) -> list[Any]:
+        require(isinstance(items, list), "a list was expected")
+        return list(map(self._decoded, items))
+
     def _decoded(self, value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(self._decoded, value))
+            return self._each(value)
         if not isinstance(value, dict):
             return value
         ((tag, content),) = value.items()
@@ -74,8 +82,8 @@ class Decoder:
         return self._estimators[number]
 
     def _generator(self, items: list[Any]) -> np.random.RandomState:
-        state, generator = tuple(self._decoded(items)), np.random.RandomState()
-        require(0 <= state[2] <= len(state[1]), "a random state's position is out of range")
+        state, generator = tuple(self._each(items)), np.random.RandomState()
+        require(0 <= state[2] <= len(state[1]) == _MERSENNE_WORDS, "a random state is wrong")
         generator.set_state(state)
         return generator
 

@@ -27,7 +27,7 @@ from gpuensemble.io.tree_checks import (
     require,
 )
 from gpuensemble.training.losses import loss_named
-from gpuensemble_kernels.common.nodes import MAX_FEATURES
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, MAX_FEATURES, TEST
 
 _MOST_SEED = 2**32 - 1
 
@@ -54,6 +54,8 @@ def check_estimator(model: Any) -> None:
         check_bins(model._model.bins, model.n_features_in_)
         n_channels = 1 if isinstance(model, BoostedTrees) else n_channels
         check_forest(model._model.forest, model._model.bins, n_channels)
+        names_classes = (model._model.forest.nodes[:, TEST] == CLASS_LEAF).any()
+        require(is_classifier(model) or not names_classes, "a regressor's leaf has a class")
     if isinstance(model, UniformEnsemble):
         _check_copies(model)
     if isinstance(model, Bagged):

@@ -20,14 +20,11 @@ _IMPORTANCES = {
 }
 
 
-def plot_importances(
-    model: Any, by: str = "impurity", *, max_features: int = 20, ax: Any = None
-) -> Any:
+def plot_importances(model: Any, by: str = "impurity", *, n_shown: int = 20, ax: Any = None) -> Any:
     """Bars for a fitted model's most important features, `by` "impurity" or by mean "depth"."""
-    if by not in _IMPORTANCES or max_features < 1:
+    if by not in _IMPORTANCES or n_shown < 1:
         raise ValueError(
-            f"by must be 'impurity' or 'depth', and max_features at least 1; got {by!r} and "
-            f"{max_features}."
+            f"by must be 'impurity' or 'depth', and n_shown at least 1; got {by!r} and {n_shown}."
         )
     check_is_fitted(model)
     attribute, sign, title = _IMPORTANCES[by]
@@ -36,7 +33,7 @@ def plot_importances(
             f"This {type(model).__name__} has no {attribute}. Plot one of its members, or use "
             "inspection.permutation_importance."
         )
-    order = np.argsort(sign * values, kind="stable")[:max_features]
+    order = np.argsort(sign * values, kind="stable")[:n_shown]
     names = getattr(model, "feature_names_in_", [f"feature_{n}" for n in range(len(values))])
     ax = axes_for(ax, height=1.2 + 0.25 * len(order))
     ax.barh(range(len(order)), values[order])

@@ -73,6 +73,58 @@ def test_a_model_from_python_reads_its_own_kinds_from_text():
     assert frame_of(*PREDICT, "--keep", "code")["prediction"].tolist() == [1, 2, 1]
 
 
+def saved(X, y, model=None):
+    model = (model or gpuensemble.DecisionTreeRegressor()).fit(X, y)
+    gpuensemble.save(model, "model")
+    return model
+
+
+def predicted(name="data.csv"):
+    return frame_of(*PREDICT[:2], name)["prediction"].tolist()
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("names", [["t"], ["T", "t"]])
+def test_a_row_of_gaps_keeps_its_place(names, index):
+    X = pd.DataFrame({"T": [0, np.nan, 0], "t": [1, np.nan, 2]})[names]
+    saved(X, [1, 2, 3])
+    X.to_csv("data.csv", index=index)
+    assert predicted() == [1, 2, 3]
+
+
+def test_one_column_does_not_stand_in_for_two():
+    saved(pd.DataFrame({"T": [0, 1], "t": [1, 0]}), [1, 2])
+    Path("data.csv").write_text("T\n1\n")
+    assert "no column 't'" in error_of(*PREDICT)
+
+
+def test_a_first_row_of_values_is_not_lost():
+    saved(X := np.array([[1.5, 2], [3, 4]]), [1, 2])
+    np.savetxt("data.csv", X, delimiter=",")
+    assert "Add a row of column names" in error_of(*PREDICT)
+    pd.DataFrame(X).to_csv("data.csv")
+    assert predicted() == [1, 2]
+
+
+def test_parquet_keeps_its_text_as_stored():
+    frame = pd.DataFrame({"text": ["", "a", "a ", None] * 5, "y": [0, 1, 2, 3] * 5})
+    frame.to_parquet("data.parquet")
+    run("train", "data.parquet", *TRAIN[2:], "--model", "decision-tree")
+    assert predicted("data.parquet") == frame["y"].tolist()
+    assert frame_of(*PREDICT[:2], "data.parquet", "--na", "a ")["prediction"][2] == 3
+
+
+def test_codes_that_members_take_in_different_ways_or_do_not_know():
+    members = [("codes", gpuensemble.DecisionTreeRegressor(categorical_features=["zip"]))]
+    X, y = pd.DataFrame({"zip": [90210, 10001, np.nan] * 5}), [1, 2, 3] * 5
+    Path("data.csv").write_text("zip\n10001\nA7\n90210\n")
+    saved(X, y, gpuensemble.VotingRegressor(members))
+    assert predicted() == [2, 3, 1]
+    Path("data.csv").write_text("zip\n10001\n90210\n")
+    saved(X, y, gpuensemble.VotingRegressor([*members, ("n", gpuensemble.DecisionTreeRegressor())]))
+    assert predicted() == [2, 1]
+
+
 def test_a_failure_half_way_keeps_the_earlier_results(monkeypatch):
     written("value")
     run(*TRAIN, "--model", "adaboost", "--set", "estimator__max_depth=1")

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from gpuensemble import load, save
 from gpuensemble.core.forest import Forest
+from gpuensemble.io.estimator_checks import check_estimator
 from gpuensemble.io.tree_checks import _check_shapes_of_trees
 from gpuensemble_kernels.common.nodes import CLASS_LEAF
 from support.equality import assert_same_bits, raw_output
@@ -155,6 +156,45 @@ def test_edits_are_named(edit, message):
     edit(document := json.loads(entries["model.json"]))
     with pytest.raises(ValueError, match=message):
         opened(zipped(entries | {"model.json": json.dumps(document)}))
+
+
+def edited_tree(attributes, array=()):
+    """With one more array, whose number is 999."""
+    entries = entries_of(("tree", "value"))
+    document = json.loads(entries["model.json"])
+    document["estimators"][0]["attributes"] |= attributes
+    np.save(content := io.BytesIO(), array)
+    return zipped(entries | {"model.json": json.dumps(document), "999.npy": content.getvalue()})
+
+
+@pytest.mark.parametrize(
+    ("value", "array", "cause"),
+    [
+        ({"array": 999}, np.empty((10**9, 0)), "999.npy does not hold"),
+        ({"tuple": {"array": 999}}, np.zeros(9), "a list was expected"),
+        (
+            {"random_state": ["MT19937", {"array": 999}, 900, 0, 0.0]},
+            np.ones(900, np.uint32),
+            "a random state is wrong",
+        ),
+    ],
+)
+def test_a_small_file_cannot_reach_far_into_memory(value, array, cause):
+    with pytest.raises(ValueError, match=cause):
+        opened(edited_tree({"random_state": value}, array))
+
+
+def test_a_scalar_is_unpacked_once():
+    first, second = opened(edited_tree({"note_": [{"scalar": 999}] * 2}, np.str_("long"))).note_
+    assert first is second
+
+
+def test_a_regressor_has_no_leaves_of_classes():
+    model = pickle.loads(pickle.dumps(fitted("tree", "three classes")))
+    regressor = pickle.loads(pickle.dumps(fitted("tree", "value")))
+    regressor._model, regressor.n_outputs_ = model._model, 3
+    with pytest.raises(ValueError, match="a regressor's leaf has a class"):
+        check_estimator(regressor)
 
 
 def test_a_pickle_is_never_run():

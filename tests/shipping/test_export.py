@@ -169,6 +169,15 @@ def test_what_cannot_be_exported_is_named():
             export(vote)
 
 
+def test_a_later_layers_tree_names_the_outputs_that_it_reads():
+    first = [("flat", ours("DecisionTree", "Regressor", min_samples_leaf=50))]
+    first += [("deep", ours("DecisionTree", "Regressor"))]
+    stack = gpuensemble.StackingRegressor([first, [("top", ours("DecisionTree", "Regressor"))]])
+    stack.fit(np.tile([[0], [1]], (20, 1)), [0, 1] * 20)
+    assert export_text(stack, tree=1).startswith("|--- feature_0 <= 0.5")
+    assert export_text(stack, tree=2).startswith("|--- stackingregressor_deep <= 0.5")
+
+
 def test_a_tree_as_text():
     X = pd.DataFrame({"wood\n": ["ash", "elm", "elm", "elm"], "age": [1, 1, 1, 4]})
     model = ours("DecisionTree", "Classifier").fit(X, ["no", "yes", "yes", "maybe"], [4, 1, 1, 1])

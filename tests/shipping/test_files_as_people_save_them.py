@@ -22,6 +22,7 @@ EXPECTED = {
 EXPECTED["day"].append(datetime.datetime(2024, 12, 25))
 SEMICOLONS = CLEAN.replace(",", ";")
 DAYS_FIRST = CLEAN.replace("2024-02-01", "01/02/2024").replace("2024-03-04", "04/03/2024")
+MONTHS_FIRST = SEMICOLONS.replace("2024-02-01", "Feb 1, 2024").replace("2024-03-04", "Mar 4, 2024")
 
 
 @pytest.fixture
@@ -54,8 +55,10 @@ def assert_is_clean(problem):
         CLEAN.replace(",y\n", ",Y\n  \n") + ",,,\n\n",
         CLEAN.encode("utf-8-sig"),
         "Sales\n\n" + CLEAN,
+        "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+        CLEAN.replace("no\n", "no\n,,,\n", 1),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_the_same_table(read, content):
     assert_is_clean(read(content))
@@ -73,8 +76,10 @@ def test_the_same_table(read, content):
         (DAYS_FIRST, {"date_format": "%d/%m/%Y"}),
         (CLEAN.replace(",,,", "unknown,,,"), {"na": ["unknown"]}),
         ("Sales,,,\n" + CLEAN, {"skip": 1}),
+        (",,,\n" + CLEAN, {"skip": 1}),
+        (MONTHS_FIRST, {"date_format": "%b %d, %Y"}),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_flag_settles_it(read, content, flags):
     with pytest.raises(ValueError, match="--" + next(iter(flags)).replace("_", "-")):
@@ -82,7 +87,22 @@ def test_a_flag_settles_it(read, content, flags):
     assert_is_clean(read(content, **flags))
 
 
-@pytest.mark.parametrize("pattern", ["${}", "{} %", "({})", "{} kg", "{}-", "\N{MINUS SIGN}{}"])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "${}",
+        "{} %",
+        "({})",
+        "{} kg",
+        "{}-",
+        "\N{MINUS SIGN}{}",
+        "{}kg",
+        "{}°C",
+        "{} miles",
+        "USD {}.50",
+        "1.{}M",
+    ],
+)
 def test_numbers_in_another_notation_never_become_categories_unasked(read, pattern):
     content = "a;y\n" + "".join(f"{pattern.format(n)};{n % 2}\n" for n in range(6))
     with pytest.raises(ValueError, match=r"'a' holds.*--categorical"):
@@ -98,9 +118,10 @@ def test_numbers_in_another_notation_never_become_categories_unasked(read, patte
         (CLEAN + "1,234.5,2024-02-01,Bar,no\n", "number of fields"),
         ("a,y\n" + "1,0\n2,1\n" * 20_000 + "1,2,3\n", "Line: 40002"),
         ("a,y\n1,0\n2,0\n", "fewer than two different"),
+        ("a,y,y\n1,0,0\n2,1,1\n", "2 columns named 'y'"),
         ("a,y\n" + "".join(f"1,name{n}\n" for n in range(40)), "a name for each row"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_file_that_cannot_be_learnt_says_why(read, content, cause):
     with pytest.raises(ValueError, match=cause):
@@ -122,3 +143,19 @@ def test_a_file_that_cannot_be_learnt_says_why(read, content, cause):
 def test_the_task_is_inferred_and_labels_stay_as_written(read, written, labels, task):
     problem = read("a,y\n" + "".join(f"1,{own}\n" for own in written * 4))
     assert (problem.y.tolist(), problem.task) == (labels * 4, task)
+
+
+def test_names_with_digits_are_categories(read):
+    lines = (f"{n}th,shop {n},{n}{'ABC'[n % 3]},{n % 2}\n" for n in range(4, 10))
+    first = read("a,b,c,y\n" + "".join(lines)).X.to_pylist()[0]
+    assert first == {"a": "4th", "b": "shop 4", "c": "4B"}
+
+
+def test_capitals_tell_columns_apart(read):
+    problem = read("Y,y\n5,0\n6,1\n")
+    assert (problem.X.to_pydict(), problem.y.tolist()) == ({"Y": [5, 6]}, [0, 1])
+
+
+@pytest.mark.parametrize("task", [Task.auto, Task.classification])
+def test_a_gap_among_numbered_classes_is_no_class(read, task):
+    assert read("a,y\n1,0\n2,NA\n3,1\n", task).y.tolist() == [0, 1]

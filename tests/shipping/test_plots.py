@@ -27,7 +27,7 @@ def ax():
 def test_the_most_important_feature_is_on_top_with_its_name_as_text(ax, by):
     X = mixed_frame()[0].rename(columns={"count": r"$\oops$"})
     model = ours("GradientBoosting", "Regressor").fit(X, X[r"$\oops$"])
-    assert plots.plot_importances(model, by, max_features=3, ax=ax) is ax
+    assert plots.plot_importances(model, by, n_shown=3, ax=ax) is ax
     assert (ax.get_yticklabels()[0].get_text(), len(ax.patches)) == (r"$\oops$", 3)
     assert ax.patches[0].get_width() == pytest.approx(1 if by == "impurity" else 0)
     assert ax.yaxis_inverted()
