@@ -1,11 +1,11 @@
 """Adding up arrays from several tasks, through a Dask actor."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
+
+from gpuensemble.distributed.cluster import cancellation_check, dask_module
 
 _POLL_SECONDS = 0.5
 
@@ -31,20 +31,19 @@ class Hub:
         if self._n_arrived == self._n_peers:
             self._result, self._n_arrived = None, 0
             result.set_result(self._so_far)
-        return await result
-
-    async def abandon(self) -> None:
-        """Let go of those that wait."""
-        if self._result is not None:
-            self._result.set_exception(PeerLostError())
-            self._result = None
+        while not result.done():
+            if self not in dask_module().get_worker().state.actors.values():  # it was freed
+                raise PeerLostError
+            await asyncio.wait([result], timeout=_POLL_SECONDS)
+        return result.result()
 
 
 class HubPeers:
     """One task's end of it. It counts what it sends, and gets as much back."""
 
-    def __init__(self, hub: Any, rank: int, size: int, check: Callable[[], None]) -> None:
-        self._hub, self.rank, self.size, self._check = hub, rank, size, check
+    def __init__(self, hub: Any, rank: int, addresses: list[str]) -> None:
+        self._hub, self._home, self._check = hub, addresses[0], cancellation_check()
+        self.rank, self.size = rank, len(addresses)
         self.n_bytes, self.n_trips = 0, 0
 
     def combine(self, own: np.ndarray, how: np.ufunc) -> np.ndarray:
@@ -62,8 +61,6 @@ class HubPeers:
             try:
                 return answer.result(_POLL_SECONDS)
             except TimeoutError:
-                try:
-                    self._check()
-                except CancelledError:
-                    self._hub.abandon()
-                    raise
+                self._check()
+                if not dask_module().get_client().nthreads([self._home]):
+                    raise PeerLostError from None  # for which Dask does not cancel this task

@@ -26,7 +26,7 @@ from gpuensemble.data.targets import (
 )
 from gpuensemble.data.views import Source, View
 from gpuensemble.distributed.binning import codes_of, counted_rows
-from gpuensemble.distributed.cluster import cancellation_check, dask_module, own_threads
+from gpuensemble.distributed.cluster import dask_module, own_threads
 from gpuensemble.distributed.hub import HubPeers
 from gpuensemble.distributed.shard_backend import ShardBackend
 from gpuensemble.training.scheduler import run
@@ -138,15 +138,18 @@ def train(
     held_out: list[Rows] | None,
     earlier: list[Forest],
     hub: Any,
-    place: tuple[int, int],
-    queue: Any,
+    rank: int,
+    addresses: list[str],
+    queue_name: str,
 ) -> Any:
     """The first shard reports each new round to the queue, and returns the fitted estimator."""
-    own = HubPeers(hub, *place, cancellation_check())
+    own = HubPeers(hub, rank, addresses)
     dask_module().secede()  # or two fits could each hold a thread that the other waits for
 
+    queue = dask_module().Queue(queue_name) if own.rank == 0 else None
+
     def keep(trees: Forest) -> None:
-        if own.rank == 0:
+        if queue:
             queue.put(pickle.dumps(Finished(trees, own.n_bytes, own.n_trips)))
 
     backend = ShardBackend(training_backend(recipe.device, own_threads()), earlier, keep)
@@ -159,4 +162,6 @@ def train(
             run(estimator._fitting(data, **options))
     finally:
         peers.present.reset(token)
+        if queue:
+            queue.close()
     return estimator if own.rank == 0 else None

@@ -171,14 +171,16 @@ class ShardedFit:
                 with dask_module("dask").annotate(workers=[address]):
                     rows = task(shard_tasks.joined, shares[rank])
                     own = recipe, rows, held_out and held_out[rank], earlier, hub
-                    tasks.append(task(shard_tasks.train, *own, (rank, len(workers)), queue))
+                    tasks.append(task(shard_tasks.train, *own, rank, addresses, queue.name))
             waiting = futures = cluster.compute(tasks, optimize_graph=False)
             while waiting:
                 done = cluster.some_done(waiting)
                 news = queue.get(batch=True)
                 self.finished += map(pickle.loads, news)
                 report(len(news))
-                if not {*addresses} <= {own.address for own in cluster.workers()}:
+                if lost := {*addresses} - {own.address for own in cluster.workers()}:
+                    if addresses[0] in lost:
+                        queue.close()  # on its behalf
                     raise PeerLostError
                 for future in done:
                     if future.status == "error":

@@ -130,7 +130,7 @@ def assert_fits_as_alone(client, model, X, y, weights=None, **options):
     assert_same_file(own, alone)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
