@@ -104,12 +104,12 @@ class Cluster:
         while waiting:
             for future in self.some_done(list(waiting)):
                 try:
-                    result = self._result(future)
+                    result = self.result_soon(future)
                 except TimeoutError:  # its worker has just gone, so Dask makes it again
                     continue
                 yield waiting.pop(future), result
 
-    def _result(self, future: Any) -> Any:
+    def result_soon(self, future: Any) -> Any:
         try:
             return future.result(timeout=10 * _POLL_SECONDS)
         except dask_module().KilledWorker as error:

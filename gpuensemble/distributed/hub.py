@@ -1,11 +1,12 @@
 """Adding up arrays from several tasks, through a Dask actor."""
 
 import asyncio
+import pickle
 from typing import Any
 
 import numpy as np
 
-from gpuensemble.distributed.cluster import cancellation_check, dask_module
+from gpuensemble.distributed.cluster import Cluster, cancellation_check, dask_module
 
 _POLL_SECONDS = 0.5
 
@@ -38,12 +39,26 @@ class Hub:
         return result.result()
 
 
+def started_hub(cluster: Cluster, addresses: list[str]) -> tuple[Any, bytes]:
+    """Its future, which keeps it alive, and its pickled handle.
+
+    So tasks do not depend on it: Dask neither stops nor frees those that depend on a lost actor.
+    """
+    options = {"actor": True, "workers": addresses[:1], "allow_other_workers": True}
+    future = cluster.submit(Hub, len(addresses), **options)
+    try:
+        return future, pickle.dumps(cluster.results([future])[0])
+    except RuntimeError:
+        cluster.workers()
+        raise PeerLostError from None
+
+
 class HubPeers:
     """One task's end of it. It counts what it sends, and gets as much back."""
 
-    def __init__(self, hub: Any, rank: int, addresses: list[str]) -> None:
-        self._hub, self._home, self._check = hub, addresses[0], cancellation_check()
-        self.rank, self.size = rank, len(addresses)
+    def __init__(self, hub: bytes, rank: int, size: int) -> None:
+        self._hub, self._check = pickle.loads(hub), cancellation_check()
+        self.rank, self.size = rank, size
         self.n_bytes, self.n_trips = 0, 0
 
     def combine(self, own: np.ndarray, how: np.ufunc) -> np.ndarray:
@@ -62,5 +77,3 @@ class HubPeers:
                 return answer.result(_POLL_SECONDS)
             except TimeoutError:
                 self._check()
-                if not dask_module().get_client().nthreads([self._home]):
-                    raise PeerLostError from None  # for which Dask does not cancel this task

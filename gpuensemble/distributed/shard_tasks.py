@@ -27,7 +27,7 @@ from gpuensemble.data.targets import (
 from gpuensemble.data.views import Source, View
 from gpuensemble.distributed.binning import codes_of, counted_rows
 from gpuensemble.distributed.cluster import dask_module, own_threads
-from gpuensemble.distributed.hub import HubPeers
+from gpuensemble.distributed.hub import HubPeers, PeerLostError
 from gpuensemble.distributed.shard_backend import ShardBackend
 from gpuensemble.training.scheduler import run
 
@@ -137,13 +137,13 @@ def train(
     rows: Rows,
     held_out: list[Rows] | None,
     earlier: list[Forest],
-    hub: Any,
+    hub: bytes,
     rank: int,
-    addresses: list[str],
+    n_shards: int,
     queue_name: str,
 ) -> Any:
     """The first shard reports each new round to the queue, and returns the fitted estimator."""
-    own = HubPeers(hub, rank, addresses)
+    own = HubPeers(hub, rank, n_shards)
     dask_module().secede()  # or two fits could each hold a thread that the other waits for
 
     queue = dask_module().Queue(queue_name) if own.rank == 0 else None
@@ -160,6 +160,8 @@ def train(
     try:
         with serving(lambda *_: backend):
             run(estimator._fitting(data, **options))
+    except PeerLostError:
+        return PeerLostError()  # if raised, it would fill the workers' logs
     finally:
         peers.present.reset(token)
         if queue:

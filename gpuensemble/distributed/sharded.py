@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,7 @@ from gpuensemble.data.reading import as_table, declared_categories
 from gpuensemble.distributed import shard_tasks
 from gpuensemble.distributed.binning import Reading, find_bins, header_of
 from gpuensemble.distributed.cluster import Cluster, Worker, check_fits, dask_module
-from gpuensemble.distributed.hub import Hub, PeerLostError
+from gpuensemble.distributed.hub import PeerLostError, started_hub
 from gpuensemble.distributed.partitions import Part, constant, merged, parts_of, runs_within, task
 from gpuensemble.distributed.shard_tasks import Finished, Recipe
 from gpuensemble.estimators import parameters
@@ -161,7 +161,7 @@ class ShardedFit:
         workers = cluster.workers()[: self._table.n_rows]
         self._check_memory(workers)
         addresses, recipe = [own.address for own in workers], constant(self._recipe)
-        hub = cluster.submit(Hub, len(workers), actor=True, workers=addresses[:1])
+        _alive, hub = started_hub(cluster, addresses)
         shares = self._table.shares(recipe, len(workers))
         held_out = self._held_out.shares(recipe, len(workers)) if self._held_out else None
         earlier = constant([own.trees for own in self.finished])
@@ -171,19 +171,26 @@ class ShardedFit:
                 with dask_module("dask").annotate(workers=[address]):
                     rows = task(shard_tasks.joined, shares[rank])
                     own = recipe, rows, held_out and held_out[rank], earlier, hub
-                    tasks.append(task(shard_tasks.train, *own, rank, addresses, queue.name))
-            waiting = futures = cluster.compute(tasks, optimize_graph=False)
-            while waiting:
-                done = cluster.some_done(waiting)
-                news = queue.get(batch=True)
-                self.finished += map(pickle.loads, news)
-                report(len(news))
-                if lost := {*addresses} - {own.address for own in cluster.workers()}:
-                    if addresses[0] in lost:
-                        queue.close()  # on its behalf
-                    raise PeerLostError
-                for future in done:
-                    if future.status == "error":
-                        raise future.exception()
-                waiting = [future for future in waiting if future not in done]
-            return cluster.results(futures[:1])[0]
+                    tasks.append(task(shard_tasks.train, *own, rank, len(workers), queue.name))
+            futures = cluster.compute(tasks, optimize_graph=False)
+            return self._watch(futures, addresses, queue, report)
+
+    def _watch(
+        self, futures: list[Any], addresses: list[str], queue: Any, report: Callable[[int], object]
+    ) -> Any:
+        results: dict[Any, Any] = {}
+        while waiting := [future for future in futures if future not in results]:
+            done = self._cluster.some_done(waiting)
+            news = queue.get(batch=True)
+            self.finished += map(pickle.loads, news)
+            report(len(news))
+            if lost := {*addresses} - {own.address for own in self._cluster.workers()}:
+                if addresses[0] in lost:
+                    queue.close()  # on its behalf
+                raise PeerLostError
+            for future in done:
+                with suppress(TimeoutError):  # its worker has just gone
+                    results[future] = self._cluster.result_soon(future)
+            if any(isinstance(own, PeerLostError) for own in results.values()):
+                raise PeerLostError
+        return results[futures[0]]
