@@ -49,7 +49,7 @@ def test_workers_train_on_their_own_devices(client, counters):
     def n_launches():
         from softgpu import report
 
-        return report.snapshot()["host"]["launches"]
+        return report.snapshot()["host"]["kernel_launches"]
 
     model = ours("GradientBoosting", "Regressor")
     client.run(lambda: __import__("softgpu.report").report.reset())
