@@ -1,22 +1,20 @@
 """`gpuensemble compare`."""
 
-import warnings
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 from typing import Annotated, Any
 
 import numpy as np
 import typer
-from sklearn.base import clone
 from sklearn.metrics import get_scorer_names
 
-from gpuensemble.backends.choice import training_backend
 from gpuensemble.cli import flags
 from gpuensemble.cli.families import Family, model_of, shuffled_folds
 from gpuensemble.cli.files import Dialect
-from gpuensemble.cli.problem import Problem, read_problem
+from gpuensemble.cli.problem import Problem, Request
 from gpuensemble.cli.report import table_cells, write_report
+from gpuensemble.cli.sites import site_at
 from gpuensemble.cli.terminal import check_output, console, say, say_json
 from gpuensemble.core.extras import optional_module
 from gpuensemble.model_selection import cross_val_score
@@ -43,6 +41,7 @@ def compare(
     categorical: flags.Categorical = None,
     seed: flags.Seed = 0,
     device: flags.DeviceFlag = flags.Device.auto,
+    scheduler: flags.Scheduler = None,
     json: flags.Json = False,
     encoding: flags.Encoding = "utf-8",
     delimiter: flags.Delimiter = None,
@@ -53,37 +52,41 @@ def compare(
     na: flags.Missing = None,
 ) -> None:
     """Cross-validate every family, a vote and a stack, and rank them."""
-    dialect, device_name = Dialect.among(locals()), training_backend(device.value, None).name
+    request = Request(file, Dialect.among(locals()), target, task, drop or [], categorical or [])
     if report:
         check_output(report, file)
         optional_module("matplotlib", "plot")
     if scoring not in (None, *get_scorer_names()):
         raise ValueError(f"--scoring {scoring!r} is none of {', '.join(get_scorer_names())}.")
-    problem = read_problem(file, dialect, target, task, drop or [], categorical or [])
-    splitter = shuffled_folds(folds, problem.classifies, seed)
-    splits, metric = _splits(splitter, problem), scoring or problem.metric
 
     def make(family: str) -> Any:
         return model_of(family, problem.classifies, problem.categorical, seed, device.value)
 
-    say("Compiling kernels, which takes a minute the first time only ...", stderr=True)
-    results = [
-        _result(family.value, make(family), problem, splits, metric)
-        for family in dict.fromkeys(models or Family)
-    ]
-    results.sort(key=lambda own: -np.nan_to_num(own["mean"], nan=-np.inf))
-    if results[0]["error"]:
-        raise ValueError(results[0]["error"])
-    found = problem.summary() | {"metric": metric, "folds": folds, "device": device_name}
-    found["results"] = results
-    if json:
-        say_json(found)
-    else:
-        _print_table(found)
-    if report:
-        say("Drawing the report ...", stderr=True)
-        write_report(report, file.name, found, problem, make, seed)
-        say(f"Wrote {report}", stderr=True)
+    with ExitStack() as stack:
+        site = stack.enter_context(site_at(scheduler))
+        device_name = site.device_name(device.value)
+        X, problem = stack.enter_context(site.for_many_fits(site.read(request), device.value))
+        splits = _splits(shuffled_folds(folds, problem.classifies, seed), problem)
+        metric, results = scoring or problem.metric, []
+        rows = np.arange(0, len(problem.y), max(1, len(problem.y) // _WARM_UP_ROWS))
+        sample = problem.X.take(rows), problem.y[rows]
+        say("Compiling kernels, which takes a minute the first time only ...", stderr=True)
+        for family in dict.fromkeys(models or Family):
+            site.warm_up(make(family), *sample)
+            results.append(_result(family.value, make(family), X, problem.y, splits, metric))
+        results.sort(key=lambda own: -np.nan_to_num(own["mean"], nan=-np.inf))
+        if results[0]["error"]:
+            raise ValueError(results[0]["error"])
+        found = problem.summary() | {"metric": metric, "folds": folds, "device": device_name}
+        found["results"] = results
+        if json:
+            say_json(found)
+        else:
+            _print_table(found)
+        if report:
+            say("Drawing the report ...", stderr=True)
+            write_report(report, file.name, found, problem, make, seed)
+            say(f"Wrote {report}", stderr=True)
 
 
 def _splits(splitter: Any, problem: Problem) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -93,21 +96,11 @@ def _splits(splitter: Any, problem: Problem) -> list[tuple[np.ndarray, np.ndarra
         raise ValueError(f"There are too few rows for --folds: {error}") from None
 
 
-def _warm_up(model: Any, problem: Problem) -> None:
-    """So that no family's time includes compilation."""
-    rows = np.arange(0, len(problem.y), max(1, len(problem.y) // _WARM_UP_ROWS))
-    sizes = {name: 10 for name in model.get_params() if name.endswith("n_estimators")}
-    with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # the real fit will say
-        X = problem.X.take(rows)
-        clone(model).set_params(**sizes).fit(X, problem.y[rows]).predict(X)
-
-
-def _result(family: str, model: Any, problem: Problem, splits: Any, metric: str) -> dict[str, Any]:
-    _warm_up(model, problem)
+def _result(family: str, model: Any, X: Any, y: Any, splits: Any, metric: str) -> dict[str, Any]:
     say(f"Cross-validating {family} ...", stderr=True)
     start, failure, options = perf_counter(), None, {"scoring": metric, "error_score": "raise"}
     try:
-        scores = cross_val_score(model, problem.X, problem.y, cv=splits, **options)
+        scores = cross_val_score(model, X, y, cv=splits, **options)
     except (ValueError, AttributeError) as error:  # the latter if the metric needs a missing method
         scores, failure = np.full(len(splits), np.nan), str(error)
     found = {"model": family, "mean": float(scores.mean()), "std": float(scores.std())}

@@ -102,7 +102,9 @@ def _batch_rows(names: Sequence[str]) -> int:
 
 
 def parquet_dataset(path: Path) -> Any:
-    return optional_module("pyarrow.dataset", "cli").dataset(str(path), partitioning="hive")
+    return optional_module("pyarrow.dataset", "cli").dataset(
+        str(path.absolute()), partitioning="hive"
+    )
 
 
 def _parquet_rows(path: Path) -> Rows:

@@ -34,6 +34,9 @@ Categorical = Annotated[
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="For splits and models.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
+]
 
 Encoding = Annotated[str, typer.Option("--encoding", help="CSV: such as cp1252 or utf-16.")]
 Delimiter = Annotated[str | None, typer.Option("--delimiter", help="CSV: found by default.")]

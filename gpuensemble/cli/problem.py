@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuensemble.cli.cells import Cells
-from gpuensemble.cli.files import Dialect, Rows, opened
+from gpuensemble.cli.files import Dialect, Rows, is_parquet, opened
 from gpuensemble.cli.flags import Task
+from gpuensemble.cli.tally import Tally
 from gpuensemble.cli.terminal import say
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.table import Kind
 from gpuensemble.core.text import listed
 
-MOST_NUMBERED_CLASSES = 30
-
 
 class Problem(NamedTuple):
+    """Of a folder that a cluster reads, X and y are lazy."""
+
     X: Any  # an Arrow table
-    y: np.ndarray
+    y: Any
     target: str
     task: Task
     categorical: list[str]  # columns of numbers that are categories
@@ -37,80 +38,87 @@ class Problem(NamedTuple):
         return found | {"features": self.X.column_names}
 
 
-def read_problem(
-    path: Path, dialect: Dialect, target: str, task: Task, drop: list[str], categorical: list[str]
-) -> Problem:
-    with opened(path, dialect) as rows:
-        target = rows.column_named(target)
-        left_out, categorical = ([*map(rows.column_named, own)] for own in (drop, categorical))
+class Request(NamedTuple):
+    """What the flags ask for."""
+
+    path: Path
+    dialect: Dialect
+    target: str
+    task: Task
+    drop: list[str]
+    categorical: list[str]
+
+    def as_named_in(self, rows: Rows) -> "Request":
+        target = rows.column_named(self.target)
+        drop, categorical = (
+            [*map(rows.column_named, own)] for own in (self.drop, self.categorical)
+        )
+        task = Task.classification if target in categorical else self.task
+        return Request(self.path, self.dialect, target, task, drop, categorical)
+
+    @property
+    def cells(self) -> Cells:
+        return Cells(self.dialect, ", or --categorical or --drop if the column holds no quantities")
+
+    def features(self, table: Any) -> Any:
+        names = [name for name in table.column_names if name not in (self.target, *self.drop)]
+        if not names:
+            raise ValueError(f"{self.path} has no column to learn from, beside {self.target!r}.")
+        return table.from_pydict({name: self._feature(table[name], name) for name in names})
+
+    def _feature(self, column: Any, name: str) -> Any:
+        cells = self.cells
+        if is_parquet(self.path):
+            return cells.as_stored(column)
+        if name in self.categorical:
+            return cells.labels(column)
+        return cells.converted(column, name, cells.kind_of(column))
+
+    def targets(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Those that are there, and which rows have one."""
+        y = self._target(table[self.target])
+        is_there = ~np.asarray(y.is_null(nan_is_null=True), bool)
+        return np.asarray(y.filter(is_there)), is_there
+
+    def _target(self, column: Any) -> Any:
+        """Labels stay as they are written."""
+        cells = Cells(self.dialect, ", or --task classification if the column holds labels")
+        if not cells.is_text(column):
+            return column.cast("float64") if "decimal" in str(column.type) else column
+        if self.task == Task.regression:
+            return cells.converted(column, self.target, Kind.NUMBER)
+        if is_parquet(self.path):
+            return cells.as_stored(column).cast("large_string")
+        if not cells.is_text(labels := cells.labels(column)):
+            return labels
+        distinct = labels.drop_null().unique().to_pylist()
+        are_words = all(re.fullmatch(r"true|false|\d+", own, re.IGNORECASE) for own in distinct)
+        if self.task == Task.classification or are_words or cells.kind_of(column) != Kind.NUMBER:
+            return labels
+        return cells.converted(column, self.target, Kind.NUMBER)
+
+    def announce(self, X: Any, n_left_out: int) -> list[str]:
+        """Says how the table was taken, and returns the columns of numbers that are categories."""
+        cells = self.cells
+        text = [name for name in X.column_names if cells.is_text(X[name])]
+        for name in text * is_parquet(self.path):
+            if name not in self.categorical and cells.kind_of(X[name]) == Kind.NUMBER:
+                say(f"Warning: the file stores {name!r} as text, so it is no number.", stderr=True)
+        if n_left_out:
+            say(f"Leaving out {n_left_out:,} rows that have no {self.target!r}.", stderr=True)
+        if names := [name for name in X.column_names if name in (*self.categorical, *text)]:
+            say(f"Categories: {listed(names, len(names))}.", stderr=True)
+        return [name for name in self.categorical if name in X.column_names and name not in text]
+
+
+def read_problem(request: Request) -> Problem:
+    with opened(request.path, request.dialect) as rows:
+        request = request.as_named_in(rows)
         table = optional_module("pyarrow", "cli").Table.from_batches(rows.batches, rows.schema)
     if len(table) == 0:
-        raise ValueError(f"{path} has no rows.")
-    task = Task.classification if target in categorical else task
-    cells = Cells(dialect, ", or --categorical or --drop if the column holds no quantities")
-    columns = {
-        name: _feature(cells, rows, table[name], name, name in categorical)
-        for name in table.column_names
-        if name not in (target, *left_out)
-    }
-    if not columns:
-        raise ValueError(f"{path} has no column to learn from, beside {target!r}.")
-    X, y = table.from_pydict(columns), _target(dialect, rows, table[target], target, task)
-    if n_missing := int(np.count_nonzero(is_missing := y.is_null(nan_is_null=True))):
-        say(f"Leaving out {n_missing:,} rows that have no {target!r}.", stderr=True)
-        X, y = (own.filter(~np.asarray(is_missing)) for own in (X, y))
-    if names := [name for name in columns if name in categorical or cells.is_text(X[name])]:
-        say(f"Categories: {listed(names, len(names))}.", stderr=True)
-    numbered = [name for name in categorical if name in columns and not cells.is_text(X[name])]
-    values, task = settled(np.asarray(y), target, task)
-    return Problem(X, values, target, task, numbered)
-
-
-def _feature(cells: Cells, rows: Rows, column: Any, name: str, is_category: bool) -> Any:
-    if not rows.is_csv:
-        if cells.is_text(column) and not is_category and cells.kind_of(column) == Kind.NUMBER:
-            say(f"Warning: the file stores {name!r} as text, so it is no number.", stderr=True)
-        return cells.as_stored(column)
-    return (
-        cells.labels(column)
-        if is_category
-        else cells.converted(column, name, cells.kind_of(column))
-    )
-
-
-def _target(dialect: Dialect, rows: Rows, column: Any, name: str, task: Task) -> Any:
-    """Labels stay as they are written."""
-    cells = Cells(dialect, ", or --task classification if the column holds labels")
-    if not cells.is_text(column):
-        return column.cast("float64") if "decimal" in str(column.type) else column
-    if task == Task.regression:
-        return cells.converted(column, name, Kind.NUMBER)
-    if not rows.is_csv:
-        return cells.as_stored(column).cast("large_string")
-    if not cells.is_text(labels := cells.labels(column)):
-        return labels
-    distinct = labels.drop_null().unique().to_pylist()
-    are_words = all(re.fullmatch(r"true|false|\d+", own, re.IGNORECASE) for own in distinct)
-    if task == Task.classification or are_words or cells.kind_of(column) != Kind.NUMBER:
-        return labels
-    return cells.converted(column, name, Kind.NUMBER)
-
-
-def settled(y: np.ndarray, name: str, task: Task) -> tuple[np.ndarray, Task]:
-    """The target in the type for its task. The task is announced."""
-    if len(y) < 2 or (n_distinct := len(set(y.tolist()))) < 2:
-        raise ValueError(f"The column {name!r} has fewer than two different values.")
-    is_numeric = y.dtype.kind in "iuf"
-    is_whole = is_numeric and bool(np.isfinite(y).all() and (y % 1 == 0).all())
-    has_few = n_distinct <= min(MOST_NUMBERED_CLASSES, max(2, len(y) // 2))
-    found = f"{n_distinct:,} different {'whole ' * is_whole}{'numbers' if is_numeric else 'labels'}"
-    if task == Task.auto:
-        task = Task.regression if is_numeric and not (is_whole and has_few) else Task.classification
-        if task == Task.classification and n_distinct > max(MOST_NUMBERED_CLASSES, len(y) // 2):
-            raise ValueError(
-                f"The column {name!r} has {found} in {len(y):,} rows, so it looks like a name for "
-                "each row. Choose another --target, or insist with --task classification."
-            )
-        say(f"Task: {task}, since {name!r} holds {found}. --task changes that.", stderr=True)
-    needs_integers = is_whole and y.dtype.kind == "f" and task == Task.classification
-    return y.astype(np.int64) if needs_integers else y, task
+        raise ValueError(f"{request.path} has no rows.")
+    X, (y, is_there) = request.features(table), request.targets(table)
+    X = X if is_there.all() else X.filter(is_there)
+    numbered, tally = request.announce(X, len(table) - len(y)), Tally.of(y)
+    task = tally.task(request.target, request.task)
+    return Problem(X, tally.typed(y, task), request.target, task, numbered)

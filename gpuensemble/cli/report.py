@@ -86,9 +86,9 @@ def write_report(
     page = _PAGE.format(
         title=_text(f"Ensembles for {problem.target} in {name}"),
         summary=_text(
-            f"{problem.task.capitalize()} of {found['rows']:,} rows from {problem.X.num_columns:,} "
-            f"features, in {found['folds']} folds on {found['device']}. The spread is the standard "
-            "deviation over folds, and the time is for all folds."
+            f"{problem.task.capitalize()} of {found['rows']:,} rows from "
+            f"{len(found['features']):,} features, in {found['folds']} folds on {found['device']}. "
+            "The spread is the standard deviation over folds, and the time is for all folds."
         ),
         table="".join(
             "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row) + "</tr>\n"

@@ -12,9 +12,9 @@ import gpuensemble
 from gpuensemble.cli import flags
 from gpuensemble.cli.families import Family, model_of, with_settings
 from gpuensemble.cli.files import Dialect
-from gpuensemble.cli.problem import read_problem
+from gpuensemble.cli.problem import Request
+from gpuensemble.cli.sites import Site, site_at
 from gpuensemble.cli.terminal import check_output, say, say_json
-from gpuensemble.model_selection import holdout_split
 
 
 def train(
@@ -34,6 +34,7 @@ def train(
     categorical: flags.Categorical = None,
     seed: flags.Seed = 0,
     device: flags.DeviceFlag = flags.Device.auto,
+    scheduler: flags.Scheduler = None,
     json: flags.Json = False,
     encoding: flags.Encoding = "utf-8",
     delimiter: flags.Delimiter = None,
@@ -46,14 +47,15 @@ def train(
     """Score a model on held-out rows, then train it on all rows and save it."""
     dialect = Dialect.among(locals())
     check_output(out, file)
-    problem = read_problem(file, dialect, target, task, drop or [], categorical or [])
-    estimator = model_of(model, problem.classifies, problem.categorical, seed, device.value)
-    estimator, score = with_settings(estimator, settings or []), None
-    if holdout:
-        X, X_test, y, y_test = holdout_split(problem.X, problem.y, holdout, random_state=seed)
-        score = _fitted(clone(estimator), X, y).score(X_test, y_test)
-    start = perf_counter()
-    gpuensemble.save(_fitted(estimator, problem.X, problem.y), out)
+    with site_at(scheduler) as site:
+        problem = site.read(Request(file, dialect, target, task, drop or [], categorical or []))
+        estimator = model_of(model, problem.classifies, problem.categorical, seed, device.value)
+        estimator, score = with_settings(estimator, settings or []), None
+        if holdout:
+            X, X_test, y, y_test = site.split(problem, holdout, seed)
+            score = site.score(_fitted(site, clone(estimator), X, y), X_test, y_test)
+        start = perf_counter()
+        gpuensemble.save(_fitted(site, estimator, problem.X, problem.y), out)
     if json:
         found = {"model": model.value, "metric": problem.metric, "score": score, "out": str(out)}
         say_json(problem.summary() | found | {"seconds": perf_counter() - start})
@@ -63,9 +65,9 @@ def train(
     say(f"Saved {type(estimator).__name__}, trained on {len(problem.y):,} rows, to {out}")
 
 
-def _fitted(estimator: Any, X: Any, y: Any) -> Any:
+def _fitted(site: Site, estimator: Any, X: Any, y: Any) -> Any:
     say(f"Training on {len(y):,} rows ...", stderr=True)
     if "verbose" not in vars(estimator) or not sys.stderr.isatty():
-        return estimator.fit(X, y)
+        return site.fit(estimator, X, y)
     verbose = estimator.verbose
-    return estimator.set_params(verbose=1).fit(X, y).set_params(verbose=verbose)
+    return site.fit(estimator.set_params(verbose=1), X, y).set_params(verbose=verbose)

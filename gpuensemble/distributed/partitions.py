@@ -1,6 +1,7 @@
 """A table, its targets and its weights, as matching runs of rows that workers can make."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,8 +18,19 @@ _CELLS_PER_PIECE = 2**22  # of a table that is in memory
 _FAN_IN = 8
 
 
+@dataclass(frozen=True)
+class Pieces:
+    """Delayed runs of rows of a kind that Dask has no collection for, such as Arrow tables."""
+
+    delayed: list[Any]
+    lengths: list[int]
+
+    def __len__(self) -> int:
+        return sum(self.lengths)
+
+
 def is_lazy(given: Any) -> bool:
-    return dask_module("dask").is_dask_collection(given)
+    return isinstance(given, Pieces) or dask_module("dask").is_dask_collection(given)
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -40,6 +52,8 @@ def merged(merge: Callable[[list[Any]], Any], items: list[Any]) -> Any:
 
 def delayed_pieces(given: Any) -> tuple[list[Any], list[float]]:
     """Runs of whole rows, and their lengths, which are NaN if they are not yet known."""
+    if isinstance(given, Pieces):
+        return given.delayed, [*given.lengths]
     if not is_lazy(given):
         given = to_host(given)
         given = given.tocsr() if sparse.issparse(given) else given

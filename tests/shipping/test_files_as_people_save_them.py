@@ -6,7 +6,7 @@ import pytest
 
 from gpuensemble.cli.files import Dialect
 from gpuensemble.cli.flags import Task
-from gpuensemble.cli.problem import read_problem
+from gpuensemble.cli.problem import Request, read_problem
 
 CLEAN = """price,day,shop,y
 1234.5,2024-02-01,Café,no
@@ -32,7 +32,7 @@ def read(tmp_path):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         plain = dict.fromkeys(("delimiter", "skip", "date_format", "na"))
         plain |= {"encoding": "utf-8", "decimal": ".", "thousands": ""}
-        return read_problem(path, Dialect.among(plain | flags), "y", task, [], categorical)
+        return read_problem(Request(path, Dialect.among(plain | flags), "y", task, [], categorical))
 
     return problem_in
 

@@ -1,0 +1,147 @@
+"""`train` and `compare` with --scheduler."""
+
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+import gpuensemble
+from gpuensemble.cli import folder, sites
+from gpuensemble.cli.files import Dialect
+from gpuensemble.cli.flags import Task
+from gpuensemble.cli.problem import Request
+from gpuensemble.distributed.cluster import connected
+from gpuensemble.distributed.partitions import gathered
+from support.clusters import assert_same_file, cluster_of, is_idle, wait_until
+from support.commands import error_of, json_of, run
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cluster_of(2) as client:
+        yield client
+
+
+@pytest.fixture
+def on_cluster(client):
+    yield "--scheduler", client.scheduler.address
+    wait_until(lambda: is_idle(client))
+
+
+@pytest.fixture(autouse=True)
+def _small_pieces(monkeypatch):
+    monkeypatch.setattr(folder, "_CELLS_PER_PIECE", 2000)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Files of uneven sizes, in folders that name a column. One has no rows, and one no targets."""
+    path, generator, n_rows = tmp_path_factory.mktemp("data"), np.random.default_rng(0), 1500
+    x, town = generator.normal(size=n_rows), generator.choice(["Oslo", "Lima", "?", None], n_rows)
+    amount = x + (town == "Lima") + generator.normal(0, 0.3, n_rows) + np.arange(n_rows) / 500
+    table = pd.DataFrame({"x": np.where(x > 2, np.nan, x), "town": town, "amount": amount})
+    table["code"], table["label"] = np.arange(n_rows) % 7, np.where(amount > 2, "high", "low")
+    table["grade"] = np.digitize(amount, [1, 3]).astype(float)
+    table.loc[[*range(30), 400, 1499], ["amount", "label", "grade"]] = None
+    table = pa.Table.from_pandas(table)
+    for number, (first, end) in enumerate(
+        [(0, 30), (30, 30), (30, 1100), (1100, 1101), (1101, 1500)]
+    ):
+        (part := path / f"shop={number // 2}").mkdir(exist_ok=True)
+        parquet.write_table(table[first:end], part / f"{number}.parquet", row_group_size=100)
+    return path
+
+
+def flags_for(target):
+    dropped = [f"--drop={name}" for name in ("amount", "label", "grade") if name != target]
+    return "--target", target, *dropped, "--categorical", "code", "--na", "?"
+
+
+@pytest.mark.parametrize(
+    ("family", "target"),
+    [
+        ("gradient-boosting", "amount"),
+        ("gradient-boosting", "grade"),
+        ("adaboost", "label"),
+        ("random-forest", "label"),
+        ("extra-trees", "amount"),
+    ],
+)
+def test_train_saves_the_model_of_one_machine(data, on_cluster, tmp_path, family, target):
+    line = "train", data, *flags_for(target), "--model", family, "--set", "n_estimators=15", "--out"
+    alone, spread = run(*line, tmp_path / "alone"), run(*line, tmp_path / "spread", *on_cluster)
+    assert_same_file(*(gpuensemble.load(tmp_path / name) for name in ("spread", "alone")))
+    assert spread.stderr == alone.stderr
+    assert "Leaving out 32 rows" in spread.stderr
+    assert "on 294 held-out rows: 0." in spread.stdout
+
+
+@pytest.mark.parametrize("target", ["amount", "label"])
+def test_a_folders_score_is_that_of_its_held_out_rows(data, client, target):
+    dialect = Dialect("utf-8", None, None, ".", "", None, None)
+    with connected(client) as cluster:
+        site = sites._ClusterSite(cluster)
+        problem = site.read(Request(data, dialect, target, Task.auto, ["grade"], []))
+        lazy = site.split(problem, 0.3, 0)
+        X, X_test = (pa.concat_tables(client.gather(client.compute(n.delayed))) for n in lazy[:2])
+        y, y_test = (gathered(cluster, own) for own in lazy[2:])
+        kind = {"amount": "Regressor", "label": "Classifier"}[target]
+        model = getattr(gpuensemble, f"DecisionTree{kind}")(max_depth=2).fit(X, y[::-1])
+        assert site.score(model, lazy[1], lazy[3]) == pytest.approx(model.score(X_test, y_test))
+    assert [len(own) for own in lazy] == [len(X), len(X_test)] * 2 == [1027, 441] * 2
+    assert not np.intersect1d(X["x"].drop_null(), X_test["x"].drop_null()).size
+
+
+def test_a_single_file_is_sent_to_the_workers(data, on_cluster, tmp_path):
+    pd.read_parquet(data).to_csv(file := tmp_path / "data.csv", index=False)
+    line = "train", file, *flags_for("label"), "--out", tmp_path / "model"
+    assert json_of(*line, *on_cluster)["score"] == json_of(*line)["score"]
+
+
+def test_compare_gives_the_scores_of_one_machine(data, on_cluster, tmp_path):
+    line = "compare", data, *flags_for("label"), "--folds", 2
+    spread = json_of(*line, *on_cluster, "--report", tmp_path / "report.html")
+    scores = [{n["model"]: n["scores"] for n in own["results"]} for own in (spread, json_of(*line))]
+    assert scores[0] == scores[1]
+    assert (len(scores[0]), spread["rows"], spread["device"]) == (8, 1468, "dask")
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 8
+
+
+def test_a_folder_that_workers_cannot_see_is_named(data, on_cluster, tmp_path, monkeypatch):
+    gone = folder._RowGroups(str(tmp_path / "gone.parquet"), None, [0], 5)
+    monkeypatch.setattr(folder, "_in_pieces", lambda _: [gone])
+    error = error_of("train", data, "--target", "label", "--out", tmp_path / "model", *on_cluster)
+    assert "gone.parquet" in error
+    assert error.endswith("Each needs the folder at that path.")
+
+
+def test_a_damaged_file_is_named(on_cluster, tmp_path):
+    pd.DataFrame({"x": range(9), "y": range(9)}).to_parquet(tmp_path / "a.parquet")
+    (tmp_path / "b.parquet").write_bytes((tmp_path / "a.parquet").read_bytes()[:-20])
+    assert "b.parquet" in error_of("compare", tmp_path, "--target", "y", *on_cluster)
+
+
+def test_ctrl_c_ends_the_command_and_frees_the_workers(data, client, on_cluster, tmp_path):
+    line = [sys.executable, "-m", "gpuensemble", "train", data, *flags_for("label"), *on_cluster]
+    line += ["--model=gradient-boosting", "--set=n_estimators=1000000", "--out", tmp_path / "model"]
+
+    def is_boosting(dask_scheduler):
+        return bool(dask_scheduler.extensions["queues"].queues)
+
+    def heed_ctrl_c():  # a job in the background starts out ignoring it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as own:
+        try:
+            wait_until(lambda: client.run_on_scheduler(is_boosting))
+            own.send_signal(signal.SIGINT)
+            errors = own.communicate(timeout=60)[1]
+        finally:
+            own.kill()
+    assert (own.returncode, "Traceback" in errors) == (130, False)
+    assert not [*tmp_path.iterdir()]
