@@ -6,7 +6,7 @@ nav:
   - index.md
   - Models: [choosing.md, boosting.md, ensembles.md, evaluation.md, plots.md]
   - Moving here: [moving.md, scikit-learn.md]
-  - Running: [devices.md, command-line.md, profiling.md, performance.md]
+  - Running: [devices.md, distributed.md, command-line.md, profiling.md, performance.md]
   - Shipping: [model-files.md, export.md]
   - Reference: [api.md, architecture.md]
 plugins:

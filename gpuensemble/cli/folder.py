@@ -102,10 +102,9 @@ def read_folder(cluster: Cluster, request: Request) -> Problem:
     tally, lengths = cluster.result_of(task(list, summaries))
     table = LazyTable(X, lengths, cluster, names)
     n_left_out = sum(groups.n_rows for groups in all_groups) - len(table)
-    asked = tally.task(request.target, request.task)
     numbered = request.announce(
         table.take(np.arange(min(len(table), _ROWS_FOR_NOTICES))), n_left_out
     )
-    sent = constant(tally)
+    asked, sent = tally.task(request.target, request.task), constant(tally)
     typed = Pieces([task(Tally.typed, sent, own, asked) for own in y], lengths)
     return Problem(table, typed, request.target, asked, numbered)

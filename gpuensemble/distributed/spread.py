@@ -37,6 +37,7 @@ class ClusterSource(Source):
         super().__init__(cluster.result_of(task(header_of, self.parts[0].X)))
         self.n_rows = self.parts[-1].first + self.parts[-1].n_rows
         n_features = self.table.shape[1]
+        self.shape = self.n_rows, n_features  # by which scikit-learn's checks know a table
         for worker in cluster.workers():
             check_fits(
                 worker,
