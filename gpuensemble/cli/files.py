@@ -107,13 +107,22 @@ def parquet_dataset(path: Path) -> Any:
     )
 
 
+def files_of(dataset: Any) -> Iterator[Any]:
+    """Copies, since the data set's own keep their footers once those are read."""
+    for file in dataset.get_fragments():
+        yield dataset.format.make_fragment(file.path, file.filesystem, file.partition_expression)
+
+
 def _parquet_rows(path: Path) -> Rows:
     dataset = parquet_dataset(path)
     names = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
-    scanner = dataset.scanner(
-        columns=names, batch_size=_batch_rows(names), batch_readahead=1, fragment_readahead=1
+    batches = (  # a row group at a time, since one scan reads a gigabyte ahead of its reader
+        batch
+        for file in files_of(dataset)
+        for group in file.split_by_row_group()
+        for batch in group.to_batches(dataset.schema, names, batch_size=_batch_rows(names))
     )
-    return Rows(path, scanner.projected_schema, scanner.to_batches(), is_csv=False)
+    return Rows(path, dataset.scanner(columns=names).projected_schema, batches, is_csv=False)
 
 
 def _csv_rows(path: Path, dialect: Dialect, copy: Path, database: Any) -> Rows:

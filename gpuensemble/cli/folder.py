@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.cli.files import opened, parquet_dataset
+from gpuensemble.cli.files import files_of, opened, parquet_dataset
 from gpuensemble.cli.problem import Problem, Request
 from gpuensemble.cli.tally import Tally
 from gpuensemble.core.extras import optional_module
@@ -40,7 +40,7 @@ class _RowGroups:
 
 def _in_pieces(dataset: Any) -> Iterator[_RowGroups]:
     most_rows = _CELLS_PER_PIECE // len(dataset.schema.names)
-    for file in dataset.get_fragments():
+    for file in files_of(dataset):
         numbers: list[int] = []
         n_rows = 0
         for group in file.row_groups:

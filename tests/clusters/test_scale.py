@@ -45,13 +45,12 @@ def test_boosting_reads_a_folder_four_times_a_workers_memory(tmp_path):
                 os.link(file, folder / f"{number}.parquet")
             peaks.append(peak_bytes_of(*line, client.scheduler.address))
         assert max(client.run(highest_memory).values()) < MEMORY_LIMIT
-    print(peaks)
     assert peaks[1] - peaks[0] < 4 * n_files * FILE_ROWS  # less than one float32 for each row
     assert gpuensemble.load(tmp_path / "model").score(table.drop(columns="y"), table["y"]) == 1
 
 
 def test_a_round_sends_as_much_for_many_rows_as_for_few():
-    X, traffic = np.random.default_rng(0).normal(size=(100_000, 5)), []
+    X, traffic = np.random.default_rng(0).integers(50, size=(100_000, 5)), []  # so bins are equal
     model = gpuensemble.GradientBoostingRegressor(n_estimators=3, max_depth=2, random_state=0)
     with cluster_of(2) as client:
         for n_rows in (2000, len(X)):

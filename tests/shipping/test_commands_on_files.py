@@ -114,6 +114,18 @@ def test_parquet_keeps_its_text_as_stored():
     assert frame_of(*PREDICT[:2], "data.parquet", "--na", "a ")["prediction"][2] == 3
 
 
+def test_a_folder_is_read_in_order_and_no_sooner_than_it_is_needed():
+    frame = pd.DataFrame({"x": range(60), "part": np.repeat(["a", "b", "c"], 20)})
+    frame.to_parquet("folder", partition_cols=["part"], row_group_size=7)
+    with files.opened(Path("folder"), None) as rows:
+        assert [row for own in rows.batches for row in own.to_pylist()] == frame.to_dict("records")
+    with files.opened(Path("folder"), None) as rows:
+        next(rows.batches)
+        (last,) = Path("folder/part=c").iterdir()
+        pd.DataFrame({"x": [-1]}).to_parquet(last)
+        assert [*rows.batches][-1].to_pydict() == {"x": [-1], "part": ["c"]}
+
+
 def test_codes_that_members_take_in_different_ways_or_do_not_know():
     members = [("codes", gpuensemble.DecisionTreeRegressor(categorical_features=["zip"]))]
     X, y = pd.DataFrame({"zip": [90210, 10001, np.nan] * 5}), [1, 2, 3] * 5
