@@ -68,7 +68,7 @@ def _find_cut(
     A large node's first group is already summed. It rarely needs another, so the block sums that.
     """
     sums, tile, cuts = shared.sums, shared.tile, shared.cuts
-    n_channels, n_features = statistics.n_channels, i64(tree.n_features)
+    n_channels = statistics.n_channels
     renumbered = statistics.classifies and statistics.n_outputs == 1
     renumbered = renumbered and n_channels > 2 and large_slot < 0
     if renumbered:
@@ -102,7 +102,7 @@ def _find_cut(
         cuda.syncthreads()
         first = i32(first + n)
         if first == group_end and best[0] == NO_CUT:
-            group_end = i32(min(group_end + tree.max_features, n_features))
+            group_end = i32(min(group_end + tree.max_features, tree.n_features))
     return Cut(best[0], best[1], best[2], i64(best[3]))
 
 
