@@ -1,11 +1,13 @@
 """Making a GPU short of memory."""
 
+import gc
 from contextlib import contextmanager, suppress
 
 
 @contextmanager
 def memory_limit(cupy, n_bytes):
     pool = cupy.get_default_memory_pool()
+    gc.collect()  # or a pool that runs short frees earlier tests' garbage, and gains that room
     pool.free_all_blocks()
     gap_fillers = []  # a limit does not stop the pool from using the gaps in its blocks
     pool.set_limit(size=max(pool.total_bytes(), 1))
