@@ -1,11 +1,12 @@
 """Waiting for a Dask cluster, whose workers may come and go."""
 
+import asyncio
 import threading
 import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
@@ -14,11 +15,16 @@ from gpuensemble.core.extras import optional_module
 
 PATIENCE_SECONDS = 20.0  # with no workers; enough for one to be restarted
 _POLL_SECONDS = 0.2
+_FAILED = "error", "cancelled"
 _MEMORY_SHARE = 0.8  # of a worker's limit, at which Dask pauses it
 
 
 def dask_module(name: str = "distributed") -> Any:
     return optional_module(name, "dask")
+
+
+class ResultLostError(Exception):
+    """The worker that held a result went before it was fetched, so Dask makes it again."""
 
 
 class Worker(NamedTuple):
@@ -104,18 +110,34 @@ class Cluster:
         while waiting:
             for future in self.some_done(list(waiting)):
                 try:
-                    result = self.result_soon(future)
-                except TimeoutError:  # its worker has just gone, so Dask makes it again
+                    result = self.fetched(future)
+                except ResultLostError:
                     continue
                 yield waiting.pop(future), result
 
-    def result_soon(self, future: Any) -> Any:
+    def fetched(self, future: Any) -> Any:
+        """The result of a task that has ended, however long it takes to travel."""
         try:
-            return future.result(timeout=10 * _POLL_SECONDS)
+            return future.result() if future.status in _FAILED else self._transferred(future)
         except dask_module().KilledWorker as error:
             raise RuntimeError(
                 f"Several workers died in the same task, perhaps for lack of memory: {error}"
             ) from None
+
+    def _transferred(self, future: Any) -> Any:
+        """Dask's own `result` would wait for ever for a lost one that no worker can make again."""
+
+        async def gather() -> Any:
+            return await self.client.gather(future, asynchronous=True)
+
+        transfer = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+        try:
+            while not wait([transfer], _POLL_SECONDS).done:
+                if not future.done():
+                    raise ResultLostError
+            return transfer.result()
+        finally:
+            transfer.cancel()
 
     def results(self, futures: Sequence[Any]) -> list[Any]:
         found = dict(self.as_they_end(futures))

@@ -145,8 +145,11 @@ def parts_of(cluster: Cluster, X: Any, y: Any = None, weights: Any = None) -> li
 
 
 def gathered(cluster: Cluster, given: Any) -> Any:
-    """A column, which may be lazy, in memory."""
+    """A column or a table, which may be lazy, in memory. A frame keeps its names and types."""
     if not is_lazy(given):
         return given
     pieces = cluster.results(cluster.compute(delayed_pieces(given)[0]))
-    return np.concatenate([as_array(to_host(own)) for own in pieces if len(own)] or [[]])
+    pieces = [own for own in pieces if len(own)]
+    if pieces and nw.dependencies.is_into_dataframe(pieces[0]):
+        return nw.concat([nw.from_native(own, eager_only=True) for own in pieces]).to_native()
+    return np.concatenate([as_array(to_host(own)) for own in pieces] or [[]])

@@ -7,6 +7,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from gpuensemble.core.arrays import to_host
+from gpuensemble.distributed.binning import header_of
 from gpuensemble.distributed.cluster import dask_module
 from gpuensemble.distributed.partitions import constant, delayed_pieces, task
 
@@ -15,6 +16,8 @@ _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function"
 
 def predict(model: Any, X: Any, method: str = "predict") -> Any:
     """What a fitted model's method gives for X, as a lazy Dask array with a chunk per partition.
+
+    If a member takes no missing values, X's first partition is computed at once, for a sample row.
 
     Parameters
     ----------
@@ -26,10 +29,12 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
     if method not in _METHODS or not hasattr(model, method):
         known = [name for name in _METHODS if hasattr(model, name)]
         raise ValueError(f"method must be one of {known} for this model; got {method!r}.")
-    example = getattr(model, method)(_example_row(model))
+    pieces, lengths = delayed_pieces(X)
+    row = _blank_row(model) if get_tags(model).input_tags.allow_nan else _first_row(pieces)
+    example = getattr(model, method)(row)  # with the type and the width of every answer
     if isinstance(example, list):
         raise ValueError(f"With several outputs, {method} gives no single array.")
-    (pieces, lengths), sent, none = delayed_pieces(X), constant(model), example[:0]
+    sent, none = constant(model), example[:0]
     chunks = [
         arrays.from_delayed(task(_answer, sent, method, own, none), (n, *none.shape[1:]), meta=none)
         for own, n in zip(pieces, lengths, strict=True)
@@ -37,9 +42,19 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
     return arrays.concatenate(chunks)
 
 
-def _example_row(model: Any) -> Any:
-    """Its answer has the type and the width of every answer."""
-    row = np.full((1, model.n_features_in_), np.nan if get_tags(model).input_tags.allow_nan else 1)
+def _first_row(pieces: list[Any]) -> Any:
+    for piece in pieces:
+        if (row := task(_first_row_of, piece).compute()) is not None:
+            return row
+    raise ValueError("X has no rows.")
+
+
+def _first_row_of(X: Any) -> Any:
+    return header_of(X) if _num_samples(X) else None
+
+
+def _blank_row(model: Any) -> Any:
+    row = np.full((1, model.n_features_in_), np.nan)
     names = getattr(model, "feature_names_in_", None)
     return row if names is None else dask_module("pandas").DataFrame(row, columns=names)
 

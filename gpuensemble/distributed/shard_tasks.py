@@ -29,6 +29,7 @@ from gpuensemble.distributed.binning import codes_of, counted_rows
 from gpuensemble.distributed.cluster import dask_module, own_threads
 from gpuensemble.distributed.hub import HubPeers, PeerLostError
 from gpuensemble.distributed.shard_backend import ShardBackend
+from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.scheduler import run
 
 
@@ -65,6 +66,16 @@ def merged_classes(all_classes: list[np.ndarray]) -> np.ndarray:
 def n_counted(weights: Any, n_rows: int) -> int:
     rows = counted_rows(weights, n_rows)
     return n_rows if rows is None else len(rows)
+
+
+def weights_that_count(
+    y: Any, weights: Any, classes: np.ndarray, class_weight: dict[Any, float]
+) -> np.ndarray:
+    """Zero where the class makes them so. The fit itself multiplies in the other class weights."""
+    host, y = CpuBackend(1), _one_column(y)
+    targets, weights = read_known_labels(host, y, [classes]), read_weights(host, weights, len(y))
+    combined = with_class_weights(targets, weights, class_weight, balance_weights=False)
+    return np.where(combined > 0, 1.0 if weights is None else weights, 0.0)
 
 
 def binned(recipe: Recipe, X: Any, y: Any, weights: Any) -> Rows:

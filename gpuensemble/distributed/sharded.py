@@ -12,7 +12,13 @@ from sklearn.base import is_classifier
 from gpuensemble.data.reading import as_table, declared_categories
 from gpuensemble.distributed import shard_tasks
 from gpuensemble.distributed.binning import Reading, find_bins, header_of
-from gpuensemble.distributed.cluster import Cluster, Worker, check_fits, dask_module
+from gpuensemble.distributed.cluster import (
+    Cluster,
+    ResultLostError,
+    Worker,
+    check_fits,
+    dask_module,
+)
 from gpuensemble.distributed.hub import PeerLostError, started_hub
 from gpuensemble.distributed.partitions import Part, constant, merged, parts_of, runs_within, task
 from gpuensemble.distributed.shard_tasks import Finished, Recipe
@@ -67,8 +73,22 @@ class _Table:
     def __init__(self, cluster: Cluster, X: Any, y: Any, weights: Any) -> None:
         self.parts: list[Part] = parts_of(cluster, X, y, weights)
         self.header = cluster.result_of(task(header_of, self.parts[0].X))
+        self._count(cluster)
+
+    def leave_out_weightless_classes(
+        self, cluster: Cluster, classes: np.ndarray, class_weight: dict[Any, float]
+    ) -> None:
+        """Their rows must shape no bin and fill no shard."""
+        shared = constant(classes), constant(class_weight)
+        self.parts = [
+            own._replace(weights=task(shard_tasks.weights_that_count, own.y, own.weights, *shared))
+            for own in self.parts
+        ]
+        self._count(cluster)
+
+    def _count(self, cluster: Cluster) -> None:
         counts = [part.n_rows for part in self.parts]
-        if weights is not None:
+        if self.parts[0].weights is not None:
             tasks = [task(shard_tasks.n_counted, own.weights, own.n_rows) for own in self.parts]
             counts = cluster.result_of(task(list, tasks))
         self.starts, self.n_rows = np.cumsum([0, *counts]), sum(counts)
@@ -107,6 +127,8 @@ class ShardedFit:
         if is_classifier(model):
             found = [task(shard_tasks.classes_in, part.y) for part in self._table.parts]
             classes = cluster.result_of(merged(shard_tasks.merged_classes, found))
+            if isinstance(class_weight := getattr(model, "class_weight", None), dict):
+                self._table.leave_out_weightless_classes(cluster, classes, class_weight)
         is_by_class = isinstance(model, BoostedTrees) and classes is not None and len(classes) > 2
         self._n_raw = len(classes) if is_by_class else 1  # type: ignore[arg-type]
         self._check_memory(cluster.workers())
@@ -189,8 +211,8 @@ class ShardedFit:
                     queue.close()  # on its behalf
                 raise PeerLostError
             for future in done:
-                with suppress(TimeoutError):  # its worker has just gone
-                    results[future] = self._cluster.result_soon(future)
+                with suppress(ResultLostError):
+                    results[future] = self._cluster.fetched(future)
             if any(isinstance(own, PeerLostError) for own in results.values()):
                 raise PeerLostError
         return results[futures[0]]

@@ -36,14 +36,18 @@ class ClusterSource(Source):
         self.parts = parts_of(cluster, X)
         super().__init__(cluster.result_of(task(header_of, self.parts[0].X)))
         self.n_rows = self.parts[-1].first + self.parts[-1].n_rows
-        n_features = self.table.shape[1]
-        self.shape = self.n_rows, n_features  # by which scikit-learn's checks know a table
-        for worker in cluster.workers():
+        self.shape = self.n_rows, self.table.shape[1]  # by which scikit-learn's checks know a table
+        self._check_room_for_another_table()
+
+    def _check_room_for_another_table(self) -> None:
+        n_features, n_tables = self.shape[1], len(self._tables) + 1
+        ways = f", binned in {n_tables} ways, as for each max_bins" if n_tables > 1 else ""
+        for worker in self.cluster.workers():
             check_fits(
                 worker,
-                2 * self.n_rows * n_features,  # growers keep a second copy, row by row
+                (n_tables + 1) * self.n_rows * n_features,  # growers keep a copy, row by row
                 f"Every worker must hold all {self.n_rows:,} rows by {n_features:,} features, at "
-                f"a byte a cell ({self.n_rows * n_features:,} bytes)",
+                f"a byte a cell ({self.n_rows * n_features:,} bytes){ways}",
                 "Give workers more memory, use fewer rows or features, or fit gradient boosting, "
                 "which divides the rows among them.",
             )
@@ -74,6 +78,7 @@ class ClusterSource(Source):
         return self._for_training[key]
 
     def _encoded(self, bins: Bins) -> BinnedTable:
+        self._check_room_for_another_table()
         sent = constant(bins)
         pieces = [task(codes_of, part.X, sent, self._device) for part in self.parts]
         (codes,) = self.cluster.compute([task(np.hstack, pieces)])

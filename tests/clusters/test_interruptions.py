@@ -1,5 +1,6 @@
-"""Workers that die, and users who press Ctrl-C."""
+"""Workers that die, slow networks, and users who press Ctrl-C."""
 
+import asyncio
 import os
 
 import numpy as np
@@ -96,3 +97,30 @@ def test_with_no_workers_left_the_fit_ends(workers, monkeypatch, name):
     at_first_progress(monkeypatch, workers.kill)
     with pytest.raises(RuntimeError, match="has had no workers for 1 seconds"):
         fitted_by(workers, MODELS[name])
+
+
+def delay_transfers(monkeypatch, client, before):
+    """Returns a list with an item for each transfer that has started."""
+    gather, started = client._gather, []
+
+    async def delayed(*arguments, **options):
+        started.append(arguments)
+        await before()
+        return await gather(*arguments, **options)
+
+    monkeypatch.setattr(client, "_gather", delayed)
+    return started
+
+
+def test_a_slow_transfer_is_not_started_again(workers, monkeypatch):
+    started = delay_transfers(monkeypatch, workers.client, lambda: asyncio.sleep(2.5))
+    with cluster.connected(workers.client) as own:
+        assert own.results([own.submit(abs, -2)]) == [2]
+    assert len(started) == 1
+
+
+def test_losing_every_worker_in_a_transfer_is_no_hang(workers, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 1)
+    delay_transfers(monkeypatch, workers.client, lambda: asyncio.to_thread(workers.kill))
+    with pytest.raises(RuntimeError, match="no workers"), cluster.connected(workers.client) as own:
+        own.results([own.submit(abs, -2)])

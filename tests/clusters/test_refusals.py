@@ -11,6 +11,8 @@ from sklearn.linear_model import Ridge
 
 import gpuensemble
 from gpuensemble import distributed
+from gpuensemble.distributed.cluster import Cluster
+from gpuensemble.model_selection import GridSearchCV
 from support.clusters import cluster_of, in_partitions, is_idle, wait_until
 from support.members import coarse_problem, ours
 
@@ -76,6 +78,25 @@ def test_a_table_too_large_for_a_worker(client, model, message):
     table = da.zeros((10**8, 50), chunks=(10**5, 50))
     with pytest.raises(MemoryError, match=f"{message}.* 80% of 2,000,000,000.* more memory"):
         distributed.fit(clone(model), table, table[:, 0], client=client)
+
+
+def test_every_way_to_bin_a_table_needs_room(client, monkeypatch):
+    workers = [own._replace(memory_limit=3 * X.size) for own in Cluster(client).workers()]
+    monkeypatch.setattr(Cluster, "workers", lambda _: workers)
+    distributed.fit(GridSearchCV(FOREST, {"max_bins": [16]}, cv=2), X, Y, client=client)
+    search = GridSearchCV(FOREST, {"max_bins": [16, 32]}, cv=2, error_score="raise")
+    with pytest.raises(MemoryError, match="binned in 2 ways"):
+        distributed.fit(search, X, Y, client=client)
+
+
+@both_ways
+def test_a_timeout_in_reading_the_table_reaches_the_user(client, model):
+    def read(block):
+        raise TimeoutError("the store did not answer")
+
+    table = in_partitions(X).map_blocks(read, meta=X[:0])
+    with pytest.raises(TimeoutError, match="the store did not answer"):
+        distributed.fit(clone(model), table, Y, client=client)
 
 
 def spoiled(array, place, value):

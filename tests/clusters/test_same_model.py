@@ -1,8 +1,12 @@
 """On any number of workers, the model is that of one machine."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import gpuensemble
 from gpuensemble import distributed
@@ -75,6 +79,15 @@ def test_options_of_boosting(client, task, options):
     )
 
 
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_class_of_weight_zero_shapes_no_bin(client, family, weighted):
+    X, y = problem("value")[0], np.repeat([0, 1, 2], [600, 150, 150])
+    model = ours(family, "Classifier", class_weight={0: 0, 1: 0.7, 2: 3})
+    held_out = {"X_val": X.iloc[::7], "y_val": y[::7]} if family == "GradientBoosting" else {}
+    assert_fits_as_alone(client, model, X, y, weights_for(y) if weighted else None, **held_out)
+
+
 def test_shards_that_are_pure_in_different_ways(client):
     X = np.random.default_rng(0).normal(size=(600, 3))
     y = np.repeat([1.0, 2.0, 2.0], 200) + (X[:, 0] > 1)
@@ -125,6 +138,21 @@ def test_a_search(client, family):
     assert_same_file(shared.best_estimator_, alone.best_estimator_)
 
 
+def test_a_search_knows_the_columns_of_its_validation_rows(client):
+    X, y = problem("value")
+    X_val, y_val = X.iloc[::7], y[::7]
+    alone = GridSearchCV(ours("GradientBoosting", "Regressor"), {"max_depth": [2]}, cv=2)
+
+    def shared(table):
+        options = {"X_val": in_partitions(table), "y_val": y_val}
+        return distributed.fit(clone(alone), in_partitions(X), y, client=client, **options)
+
+    alone.fit(X, y, X_val=X_val, y_val=y_val)
+    assert_same_file(shared(X_val).best_estimator_, alone.best_estimator_)
+    with pytest.raises(ValueError, match="same order"):
+        shared(X_val.iloc[:, ::-1])
+
+
 def test_a_table_in_memory_also_serves_members_that_read_it(client):
     X, y = families.problem("three classes")
     model = distributed.fit(families.unfitted("Classifier")["layers"], X, y, client=client)
@@ -142,3 +170,11 @@ def test_prediction(client, method):
     model, (X, _) = families.fitted("boosting", "three classes"), problem("three classes")
     lazy = distributed.predict(model, in_partitions(X), method)
     assert_same_bits(client.compute(lazy).result(), getattr(model, method)(X))
+
+
+def test_prediction_by_a_member_that_knows_only_its_own_categories():
+    X, y = pd.DataFrame({"kind": ["x", "y", "z"] * 20}), np.arange(60.0) % 3
+    linear = make_pipeline(OneHotEncoder(), Ridge())
+    members = [("forest", ours("RandomForest", "Regressor")), ("linear", linear)]
+    model = gpuensemble.VotingRegressor(members).fit(X, y)
+    assert_same_bits(distributed.predict(model, in_partitions(X)).compute(), model.predict(X))
