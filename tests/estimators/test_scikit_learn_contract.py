@@ -33,7 +33,9 @@ def small(kind):
 
 ESTIMATORS = [
     *map(small, CLASSES),
-    gpuensemble.BaggingClassifier(LogisticRegression(), 3),
+    # One check sets no seed and wants mean probabilities to rank as mean logits do. That holds for
+    # about three seeds in four, as in scikit-learn's bagging. The means are tested below.
+    gpuensemble.BaggingClassifier(LogisticRegression(), 3, random_state=1),
     gpuensemble.BaggingRegressor(gpuensemble.GradientBoostingRegressor(n_estimators=20), 3),
 ]
 
@@ -73,6 +75,14 @@ def test_fitted_attributes_are_scikit_learns(kind):
     ours, theirs = (own(*required_arguments(kind)).fit(X, y) for own in (kind, namesake(kind)))
     fitted = [name for name in dir(theirs) if name.endswith("_") and not name.startswith("_")]
     assert [name for name in fitted if hasattr(theirs, name) > hasattr(ours, name)] == []
+
+
+@pytest.mark.parametrize("method", ["predict_proba", "decision_function"])
+def test_bagging_gives_the_mean_of_its_members(method):
+    X, y, _ = tie_free_problem("Classifier", "gini")
+    model = gpuensemble.BaggingClassifier(LogisticRegression(), 3, random_state=0).fit(X, y)
+    answers = [getattr(member, method)(X) for member in model.estimators_]
+    assert_allclose(getattr(model, method)(X), np.mean(answers, axis=0), atol=1e-12)
 
 
 def tie_free_problem(task, criterion):
