@@ -13,7 +13,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv/ready
-	.venv/bin/python -m pytest -m "not gpu" -q -n 2 --dist loadfile
+	GPUENSEMBLE_REQUIRE_PACKAGES=1 .venv/bin/python -m pytest -m "not gpu" -q -n 2 --dist loadfile
 
 lint: .venv/ready
 	.venv/bin/ruff check .

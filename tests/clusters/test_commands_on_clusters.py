@@ -6,9 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from pyarrow import parquet
 
 import gpuensemble
 from gpuensemble.cli import folder, sites
@@ -19,6 +17,9 @@ from gpuensemble.distributed.cluster import connected
 from gpuensemble.distributed.partitions import gathered
 from support.clusters import assert_same_file, cluster_of, is_idle, wait_until
 from support.commands import error_of, json_of, run
+
+pytest.importorskip("duckdb")
+pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 
 
 @pytest.fixture(scope="module")

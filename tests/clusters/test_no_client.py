@@ -1,12 +1,14 @@
 """A fit that is given no client."""
 
 import psutil
-from distributed import Client
+import pytest
 from sklearn.base import clone
 
 import gpuensemble
 from support.clusters import assert_same_file, at_first_progress, cluster_of, in_partitions
 from support.problems import awkward_table
+
+Client = pytest.importorskip("distributed").Client
 
 X, Y = awkward_table(500)
 MODEL = gpuensemble.GradientBoostingRegressor(n_estimators=5, random_state=0, verbose=1)

@@ -1,7 +1,5 @@
 """What a cluster cannot do is refused by name, and bad data is named as on one machine."""
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +13,8 @@ from gpuensemble.distributed.cluster import Cluster
 from gpuensemble.model_selection import GridSearchCV
 from support.clusters import cluster_of, in_partitions, is_idle, wait_until
 from support.members import coarse_problem, ours
+
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 
 X, Y = coarse_problem("Regressor")
 FOREST, BOOSTING = (ours(name, "Regressor") for name in ("RandomForest", "GradientBoosting"))

@@ -8,11 +8,14 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import psutil
+import pytest
 
 import gpuensemble
 from gpuensemble.distributed.cluster import connected
 from gpuensemble.distributed.sharded import ShardedFit
 from support.clusters import cluster_of, in_partitions
+
+pytest.importorskip("duckdb")
 
 MEMORY_LIMIT, FILE_ROWS, N_FEATURES = 1_200_000_000, 20_000, 100
 

@@ -49,6 +49,8 @@ TABLES = {
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("form", TABLES)
 def test_every_form_of_a_table_gives_the_same_model(form):
+    if form == "pandas arrow":
+        pytest.importorskip("pyarrow")
     plain = pd.DataFrame(COLUMNS)
     expected = forest().fit(plain, PRICES)
     assert_same_model(forest().fit(TABLES[form](), PRICES), expected)

@@ -5,12 +5,10 @@ import pytest
 from sklearn.base import clone
 
 from gpuensemble import distributed
+from support.clusters import assert_same_file, cluster_of, in_partitions
 from support.equality import assert_same_bits
 from support.members import ours
 from support.problems import awkward_table, classes_of
-
-pytest.importorskip("distributed")
-from support.clusters import assert_same_file, cluster_of, in_partitions
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")]
 

@@ -57,6 +57,7 @@ def test_a_run_is_compared_with_a_saved_one(saved, tmp_path, monkeypatch, encodi
 
 
 def test_the_figure_is_saved(tmp_path):
+    pytest.importorskip("matplotlib")
     assert profile("--plot", tmp_path / "sweep.png").exit_code == 0
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")
 
@@ -88,6 +89,8 @@ def test_a_file_that_is_no_run_is_refused_at_once(tmp_path, no_sweep, content, c
     ],
 )
 def test_a_mistake_is_refused_before_the_sweep(no_sweep, line, cause):
+    if "--plot" in line:
+        pytest.importorskip("matplotlib")
     result = profile(*line)
     assert result.exit_code == 1
     assert cause in result.output

@@ -19,6 +19,10 @@ from support.commands import error_of, frame_of, json_of, run
 from support.families import problem
 from support.members import coarse_problem
 
+pytest.importorskip("duckdb")
+pytest.importorskip("pyarrow")
+pytest.importorskip("matplotlib")
+
 TRAIN = "train", "data.csv", "--target", "y", "--out", "model"
 PREDICT = "predict", "model", "data.csv"
 

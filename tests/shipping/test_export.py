@@ -3,12 +3,8 @@
 import json
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
-import shap
-import treelite
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -18,6 +14,9 @@ from support.equality import raw_output
 from support.families import FAMILIES, TASKS, fit, fitted, mixed_frame, problem
 from support.members import ours
 from support.problems import TARGETS, awkward_table
+
+onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+shap, treelite = pytest.importorskip("shap"), pytest.importorskip("treelite")
 
 ROWS = mixed_frame(300, seed=3)[0]
 ROWS.loc[::7, "size"] = np.nan

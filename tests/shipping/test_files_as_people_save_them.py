@@ -8,6 +8,9 @@ from gpuensemble.cli.files import Dialect
 from gpuensemble.cli.flags import Task
 from gpuensemble.cli.problem import Request, read_problem
 
+pytest.importorskip("duckdb")
+pytest.importorskip("pyarrow")
+
 CLEAN = """price,day,shop,y
 1234.5,2024-02-01,Café,no
 -2.25,2024-03-04,Bar,yes

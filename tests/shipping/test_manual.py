@@ -7,17 +7,25 @@ import subprocess
 import sys
 from pathlib import Path
 
-import matplotlib
 import pytest
-from matplotlib import image, pyplot
 
 import gpuensemble
 from support.commands import run
 from support.families import problem
 
-matplotlib.use("agg")
+pytest.importorskip("matplotlib").use("agg")
+image, pyplot = pytest.importorskip("matplotlib.image"), pytest.importorskip("matplotlib.pyplot")
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PACKAGES_OF = {
+    "distributed.md": ("dask", "distributed", "pyarrow"),
+    "export.md": ("onnx", "onnxruntime", "shap", "treelite"),
+}
+
+
+def needs(*packages):
+    for name in packages:
+        pytest.importorskip(name)
 
 
 def blocks_of(page, language):
@@ -35,12 +43,14 @@ def _in_empty_folder(tmp_path, monkeypatch):
     "page", [own for own in PAGES if blocks_of(own, "python")], ids=lambda own: own.name
 )
 def test_a_pages_python(page):
+    needs(*PACKAGES_OF.get(page.name, ()))
     exec("\n".join(blocks_of(page, "python")), names := {"__name__": "__main__"})
     assert any("gpuensemble" in repr(getattr(own, "__module__", own)) for own in names.values())
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs/command-line.md"])
 def test_a_pages_commands(page):
+    needs("duckdb", "pyarrow")
     X, y = problem("two classes")
     for name in ("data.csv", "new.csv"):
         X.assign(label=y, id=range(len(y))).to_csv(name, index=False)
@@ -64,6 +74,7 @@ def test_the_demo_ranks_every_family():
 
 
 def test_the_manual_builds_with_every_public_name(tmp_path):
+    needs("mkdocs")
     line = ["mkdocs", "build", "--strict", "--quiet", "--site-dir", tmp_path]
     subprocess.run([sys.executable, "-m", *line], cwd=ROOT, check=True)
     page = (tmp_path / "api/index.html").read_text("utf-8")

@@ -48,6 +48,7 @@ def test_a_model_comes_back_whole(path, family, task):
 
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
 def test_stored_files_open(version):
+    pytest.importorskip("pyarrow")
     folder = FOLDER / f"format-{version}"
     rows, outputs = pd.read_parquet(folder / "rows.parquet"), np.load(folder / "outputs.npz")
     assert len(outputs) == 24

@@ -1,9 +1,7 @@
 import io
 
-import matplotlib
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.inspection import DecisionBoundaryDisplay, PartialDependenceDisplay
@@ -12,7 +10,8 @@ from gpuensemble import inspection, plots
 from support.families import FAMILIES, fitted, mixed_frame, problem, unfitted
 from support.members import coarse_problem, ours
 
-matplotlib.use("agg")
+pytest.importorskip("matplotlib").use("agg")
+Figure = pytest.importorskip("matplotlib.figure").Figure
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 
 

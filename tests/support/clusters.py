@@ -9,15 +9,17 @@ from contextlib import contextmanager
 from itertools import pairwise
 from tempfile import TemporaryDirectory
 
-import dask
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
-from distributed import Client, LocalCluster
+import pytest
 from sklearn.base import clone
 from tqdm import tqdm
 
 import gpuensemble
+
+# A test module that imports this one is skipped with it.
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
+pytest.importorskip("pyarrow")  # Dask's data frames need it
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 
 
 class Workers:
@@ -56,8 +58,8 @@ class Workers:
 def workers_of(n_threads=1, memory_limit=0):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
-        LocalCluster(n_workers=0, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        distributed.LocalCluster(n_workers=0, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
     ):
         workers = Workers(client, f"--nthreads={n_threads}", f"--memory-limit={memory_limit}")
         try:
