@@ -4,7 +4,6 @@ Every fit must also give the CPU's model, bit for bit.
 """
 
 import argparse
-import time
 from dataclasses import replace
 from unittest import mock
 
@@ -12,56 +11,10 @@ import cupy
 
 import checkout  # noqa: F401
 import gpuensemble
+from gpu_clock import best_seconds, is_simulated, milliseconds
+from gpu_jobs import FEW_TREES, JOBS, SIZES, require_same
 from gpuensemble.backends.cuda.backend import CudaBackend
-from problems import generated
-
-FOREST_SIZES = {
-    "small_rows": [0, 16],
-    "large_rows": [2048, 16384],
-    "chunk_rows": [2048, 16384],
-    "split_threads": [96, 128, 256],
-    "histogram_bytes": [16 * 1024, 40 * 1024],
-    "wide_loads": [False],
-    "row_major_features": [0],
-}
-ROOT_SIZES = {
-    "chunk_rows": [8192, 16384, 65536],
-    "histogram_bytes": [52 * 1024, 100 * 1024],
-    "wide_loads": [False],
-}
-ROUND_SIZES = {
-    "replays": [False],
-    "round_chunk_rows": [1024, 2048, 8192],
-    "round_histogram_bytes": [18 * 1024],
-    "threads": [128],
-    "upload_bytes": [2**20, 2**24, 2**40],
-}
-_ROOT = {"max_depth": 1, "max_features": None}
-#: family, task, rows, parameters, the sizes to sweep
-JOBS = {
-    "depth-16": ("RandomForest", "Classifier", 1_000_000, {"max_depth": 16}, FOREST_SIZES),
-    "gradient": ("GradientBoosting", "Classifier", 1_000_000, {"max_depth": 6}, ROUND_SIZES),
-    "adaboost": ("AdaBoost", "Classifier", 1_000_000, {"n_estimators": 500}, ROUND_SIZES),
-    "root": ("RandomForest", "Classifier", 1_000_000, _ROOT, ROOT_SIZES),
-    "full": ("RandomForest", "Classifier", 200_000, {}, FOREST_SIZES),
-    "extra-trees": ("ExtraTrees", "Classifier", 200_000, {}, FOREST_SIZES),
-    "regression": ("RandomForest", "Regressor", 200_000, {}, FOREST_SIZES),
-}
-
-
-def best_milliseconds(function, *arguments, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function(*arguments)
-        cupy.cuda.Device().synchronize()
-        times.append(time.perf_counter() - start)
-    return 1000 * min(times)
-
-
-def same_trees(model, other):
-    ours, theirs = (estimator._model.forest.arrays() for estimator in (model, other))
-    return all(ours[name].tobytes() == theirs[name].tobytes() for name in ours)
+from step_runner import result
 
 
 def profiled(function, *arguments):
@@ -70,46 +23,62 @@ def profiled(function, *arguments):
     return report
 
 
-def try_size(model, data, on_cpu, **size):
+def try_size(model, problem, on_cpu, **size):
+    """The time of a fit, and a line about it."""
+    data = problem.X, problem.y
     with mock.patch.object(CudaBackend, "tuning", replace(CudaBackend.tuning, **size)):
-        fit = best_milliseconds(model.fit, *data, repeats=2)
-        if not same_trees(model, on_cpu):
-            raise SystemExit(f"{size} changed the trees")
-        kernels = profiled(model.fit, *data).to_dict()["kernels"][:3]
-    slowest = ", ".join(f"{own['name']} {1000 * own['seconds']:.1f}" for own in kernels)
-    return f"fit {fit:.0f} ms; {slowest}"
+        seconds = best_seconds(model.fit, *data, repeats=2)
+        require_same(model, on_cpu, problem.X_test[:1000])
+        kernels = [] if is_simulated() else profiled(model.fit, *data).to_dict()["kernels"][:3]
+    slowest = (f"{own['name']} {milliseconds(own['seconds'])}" for own in kernels)
+    return seconds, "; ".join([f"fit {milliseconds(seconds)}", *slowest])
 
 
-def report(job, sweep, n_trees, scale):
-    family, task, n_rows, own, sizes = JOBS[job]
-    problem = generated(int(n_rows * scale), task, int(100_000 * scale))
-    kind, data = getattr(gpuensemble, family + task), (problem.X, problem.y)
-    options = {"n_estimators": n_trees, "random_state": 0} | own
-    model, on_cpu = (kind(device=device, **options) for device in ("cuda", "cpu"))
-    model.fit(*data).predict(problem.X_test)
-    if not same_trees(model, on_cpu.fit(*data)):
-        raise SystemExit(f"{job}: CUDA and the CPU grew different trees")
-    print(f"\n{job}: {family}{task}, {problem.name}, {len(model._model.forest.nodes):,} nodes")
-    from_gpu = best_milliseconds(model.fit, *map(cupy.asarray, data))
-    print(f"fit {best_milliseconds(model.fit, *data):.0f} ms; from CuPy arrays {from_gpu:.0f} ms")
-    predicting = best_milliseconds(model.predict, problem.X_test)
-    print(f"predict {len(problem.X_test):,} rows {predicting:.1f} ms")
-    print(profiled(lambda: model.fit(*data).predict(problem.X_test)), flush=True)
-    for name, values in sizes.items() if sweep else ():
-        for value in values:
-            outcome = try_size(model, data, on_cpu, **{name: value})
-            print(f"{name}={value} in place of {getattr(CudaBackend.tuning, name)}: {outcome}")
+def sweep(name, fitted, tiny):
+    usual, times = try_size(*fitted)[0], {}
+    for field, values in SIZES[JOBS[name].sizes].items():
+        for value in values[:1] if tiny else values:
+            size = f"{field}={value}"
+            times[size], line = try_size(*fitted, **{field: value})
+            print(f"{size} in place of {getattr(CudaBackend.tuning, field)}: {line}", flush=True)
+    outcome = f"{JOBS[name].title}: {len(times)} other sizes give the CPU's model"
+    if not is_simulated():
+        best = min(times, key=times.get)
+        outcome += f"; the best, {best}, takes {milliseconds(times[best])}"
+        outcome += f" against {milliseconds(usual)}"
+    result(outcome)
+
+
+def report(name, n_trees, tiny):
+    """Returns what a sweep needs."""
+    job = JOBS[name]
+    problem = job.problem(tiny)
+    data = problem.X, problem.y
+    model, on_cpu = (job.model(device, n_trees).fit(*data) for device in ("cuda", "cpu"))
+    require_same(model, on_cpu, problem.X_test)
+    n_nodes = len(model._model.forest.nodes)
+    print(f"\n{name}: {job.title}, {problem.name}, {model.n_estimators} trees, {n_nodes:,} nodes")
+    from_gpu = milliseconds(best_seconds(model.fit, *map(cupy.asarray, data)))
+    print(f"fit {milliseconds(best_seconds(model.fit, *data))}; from CuPy arrays {from_gpu}")
+    predicting = milliseconds(best_seconds(model.predict, problem.X_test))
+    print(f"predict {len(problem.X_test):,} rows {predicting}")
+    if not is_simulated():
+        print(profiled(lambda: model.fit(*data).predict(problem.X_test)), flush=True)
+    return model, problem, on_cpu
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--sweep", action="store_true", help="also try other sizes")
-    parser.add_argument("--trees", type=int, default=100)
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies every job's rows")
+    parser.add_argument("--trees", type=int, help="in place of each job's own number")
+    parser.add_argument("--tiny", action="store_true", help="few rows, trees and sizes")
     options = parser.parse_args()
-    for job in options.only:
-        report(job, options.sweep, options.trees, options.scale)
+    n_trees = options.trees or (FEW_TREES if options.tiny else None)
+    for name in options.only:
+        fitted = report(name, n_trees, options.tiny)
+        if options.sweep:
+            sweep(name, fitted, options.tiny)
 
 
 if __name__ == "__main__":
