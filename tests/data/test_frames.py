@@ -197,6 +197,7 @@ def test_labels_that_fit_takes_can_be_scored(y):
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["unused", "b", "a"])])
 @pytest.mark.parametrize("cells", [["b", None, "a", "b"], [None] * 4])
 def test_text_columns_of_every_type_give_the_same_model(dtype, cells):
+    pytest.importorskip("pyarrow")  # Polars converts to pandas through it
     y, numbers = [0, 1, 2, 0], [0.0, 0.0, 0.0, 1.0]
     frame = pl.DataFrame({"name": pl.Series(cells, dtype=dtype), "number": numbers})
     objects = pd.DataFrame({"name": pd.Series(cells, dtype=object), "number": numbers})
