@@ -105,6 +105,7 @@ def test_a_single_file_is_sent_to_the_workers(data, on_cluster, tmp_path):
 
 
 def test_compare_gives_the_scores_of_one_machine(data, on_cluster, tmp_path):
+    pytest.importorskip("matplotlib")
     line = "compare", data, *flags_for("label"), "--folds", 2
     spread = json_of(*line, *on_cluster, "--report", tmp_path / "report.html")
     scores = [{n["model"]: n["scores"] for n in own["results"]} for own in (spread, json_of(*line))]
