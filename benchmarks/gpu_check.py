@@ -91,8 +91,7 @@ def run(step, limit, progress):
     if reason := step.reason_to_skip():
         progress.say(f"Skipped: {reason}")
         return Outcome(SKIPPED, [reason])
-    paths = os.pathsep.join([os.environ["PYTHONPATH"], str(ROOT / "benchmarks")])  # for cache_lock
-    settings = {"GPUENSEMBLE_REQUIRE_GPU": "1", "PYTHONUNBUFFERED": "1", "PYTHONPATH": paths}
+    settings = {"GPUENSEMBLE_REQUIRE_GPU": "1", "PYTHONUNBUFFERED": "1"}
     start = time.monotonic()
     progress.say("```")
     outcome = run_step(step.command, limit, progress.report, cwd=ROOT, env=os.environ | settings)

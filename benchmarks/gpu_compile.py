@@ -11,10 +11,10 @@ from pathlib import Path
 
 import joblib
 
+import checkout  # noqa: F401
 import gpu_small_fits
 import gpu_table
 import gpu_targets
-from cache_lock import lock_caches
 from gpu_jobs import FEW_TREES, JOBS, raw_output
 from step_runner import result
 
@@ -57,7 +57,7 @@ def main():
     options = parser.parse_args()
     n_processes = min(joblib.cpu_count(), _MOST_PROCESSES)
     spawning = multiprocessing.get_context("spawn")  # a forked child cannot use CUDA
-    with ProcessPoolExecutor(n_processes, spawning, initializer=lock_caches) as pool:
+    with ProcessPoolExecutor(n_processes, spawning) as pool:
         names = {pool.submit(*call): name for name, *call in tasks(options.data, options.tiny)}
         for done in as_completed(names):
             print(f"{names[done]}: {'FAILED' if done.exception() else 'compiled'}", flush=True)

@@ -41,7 +41,7 @@ def steps(data=None, tiny=False):
     table = ["--data", str(data)] if data else []
     n_workers = max(2, min(os.cpu_count() or 1, _MOST_WORKERS))
     tests = [sys.executable, "-m", "pytest", "-m", "gpu", "-q", "--tb=short", "-rfEs"]
-    tests += ["-p", "cache_lock", "-n", str(n_workers), "--dist", "worksteal"]
+    tests += ["-n", str(n_workers), "--dist", "worksteal"]
     forests = "regression", "extra-trees", "full", "depth-16"
     counted = ["gradient"] if tiny else ["gradient", "leaves", "regression"]
     boosted = ["gradient"] if tiny else ["gradient", "leaves", "adaboost"]
