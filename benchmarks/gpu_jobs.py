@@ -16,7 +16,8 @@ SIZES = {
     "rounds": {
         "replays": [False],
         "round_chunk_rows": [1024, 2048, 8192],
-        "round_histogram_bytes": [18 * 1024],
+        "round_blocks": [2, 6],
+        "round_histogram_bytes": [20 * 1024],
         "threads": [128],
         "upload_bytes": [2**20, 2**24, 2**40],
     },

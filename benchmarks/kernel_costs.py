@@ -20,6 +20,16 @@ HEADER = (
     "| kernel | per | warp instructions | global transactions | global atomics | shared atomics "
     "| bank conflicts |\n| --- | --- | ---: | ---: | ---: | ---: | ---: |"
 )
+ROUND_HEADER = (
+    "| tree | warp instructions | root passes | graph launches | host waits |\n"
+    "| --- | ---: | ---: | ---: | ---: |"
+)
+TREES = {
+    "depth 6": {"max_depth": 6},
+    "31 leaves": {"max_depth": None, "max_leaf_nodes": 31},
+    "255 leaves": {"max_depth": None, "max_leaf_nodes": 255},
+}
+CAPPED_KERNELS = ("sum_families", "search_features")
 
 
 def counted(function, *arguments):
@@ -72,6 +82,41 @@ def print_costs(problem):
     print(f"Simulated counts, {problem.name}\n\n{HEADER}", *lines.values(), sep="\n")
 
 
+def per_round(problem, n_rounds, **limits):
+    """Counts for a round after the first, by kernel and on the host; and the kernels' totals."""
+    counts = []
+    for n_estimators in (1, 1 + n_rounds):
+        simulator.reset()
+        gpuensemble.GradientBoostingClassifier(
+            n_estimators=n_estimators, device="cuda", random_state=0, **limits
+        ).fit(problem.X, problem.y)
+        counts.append(simulator.snapshot())
+
+    def more(first, last):
+        return {name: (count - first.get(name, 0)) / n_rounds for name, count in last.items()}
+
+    first, last = (count["kernels"] for count in counts)
+    kernels = {name: more(first.get(name, {}), last[name]) for name in last}
+    return kernels, more(counts[0]["host"], counts[1]["host"]), last
+
+
+def print_rounds(problem, n_rounds):
+    """A root pass is the histogram work of a stump: its shared atomics, which count updates."""
+    stump = per_round(problem, 1, max_depth=1)[0]["sum_families"]["shared_atomics_native"]
+    print(f"\nOne round of gradient boosting, the mean of {n_rounds}\n\n{ROUND_HEADER}")
+    for title, limits in TREES.items():
+        kernels, host, totals = per_round(problem, n_rounds, **limits)
+        instructions = sum(own["warp_instructions"] for own in kernels.values())
+        passes = kernels["sum_families"]["shared_atomics_native"] / stump
+        print(
+            f"| {title} | {instructions / 1e6:.1f}M | {passes:.2f} | {host['graph_launches']:.2f} "
+            f"| {host['host_syncs']:.2f} |",
+            flush=True,
+        )
+    registers = (f"`{name}` {totals[name]['registers']}" for name in CAPPED_KERNELS)
+    print("\nRegisters:", ", ".join(registers))
+
+
 def print_warp_tier(problem):
     forest = gpuensemble.RandomForestClassifier(20, device="cuda", random_state=0)
     totals = []
@@ -91,9 +136,11 @@ def main():
     parser.add_argument("data", nargs="?", help="a folder of Parquet files, for the warp tier")
     parser.add_argument("--only", nargs="+", default=["letter"], help="data sets")
     parser.add_argument("--rows", type=int, default=50_000, help="of generated data")
+    parser.add_argument("--rounds", type=int, default=20, help="of boosting, to average over")
     options = parser.parse_args()
     if not options.data:
         print_costs(generated(options.rows, n_test=1))
+        print_rounds(generated(options.rows, n_test=1), options.rounds)
     for problem in from_folder(options.data, options.only) if options.data else ():
         print_warp_tier(problem)
 

@@ -31,7 +31,7 @@ class RoundGrower(Protocol):
 
     grove: Grove
     window: int
-    waits: bool  # `grow` reads from the device
+    waits: bool  # `grow` reads from the device even in a replay
 
     def grow(self, round_: int) -> None:
         """From `grove.pairs` to `grove.reached` and `grove.outputs`. Rounds count in the window."""

@@ -24,8 +24,8 @@ def layout_of(bins: Bins, batch: RoundBatch, n_rows: int) -> Layout:
     trees, counts_rows = batch.trees, bool((batch.trees["min_leaf_rows"] > 1).any())
     depths, limits = trees["max_depth"].astype(np.int64), trees["max_leaves"].astype(np.int64)
     room = 2 * np.minimum(n_rows, 2 ** np.minimum(depths, 31))
-    # Under a limit, a level has two nodes for each split of the last, and each may get children.
-    room = np.where(limits > 0, np.minimum(room, 4 * limits * depths), room)
+    # Under a limit, a level has no more nodes than the tree has leaves, and each may get children.
+    room = np.where(limits > 0, np.minimum(room, 2 * limits * depths), room)
     if (n_buds := len(trees) * int(room.max())) > _MAX_BUDS:
         raise MemoryError(
             f"A round of {len(trees):,} trees may need {n_buds * BUD.itemsize:,} bytes for its "
@@ -59,7 +59,9 @@ class BaseRoundGrower(ABC):
         layout = layout_of(table.bins, batch, table.n_rows)
         levels = min(self.depth, 2 * table.n_rows.bit_length())
         self.tree_work = table.n_rows * table.n_features * (1 + levels // 2)
-        self.tree_work += layout.room * layout.n_cells * layout.width
+        limits = batch.trees["max_leaves"]
+        n_searched = min(layout.room, 4 * int(limits.max())) if limits.all() else layout.room
+        self.tree_work += n_searched * layout.n_cells * layout.width
         round_bytes = self.n_trees * layout.room * (BUD.itemsize + 8 * layout.width + 8)
         affordable = min(
             window_work // (self.n_trees * self.tree_work), _WINDOW_BYTES // round_bytes

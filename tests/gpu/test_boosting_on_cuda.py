@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import gpuensemble
-from gpuensemble import AdaBoostRegressor, GradientBoostingClassifier
+from gpuensemble import AdaBoostRegressor, GradientBoostingClassifier, GradientBoostingRegressor
 from support.boosting_problems import SETTINGS, make_problem
 from support.equality import assert_same_bits, assert_same_model, raw_output
 from support.problems import awkward_table, classes_of
@@ -37,6 +37,25 @@ def test_many_chunks_and_narrow_tiles_change_nothing(tune, name):
 def test_unbounded_depth_needs_room_for_only_one_histogram(tune, name, pool_bytes):
     tune(pool_bytes=pool_bytes, unwatched_depth=2)
     assert_equals_cpu(*make_problem(name, n_rows=60, n_rounds=2, max_depth=None))
+
+
+@pytest.mark.parametrize("n_features", [1, 3, 8, 11])
+def test_a_block_sums_runs_of_chunks_across_nodes_and_tiles(tune, n_features):
+    tune(round_chunk_rows=70, round_blocks=1)
+    X = np.random.default_rng(n_features).normal(size=(1500, n_features))
+    model = GradientBoostingRegressor(n_estimators=2, min_samples_leaf=2, random_state=0)
+    assert_equals_cpu(model, (X, X[:, 0] ** 2 + X[:, -1]))
+
+
+def test_one_odd_row_in_any_chunk_makes_a_node_impure(tune):
+    tune(round_chunk_rows=100)
+    X = np.arange(1000.0)[:, None]
+    for odd in (0, 450, 999):
+        y = (X[:, 0] >= 200) + 0.001 * (X[:, 0] == odd)
+        model = GradientBoostingRegressor(n_estimators=1, max_depth=6, learning_rate=1)
+        assert_equals_cpu(model, (X, y))
+        np.testing.assert_allclose(model.predict(X).sum(), y.sum())
+        assert 2 < model.estimators_[0, 0].get_n_leaves() < 6
 
 
 def test_wide_tables_and_large_pure_nodes():

@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from gpuensemble import GradientBoostingClassifier, RandomForestClassifier, RandomForestRegressor
+from gpuensemble import (
+    AdaBoostClassifier,
+    GradientBoostingClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from support.equality import assert_same_bits, assert_same_model
 from support.gpu_memory import memory_limit
 from support.problems import awkward_table
@@ -111,6 +116,9 @@ def test_no_kernel_spills_registers(counters, tune):
     RandomForestClassifier(2).fit(X, Y).predict(X)
     RandomForestRegressor(2).fit(X, SIGNAL)
     GradientBoostingClassifier(n_estimators=2).fit(X, Y)
+    limits = {"min_samples_leaf": 2, "min_weight_fraction_leaf": 0.01, "max_leaf_nodes": 4}
+    GradientBoostingClassifier(n_estimators=2, **limits).fit(X, Y)
+    AdaBoostClassifier(n_estimators=2).fit(X, Y)
     kernels = counters.snapshot()["kernels"]
     assert {"split_nodes", "histogram_large", "finish_subtrees", "sum_families"} <= set(kernels)
     assert {name: own["spill_bytes"] for name, own in kernels.items() if own["spill_bytes"]} == {}

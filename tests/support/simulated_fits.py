@@ -26,6 +26,7 @@ CudaBackend.tuning = Tuning(
     large_rows=20,
     chunk_rows=16,
     round_chunk_rows=24,
+    unwatched_depth=1,
     threads=32,
     split_threads=32,
     large_histogram_bytes_per_row=2**30,

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuensemble.backends.cuda.growth import Growth
 from gpuensemble.backends.cuda.launching import Launcher
-from gpuensemble.backends.cuda.replay import Replay
+from gpuensemble.backends.cuda.replay import Clock, Replay
 from gpuensemble.backends.cuda.rounds import CudaRoundGrower
 from gpuensemble.backends.cuda.shard import CudaShard
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
@@ -163,8 +163,8 @@ class CudaBackend:
         return CudaRoundGrower(self, self._device, self.tuning, table, batch, self._clock)
 
     @cached_property
-    def _clock(self) -> Array:
-        return self.xp.zeros(1, np.int64)
+    def _clock(self) -> Clock:
+        return Clock(self.xp.zeros(2, np.int64), self.tuning.unwatched_depth)
 
     def repeater(self, replayable: bool) -> Repeater:
         replays = replayable and self.tuning.replays and not recorder.logs  # events time launches
@@ -180,7 +180,7 @@ class CudaBackend:
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
         kernel, grid = steps.over_rows(row_pass, flavour), self._launcher.lanes(n_lanes, n_rows)
-        arguments = state, ledger, self._clock, n_rows
+        arguments = state, ledger, self._clock.on_device, n_rows
         launch = self._device.bind(kernel, *arguments, threads=self.tuning.threads)
         return counted_pass(self.name, row_pass, n_lanes * n_rows, partial(launch, grid))
 

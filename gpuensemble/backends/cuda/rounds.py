@@ -2,11 +2,12 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpuensemble.backends.cuda.launching import Launcher
+from gpuensemble.backends.cuda.replay import Clock
 from gpuensemble.backends.cuda.sizing import Tuning
 from gpuensemble.backends.cuda.work import round_work
 from gpuensemble.backends.protocol import Backend
@@ -19,12 +20,15 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.harvest import ALL_ROWS, REACH_LEAVES
 from gpuensemble_kernels.common.boosting.records import Layout
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.cuda.boosting.agenda import branch_level, plant_round, replay_best_first
-from gpuensemble_kernels.cuda.boosting.histogram import sum_families
+from gpuensemble_kernels.cuda.boosting.agenda import branch_level, pause_if_unfinished, plant_round
+from gpuensemble_kernels.cuda.boosting.best_first import order_splits
+from gpuensemble_kernels.cuda.boosting.histogram import count_planes, plane_size, sum_families
 from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partition_level
+from gpuensemble_kernels.cuda.boosting.purity import find_impure_nodes
 from gpuensemble_kernels.cuda.boosting.records import FAMILIES, N_COUNTERS, Agenda
 from gpuensemble_kernels.cuda.boosting.roots import measure_roots, rank_root_levels
 from gpuensemble_kernels.cuda.boosting.split import choose_cuts, search_features
+from gpuensemble_kernels.cuda.boosting.sum_format import format_of
 from gpuensemble_kernels.cuda.warp import WARP
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
 
@@ -43,15 +47,28 @@ def packed_codes(xp: Any, table: BinnedTable) -> Array:
     return packed.reshape(-1).view(np.uint64)
 
 
-def tile_for(table: BinnedTable, layout: Layout, tuning: Tuning) -> tuple[int, int]:
-    """The most features whose cells suit shared memory, and the bytes that those need."""
-    cells, tile = table.bins.n_bins + 2, CODES_PER_LOAD
-    while True:
-        widest = int(np.add.reduceat(cells, np.arange(0, len(cells), tile)).max())
-        n_bytes = 8 * layout.width * widest
-        if tile == 1 or n_bytes <= tuning.round_histogram_bytes:
-            return tile, n_bytes
+class Tiling(NamedTuple):
+    """How the histogram kernel divides the features, and launches."""
+
+    features: int  # the most whose cells suit shared memory
+    class_plane: int
+    shared_bytes: int
+    n_tiles: int
+    most_blocks: int
+
+    def grid(self, n_chunks: int) -> int:
+        return max(1, min(self.n_tiles * n_chunks, self.most_blocks))
+
+
+def tiling_for(table: BinnedTable, layout: Layout, tuning: Tuning, device: "Device") -> Tiling:
+    class_plane, tile = int(table.bins.n_bins.max()) + 1, CODES_PER_LOAD
+    feature_bytes = 4 * count_planes(layout) * plane_size(layout, class_plane)
+    while tile > 1 and tile * feature_bytes > tuning.round_histogram_bytes:
         tile //= 2
+    n_tiles, n_blocks = math.ceil(table.n_features / tile), tuning.round_blocks
+    return Tiling(
+        tile, class_plane, tile * feature_bytes, n_tiles, n_blocks * device.multiprocessors
+    )
 
 
 class CudaRoundGrower(BaseRoundGrower):
@@ -62,58 +79,63 @@ class CudaRoundGrower(BaseRoundGrower):
         tuning: Tuning,
         table: BinnedTable,
         batch: RoundBatch,
-        clock: Array,
+        clock: Clock,
     ) -> None:
         super().__init__(backend, table, batch, _WINDOW_WORK)
-        self._launcher, self._tuning = Launcher(device, tuning), tuning
+        self._launcher, self._tuning, self._clock = Launcher(device, tuning), tuning, clock
         limits = batch.trees["max_leaves"]
-        self._limits_leaves = bool(limits.any())
-        self._most_splits = min(table.n_rows // 2, int(limits.max()) if limits.all() else 2**31)
-        tile, shared_bytes = tile_for(table, self.grove.layout, tuning)
-        self.agenda = agenda = self._new_agenda(tile, clock)
-        self.waits = not agenda.subtracts or self.depth > tuning.unwatched_depth
+        self._most_leaves = int(limits.max())
+        self._most_splits = (self._most_leaves if limits.all() else table.n_rows) // 2  # on a level
+        self._tiling = tiling_for(table, self.grove.layout, tuning, device)
+        self.agenda = agenda = self._new_agenda()
+        self.waits = not agenda.subtracts
 
         def bind(kernel: Any, *arguments: Any, threads: int = tuning.threads, **more: int) -> Any:
             return device.bind(kernel, *arguments, threads=threads, **more)
 
         state, codes = (self.grove, agenda), packed_codes(backend.xp, table)
         categories = backend.asarray(table.bins.category_features)
+        fixed, shared_bytes = format_of(self.grove.layout), self._tiling.shared_bytes
         self._list = bind(list_round_rows, *state)
         self._plant = bind(plant_round, *state)
-        self._sum = bind(sum_families, *state, codes, shared_bytes=shared_bytes)
+        self._sum = bind(sum_families(fixed), *state, codes, shared_bytes=shared_bytes)
         self._measure = bind(measure_roots, *state, threads=WARP)
         self._rank = bind(rank_root_levels, table.arrays, *state, categories)
-        self._search = bind(search_features, table.arrays, *state)
+        self._find_impure = bind(find_impure_nodes, *state)
+        self._search = bind(search_features(fixed), table.arrays, *state)
         self._choose = bind(choose_cuts, *state)
-        self._replay = bind(replay_best_first, *state)
+        self._order = bind(order_splits, *state)
         self._partition = bind(partition_level, table.arrays, *state)
         self._branch = bind(branch_level, *state)
+        self._pause = bind(pause_if_unfinished, agenda, threads=1)
         no_ledger, walked = device.xp.empty((0, 0, 0), np.int64), (table.arrays, self.grove)
         self._reach = backend.row_pass(
             REACH_LEAVES, ALL_ROWS, walked, no_ledger, self.n_trees, table.n_rows
         )
 
-    def _most_nodes(self, level: int) -> int:
-        """That all trees together can have on a level."""
-        return self.n_trees * max(1, min(2 ** min(max(level, 0), 31), 2 * self._most_splits))
+    def _most_families(self, level: int) -> int:
+        """Pairs of siblings that all trees together can have on a level. A root counts as one."""
+        return self.n_trees * max(1, min(2 ** min(max(level - 1, 0), 31), self._most_splits))
 
-    def _new_agenda(self, tile: int, clock: Array) -> Agenda:
+    def _new_agenda(self) -> Agenda:
         xp, layout, n_rows = self.backend.xp, self.grove.layout, self.table.n_rows
-        size, n_open = layout.n_cells * layout.width, self._most_nodes(self.depth - 1)
-        n_kept = self.n_trees * min(layout.room // 2, 2 ** min(self.depth - 1, 31))
-        wave = self._most_nodes(self.depth - 2)
+        size, wave = layout.n_cells * layout.width, self._most_families(self.depth - 1)
+        n_open, n_above = 2 * wave, 2 * self._most_families(self.depth - 2) * (self.depth > 1)
+        n_kept, n_even = n_open + n_above, n_open if self.depth % 2 else n_above
         affordable = min(self._tuning.pool_bytes, self.backend.free_bytes() // 4) // (8 * size)
         subtracts = n_kept + wave <= affordable and self.n_trees <= _MAX_GRID_HEIGHT
         if not subtracts:
             wave = n_kept = max(1, min(affordable // 2, n_open, _MAX_GRID_HEIGHT))
-        chunk_rows = self._tuning.round_chunk_rows
+        chunk_rows, most_leaves = self._tuning.round_chunk_rows, self._most_leaves
         self._n_chunks = self.n_trees * math.ceil(n_rows / chunk_rows)
         return Agenda(
             rows=xp.empty((2, self.n_trees, n_rows), np.int32),
             n_rows=xp.zeros(self.n_trees, np.int32),
             counters=xp.zeros(N_COUNTERS, np.int32),
+            paused_counters=xp.empty(N_COUNTERS, np.int32),
             families=xp.empty((n_open, 2), np.int32),
             sum_chunks=xp.empty((n_open + self._n_chunks, 2), np.int32),
+            purity_chunks=xp.empty((n_open + self._n_chunks, 2), np.int32),
             splits=xp.empty(n_open, np.int32),
             move_chunks=xp.empty((n_open + self._n_chunks, 2), np.int32),
             cursors=xp.empty(2 * n_open, np.int32),
@@ -121,32 +143,53 @@ class CudaRoundGrower(BaseRoundGrower):
             pool=xp.empty(n_kept * size, np.int64),
             scores=xp.empty((2 * wave, self.table.n_features)),
             choices=xp.empty((2 * wave, self.table.n_features), np.int32),
-            heaps=xp.empty((self.n_trees, int(self.batch.trees["max_leaves"].max()) + 1), np.int32),
-            clock=clock,
+            split_order=xp.empty((self.n_trees, most_leaves), np.int32),
+            n_ordered=xp.empty(self.n_trees, np.int32),
+            merging=xp.empty((self.n_trees, 2, 2 * most_leaves), np.int32),
+            clock=self._clock.on_device,
             chunk_rows=chunk_rows,
-            tile_features=tile,
+            tile_features=self._tiling.features,
+            class_plane=self._tiling.class_plane,
             wave=wave,
+            odd_histograms=n_even,
             subtracts=subtracts,
         )
 
     def grow(self, round_: int) -> None:
-        launcher, n_families = self._launcher, self.n_trees
-        self._list(launcher.lanes(self.n_trees, self.table.n_rows // 2))
-        self._plant(launcher.blocks(self.n_trees), round_)
-        for level in range(self.depth):
-            for first in range(0, n_families, self.agenda.wave):
-                self._find_cuts(level, first, min(self.agenda.wave, n_families - first))
-            if self._limits_leaves:
-                self._replay(launcher.blocks(self.n_trees), round_)
+        clock, agenda, n_rows = self._clock, self.agenda, self.table.n_rows
+        if clock.resuming:
+            agenda.counters[...] = agenda.paused_counters
+            self._grow_levels(round_, range(clock.n_levels, self.depth), watches=True)
+        else:
+            self._list(self._launcher.lanes(self.n_trees, n_rows // 2))
+            self._plant(self._launcher.blocks(self.n_trees), round_)
+            if clock.replaying:
+                self._grow_levels(round_, range(min(self.depth, clock.n_levels)), watches=False)
+                clock.may_pause = self.depth > clock.n_levels
+                if clock.may_pause:
+                    self._pause(1)
+            else:
+                is_deep = self.depth > self._tuning.unwatched_depth
+                self._grow_levels(round_, range(self.depth), watches=self.waits or is_deep)
+        self._reach(round_)
+
+    def _grow_levels(self, round_: int, levels: range, watches: bool) -> None:
+        """If it watches, it reads each level's size from the device, and stops at an empty one."""
+        launcher, wave = self._launcher, self.agenda.wave
+        n_families = self._most_families(levels.start)
+        for level in levels:
+            for first in range(0, n_families, wave):
+                self._find_cuts(level, first, min(wave, n_families - first))
+            if self._most_leaves:
+                self._order(self.n_trees, round_)
             self._partition(launcher.resident(self._n_chunks + 2 * n_families))
             self._branch(launcher.resident(launcher.blocks(2 * n_families)))
-            if self.waits:
+            if watches:
                 n_families = scalar(self.agenda.counters[FAMILIES])
             else:
-                n_families = min(self._most_nodes(level), self.agenda.wave)
+                n_families = self._most_families(level + 1)
             if n_families == 0:
                 break
-        self._reach(round_)
 
     def harvest(self, n_rounds: int) -> Forest:
         forest, layout = super().harvest(n_rounds), self.grove.layout
@@ -157,11 +200,13 @@ class CudaRoundGrower(BaseRoundGrower):
     def _find_cuts(self, level: int, first: int, n_families: int) -> None:
         """For a wave, of which `n_families` is a bound; on level 0 it is exact."""
         launcher, n_features = self._launcher, self.table.n_features
-        n_tiles = math.ceil(n_features / self.agenda.tile_features)
-        self._sum(launcher.resident(n_tiles * (self._n_chunks + n_families)), first)
+        self._sum(self._tiling.grid(self._n_chunks + n_families), first)
         if level == 0:
             self._measure(n_families, first)
             if n_categories := len(self.table.bins.category_features):
                 self._rank((n_categories, n_families), first)
+        if not self.grove.layout.classifies:
+            n_warps = self._n_chunks + 2 * n_families
+            self._find_impure(launcher.resident(launcher.blocks(n_warps * WARP)), first)
         self._search(launcher.resident(launcher.blocks(n_families * n_features * WARP)), first)
         self._choose(launcher.resident(launcher.blocks(2 * n_families * WARP)), first)

@@ -1,12 +1,11 @@
 """A shard's rows on a GPU. The host writes the work lists that a whole table's kernels would."""
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuensemble.backends.cuda.launching import Launcher
-from gpuensemble.backends.cuda.rounds import packed_codes, tile_for
+from gpuensemble.backends.cuda.rounds import packed_codes, tiling_for
 from gpuensemble.backends.cuda.sizing import Tuning
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.rounds import new_grove
@@ -19,6 +18,7 @@ from gpuensemble_kernels.common.boosting.records import Grove
 from gpuensemble_kernels.cuda.boosting.histogram import sum_families
 from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partition_level
 from gpuensemble_kernels.cuda.boosting.records import MOVE_CHUNKS, N_COUNTERS, SUM_CHUNKS, Agenda
+from gpuensemble_kernels.cuda.boosting.sum_format import format_of
 
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
@@ -42,7 +42,7 @@ class CudaShard(Shard):
             tuning.threads,
             Launcher(device, tuning),
         )
-        tile, self._shared_bytes = tile_for(table, grove.layout, tuning)
+        self._tiling = tiling = tiling_for(table, grove.layout, tuning, device)
         self._codes, self._rows = (
             packed_codes(xp, table),
             xp.empty((2, n_trees, table.n_rows), np.int32),
@@ -50,11 +50,14 @@ class CudaShard(Shard):
         no_list, no_pairs = xp.empty(0, np.int32), xp.empty((0, 2), np.int32)
         self._agenda = Agenda(
             rows=self._rows, n_rows=xp.zeros(n_trees, np.int32),
-            counters=xp.zeros(N_COUNTERS, np.int32), families=no_pairs, sum_chunks=no_pairs,
-            splits=no_list, move_chunks=no_pairs, cursors=no_list, staging=xp.empty(0, np.int64),
-            pool=xp.empty(0, np.int64), scores=xp.empty((0, 0)), choices=no_pairs, heaps=no_pairs,
-            clock=xp.zeros(1, np.int64), chunk_rows=tuning.round_chunk_rows, tile_features=tile,
-            wave=0, subtracts=False,
+            counters=xp.zeros(N_COUNTERS, np.int32), paused_counters=no_list,
+            families=no_pairs, sum_chunks=no_pairs,
+            purity_chunks=no_pairs, splits=no_list, move_chunks=no_pairs, cursors=no_list,
+            staging=xp.empty(0, np.int64), pool=xp.empty(0, np.int64), scores=xp.empty((0, 0)),
+            choices=no_pairs, split_order=no_pairs, n_ordered=no_list,
+            merging=xp.empty((0, 0, 0), np.int32), clock=xp.zeros(2, np.int64),
+            chunk_rows=tuning.round_chunk_rows, tile_features=tiling.features,
+            class_plane=tiling.class_plane, wave=0, odd_histograms=0, subtracts=False,
         )  # fmt: skip
         no_ledger, walked = xp.empty((0, 0, 0), np.int64), (table.arrays, grove)
         self._reach = backend.row_pass(
@@ -89,9 +92,9 @@ class CudaShard(Shard):
         staging = self.backend.xp.zeros(len(nodes) * layout.n_cells * layout.width, np.int64)
         agenda = self._with_chunks(nodes, SUM_CHUNKS, "sum_chunks", families=families)
         state = self.grove, agenda._replace(staging=staging, wave=len(nodes)), self._codes
-        n_jobs = math.ceil(self.table.n_features / agenda.tile_features) * len(agenda.sum_chunks)
-        sizes = {"threads": self._threads, "shared_bytes": self._shared_bytes}
-        self._device.bind(sum_families, *state, **sizes)(self._launcher.resident(n_jobs), 0)
+        sizes = {"threads": self._threads, "shared_bytes": self._tiling.shared_bytes}
+        launch = self._device.bind(sum_families(format_of(layout)), *state, **sizes)
+        launch(self._tiling.grid(len(agenda.sum_chunks)), 0)
         return to_host(staging).reshape(len(nodes), -1)
 
     def _partition(self, nodes: np.ndarray) -> np.ndarray:

@@ -30,9 +30,10 @@ class Tuning:
     upload_bytes: int = 4 * 2**20  # of one pinned piece
     replays: bool = True  # rounds of boosting, as a graph
     round_chunk_rows: int = 4096
-    round_histogram_bytes: int = 36 * 1024
+    round_histogram_bytes: int = 40 * 1024
+    round_blocks: int = 4  # that sum histograms on one multiprocessor; each flushes at least once
     pool_bytes: int = 4 * 2**30  # for the histograms that a round keeps
-    unwatched_depth: int = 16  # deeper rounds ask the device whether any node is left
+    unwatched_depth: int = 16  # levels that are launched without asking whether any node is left
 
 
 class Sizes(NamedTuple):

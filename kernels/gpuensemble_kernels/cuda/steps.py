@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array, i64
+from gpuensemble_kernels.cuda.boosting.records import PAUSED, ROUND
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP, from_opposite, lane_id, warp_id
 
@@ -17,7 +18,7 @@ _MAX_WARPS = MAX_THREADS // WARP
 @kernel
 def advance_clock(clock: Array) -> None:
     """One thread ends a round that is replayed."""
-    clock[0] += 1
+    clock[ROUND] += 1 - clock[PAUSED]
 
 
 @functools.cache
@@ -40,8 +41,10 @@ def _combined(takes_maxima: bool, tally: int, other: int) -> int:
 def over_rows(row_pass: RowPass, flavour: int) -> Any:
     def over_rows(state: Any, ledger: Array, clock: Array, n_rows: int, round_: int) -> None:
         """Grid: (lanes, tiles of rows). A block issues one atomic for each tally."""
+        if clock[PAUSED]:
+            return
         lane, first = i64(cuda.blockIdx.x), i64(cuda.blockIdx.y) * cuda.blockDim.x
-        round_ += clock[0]
+        round_ += clock[ROUND]
         shared, a, b, c, d = prepare(state, ledger, round_, lane), 0, 0, 0, 0
         for row in range(first + cuda.threadIdx.x, n_rows, i64(cuda.gridDim.y) * cuda.blockDim.x):
             w, x, y, z = step(flavour, state, shared, lane, row)

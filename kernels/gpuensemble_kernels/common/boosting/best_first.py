@@ -4,7 +4,7 @@ from gpuensemble_kernels.common.compile import Array, i64, portable
 
 
 @portable
-def _precedes(buds: Array, index: int, other: int) -> bool:
+def precedes(buds: Array, index: int, other: int) -> bool:
     own, rival = buds[index], buds[other]
     return own.gain > rival.gain or (own.gain == rival.gain and own.start < rival.start)
 
@@ -13,7 +13,7 @@ def _precedes(buds: Array, index: int, other: int) -> bool:
 def push(buds: Array, heap: Array, size: int, index: int) -> None:
     """Add to heap[:size]."""
     hole = size
-    while hole and _precedes(buds, index, heap[(hole - 1) >> 1]):
+    while hole and precedes(buds, index, heap[(hole - 1) >> 1]):
         heap[hole] = heap[(hole - 1) >> 1]
         hole = (hole - 1) >> 1
     heap[hole] = index
@@ -25,9 +25,9 @@ def pop(buds: Array, heap: Array, size: int) -> int:
     first, last, hole = i64(heap[0]), heap[size - 1], 0
     while 2 * hole + 2 < size:
         below = 2 * hole + 1
-        if below + 2 < size and _precedes(buds, heap[below + 1], heap[below]):
+        if below + 2 < size and precedes(buds, heap[below + 1], heap[below]):
             below += 1
-        if not _precedes(buds, heap[below], last):
+        if not precedes(buds, heap[below], last):
             break
         heap[hole], hole = heap[below], below
     heap[hole] = last

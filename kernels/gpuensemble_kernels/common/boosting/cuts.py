@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuensemble_kernels.common.arithmetic import mul
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove, Layout
-from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable, u64
+from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
 from gpuensemble_kernels.common.gain import (
     NO_CUT,
     channel_term,
@@ -37,6 +37,20 @@ class Newton(NamedTuple):
     value: float
     lower: float
     upper: float
+
+
+class Search(NamedTuple):
+    """What all choices of one feature in one node share, read once."""
+
+    at: int  # the node's first word in `sums`
+    weight: int
+    limited_weight: int  # to which `min_leaf_weight` applies
+    n_rows: int  # if they are counted
+    min_leaf_weight: int
+    min_leaf_rows: int
+    criterion: int
+    direction: int
+    newton: Newton  # unless it classifies
 
 
 @portable
@@ -110,42 +124,53 @@ def newton_score(node: Newton, direction: int, hessian: int, gradient: int) -> f
 
 
 @portable
-def within_limits(
-    grove: Grove, tree: Record, index: int, pool: Array, column: Column, choice: int, weight: int
+def search_of(grove: Grove, layout: Layout, index: int, feature: int) -> Search:
+    tree, at = grove.trees[grove.buds[index].tree], i64(index) * layout.width
+    weight = weight_at(layout, grove.sums, at)
+    return Search(
+        at,
+        weight,
+        grove.sums[u64(at + layout.weight_word)] if layout.weight_word else weight,
+        grove.sums[u64(at + layout.rows_word)],
+        i64(tree.min_leaf_weight),
+        i64(tree.min_leaf_rows) if layout.rows_word else 1,
+        i64(tree.criterion),
+        i64(grove.directions[tree.lane, feature]),
+        newton_of(grove, index),
+    )
+
+
+@portable
+def _within_limits(
+    layout: Layout, node: Search, pool: Array, column: Column, choice: int, weight: int
 ) -> bool:
     """Whether both sides have enough rows and weight. `weight` is the left side's `left_weight`."""
-    layout, at = grove.layout, i64(index) * grove.layout.width
-    total = weight_at(layout, grove.sums, at)
     if layout.weight_word:
         weight = left_word(layout, pool, column, choice, layout.weight_word)
-        total = grove.sums[u64(at + layout.weight_word)]
     rows = left_word(layout, pool, column, choice, layout.rows_word)
-    all_rows = grove.sums[u64(at + layout.rows_word)]
-    return sides_allowed(tree, weight, total - weight, rows, all_rows - rows)
+    return sides_allowed(node, weight, node.limited_weight - weight, rows, node.n_rows - rows)
 
 
 @portable
 def score_choice(
-    grove: Grove, index: int, feature: int, pool: Array, column: Column, choice: int
+    layout: Layout, node: Search, sums: Array, pool: Array, column: Column, choice: int
 ) -> float:
     """Classes are scored just as forests score them, so both growers make the same trees."""
-    layout, at = grove.layout, i64(index) * grove.layout.width
-    tree, here = grove.trees[grove.buds[index].tree], column.first + (choice >> 1) * layout.width
+    here = column.first + (choice >> 1) * layout.width
     if weight_at(layout, pool, here) == weight_at(layout, pool, here - layout.width):
         return NO_CUT  # an empty bin
     weight = left_weight(layout, pool, column, choice)
-    if not within_limits(grove, tree, index, pool, column, choice, weight):
+    if not _within_limits(layout, node, pool, column, choice, weight):
         return NO_CUT
     if not layout.classifies:
         gradient = left_word(layout, pool, column, choice, GRADIENT)
-        direction = grove.directions[tree.lane, feature]
-        return newton_score(newton_of(grove, index), direction, weight, gradient)
-    terms, rest = 0.0, weight_at(layout, grove.sums, at) - weight
+        return newton_score(node.newton, node.direction, weight, gradient)
+    terms, rest = 0.0, node.weight - weight
     for channel in range(layout.n_channels):
         left = left_word(layout, pool, column, choice, channel)
-        right = grove.sums[u64(at + channel)] - left
-        terms += channel_term(tree.criterion, left, right, weight, rest)
-    return cut_score(tree.criterion, terms, weight, rest)
+        right = sums[u64(node.at + channel)] - left
+        terms += channel_term(node.criterion, left, right, weight, rest)
+    return cut_score(node.criterion, terms, weight, rest)
 
 
 @portable

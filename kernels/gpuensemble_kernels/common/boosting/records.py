@@ -48,9 +48,9 @@ BUD = np.dtype(
         ("test", np.uint32),
         ("splits", np.int32),  # 1 once its rows have gone to its children
         ("one_class", np.int32),
-        ("is_pure", np.int32),  # set only where its rows lie elsewhere
+        ("is_pure", np.int32),  # set only on a GPU, and where its rows lie elsewhere
         ("histogram", np.int32),  # its place in the pool, or -1
-        ("place", np.int32),  # its number in the finished forest
+        ("place", np.int32),  # in best-first order while it grows, then in the finished forest
     ],
     align=True,
 )

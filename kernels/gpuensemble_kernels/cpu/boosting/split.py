@@ -17,6 +17,7 @@ from gpuensemble_kernels.common.boosting.cuts import (
     newton_of,
     newton_score,
     score_choice,
+    search_of,
     weight_at,
 )
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove
@@ -69,9 +70,10 @@ def _best_choice(
     elif screened and _newton_ceiling(grove, index, feature, column, 4, bench) <= best:
         return best, chosen
     step = 1 if weight_at(grove.layout, bench.pool, column.missing) > 0 else 2
+    node = search_of(grove, grove.layout, index, feature)
     for choice in range(0, 2 * column.n_bins, step):
         if not screened or bench.scores[u64((choice & 1) * N_CODES + (choice >> 1))] > best:
-            score = score_choice(grove, index, feature, bench.pool, column, choice)
+            score = score_choice(grove.layout, node, grove.sums, bench.pool, column, choice)
             if score > best:
                 best, chosen = score, choice
     return best, chosen

@@ -1,18 +1,14 @@
 """Putting nodes on the work lists."""
 
-from gpuensemble_kernels.common.boosting.best_first import pop, push
-from gpuensemble_kernels.common.boosting.branching import (
-    divide_rows,
-    is_searched,
-    plant_root,
-    plot_of,
-)
+from gpuensemble_kernels.common.boosting.branching import divide_rows, is_searched, plant_root
 from gpuensemble_kernels.common.boosting.records import Grove
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.cuda.boosting.records import (
     FAMILIES,
-    HISTOGRAMS,
     MOVE_CHUNKS,
+    PAUSED,
+    PURITY_CHUNKS,
+    ROUND,
     SPLITS,
     SUM_CHUNKS,
     Agenda,
@@ -31,13 +27,30 @@ def _add_chunks(agenda: Agenda, counter: int, chunks: Array, owner: int, bud: Re
 
 @device
 def _add_family(grove: Grove, agenda: Agenda, built: int, sibling: int) -> None:
-    family, bud = i64(cuda.atomic.add(agenda.counters, FAMILIES, i32(1))), grove.buds[built]
+    family = i64(cuda.atomic.add(agenda.counters, FAMILIES, i32(1)))
     agenda.families[family, 0], agenda.families[family, 1] = built, sibling
-    if agenda.subtracts:
-        bud.histogram = cuda.atomic.add(agenda.counters, HISTOGRAMS, i32(1))
-    else:
-        bud.histogram = family % agenda.wave
-    _add_chunks(agenda, SUM_CHUNKS, agenda.sum_chunks, family, bud)
+    _add_chunks(agenda, SUM_CHUNKS, agenda.sum_chunks, family, grove.buds[built])
+    for member in range(1 + i64(sibling >= 0)):
+        index = sibling if member else built
+        bud, place = grove.buds[index], 2 * family + member
+        if agenda.subtracts:
+            bud.histogram = (bud.depth & 1) * agenda.odd_histograms + place
+        else:
+            bud.histogram = family % agenda.wave
+        bud.is_pure = not grove.layout.classifies  # until a row shows otherwise
+        if bud.is_pure and is_searched(grove, index):
+            _add_chunks(agenda, PURITY_CHUNKS, agenda.purity_chunks, place, bud)
+
+
+@device
+def clear_families(agenda: Agenda) -> None:
+    for counter in (FAMILIES, SUM_CHUNKS, PURITY_CHUNKS):
+        agenda.counters[counter] = 0
+
+
+@device
+def families_in_wave(agenda: Agenda, first_family: int) -> int:
+    return min(agenda.wave, agenda.counters[FAMILIES] - first_family)
 
 
 @device
@@ -52,38 +65,10 @@ def add_split(grove: Grove, agenda: Agenda, index: int) -> None:
 def plant_round(grove: Grove, agenda: Agenda, round_: int) -> None:
     """A thread starts a tree, whose rows have been listed."""
     tree = i64(cuda.grid(1))
-    if tree < len(grove.trees):
-        root = plant_root(grove, round_ + agenda.clock[0], tree, agenda.n_rows[tree])
-        agenda.n_rows[tree] = 0
+    if tree < len(grove.trees) and not agenda.clock[PAUSED]:
+        root = plant_root(grove, round_ + agenda.clock[ROUND], tree, agenda.n_rows[tree])
+        agenda.n_rows[tree], agenda.n_ordered[tree] = 0, 0
         _add_family(grove, agenda, root, -1)
-
-
-@kernel
-def replay_best_first(grove: Grove, agenda: Agenda, round_: int) -> None:
-    """A thread replays best-first growth on a tree so far, and lists the new splits that it makes.
-
-    Deeper nodes can only push others further back, so what it does not reach stays a leaf for good.
-    """
-    tree, buds = i64(cuda.grid(1)), grove.buds
-    if tree >= len(grove.trees):
-        return
-    heap, size = agenda.heaps[tree], 0
-    heap[0] = plot_of(grove, round_ + agenda.clock[0], tree) * grove.layout.room
-    if grove.trees[tree].max_leaves and buds[heap[0]].child >= 0:
-        size = 1
-    n_splits = 0
-    while size and n_splits < grove.trees[tree].max_leaves - 1:
-        index = pop(buds, heap, size)
-        size, n_splits = size - 1, n_splits + 1
-        if not buds[index].splits:
-            add_split(grove, agenda, index)
-            continue
-        for child in range(buds[index].child, buds[index].child + 2):
-            if buds[child].child >= 0:
-                push(buds, heap, size, child)
-                size += 1
-    for place in range(size):
-        buds[heap[place]].splits, buds[heap[place]].child = 0, -1
 
 
 @kernel
@@ -98,5 +83,16 @@ def branch_level(grove: Grove, agenda: Agenda) -> None:
                 if is_searched(grove, child):
                     _add_family(grove, agenda, child, -1)
         elif is_searched(grove, smaller) or is_searched(grove, larger):
-            grove.buds[larger].histogram = grove.buds[index].histogram
             _add_family(grove, agenda, smaller, larger)
+
+
+@kernel
+def pause_if_unfinished(agenda: Agenda) -> None:
+    """One thread sets the work lists aside if nodes are left after a round's last launched level.
+
+    Kernels then change nothing until the host has seen it, and goes on with that round.
+    """
+    if agenda.counters[FAMILIES]:
+        agenda.clock[PAUSED] = 1
+        for counter in range(len(agenda.counters)):
+            agenda.paused_counters[counter], agenda.counters[counter] = agenda.counters[counter], 0

@@ -1,75 +1,179 @@
-"""Summing the rows of each family's first node into staging."""
+"""Summing the rows of each family's first node into staging.
+
+Shared memory has no 64-bit add, so there each word of a sum is two 32-bit halves. Each half has a
+plane with a cell for every code, which spreads a feature's bins over all banks. A tile's features
+follow each other, each with all its planes.
+"""
+
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, WEIGHT, Grove
-from gpuensemble_kernels.common.compile import Array, i64, u32, u64
-from gpuensemble_kernels.cuda.boosting.records import MOVE_CHUNKS, SPLITS, SUM_CHUNKS, Agenda
+from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, WEIGHT, Grove, Layout
+from gpuensemble_kernels.common.compile import Array, i64, portable, u32, u64
+from gpuensemble_kernels.common.records import N_CODES
+from gpuensemble_kernels.cuda.boosting.records import (
+    MOVE_CHUNKS,
+    SPLITS,
+    SUM_CHUNKS,
+    Agenda,
+    SumFormat,
+)
+from gpuensemble_kernels.cuda.boosting.sum_format import fixed_layout
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
-from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
+from gpuensemble_kernels.cuda.warp import WARP, lane_id, warp_id
+from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD, code_in
 
 _HALF = np.dtype(np.uint32)
 
 
+class Tile(NamedTuple):
+    """The features that a block is summing, and their sizes in shared memory."""
+
+    first: int
+    n_features: int
+    plane: int
+    feature_size: int
+
+
+@portable
+def plane_size(layout: Layout, class_plane: int) -> int:
+    """A constant where it can be, so that every cell's offset is part of an instruction."""
+    return class_plane if layout.classifies else N_CODES
+
+
+@portable
+def count_planes(layout: Layout) -> int:
+    """A count of rows needs no high half, which is saved where it comes last."""
+    if layout.rows_word and not layout.weight_word:
+        return 2 * layout.rows_word + 1
+    return 2 * layout.width
+
+
 @device
-def _add(halves: Array, at: int, plane: int, amount: int) -> None:
-    """Shared memory has no 64-bit add. The high half of a sum lies a plane after its low half."""
-    low, high = amount & 0xFFFFFFFF, amount >> 32
-    if low:
-        high += (i64(cuda.atomic.add(halves, u32(at), u32(low))) + low) >> 32
-    if high:
-        cuda.atomic.add(halves, u32(at + plane), u32(high & 0xFFFFFFFF))
+def _cell(tile: Tile, codes: int, offset: int, plane: int) -> int:
+    return code_in(codes, offset) + offset * tile.feature_size + plane * tile.plane
 
 
-@kernel
-def sum_families(grove: Grove, agenda: Agenda, codes: Array, first_family: int) -> None:
-    """A block takes a chunk of rows and a tile of features at a time, and sums in shared memory.
+@device
+def _add_half(halves: Array, tile: Tile, codes: int, plane: int, amount: int) -> None:
+    for offset in range(CODES_PER_LOAD):
+        if offset < tile.n_features:
+            cuda.atomic.add(halves, u64(_cell(tile, codes, offset, plane)), u32(amount))
 
-    Each half of each word has a plane of the tile's cells, so that bins spread over all banks.
-    `codes` has each row's codes in whole words, with missing as the feature's n_bins.
-    """
-    halves = cuda.shared.array(0, _HALF)
-    layout, thread, threads = grove.layout, i64(cuda.threadIdx.x), i64(cuda.blockDim.x)
-    n_features, tile = len(grove.cell_start) - 1, agenda.tile_features
-    n_tiles, row_words = (n_features + tile - 1) // tile, (n_features + 7) >> 3
-    if first_family == 0 and cuda.grid(1) == 0:
-        agenda.counters[SPLITS], agenda.counters[MOVE_CHUNKS] = 0, 0
-    for job in range(cuda.blockIdx.x, n_tiles * agenda.counters[SUM_CHUNKS], cuda.gridDim.x):
-        family, start = agenda.sum_chunks[job // n_tiles, 0], agenda.sum_chunks[job // n_tiles, 1]
-        if not 0 <= family - first_family < agenda.wave:
-            continue
-        bud, first = grove.buds[agenda.families[family, 0]], (job % n_tiles) * tile
-        n_own, first_cell = min(tile, n_features - first), grove.cell_start[first]
-        plane = grove.cell_start[first + n_own] - first_cell
-        for at in range(thread, 2 * layout.width * plane, threads):
-            halves[at] = 0
-        cuda.syncthreads()
-        rows, pairs = agenda.rows[bud.depth & 1, bud.tree], grove.pairs[bud.tree]
-        weight_row = grove.trees[bud.tree].weight_row
-        for position in range(start + thread, min(start + agenda.chunk_rows, bud.end), threads):
-            row = i64(rows[u64(position)])
-            hessian, gradient = pairs[u64(row), HESSIAN], pairs[u64(row), GRADIENT]
-            own = codes[u64(row * row_words + (first >> 3))] >> u64(8 * (first & 7))
-            weight = grove.weights[weight_row, u64(row)] if weight_row >= 0 else 1
-            for offset in range(CODES_PER_LOAD):
-                if offset < n_own:
-                    code = i64((own >> u64(8 * offset)) & u64(255))
-                    cell = grove.cell_start[u64(first + offset)] - first_cell + 1 + code
-                    if layout.classifies:
-                        _add(halves, cell + 2 * gradient * plane, plane, hessian)
-                    else:
-                        _add(halves, cell + 2 * HESSIAN * plane, plane, hessian)
-                        _add(halves, cell + 2 * GRADIENT * plane, plane, gradient)
-                    if layout.rows_word:
-                        cuda.atomic.add(halves, u32(cell + 2 * layout.rows_word * plane), u32(1))
-                    if layout.weight_word:
-                        _add(halves, cell + 2 * WEIGHT * plane, plane, weight)
-        cuda.syncthreads()
-        base = ((family - first_family) * layout.n_cells + first_cell) * layout.width
-        for word in range(layout.width):
-            for cell in range(thread, plane, threads):
-                at = cell + 2 * word * plane
-                total = (i64(halves[at + plane]) << 32) | i64(halves[at])
+
+@device
+def _add(halves: Array, tile: Tile, codes: int, word: int, amount: int) -> None:
+    """Add to one word of the row's cell in each of the tile's features."""
+    low, high = u32(amount & 0xFFFFFFFF), u32((amount >> 32) & 0xFFFFFFFF)
+    if word == HESSIAN and low == 0:  # equal weights are a power of two
+        _add_half(halves, tile, codes, 2 * word + 1, high)
+        return
+    for offset in range(CODES_PER_LOAD):
+        if offset < tile.n_features:
+            cell = _cell(tile, codes, offset, 2 * word)
+            carries = cuda.atomic.add(halves, u64(cell), low) > u32(~low)
+            cuda.atomic.add(halves, u64(cell + tile.plane), u32(high + u32(carries)))
+
+
+@device
+def _sum_chunk(
+    grove: Grove,
+    agenda: Agenda,
+    layout: Layout,
+    codes: Array,
+    halves: Array,
+    tile: Tile,
+    chunk: int,
+) -> None:
+    bud = grove.buds[agenda.families[agenda.sum_chunks[chunk, 0], 0]]
+    start, weight_row = i64(agenda.sum_chunks[chunk, 1]), grove.trees[bud.tree].weight_row
+    rows, pairs = agenda.rows[bud.depth & 1, bud.tree], grove.pairs[bud.tree]
+    row_words = (len(grove.cell_start) + CODES_PER_LOAD - 2) >> 3
+    position, end = start + cuda.threadIdx.x, min(start + agenda.chunk_rows, bud.end)
+    while position < end:
+        row = u64(u32(rows[u64(position)]))
+        hessian, gradient = pairs[row, HESSIAN], pairs[row, GRADIENT]
+        own = codes[u64(i64(row) * row_words + (tile.first >> 3))] >> u64(8 * (tile.first & 7))
+        if layout.classifies:
+            _add(halves, tile, own, gradient, hessian)
+        else:
+            _add(halves, tile, own, HESSIAN, hessian)
+            _add(halves, tile, own, GRADIENT, gradient)
+        if layout.rows_word:
+            _add_half(halves, tile, own, 2 * layout.rows_word, 1)
+        if layout.weight_word:
+            _add(
+                halves, tile, own, WEIGHT, grove.weights[weight_row, row] if weight_row >= 0 else 1
+            )
+        position += cuda.blockDim.x
+
+
+@device
+def _flush(
+    grove: Grove, staging: Array, layout: Layout, halves: Array, tile: Tile, staged: int
+) -> None:
+    """Move the tile's sums to staging, a feature to a warp, and leave zeros."""
+    n_planes = count_planes(layout)
+    cuda.syncthreads()
+    for offset in range(warp_id(), tile.n_features, cuda.blockDim.x >> 5):
+        first_cell = grove.cell_start[u64(tile.first + offset)] + 1
+        n_codes = grove.cell_start[u64(tile.first + offset + 1)] - first_cell
+        base, code = (staged * layout.n_cells + first_cell) * layout.width, lane_id()
+        while code < n_codes:
+            for word in range((n_planes + 1) >> 1):
+                at = offset * tile.feature_size + 2 * word * tile.plane + code
+                total = i64(halves[u64(at)])
+                halves[u64(at)] = 0
+                if 2 * word + 1 < n_planes:
+                    total |= i64(halves[u64(at + tile.plane)]) << 32
+                    halves[u64(at + tile.plane)] = 0
                 if total:
-                    cuda.atomic.add(agenda.staging, base + cell * layout.width + word, total)
+                    cuda.atomic.add(staging, u64(base + code * layout.width + word), total)
+            code += WARP
+    cuda.syncthreads()
+
+
+@functools.cache
+def sum_families(fixed: SumFormat) -> Any:
+    def sum_families(grove: Grove, agenda: Agenda, codes: Array, first_family: int) -> None:
+        """A block takes a run of jobs, each a chunk of rows and a tile of features.
+
+        It sums in shared memory, and flushes only when the node or the tile changes. `codes` has
+        each row's codes in whole words, with missing as the feature's n_bins.
+        """
+        halves, layout = cuda.shared.array(0, _HALF), fixed_layout(grove.layout, fixed)
+        if first_family == 0 and cuda.grid(1) == 0:
+            agenda.counters[SPLITS], agenda.counters[MOVE_CHUNKS] = 0, 0
+        n_features, width = len(grove.cell_start) - 1, agenda.tile_features
+        n_chunks = i64(agenda.counters[SUM_CHUNKS])
+        n_jobs = n_chunks * ((n_features + width - 1) // width)
+        run = (n_jobs + cuda.gridDim.x - 1) // cuda.gridDim.x
+        job, end = cuda.blockIdx.x * run, min((cuda.blockIdx.x + 1) * run, n_jobs)
+        if job >= end:
+            return
+        plane = plane_size(layout, agenda.class_plane)
+        feature_size = plane * count_planes(layout)
+        for at in range(cuda.threadIdx.x, width * feature_size, cuda.blockDim.x):
+            halves[u64(at)] = 0
         cuda.syncthreads()
+        first, chunk = (job // n_chunks) * width, job % n_chunks
+        while job < end:
+            tile = Tile(first, min(width, n_features - first), plane, feature_size)
+            family = i64(agenda.sum_chunks[chunk, 0])
+            is_in_wave = 0 <= family - first_family < agenda.wave
+            if is_in_wave and tile.n_features == CODES_PER_LOAD:  # a constant leaves no branches
+                whole = Tile(first, CODES_PER_LOAD, plane, feature_size)
+                _sum_chunk(grove, agenda, layout, codes, halves, whole, chunk)
+            elif is_in_wave:
+                _sum_chunk(grove, agenda, layout, codes, halves, tile, chunk)
+            job, chunk = job + 1, chunk + 1
+            if is_in_wave and (
+                job == end or chunk == n_chunks or agenda.sum_chunks[chunk, 0] != family
+            ):
+                _flush(grove, agenda.staging, layout, halves, tile, family - first_family)
+            if chunk == n_chunks:
+                first, chunk = first + width, 0
+
+    return kernel(sum_families, "".join(map(str, fixed)), min_blocks=4)

@@ -5,13 +5,8 @@ from gpuensemble_kernels.common.compile import Array, i32, i64
 from gpuensemble_kernels.common.nodes import feature_of, goes_left
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.common.walk import code_seen_by
-from gpuensemble_kernels.cuda.boosting.records import (
-    FAMILIES,
-    HISTOGRAMS,
-    MOVE_CHUNKS,
-    SUM_CHUNKS,
-    Agenda,
-)
+from gpuensemble_kernels.cuda.boosting.agenda import clear_families
+from gpuensemble_kernels.cuda.boosting.records import MOVE_CHUNKS, PAUSED, Agenda
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import (
     WARP,
@@ -41,9 +36,10 @@ def _reserve(cursors: Array, cursor: int, direction: int, picked: int) -> int:
 def list_round_rows(grove: Grove, agenda: Agenda) -> None:
     """List each tree's rows on side 0, in any order. Grid: (trees, tiles of rows)."""
     tree, n_rows, span = i64(cuda.blockIdx.x), grove.pairs.shape[1], RUNS * WARP
+    if agenda.clock[PAUSED]:
+        return
     if cuda.grid(1) == 0 and cuda.blockIdx.y == 0:
-        agenda.counters[FAMILIES], agenda.counters[SUM_CHUNKS] = 0, 0
-        agenda.counters[HISTOGRAMS] = 0
+        clear_families(agenda)
     start = (i64(cuda.blockIdx.y) * cuda.blockDim.x + warp_id() * WARP) * RUNS
     for first in range(start, n_rows, i64(cuda.gridDim.y) * cuda.blockDim.x * RUNS):
         present = 0
@@ -64,7 +60,7 @@ def list_round_rows(grove: Grove, agenda: Agenda) -> None:
 def partition_level(table: Table, grove: Grove, agenda: Agenda) -> None:
     """A block moves a chunk: left rows up from its node's start, and others down from its end."""
     if cuda.grid(1) == 0:
-        agenda.counters[FAMILIES], agenda.counters[SUM_CHUNKS] = 0, 0
+        clear_families(agenda)
     for chunk in range(cuda.blockIdx.x, agenda.counters[MOVE_CHUNKS], cuda.gridDim.x):
         split, start = i64(agenda.move_chunks[chunk, 0]), i64(agenda.move_chunks[chunk, 1])
         index = i64(agenda.splits[split])

@@ -8,7 +8,7 @@ from gpuensemble_kernels.common.boosting.records import Grove
 from gpuensemble_kernels.common.categories import rank_of
 from gpuensemble_kernels.common.compile import Array, i64
 from gpuensemble_kernels.common.records import N_CODES, Table
-from gpuensemble_kernels.cuda.boosting.records import Agenda
+from gpuensemble_kernels.cuda.boosting.records import PAUSED, Agenda
 from gpuensemble_kernels.cuda.toolchain import cuda, kernel
 from gpuensemble_kernels.cuda.warp import WARP, from_opposite, lane_id
 
@@ -16,6 +16,8 @@ from gpuensemble_kernels.cuda.warp import WARP, from_opposite, lane_id
 @kernel
 def measure_roots(grove: Grove, agenda: Agenda, first_family: int) -> None:
     """A block of one warp adds up a root's first feature, which has all its rows."""
+    if agenda.clock[PAUSED]:
+        return
     width, root = grove.layout.width, i64(agenda.families[first_family + cuda.blockIdx.x, 0])
     base = i64(cuda.blockIdx.x) * grove.layout.n_cells
     for word in range(width):
@@ -37,6 +39,8 @@ def rank_root_levels(
     """Order the levels of one category feature for one tree. Grid: (features, roots)."""
     weights = cuda.shared.array(N_CODES, np.int64)
     scores = cuda.shared.array(N_CODES, np.float64)
+    if agenda.clock[PAUSED]:
+        return
     layout, thread, threads, slot = grove.layout, cuda.threadIdx.x, cuda.blockDim.x, cuda.blockIdx.x
     root, feature = i64(agenda.families[first_family + cuda.blockIdx.y, 0]), i64(features[slot])
     first_cell = i64(cuda.blockIdx.y) * layout.n_cells + grove.cell_start[feature] + 1
