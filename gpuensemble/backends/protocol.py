@@ -1,6 +1,6 @@
 """What the layers above may ask of a device. Arrays are the back end's own unless marked."""
 
-from collections.abc import Callable, Generator, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -49,9 +49,15 @@ class Backend(Protocol):
     name: str
     key: Hashable  # equal for back ends that can stand in for each other
     xp: Any
+    n_threads: int  # for work on the host
 
     def asarray(self, array: Array) -> Array:
         """A host or GPU array, on this device."""
+
+    def resident(
+        self, cache: dict[Any, Any], name: Hashable, make: Callable[[], Iterable[np.ndarray]]
+    ) -> tuple[Array, ...]:
+        """A model's constant arrays on this device. A GPU keeps its copies in `cache`."""
 
     def uploader_for(self, table: Array) -> Uploader | None:
         """None if `asarray` serves the table as well."""
@@ -70,7 +76,7 @@ class Backend(Protocol):
         """A view."""
 
     def close(self) -> None:
-        """End the threads that `for_each`, `row_pass` and `round_grower` keep between calls."""
+        """End the threads that are kept between calls, and any use of `resident` arrays."""
 
     def free_bytes(self) -> int: ...
 

@@ -40,7 +40,7 @@ def compare(
     drop: flags.Drop = None,
     categorical: flags.Categorical = None,
     seed: flags.Seed = 0,
-    device: flags.DeviceFlag = flags.Device.auto,
+    device: flags.DeviceFlag = "auto",
     scheduler: flags.Scheduler = None,
     json: flags.Json = False,
     encoding: flags.Encoding = "utf-8",
@@ -60,12 +60,12 @@ def compare(
         raise ValueError(f"--scoring {scoring!r} is none of {', '.join(get_scorer_names())}.")
 
     def make(family: str) -> Any:
-        return model_of(family, problem.classifies, problem.categorical, seed, device.value)
+        return model_of(family, problem.classifies, problem.categorical, seed, device)
 
     with ExitStack() as stack:
         site = stack.enter_context(site_at(scheduler))
-        device_name = site.device_name(device.value)
-        X, problem = stack.enter_context(site.for_many_fits(site.read(request), device.value))
+        device_name = site.device_name(device)
+        X, problem = stack.enter_context(site.for_many_fits(site.read(request), device))
         splits = _splits(shuffled_folds(folds, problem.classifies, seed), problem)
         metric, results = scoring or problem.metric, []
         rows = np.arange(0, len(problem.y), max(1, len(problem.y) // _WARM_UP_ROWS))

@@ -10,6 +10,7 @@ from sklearn.datasets import load_wine
 
 import gpuensemble
 from gpuensemble.backends import choice
+from gpuensemble.backends.calls import running_on
 from gpuensemble.cli.terminal import say
 
 _PACKAGES = ("numpy", "numba", "llvmlite", "scikit-learn", "numba-cuda", "cuda-core")
@@ -44,15 +45,20 @@ def doctor() -> None:
     """
     say(f"gpuensemble {gpuensemble.__version__}, Python {platform.python_version()}")
     say(", ".join(_versions()))
-    wanted, problem = choice.resolved("auto"), choice.cuda_problem()
+    with running_on("auto"):
+        _examine(choice.resolved("auto"))
+
+
+def _examine(wanted: str) -> None:
+    problem = choice.cuda_problem(choice.gpu_named(wanted))
     if problem:
         say(f"CUDA cannot be used: {problem}.")
     else:
         say(f"CUDA can be used: {choice.cuda_versions()}")
-    if problem and wanted == "cuda":
-        say("device: none, since GPUENSEMBLE_DEVICE=cuda forbids training elsewhere")
+    if problem and wanted.startswith("cuda"):
+        say(f"device: none, since GPUENSEMBLE_DEVICE={wanted} forbids training elsewhere")
         raise typer.Exit(1)
-    device = "cpu" if problem or wanted == "cpu" else "cuda"
+    device = "cpu" if problem else "cuda" if wanted == "auto" else wanted
     reason = "there is no usable GPU" if problem else "there is a usable GPU"
     if wanted != "auto":
         reason = f"GPUENSEMBLE_DEVICE={os.environ['GPUENSEMBLE_DEVICE']}"

@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
+from gpuensemble.backends.choice import DEVICES, is_device
 
-class Device(enum.StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
+
+def _checked_device(device: str) -> str:
+    if not is_device(device):
+        raise typer.BadParameter(f"{device!r} is not one of {DEVICES}.")
+    return device
 
 
 class Task(enum.StrEnum):
@@ -24,7 +26,12 @@ DataFile = Annotated[
 ]
 Target = Annotated[str, typer.Option("--target", metavar="COLUMN", help="The column to predict.")]
 TaskFlag = Annotated[Task, typer.Option("--task", help="By default, judged from the target.")]
-DeviceFlag = Annotated[Device, typer.Option("--device", help="Where the kernels run.")]
+DeviceFlag = Annotated[
+    str,
+    typer.Option(
+        "--device", metavar="DEVICE", callback=_checked_device, help="auto, cpu, cuda or cuda:N."
+    ),
+]
 Drop = Annotated[
     list[str] | None, typer.Option("--drop", metavar="COLUMN", help="Leave it out; repeatable.")
 ]

@@ -12,6 +12,7 @@ import typer
 from tqdm import tqdm
 
 import gpuensemble
+from gpuensemble.backends.calls import running_on
 from gpuensemble.cli import flags
 from gpuensemble.cli.cells import Cells
 from gpuensemble.cli.files import Dialect, Rows, opened
@@ -36,7 +37,7 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy it, as for an ID; repeatable.")
     ] = None,
-    device: flags.DeviceFlag = flags.Device.auto,
+    device: flags.DeviceFlag = "auto",
     json: flags.Json = False,
     max_bytes: Annotated[int, typer.Option(help="The most that MODEL may unpack to.")] = MAX_BYTES,
     encoding: flags.Encoding = "utf-8",
@@ -51,8 +52,9 @@ def predict(
     dialect = Dialect.among(locals())
     if out:
         check_output(out, model, file)
-    estimator = gpuensemble.load(model, max_bytes=max_bytes).set_params(device=device.value)
-    estimator._training_backend()  # refuses a demand for CUDA that cannot be met
+    estimator = gpuensemble.load(model, max_bytes=max_bytes).set_params(device=device)
+    with running_on(device):
+        estimator._training_backend()  # refuses a demand for CUDA that cannot be met
     if probabilities and not hasattr(estimator, "predict_proba"):
         raise ValueError(f"--probabilities: this {type(estimator).__name__} has none.")
     with opened(file, dialect) as rows:

@@ -7,8 +7,9 @@ import typer
 from tqdm import tqdm
 
 import gpuensemble
+from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import training_backend
-from gpuensemble.cli.flags import Device
+from gpuensemble.cli.flags import DeviceFlag
 from gpuensemble.cli.terminal import console, say
 from gpuensemble.io.atomic import check_writable
 from gpuensemble.profiling import charts, runs, sweep
@@ -24,7 +25,7 @@ def _file(flag: str, purpose: str) -> Any:
 
 
 def profile(
-    device: Annotated[Device, typer.Option(help="Where the kernels run.")] = Device.auto,
+    device: DeviceFlag = "auto",
     rows: Annotated[list[int] | None, _sizes("Rows in the table", 2)] = None,
     features: Annotated[list[int] | None, _sizes("Features in the table")] = None,
     classes: Annotated[list[int] | None, _sizes("Classes", 2)] = None,
@@ -40,25 +41,26 @@ def profile(
         check_writable(path)
     if plot:
         charts.check_figure_path(plot)
-    hardware = training_backend(device.value, None).hardware()
-    given = {"rows": rows, "features": features, "classes": classes, "trees": trees}
-    axes = sweep.DEFAULT_AXES["simulator" if hardware.simulated else hardware.device]
-    axes = axes | {name: sorted(set(values)) for name, values in given.items() if values}
-    points = sorted({point for line in sweep.points_along(axes).values() for point in line})
-    for point in points:
-        sweep.check_fits(hardware.device, point)
-    progress = tqdm(points, "Compiling and measuring", leave=False, disable=None)
-    run = {
-        "version": gpuensemble.__version__,
-        "device": hardware.device,
-        "hardware": hardware.name,
-        "copy_bytes_per_second": hardware.copy_bytes_per_second,
-        "simulated": hardware.simulated,
-        "axes": axes,
-        "measurements": [
-            own for point in progress for own in sweep.measure(hardware.device, point, repeats)
-        ],
-    }
+    with running_on(device):
+        hardware = training_backend(device, None).hardware()
+        given = {"rows": rows, "features": features, "classes": classes, "trees": trees}
+        axes = sweep.DEFAULT_AXES["simulator" if hardware.simulated else hardware.device]
+        axes = axes | {name: sorted(set(values)) for name, values in given.items() if values}
+        points = sorted({point for line in sweep.points_along(axes).values() for point in line})
+        for point in points:
+            sweep.check_fits(device, point)
+        progress = tqdm(points, "Compiling and measuring", leave=False, disable=None)
+        run = {
+            "version": gpuensemble.__version__,
+            "device": hardware.device,
+            "hardware": hardware.name,
+            "copy_bytes_per_second": hardware.copy_bytes_per_second,
+            "simulated": hardware.simulated,
+            "axes": axes,
+            "measurements": [
+                own for point in progress for own in sweep.measure(device, point, repeats)
+            ],
+        }
     before = runs.throughputs(earlier) if earlier else None
     _print_run(run, earlier, before)
     if json:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from gpuensemble import distributed
+from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import training_backend
 from gpuensemble.cli.folder import read_folder
 from gpuensemble.cli.problem import Problem, Request, read_problem
@@ -26,7 +27,8 @@ def _warm_up(model: Any, X: Any, y: np.ndarray) -> None:
 
 class Site:
     def device_name(self, device: str) -> str:
-        return training_backend(device, None).name
+        with running_on(device):
+            return training_backend(device, None).name
 
     def read(self, request: Request) -> Problem:
         return read_problem(request)

@@ -33,7 +33,7 @@ def train(
     drop: flags.Drop = None,
     categorical: flags.Categorical = None,
     seed: flags.Seed = 0,
-    device: flags.DeviceFlag = flags.Device.auto,
+    device: flags.DeviceFlag = "auto",
     scheduler: flags.Scheduler = None,
     json: flags.Json = False,
     encoding: flags.Encoding = "utf-8",
@@ -49,7 +49,7 @@ def train(
     check_output(out, file)
     with site_at(scheduler) as site:
         problem = site.read(Request(file, dialect, target, task, drop or [], categorical or []))
-        estimator = model_of(model, problem.classifies, problem.categorical, seed, device.value)
+        estimator = model_of(model, problem.classifies, problem.categorical, seed, device)
         estimator, score = with_settings(estimator, settings or []), None
         if holdout:
             X, X_test, y, y_test = site.split(problem, holdout, seed)

@@ -1,7 +1,7 @@
 """A binned table, and the bins that made it."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -33,6 +33,12 @@ class Bins:
     edges: np.ndarray  # float64
     kinds: np.ndarray  # uint8 [feature]
     levels: dict[int, Levels]  # by feature
+    #: A cache of copies on devices.
+    derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the cache."""
+        return Bins, (self.edge_start, self.edges, self.kinds, self.levels)
 
     @cached_property
     def n_bins(self) -> np.ndarray:

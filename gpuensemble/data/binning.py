@@ -1,7 +1,9 @@
 """From `Features` to a `BinnedTable`."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -44,7 +46,8 @@ def bin_for_training(
             bins = _find_bins(backend, features, categories, max_bins, codes)
             return _table(backend, features.is_sparse, codes, bins)
         bins = _find_bins(backend, features.take(rows), categories, max_bins, None)
-        return _encode_all(backend, features, bins, codes)
+        on_device = tuple(map(backend.asarray, _for_encoding(bins)))
+        return _encode_all(backend, features, bins, codes, on_device)
 
 
 def check_kinds(features: Features, in_fit: np.ndarray) -> None:
@@ -60,7 +63,8 @@ def check_kinds(features: Features, in_fit: np.ndarray) -> None:
 def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
     check_kinds(features, bins.kinds)
     with backend.stage("binning"):
-        return _encode_all(backend, features, bins, _empty_codes(backend, features))
+        on_device = backend.resident(bins.derived, "bins", partial(_for_encoding, bins))
+        return _encode_all(backend, features, bins, _empty_codes(backend, features), on_device)
 
 
 def table_from(backend: Backend, host_codes: np.ndarray, bins: Bins) -> BinnedTable:
@@ -85,18 +89,29 @@ def columns_of_table(backend: Backend, table: BinnedTable, columns: np.ndarray) 
 
 def _empty_codes(backend: Backend, features: Features) -> Array:
     n_rows, n_features = features.shape
-    if n_rows * n_features > _UNCHECKED_BYTES and n_rows * n_features > backend.free_bytes():
-        raise MemoryError(
-            f"Binning {n_rows:,} rows by {n_features:,} features takes a byte a cell, sparse or "
-            f"not: {n_rows * n_features:,} bytes are needed, and {backend.free_bytes():,} bytes "
-            f"are free on device '{backend.name}'. Use fewer features or rows."
-        )
-    return backend.empty_codes(n_features, n_rows)
+    # The host grants memory that it lacks. A GPU refuses, and may have more than it reports.
+    is_checked = backend.name == "cpu" and n_rows * n_features > _UNCHECKED_BYTES
+    if not is_checked or n_rows * n_features <= backend.free_bytes():
+        with suppress(MemoryError):
+            return backend.empty_codes(n_features, n_rows)
+    raise MemoryError(
+        f"Binning {n_rows:,} rows by {n_features:,} features takes a byte a cell, sparse or "
+        f"not: {n_rows * n_features:,} bytes are needed, and {backend.free_bytes():,} bytes "
+        f"are free on device '{backend.name}'. Use fewer features or rows."
+    )
 
 
 def _table(backend: Backend, was_sparse: bool, codes: Array, bins: Bins) -> BinnedTable:
-    described = bins.n_bins, bins.category_slot, bins.edge_start, bins.bin_places
-    return BinnedTable(Table(codes, *map(backend.asarray, described)), bins, was_sparse)
+    return BinnedTable(Table(codes, *map(backend.asarray, _described(bins))), bins, was_sparse)
+
+
+def _described(bins: Bins) -> tuple[np.ndarray, ...]:
+    """What a `Table` holds beside its codes."""
+    return bins.n_bins, bins.category_slot, bins.edge_start, bins.bin_places
+
+
+def _for_encoding(bins: Bins) -> tuple[np.ndarray, ...]:
+    return bins.edges, *_described(bins)
 
 
 def infinity_error(features: Features, slab: Slab) -> ValueError:
@@ -119,11 +134,14 @@ def _encode(
         raise infinity_error(features, slab)
 
 
-def _encode_all(backend: Backend, features: Features, bins: Bins, codes: Array) -> BinnedTable:
-    edge_start, edges = backend.asarray(bins.edge_start), backend.asarray(bins.edges)
+def _encode_all(
+    backend: Backend, features: Features, bins: Bins, codes: Array, on_device: tuple[Array, ...]
+) -> BinnedTable:
+    """`on_device` holds the arrays of `_for_encoding`."""
+    edges, table = on_device[0], Table(codes, *on_device[1:])
     for slab in features.slabs(backend, bins.levels, features.shape[1], reread=False):
-        _encode(backend, features, slab, edge_start[slab.first :], edges, codes)
-    return _table(backend, features.is_sparse, codes, bins)
+        _encode(backend, features, slab, table.edge_start[slab.first :], edges, codes)
+    return BinnedTable(table, bins, features.is_sparse)
 
 
 def _laid_end_to_end(edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

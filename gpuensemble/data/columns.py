@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from gpuensemble.core.arrays import module_of, scalar, sized_by_data, to_host
+from gpuensemble.core.arrays import comparable, module_of, scalar, sized_by_data, to_host
 from gpuensemble.core.table import Kind, LevelName
 from gpuensemble_kernels.common.compile import Array
 
@@ -32,12 +32,13 @@ class Column(NamedTuple):
     def as_names(self, label: str) -> "Column":
         if self.names is not None:
             return self
-        xp, present = module_of(self.values), self.values == self.values
-        names = sized_by_data("unique", self.values[sized_by_data("flatnonzero", present)])
-        on_host = to_host(names)
+        xp, values = module_of(self.values), comparable(self.values)
+        present = values == values
+        names = sized_by_data("unique", values[sized_by_data("flatnonzero", present)])
+        on_host = to_host(names).astype(self.values.dtype)
         if np.isinf(on_host).any():
             raise ValueError(f"Input X contains infinity, in {label}.")
-        indices = xp.where(present, xp.searchsorted(names, self.values), -1)
+        indices = xp.where(present, xp.searchsorted(names, values), -1)
         return Column(Kind.CATEGORY, indices, list(map(_plain, on_host)))
 
 

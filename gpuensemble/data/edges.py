@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import to_host
+from gpuensemble.core.arrays import as_float64, to_host
 from gpuensemble.data.features import Slab
 from gpuensemble_kernels.common.binning import HIGH, LOW, NO_VALUE, SET_SLOTS
 from gpuensemble_kernels.common.compile import Array
@@ -111,7 +111,7 @@ def _range_edges(survey: Survey, columns: np.ndarray, ends: np.ndarray, n_edges:
 
 def quantile_edges(backend: Backend, sample: Array, budgets: np.ndarray, most: int) -> np.ndarray:
     xp = backend.xp
-    sample = xp.ascontiguousarray(sample, np.float64)
+    sample = xp.ascontiguousarray(as_float64(sample))
     xp.copyto(sample, np.inf, where=xp.isnan(sample))
     gaps, n_gaps = xp.zeros((len(sample), most, 2)), xp.empty(len(sample), np.int64)
     backend.quantile_gaps(sample, backend.asarray(budgets), gaps, n_gaps)

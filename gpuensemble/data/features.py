@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend, Uploader
+from gpuensemble.backends.threads import map_ranges, ranges
 from gpuensemble.core.arrays import beside, is_on_gpu, to_host
 from gpuensemble.core.table import Kind, Levels
 from gpuensemble.data.columns import Column
@@ -16,6 +17,8 @@ from gpuensemble.data.levels import level_codes
 from gpuensemble_kernels.common.compile import Array
 
 _KEPT_SHARE = 0.25  # of the free memory
+_ROWS_RECODED_ON_HOST = 1024  # on a GPU, each category column costs an upload and three waits
+_BYTES_WORTH_A_THREAD = 2**21
 
 
 @dataclass(frozen=True)
@@ -117,13 +120,14 @@ class Features(ABC):
         self, backend: Backend, block: Array, first: int, levels: dict[int, Levels]
     ) -> Array:
         """Numeric columns from `first` on, in the narrower float type that loses nothing."""
-        block = backend.asarray(block)
         recoded = [j for j in range(block.shape[1]) if first + j in levels] if levels else []
+        if not recoded or len(block) > _ROWS_RECODED_ON_HOST or is_on_gpu(block):
+            block = backend.asarray(block)
         values = block.astype(_float_type(block.dtype), copy=bool(recoded))
         for j in recoded:
             column = Column(Kind.NUMBER, block[:, j])
             values[:, j] = level_codes(levels[first + j], column, self.label(first + j))
-        return values
+        return backend.asarray(values)
 
 
 def column_label(names: list[str] | None, feature: int) -> str:
@@ -202,6 +206,22 @@ class ColumnFeatures(Features):
         n_rows, n_features = self.shape
         width = _copy_width(backend, n_rows, widest)
         for first in range(0, n_features, width):
-            parts = [self._numbers(j, levels) for j in range(first, min(first + width, n_features))]
-            dtype = np.result_type(*{_float_type(part.dtype) for part in parts})
-            yield self._slab(backend, np.array(parts, dtype).T, first, {}, reread)
+            block = self._block(range(first, min(first + width, n_features)), levels, backend)
+            yield self._slab(backend, block.T, first, {}, reread)
+
+    def _block(self, features: range, levels: dict[int, Levels], backend: Backend) -> np.ndarray:
+        """The columns as one float array [column, row], copied on several threads if large."""
+        plain = [self.columns[j] for j in features if j not in levels]
+        types = {_float_type(column.values.dtype) for column in plain if column.names is None}
+        block = np.empty((len(features), self.shape[0]), np.result_type(np.float32, *types))
+
+        def copy(first: int, end: int) -> None:
+            for place in range(first, end):
+                block[place] = self._numbers(features[place], levels)
+
+        spans = ranges(len(features), max(1, _BYTES_WORTH_A_THREAD // block[0].nbytes))
+        if len(spans) > 1 and backend.n_threads > 1:
+            list(map_ranges(copy, spans, backend.n_threads))
+        else:
+            copy(0, len(features))
+        return block

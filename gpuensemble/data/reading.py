@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from gpuensemble.core.arrays import is_on_gpu, module_of, to_host
+from gpuensemble.core.arrays import as_cupy, is_on_gpu, to_host
 from gpuensemble.data.columns import from_array, from_series
 from gpuensemble.data.features import ArrayFeatures, ColumnFeatures, Features, column_label
 from gpuensemble.data.sparse import SparseFeatures
@@ -23,7 +23,7 @@ def as_array(values: Any) -> Array:
     if np.ma.is_masked(values):
         is_numeric = values.dtype.kind in "biuf"
         return np.where(values.mask, np.nan if is_numeric else np.array(None), values.data)
-    array = module_of(values).asarray(values)
+    array = as_cupy(values) if is_on_gpu(values) else np.asarray(values)
     if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
         objects = np.asarray(values, dtype=object)
         if array.ndim == 2 or not all(isinstance(item, str | bytes) for item in objects.flat):

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import module_of, sized_by_data, to_host
+from gpuensemble.core.arrays import as_float64, module_of, sized_by_data, to_host
 from gpuensemble.core.table import Kind, Levels
 from gpuensemble.data.columns import Column
-from gpuensemble.data.features import Features, Slab
+from gpuensemble.data.features import ArrayFeatures, Features, Slab
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -34,9 +34,9 @@ class PackedSlab(Slab):
         is_wanted = (rows[slots] == self.rows) & (columns[lines] == self.columns)
         wanted = sized_by_data("flatnonzero", is_wanted)
         sample = xp.zeros((len(columns), len(rows)))
-        sample[lines[wanted], slots[wanted]] = self.values[
-            self.depths[wanted], self.columns[wanted]
-        ]
+        sample[lines[wanted], slots[wanted]] = as_float64(
+            self.values[self.depths[wanted], self.columns[wanted]]
+        )
         return sample
 
     def store_codes(self, encode: Callable[[Array, Array], None], codes: Array) -> None:
@@ -72,6 +72,9 @@ class SparseFeatures(Features):
     def slabs(
         self, backend: Backend, levels: dict[int, Levels], widest: int, reread: bool
     ) -> Iterator[Slab]:
+        if self.shape[0] == 1:  # no larger than packed, and a single upload
+            yield from ArrayFeatures(self.matrix.toarray()).slabs(backend, levels, widest, reread)
+            return
         matrix, (n_rows, n_features), first = self._by_column(), self.shape, 0
         n_stored = np.diff(matrix.indptr)
         heights, most_cells = np.minimum(n_stored + 1, n_rows), backend.scratch_bytes() // 32

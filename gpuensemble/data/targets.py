@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import is_on_gpu, module_of, scalar, sized_by_data, to_host
+from gpuensemble.core.arrays import comparable, is_on_gpu, module_of, scalar, sized_by_data, to_host
 from gpuensemble.data.columns import is_missing
 from gpuensemble.data.reading import as_array
 from gpuensemble_kernels.common.compile import Array
@@ -58,7 +58,7 @@ def _finite_floats(backend: Backend, values: Array, name: str) -> Array:
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must hold numbers: {error}") from None
     xp = backend.xp
-    values = xp.array(backend.asarray(values), np.float64, order="C")
+    values = xp.array(comparable(backend.asarray(values)), np.float64, order="C")
     if not scalar(xp.isfinite(values).all()):
         flaw = "NaN" if xp.isnan(values).any() else "infinity"
         raise ValueError(f"Input {name} contains {flaw}.")
@@ -85,9 +85,9 @@ def _encode_labels(backend: Backend, labels: Array) -> tuple[np.ndarray, Array]:
     if labels.dtype.kind in "biuf" and labels.dtype.isnative and labels.itemsize <= 8:
         labels = backend.asarray(labels)
     if labels.dtype != object:
-        xp = module_of(labels)
+        xp, dtype, labels = module_of(labels), labels.dtype, comparable(labels)
         classes = sized_by_data("unique", labels)
-        on_host = to_host(classes)
+        on_host = to_host(classes).astype(dtype, copy=False)
         _check_classes(on_host.tolist())
         return on_host, backend.asarray(xp.searchsorted(classes, labels).astype(np.int32))
     items = labels.tolist()  # hashing these is far quicker than sorting them

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
+from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import training_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
@@ -75,11 +76,12 @@ def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
     features = reading.features(X, weights)
     (n_rows, n_features), kinds, censuses = features.shape, features.kinds(), []
     kinds[list(reading.categories)] = Kind.CATEGORY
-    for survey in reading.surveys(features) if n_rows else ():
-        try:
-            censuses.append(survey.census(max_bins))
-        except edges.InfiniteValueError:
-            raise infinity_error(features, survey.slab) from None
+    with running_on(reading.device):
+        for survey in reading.surveys(features) if n_rows else ():
+            try:
+                censuses.append(survey.census(max_bins))
+            except edges.InfiniteValueError:
+                raise infinity_error(features, survey.slab) from None
     census = Census(
         *map(np.concatenate, zip(*censuses or [Census.of_nothing(n_features)], strict=True))
     )
@@ -122,12 +124,13 @@ def _cells_and_sample(
     reading: Reading, X: Any, weights: Any, asked: tuple[np.ndarray, np.ndarray, int], rows: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     (columns, scales, n_cells), cells, samples = asked, [], []
-    for survey in reading.surveys(reading.features(X, weights)):
-        slab, on_device = survey.slab, survey.backend.asarray
-        if (own := (slab.first <= columns) & (columns < slab.end)).any():
-            cells.append(survey.cells(columns[own] - slab.first, scales[own], n_cells))
-            sample = slab.sample(on_device(rows), on_device(columns[own] - slab.first))
-            samples.append(to_host(sample))
+    with running_on(reading.device):
+        for survey in reading.surveys(reading.features(X, weights)):
+            slab, on_device = survey.slab, survey.backend.asarray
+            if (own := (slab.first <= columns) & (columns < slab.end)).any():
+                cells.append(survey.cells(columns[own] - slab.first, scales[own], n_cells))
+                sample = slab.sample(on_device(rows), on_device(columns[own] - slab.first))
+                samples.append(to_host(sample))
     return np.concatenate(cells), np.concatenate(samples)
 
 
@@ -208,5 +211,6 @@ def find_bins(
 
 def codes_of(X: Any, bins: Bins, device: str) -> np.ndarray:
     """uint8 [feature, row]."""
-    table = bin_with(training_backend(device, 1), read_features(as_table(X), bins.levels), bins)
-    return np.ascontiguousarray(to_host(table.arrays.codes))
+    with running_on(device):
+        table = bin_with(training_backend(device, 1), read_features(as_table(X), bins.levels), bins)
+        return np.ascontiguousarray(to_host(table.arrays.codes))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import serving, training_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
@@ -163,14 +164,15 @@ def train(
         if queue:
             queue.put(pickle.dumps(Finished(trees, own.n_bytes, own.n_trips)))
 
-    backend = ShardBackend(training_backend(recipe.device, own_threads()), earlier, keep)
     source, estimator = _ShardSource(recipe, rows.codes), recipe.estimator._twin()
     data = Dataset(View(source), _ShardLabels(recipe, rows.targets, source), rows.weights, False)
     options = {} if held_out is None else _validation(recipe, rows, held_out)
     token = peers.present.set(own)
     try:
-        with serving(lambda *_: backend):
-            run(estimator._fitting(data, **options))
+        with running_on(recipe.device):
+            backend = ShardBackend(training_backend(recipe.device, own_threads()), earlier, keep)
+            with serving(lambda *_: backend):
+                run(estimator._fitting(data, **options))
     except PeerLostError:
         return PeerLostError()  # if raised, it would fill the workers' logs
     finally:

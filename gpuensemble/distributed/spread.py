@@ -10,6 +10,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import serving, training_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
@@ -162,12 +163,16 @@ def _done(
     spans: list[tuple[int, int]],
     n_threads: int,
 ) -> list[tuple[Any, Exception | None, float]]:
-    backend, check = training_backend(device, min(n_threads, own_threads())), cancellation_check()
-    table = table_from(backend, codes, bins)
-    jobs = [job.moved_to(backend, table, *span) for job, span in zip(jobs, spans, strict=True)]
-    for job in jobs:
-        job.listeners = [check]
-    while waiting := [job for job in jobs if not job.is_done]:
-        type(waiting[0]).do(waiting)
-        check()
+    with running_on(device):
+        backend, check = (
+            training_backend(device, min(n_threads, own_threads())),
+            cancellation_check(),
+        )
+        table = table_from(backend, codes, bins)
+        jobs = [job.moved_to(backend, table, *span) for job, span in zip(jobs, spans, strict=True)]
+        for job in jobs:
+            job.listeners = [check]
+        while waiting := [job for job in jobs if not job.is_done]:
+            type(waiting[0]).do(waiting)
+            check()
     return [(job.result, job.error, job.seconds) for job in jobs]

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn import tree
 from sklearn.utils._param_validation import StrOptions
 
+from gpuensemble.backends.calls import on_one_gpu, stages_on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside
 from gpuensemble.core.caller import warn_caller
@@ -17,7 +18,7 @@ from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
 from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from gpuensemble.training.committees import weighted_median
+from gpuensemble.training.committees import median_amounts, weighted_median
 from gpuensemble.training.prediction import probabilities, tree_predictions
 from gpuensemble_kernels.common.boosting import errors
 from gpuensemble_kernels.common.compile import Array
@@ -120,22 +121,27 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
     def _predict_channels(self, X: Any) -> Array:
         return self._from_tallies(X, self._probabilities)
 
+    @on_one_gpu
     def predict(self, X: Any) -> Any:
         """The class with the largest sum of votes; a tie goes to the first in `classes_`."""
         return self._winners(self._from_tallies(X, self._tallies))
 
+    @on_one_gpu
     def decision_function(self, X: Any) -> Any:
         """Each class's margin of votes; for two classes, the second's less the first's."""
         return self._shaped(self._from_tallies(X, self._decisions))
 
+    @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """`predict` after each round."""
         return map(self._winners, self._from_each_stage(X, self._tallies))
 
+    @stages_on_one_gpu
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
         """`predict_proba` after each round."""
         return self._from_each_stage(X, self._probabilities)
 
+    @stages_on_one_gpu
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
         """`decision_function` after each round."""
         return map(self._shaped, self._from_each_stage(X, self._decisions))
@@ -200,11 +206,14 @@ class AdaBoostRegressor(AdaBoost, TreeRegressor):
             return beside(X, weighted_median(predictions, votes)[:, None])
 
         def compute(backend: Backend, table: BinnedTable) -> Array:
-            predictions = tree_predictions(backend, table, self._model.forest, None)[0].T
-            return weighted_median(predictions, votes)[:, None]
+            forest, name = self._model.forest, ("amounts", votes.tobytes())
+            (amounts,) = backend.resident(forest.derived, name, lambda: median_amounts(votes)[:1])
+            predictions = tree_predictions(backend, table, forest, None)[0].T
+            return weighted_median(predictions, votes, amounts)[:, None]
 
         return self._in_pieces(X, 5 * len(votes), compute)
 
+    @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """`predict` after each round."""
         votes = self._votes()

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import to_host
+from gpuensemble.core.arrays import as_float64, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.data.views import View, names_apart
@@ -195,7 +195,7 @@ class Bagging(UniformEnsemble, Bagged):
             return
         for member, view in self._members_and_views(X):
             predictions = backend.asarray(self._prediction_of(member, view))
-            yield predictions.astype(np.float64).T[:, None]
+            yield as_float64(predictions).T[:, None]
 
     def _running_totals(self, view: View) -> Iterator[Array]:
         if self._has_trees():

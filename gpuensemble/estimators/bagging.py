@@ -8,6 +8,8 @@ from sklearn import tree
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
+from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.core.arrays import as_float64, beside, to_host
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.bagged_copies import Bagging
@@ -70,12 +72,18 @@ class BaggingClassifier(Bagging, BaggedClassifier):
     def _channels_of(self, member: Any, view: View) -> Array:
         if self._votes_hard() or not hasattr(member, "predict_proba"):
             return members.one_hot(self._prediction_of(member, view)[:, 0], self.n_classes_)
-        return self._scores_of(member, "predict_proba", view).astype(np.float64, copy=False)
+        return as_float64(self._scores_of(member, "predict_proba", view))
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    @on_one_gpu
     def decision_function(self, X: Any) -> Any:
         """The mean of the members' decision functions."""
-        return self._mean_of(X, lambda own, view: self._scores_of(own, "decision_function", view))
+        return beside(X, self._mean_of(X, self._decisions_of))
+
+    def _decisions_of(self, member: Any, view: View) -> Array:
+        """Others' decisions may be float32, so they are added on the host, with subnormals."""
+        scores = self._scores_of(member, "decision_function", view)
+        return scores if members.is_ours(self.estimator) else to_host(scores)
 
 
 class BaggingRegressor(Bagging, BaggedRegressor):
@@ -113,7 +121,7 @@ class BaggingRegressor(Bagging, BaggedRegressor):
         return members.answer(member, "predict", view).reshape(view.n_rows, -1)
 
     def _channels_of(self, member: Any, view: View) -> Array:
-        return self._prediction_of(member, view).astype(np.float64, copy=False)
+        return as_float64(self._prediction_of(member, view))
 
     def __sklearn_tags__(self) -> Any:
         tags, member = super().__sklearn_tags__(), self.estimator

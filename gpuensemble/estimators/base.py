@@ -10,9 +10,11 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
-from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.core.arrays import is_on_gpu, module_of, to_host
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.structure import impurity_importances, mean_minimal_depths
 from gpuensemble.core.table import BinnedTable, Bins
@@ -27,6 +29,7 @@ from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.prediction import (
     in_pieces,
     leaf_numbers,
+    log_probabilities,
     mean_prediction,
     tree_predictions,
 )
@@ -170,17 +173,22 @@ class TreeClassifier(Classifier, TreeEstimator):
         ends = np.cumsum(self.n_classes_).tolist()
         return [channels[:, first:end] for first, end in zip([0, *ends], ends, strict=False)]
 
+    @on_one_gpu
     def predict_proba(self, X: Any) -> Any:
         """Class probabilities in the order of `classes_`; with several outputs, a list of them."""
         by_output = self._by_output(self._predict_channels(X))
         return by_output[0] if self.n_outputs_ == 1 else by_output
 
+    @on_one_gpu
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            logs = [module_of(p).log(p) for p in self._by_output(self._predict_channels(X))]
+        shares = self._predict_channels(X)
+        backend = self._prediction_backend() if is_on_gpu(shares) else CpuBackend(self.n_jobs)
+        with closing(backend):
+            logs = self._by_output(log_probabilities(backend, shares))
         return logs[0] if self.n_outputs_ == 1 else logs
 
+    @on_one_gpu
     def predict(self, X: Any) -> Any:
         """The most probable class of each row; a tie goes to the first in `classes_`."""
         return self._winners(self._predict_channels(X))
@@ -205,6 +213,7 @@ class TreeClassifier(Classifier, TreeEstimator):
 
 
 class TreeRegressor(Regressor, TreeEstimator):
+    @on_one_gpu
     def predict(self, X: Any) -> Any:
         """The predicted target, of shape (n_samples,) or (n_samples, n_outputs)."""
         predictions = self._predict_channels(X)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import metadata_routing
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core import peers
@@ -61,6 +62,7 @@ class BoostedTrees(Ensemble):
     _rates: np.ndarray
     _seed: int
 
+    @on_one_gpu
     def fit(
         self,
         X: Any,

@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.arrays import as_float64, beside, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
@@ -206,7 +206,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         view = View.of(X)
         for name, member in self._first_layer():
             predicted = backend.asarray(self._prediction_of(name, member, view))
-            yield predicted.astype(np.float64)[None, None]
+            yield as_float64(predicted)[None, None]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "named_estimators_" in self.__dict__

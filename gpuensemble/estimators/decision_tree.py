@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import Bunch, metadata_routing
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.structure import node_depths, path_indicator
 from gpuensemble.data.dataset import Dataset
@@ -32,6 +33,7 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
     __metadata_request__fit = _UNROUTED
     __metadata_request__predict = _UNROUTED
 
+    @on_one_gpu
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         return super().fit(X, y, sample_weight)
 
@@ -68,6 +70,7 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
         """The number of leaves."""
         return len(self._fitted_forest().leaf_rows)
 
+    @on_one_gpu
     def apply(self, X: Any, check_input: bool = True) -> Any:
         """The node of `tree_` in which each row ends."""
         return self._leaves(X)[:, 0]
@@ -76,6 +79,7 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
         """A sparse (n_samples, n_nodes) matrix that marks the nodes each row passes through."""
         return path_indicator(self._fitted_forest(), to_host(self.apply(X)))
 
+    @on_one_gpu
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which an unpruned fit loses subtrees, and its `impurities` there."""
         unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
@@ -90,8 +94,9 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
 
     Parameters
     ----------
-    device : {"auto", "cpu", "cuda"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N", "gpu"}, default="auto"
         "auto" takes a usable GPU, else the CPU; "cuda" raises rather than train elsewhere.
+        "cuda:N" names the GPU, and "gpu" is another name for "cuda".
     max_bins : int, default=255
         The most bins, from 2 to 255, for a numeric feature. Missing values have one more.
     n_jobs : int, default=None
@@ -138,9 +143,11 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
             return weights
         return with_class_weights(targets, weights, self.class_weight, balance_weights=False)
 
+    @on_one_gpu
     def predict(self, X: Any, check_input: bool = True) -> Any:
         return super().predict(X)
 
+    @on_one_gpu
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         return super().predict_proba(X)
 
@@ -178,5 +185,6 @@ class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
     ) -> None:
         self._store_parameters(locals())
 
+    @on_one_gpu
     def predict(self, X: Any, check_input: bool = True) -> Any:
         return super().predict(X)

@@ -11,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import validate_data
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.choice import prediction_backend, training_backend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
@@ -35,6 +36,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         """Set an attribute for each of `__init__`'s `locals()`."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
+    @on_one_gpu
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on X and y. If this fails or is interrupted, the estimator stays as it was.
 

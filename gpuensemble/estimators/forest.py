@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import MultiOutputMixin
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.structure import path_indicator
 from gpuensemble.data.dataset import Dataset
@@ -67,6 +68,7 @@ class _Forest(MultiOutputMixin, Bagged):
             )
         return forest.derived[key]
 
+    @on_one_gpu
     def apply(self, X: Any) -> Any:
         """The node in which each row ends in each tree, of shape (n_samples, n_estimators)."""
         return self._leaves(X)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from gpuensemble.backends.calls import on_one_gpu, stages_on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.data.targets import Targets
 from gpuensemble.estimators import parameters
@@ -113,27 +114,33 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
     def _predict_channels(self, X: Any) -> Array:
         return self._from_raw(X, self._probabilities)
 
+    @on_one_gpu
     def decision_function(self, X: Any) -> Any:
         """The raw predictions: of shape (n_samples,) for two classes, else one for each class."""
         raw = self._from_raw(X, self._decisions)
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
+    @on_one_gpu
     def predict(self, X: Any) -> Any:
         """The class with the highest raw prediction; a tie goes to the first in `classes_`."""
         return self._winners(self._from_raw(X, self._class_scores))
 
+    @stages_on_one_gpu
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
         """The raw predictions after each round, of shape (n_samples, n_trees_per_iteration_)."""
         return self._from_each_stage(X, self._decisions)
 
+    @stages_on_one_gpu
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
         """`predict_proba` after each round."""
         return self._from_each_stage(X, self._probabilities)
 
+    @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """`predict` after each round."""
         return map(self._winners, self._from_each_stage(X, self._class_scores))
 
+    @on_one_gpu
     def apply(self, X: Any) -> Any:
         """Each row's node in each tree: (n_samples, n_estimators_, n_trees_per_iteration_)."""
         return self._leaves_by_round(X)
@@ -205,10 +212,12 @@ class GradientBoostingRegressor(BoostedTrees, TreeRegressor):
     def _predict_channels(self, X: Any) -> Array:
         return self._from_raw(X, self._means)
 
+    @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """`predict` after each round."""
         return (means[:, 0] for means in self._from_each_stage(X, self._means))
 
+    @on_one_gpu
     def apply(self, X: Any) -> Any:
         """The node in which each row ends in each tree, of shape (n_samples, n_estimators_)."""
         return self._leaves_by_round(X)[:, :, 0]

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from gpuensemble.core.arrays import beside, module_of
+from gpuensemble.core.arrays import as_float64, beside, comparable, module_of
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.views import View
@@ -40,7 +40,7 @@ class Stacked(NamedTuple):
         if self.n_classes and self.method != "predict" and classes is not None:
             codes = np.arange(self.n_classes)
             output = members.in_all_classes(output, self.method, np.asarray(classes), codes)
-        output = output.reshape(len(output), -1).astype(np.float64, copy=False)
+        output = as_float64(output.reshape(len(output), -1))
         return output[:, 1:] if self.method == "predict_proba" and output.shape[1] == 2 else output
 
 
@@ -125,4 +125,4 @@ def beside_features(outputs: Array, names: Callable[[], list[str]], X: Any) -> A
             .select(*(own.name for own in added), *table.columns)
             .to_native()
         )
-    return module_of(table).concatenate([outputs, table], axis=1)
+    return module_of(table).concatenate([outputs, comparable(table)], axis=1)

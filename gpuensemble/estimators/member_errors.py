@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, scalar
 from gpuensemble.data.reading import as_table
@@ -27,6 +28,7 @@ from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED, SQUARE
 from gpuensemble_kernels.common.compile import Array
 
 
+@on_one_gpu
 def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     """The weighted error of each tree of a fitted forest, or of each member of an AdaBoost model.
 

@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
-from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.core.arrays import beside, is_on_gpu, module_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
@@ -191,6 +191,8 @@ def in_all_classes(scores: Array, method: str, own: np.ndarray, classes: np.ndar
     """A class that the member never saw gets probability 0, or a decision below all others."""
     if len(own) == len(classes):
         return scores
+    if scores.dtype == np.float32 and is_on_gpu(scores):  # CuPy would lose subnormals
+        return beside(scores, in_all_classes(to_host(scores), method, own, classes))
     xp, places = module_of(scores), places_among(own, classes)
     if scores.ndim == 1:
         scores = xp.stack([-scores, scores], axis=1)

@@ -6,9 +6,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import HasMethods, Hidden, Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import (
+    HasMethods,
+    Hidden,
+    Interval,
+    RealNotInt,
+    StrOptions,
+)
 
-from gpuensemble.backends.choice import DEVICES
+from gpuensemble.backends.choice import DEVICES, is_device
 from gpuensemble.core.table import Bins
 from gpuensemble.data.features import Features
 from gpuensemble.data.targets import Targets
@@ -30,10 +36,21 @@ def _at_least(lowest: int, kind: type = Integral) -> Interval:
     return Interval(kind, lowest, None, closed="left")
 
 
+class _Device(StrOptions):
+    def __init__(self) -> None:
+        super().__init__({"auto", "cpu", "cuda"})
+
+    def is_satisfied_by(self, val: Any) -> bool:
+        return is_device(val)
+
+    def __str__(self) -> str:
+        return DEVICES
+
+
 _SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
 
 ENGINE = {
-    "device": [StrOptions(set(DEVICES))],
+    "device": [_Device()],
     "max_bins": [Interval(Integral, 2, MISSING, closed="both")],
     "n_jobs": [Integral, None],
     "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],

@@ -18,8 +18,9 @@ class RandomForestClassifier(ForestClassifier):
         `predict_proba` and the out-of-bag attributes are then shares of the votes.
     categorical_features : array-like of int, str or bool, default=None
         Numeric columns to treat as categories. Text and category columns always are.
-    device : {"auto", "cpu", "cuda"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N", "gpu"}, default="auto"
         "auto" takes a usable GPU, else the CPU; "cuda" raises rather than train elsewhere.
+        "cuda:N" names the GPU, and "gpu" is another name for "cuda".
     max_bins : int, default=255
         The most bins, from 2 to 255, for a numeric feature. Missing values have one more.
     n_jobs : int, default=None

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._repr_html.estimator import _VisualBlock
 from sklearn.utils.validation import _check_feature_names_in
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import beside, module_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of, holdout_rows
@@ -46,6 +47,7 @@ class Stack(Composition):
     def _takes_weights(self) -> bool:
         return super()._takes_weights() and members.takes_weights(self._final())
 
+    @on_one_gpu
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Train on X and y. If this fails or is interrupted, the estimator stays as it was.
 
@@ -175,6 +177,7 @@ class Stack(Composition):
             view = View.of(self._next_table(self._outputs(layer, view), names, depth, originals))
         return view
 
+    @on_one_gpu
     def transform(self, X: Any) -> Any:
         """What the final estimator sees: the last layer's outputs, then with `passthrough` X."""
         return self._transformed(X).X

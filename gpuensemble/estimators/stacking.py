@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.estimator import Classifier, Regressor, labels_at
 from gpuensemble.estimators.stack import Stack, final_has
@@ -74,17 +75,20 @@ class StackingClassifier(Classifier, Stack):
         return members.in_all_classes(scores, method, own, codes)
 
     @available_if(final_has("predict"))
+    @on_one_gpu
     def predict(self, X: Any) -> Any:
         """The final estimator's class."""
         places = self._final_answer("predict", X).astype(np.int64, copy=False)
         return labels_at(self.classes_, places)
 
     @available_if(final_has("predict_proba"))
+    @on_one_gpu
     def predict_proba(self, X: Any) -> Any:
         """The final estimator's probabilities, in the order of `classes_`."""
         return self._final_scores("predict_proba", X)
 
     @available_if(final_has("decision_function"))
+    @on_one_gpu
     def decision_function(self, X: Any) -> Any:
         """The final estimator's decision function."""
         return self._final_scores("decision_function", X)
@@ -119,6 +123,7 @@ class StackingRegressor(Regressor, Stack):
         return RidgeCV()
 
     @available_if(final_has("predict"))
+    @on_one_gpu
     def predict(self, X: Any, **predict_params: Any) -> Any:
         """The final estimator's prediction. It is passed `predict_params`, such as `return_std`."""
         if not predict_params:

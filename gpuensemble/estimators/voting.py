@@ -10,7 +10,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _check_feature_names_in
 
-from gpuensemble.core.arrays import module_of, to_host
+from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.core.arrays import as_float64, module_of, of_one_type, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members, parameters
@@ -27,6 +28,7 @@ MAJORITY = 0.5 + 1e-12  # of the weight: 0.1 + 0.2 is no majority against 0.3
 
 
 class _Voting(Composition):
+    @on_one_gpu
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train every member on X and y. With `prefit`, none is trained and y may be left out."""
         return super().fit(X, y, sample_weight)
@@ -62,14 +64,14 @@ class _Voting(Composition):
         """And the sum of the weights."""
         weights = self._weights(self.named_estimators_)
         pairs = zip(outputs, weights, strict=True)
-        return sum(own.astype(np.float64, copy=False) * w for own, w in pairs), np.sum(weights)
+        return sum(as_float64(own) * w for own, w in pairs), np.sum(weights)
 
     def _predictions(self, X: Any) -> Iterator[Array]:
         view = View.of(X)
         return (self._prediction_of(*pair, view) for pair in self._fitted_members())
 
     def _prediction_table(self, X: Any) -> Array:
-        columns = list(self._predictions(X))
+        columns = of_one_type(list(self._predictions(X)))
         return module_of(columns[0]).stack(columns, axis=1)
 
     def _names_out(self, input_features: Any, suffixes: Any) -> np.ndarray:
@@ -163,12 +165,14 @@ class VotingClassifier(Classifier, _Voting):
             yield scores
 
     @available_if(lambda self: self.voting == "soft")
+    @on_one_gpu
     def predict_proba(self, X: Any) -> Any:
         """The weighted mean of the members' probabilities. Only for voting="soft"."""
         self._fitted_members()
         total, weight = self._weighted_sum(self._probabilities(X))
         return total / weight
 
+    @on_one_gpu
     def predict(self, X: Any) -> Any:
         """The class that wins the vote; a tie goes to the first in `classes_`."""
         if self.voting == "soft":
@@ -182,11 +186,12 @@ class VotingClassifier(Classifier, _Voting):
         winners = module_of(tallies).where(has_majority, tallies.argmax(axis=1), n_classes)
         return labels_at(self._with_reject_label(), winners)
 
+    @on_one_gpu
     def transform(self, X: Any) -> Any:
         """Each member's class index, or for voting="soft" its probabilities."""
         if self.voting != "soft":
             return self._prediction_table(X)
-        parts = list(self._probabilities(X))
+        parts = of_one_type(list(self._probabilities(X)))
         xp = module_of(parts[0])
         return xp.concatenate(parts, axis=1) if self.flatten_transform else xp.stack(parts)
 
@@ -234,11 +239,13 @@ class VotingRegressor(Regressor, _Voting):
     ) -> None:
         self._store_parameters(locals())
 
+    @on_one_gpu
     def predict(self, X: Any) -> Any:
         """The weighted mean of the members' predictions."""
         total, weight = self._weighted_sum(self._predictions(X))
         return total / weight
 
+    @on_one_gpu
     def transform(self, X: Any) -> Any:
         """Each member's prediction, of shape (n_samples, n_members)."""
         return self._prediction_table(X)

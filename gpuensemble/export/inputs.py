@@ -10,6 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.table import Bins, Kind, LevelName, Levels
 from gpuensemble.data.binning import check_kinds
@@ -109,6 +110,7 @@ class Inputs(InputColumns):
         return {"feature_names": json.dumps(self.names), "categories": json.dumps(categories)}
 
 
+@on_one_gpu
 def to_matrix(model: Any, X: Any) -> np.ndarray:
     """X as the float64 matrix that the model's ONNX, Treelite and SHAP forms take.
 

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import scalar, to_host
@@ -18,6 +19,7 @@ from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble_kernels.common.compile import Array
 
 
+@on_one_gpu
 def diversity(model: Any, X: Any, y: Any = None, *, on: str = "predictions") -> Bunch:
     """Pairwise measures of how a classifier's members differ, from one pass of predictions.
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.dataset import Dataset
@@ -36,6 +37,7 @@ def _check_outputs(model: Any, data: Dataset) -> None:
         raise ValueError(f"y has {n_outputs} outputs, and the model has {model.n_outputs_}.")
 
 
+@on_one_gpu
 def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     """The out-of-bag error of the first 1, 2, 3 and so on members, from one pass over them.
 
@@ -63,6 +65,7 @@ def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     return np.array(errors)
 
 
+@on_one_gpu
 def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     """The error on X and y of the first 1, 2, 3 and so on members, or rounds of boosting.
 

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_params
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among, read_known_labels
@@ -33,6 +34,7 @@ class BiasVariance(NamedTuple):
     },
     prefer_skip_nested_validation=False,
 )
+@on_one_gpu
 def bias_variance(
     estimator: Any,
     X_train: Any,

@@ -15,6 +15,7 @@ from sklearn.utils import Bunch, check_random_state, get_tags
 from sklearn.utils._param_validation import validate_params
 from sklearn.utils.random import sample_without_replacement
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.core.table import BinnedTable, Bins
@@ -87,6 +88,7 @@ class _OutOfBagAnswers(BaseEstimator):
     | {"X": ["array-like", "sparse matrix"], "oob": ["boolean"]},
     prefer_skip_nested_validation=True,
 )
+@on_one_gpu
 def permutation_importance(
     estimator: Any,
     X: Any,

@@ -9,6 +9,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import Bunch, check_random_state, check_scalar
 from sklearn.utils.validation import _num_samples
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.model_selection.validation import cross_val_score
 
 _IN_BAG_SHARE = 0.632  # of the rows, as there are more and more of them: 1 - 1/e
@@ -51,6 +52,7 @@ class Bootstrap(BaseCrossValidator):
                 yield train, test
 
 
+@on_one_gpu
 def bootstrap_score(
     estimator: Any,
     X: Any,

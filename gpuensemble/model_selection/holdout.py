@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval, RealNotInt, validate_params
 from sklearn.utils.validation import _num_samples
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.splits import holdout_rows
@@ -25,6 +26,7 @@ from gpuensemble.data.views import rows_of
     },
     prefer_skip_nested_validation=True,
 )
+@on_one_gpu
 def holdout_split(
     X: Any, y: Any, test_size: float = 0.2, *, stratify: Any = True, random_state: Any = None
 ) -> tuple[Any, Any, Any, Any]:

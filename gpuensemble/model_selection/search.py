@@ -9,6 +9,7 @@ from sklearn.metrics._scorer import _MultimetricScorer
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.model_selection._search import BaseSearchCV
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.splits import folds_of
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, shared_data
@@ -19,6 +20,7 @@ class _FusedSearch(BaseSearchCV):
     def _candidates(self) -> list[dict[str, Any]]:
         raise NotImplementedError
 
+    @on_one_gpu
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Try every candidate on every fold. If this fails, the search stays as it was.
 

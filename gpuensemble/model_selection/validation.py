@@ -13,6 +13,7 @@ from sklearn.model_selection._validation import (
 )
 from sklearn.utils._param_validation import validate_params
 
+from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import beside, module_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of
@@ -39,6 +40,7 @@ def _by_scikit_learn(function: Any, arguments: dict[str, Any]) -> Any:
 
 
 @_checked_like(model_selection.cross_validate)
+@on_one_gpu
 def cross_validate(
     estimator: Any,
     X: Any,
@@ -109,6 +111,7 @@ def cross_val_score(
 
 
 @_checked_like(model_selection.cross_val_predict)
+@on_one_gpu
 def cross_val_predict(
     estimator: Any,
     X: Any,

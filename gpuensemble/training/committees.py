@@ -22,11 +22,15 @@ def median_amounts(votes: np.ndarray) -> tuple[np.ndarray, int]:
     return amounts, (fixed.total + 1) // 2
 
 
-def weighted_median(predictions: Array, votes: np.ndarray) -> Array:
-    """For predictions[row, member], the lowest with half of the votes at or below it."""
+def weighted_median(predictions: Array, votes: np.ndarray, resident: Array | None = None) -> Array:
+    """For predictions[row, member], the lowest with half of the votes at or below it.
+
+    `resident` is the votes' `median_amounts`, if those are on the device already.
+    """
     xp, (amounts, half) = module_of(predictions), median_amounts(votes)
+    amounts = to_device(xp, amounts) if resident is None else resident
     order, rows = xp.argsort(predictions, axis=1), xp.arange(len(predictions))
-    n_below = (xp.cumsum(to_device(xp, amounts)[order], axis=1) < half).sum(axis=1)
+    n_below = (xp.cumsum(amounts[order], axis=1) < half).sum(axis=1)
     return predictions[rows, order[rows, n_below]] + 0.0  # equal zeros may be sorted either way
 
 

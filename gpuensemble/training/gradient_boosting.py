@@ -46,7 +46,8 @@ class Staged(NamedTuple):
     def raw_predictions(self, backend: Backend, table: BinnedTable) -> Array:
         """float64 [raw prediction, row], added up in the order of training."""
         raw = backend.xp.empty((len(self.baseline), table.n_rows))
-        raw[...] = backend.asarray(self.baseline)[:, None]
+        for own, start in zip(raw, self.baseline.tolist(), strict=True):
+            own.fill(start)  # which needs no upload
         for own, trees in zip(raw, self.scaled(), strict=False):
             backend.add_predictions(table, trees, own.reshape(-1, 1))
         return raw

@@ -11,7 +11,7 @@ from gpuensemble.core.arrays import beside, module_of
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.sampling import Sampler
-from gpuensemble_kernels.common.boosting.links import softmax
+from gpuensemble_kernels.common.boosting.links import logarithms, softmax
 from gpuensemble_kernels.common.compile import Array
 
 _MIN_PIECE_ROWS = 256
@@ -64,6 +64,13 @@ def probabilities(backend: Backend, scores: Array) -> Array:
     return scores
 
 
+def log_probabilities(backend: Backend, shares: Array) -> Array:
+    """For shares[row, class]. NumPy's and CuPy's logarithms differ in the last bits."""
+    logs = backend.xp.array(backend.asarray(shares), order="C")
+    backend.for_each(logarithms, len(logs), logs)
+    return beside(shares, logs)
+
+
 def out_of_bag_totals(
     backend: Backend,
     table: BinnedTable,
@@ -92,5 +99,9 @@ def tree_predictions(
     backend: Backend, table: BinnedTable, forest: Forest, n_classes: list[int] | None
 ) -> Array:
     """float64 [output, tree, row]: each tree's own prediction, with a class as its index."""
-    leaves = leaf_numbers(forest, backend, table) + backend.asarray(forest.node_start[:-1])
-    return backend.asarray(forest.leaf_predictions(n_classes))[:, leaves.T]
+    roots, predictions = backend.resident(
+        forest.derived,
+        ("leaf predictions", *(n_classes or ())),
+        lambda: (forest.node_start[:-1], forest.leaf_predictions(n_classes)),
+    )
+    return predictions[:, (leaf_numbers(forest, backend, table) + roots).T]

@@ -103,7 +103,7 @@ def test_the_doctor_explains_its_choice_and_checks_a_fit():
 @pytest.mark.parametrize(("wanted", "has_gpu", "status"), [("", 0, 0), ("", 1, 1), ("cuda", 0, 1)])
 def test_the_doctor_fails_only_for_a_gpu_that_is_wanted(monkeypatch, wanted, has_gpu, status):
     monkeypatch.setenv("GPUENSEMBLE_DEVICE", wanted)
-    monkeypatch.setattr(choice, "cuda_problem", lambda: "CuPy is missing; install the extra")
+    monkeypatch.setattr(choice, "cuda_problem", lambda *_: "CuPy is missing; install the extra")
     monkeypatch.setattr(choice, "driver_sees_gpu", lambda: has_gpu)
     result = run("doctor")
     assert result.exit_code == status

@@ -1,7 +1,7 @@
 """NumPy arrays, and Numba kernels on threads."""
 
 import math
-from collections.abc import Callable, Generator, Hashable
+from collections.abc import Callable, Generator, Hashable, Iterable
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
@@ -43,13 +43,18 @@ class CpuBackend:
     _growth: Growth  # while `in_batches` runs
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self._n_threads = thread_count(n_jobs)
-        self.key: Hashable = self.name, self._n_threads
+        self.n_threads = thread_count(n_jobs)
+        self.key: Hashable = self.name, self.n_threads
         self._cancelled = np.zeros(1, np.uint8)
-        self._team = Team(self._n_threads, self._cancelled)
+        self._team = Team(self.n_threads, self._cancelled)
 
     def asarray(self, array: Array) -> Array:
         return to_host(array)
+
+    def resident(
+        self, cache: dict[Any, Any], name: Hashable, make: Callable[[], Iterable[np.ndarray]]
+    ) -> tuple[Array, ...]:
+        return tuple(make())
 
     def uploader_for(self, table: Array) -> None:
         return None
@@ -87,7 +92,7 @@ class CpuBackend:
         Profiles know the kernel by the name of `work`.
         """
         work = recorder.timed(work.__name__, work)
-        n_threads = min(self._n_threads, n, n * cost // _CELLS_WORTH_A_THREAD)
+        n_threads = min(self.n_threads, n, n * cost // _CELLS_WORTH_A_THREAD)
         n_rounds = math.ceil(n * cost / (max(n_threads, 1) * _CELLS_PER_CALL))
         if n_threads <= 1 and n_rounds <= 1:
             return [work(0, n)]
@@ -152,9 +157,9 @@ class CpuBackend:
     ) -> Generator[Result, None, None]:
         with closing(self._team):
             self._growth = Growth(self._team, table, size, self.free_bytes())
-        step = max(1, min(_ROWS_PER_BATCH // table.n_rows, n_trees // (4 * self._n_threads)))
+        step = max(1, min(_ROWS_PER_BATCH // table.n_rows, n_trees // (4 * self.n_threads)))
         try:
-            yield from map_ranges(work, ranges(n_trees, step), self._n_threads)
+            yield from map_ranges(work, ranges(n_trees, step), self.n_threads)
         except BaseException:
             self._cancelled[0] = 1
             raise
@@ -164,19 +169,19 @@ class CpuBackend:
         self, work: Callable[[Backend, int, int], None], n_lanes: int, n_cells: int
     ) -> None:
         """A thread takes a lane, and never waits for another. The last few lanes share them all."""
-        if n_lanes == 1 or self._n_threads == 1 or n_cells < _CELLS_WORTH_A_LANE:
+        if n_lanes == 1 or self.n_threads == 1 or n_cells < _CELLS_WORTH_A_LANE:
             for lane in range(n_lanes):
-                work(CpuBackend(self._n_threads), lane, lane + 1)
+                work(CpuBackend(self.n_threads), lane, lane + 1)
             return
-        n_last = n_lanes % self._n_threads
+        n_last = n_lanes % self.n_threads
         backends = [CpuBackend(1) for _ in range(n_lanes - n_last)]
-        backends += [CpuBackend(math.ceil(self._n_threads / n_last)) for _ in range(n_last)]
+        backends += [CpuBackend(math.ceil(self.n_threads / n_last)) for _ in range(n_last)]
         try:
             list(
                 map_ranges(
                     lambda first, end: work(backends[first], first, end),
                     ranges(n_lanes, 1),
-                    self._n_threads,
+                    self.n_threads,
                     most_ahead=n_lanes,
                 )
             )

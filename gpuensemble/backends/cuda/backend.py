@@ -1,7 +1,7 @@
 """CuPy arrays, and Numba CUDA kernels."""
 
 import math
-from collections.abc import Callable, Generator, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from gpuensemble.backends.cuda.rounds import CudaRoundGrower
 from gpuensemble.backends.cuda.shard import CudaShard
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
 from gpuensemble.backends.protocol import Backend, Repeater, Result, Uploader, in_turn
+from gpuensemble.backends.threads import thread_count
 from gpuensemble.backends.work import counted, counted_pass
 from gpuensemble.core import recorder
 from gpuensemble.core.arrays import is_on_gpu
@@ -43,9 +44,26 @@ class CudaBackend:
 
     def __init__(self, device: "Device") -> None:
         self.xp, self._device, self._launcher = device.xp, device, Launcher(device, self.tuning)
+        self._reads_other_streams = False  # arrays that were allocated on them
+        self.n_threads = thread_count(None)
 
     def asarray(self, array: Array) -> Array:
         return self._device.upload(array)
+
+    def _key_of(self, name: Hashable) -> Hashable:
+        return self.name, self._device.id, name
+
+    def resident(
+        self, cache: dict[Any, Any], name: Hashable, make: Callable[[], Iterable[np.ndarray]]
+    ) -> tuple[Array, ...]:
+        key = self._key_of(name)
+        if key not in cache:
+            copies = tuple(map(self.asarray, make()))
+            self._device.synchronize()  # another thread may read them on another stream
+            cache[key] = copies, self._device.stream
+        copies, own_stream = cache[key]
+        self._reads_other_streams |= own_stream != self._device.stream
+        return copies
 
     def uploader_for(self, table: Array) -> Uploader | None:
         piece_bytes = min(self.tuning.upload_bytes, self.scratch_bytes() // 8)
@@ -69,7 +87,9 @@ class CudaBackend:
         return records.memory
 
     def close(self) -> None:
-        pass
+        if self._reads_other_streams:  # which would reuse the memory once a model is freed
+            self._device.synchronize()
+            self._reads_other_streams = False
 
     def free_bytes(self) -> int:
         return self._device.free_bytes()
@@ -186,8 +206,7 @@ class CudaBackend:
 
     def _resident_parts(self, forest: Forest) -> Iterator[tuple[slice, Trees]]:
         """The forest on the device: whole and kept for the next call, or in parts if too large."""
-        key = self.name, self._device.id
-        if key not in forest.derived:
+        if self._key_of("trees") not in forest.derived:
             n_bytes = sum(array.nbytes for array in forest.for_prediction)
             if len(forest) > 1 and n_bytes > self.free_bytes() // 2:
                 step = max(1, len(forest) * self.scratch_bytes() // n_bytes)
@@ -195,13 +214,9 @@ class CudaBackend:
                     part = forest.part(first, min(first + step, len(forest)))
                     yield slice(first, first + step), Trees(*map(self.asarray, part.for_prediction))
                 return
-            trees = Trees(*map(self.asarray, forest.for_prediction))
-            self._device.synchronize()  # another thread may read the copy on another stream
-            forest.derived[key] = trees, self._device.stream
-        trees, own_stream = forest.derived[key]
-        yield slice(None), trees
-        if own_stream != self._device.stream:  # which would reuse the copy's memory once freed
-            self._device.synchronize()
+        trees = self.resident(forest.derived, "trees", lambda: forest.for_prediction)
+        yield slice(None), Trees(*trees)
+        self.close()
 
     @counted
     def add_predictions(
@@ -212,7 +227,11 @@ class CudaBackend:
         drawn: Array | None = None,
         votes: np.ndarray | None = None,
     ) -> None:
-        own_votes = self.xp.empty(0) if votes is None else self.asarray(votes)
+        own_votes = self.xp.empty(0)
+        if votes is not None:
+            (own_votes,) = self.resident(
+                forest.derived, ("votes", votes.tobytes()), lambda: [votes]
+            )
         skipped = self.xp.empty((0, 0), np.int32) if drawn is None else drawn
         for span, trees in self._resident_parts(forest):
             self._walk(

@@ -8,25 +8,31 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpuensemble.backends.cuda.timing import Stopwatch, free_bytes, hardware
+from gpuensemble.backends.cuda.download import download
+from gpuensemble.backends.cuda.memory import free_bytes
+from gpuensemble.backends.cuda.timing import Stopwatch, hardware
 from gpuensemble.backends.cuda.upload import upload_rows
-from gpuensemble.backends.threads import map_ranges, ranges, thread_count
 from gpuensemble.core import recorder
 from gpuensemble.core.arrays import to_device
 from gpuensemble_kernels.cuda import toolchain
 
 _OLDEST_CAPABILITY = 75
-_TOUCHED_BYTES = 2**22  # by one thread at a time
 _STATIC_SHARED_BYTES = 8 * 1024  # no kernel declares more
 
 
-def check_device() -> None:
-    """Raise if kernels cannot run here."""
-    capability = int(cupy.cuda.Device().compute_capability)
+def gpu_count() -> int:
+    """Raises if there is none."""
+    return cupy.cuda.runtime.getDeviceCount()
+
+
+def check_device(gpu: int) -> None:
+    """Raise if kernels cannot run there."""
+    capability = int(cupy.cuda.Device(gpu).compute_capability)
     if capability < _OLDEST_CAPABILITY:
         raise RuntimeError(f"the GPU is sm_{capability}, and sm_{_OLDEST_CAPABILITY} is needed")
     toolchain.check_compiler()
-    cupy.arange(2).get()  # needs a context, and CuPy's own compiler
+    with cupy.cuda.Device(gpu):
+        cupy.arange(2).get()  # needs a context, and CuPy's own compiler
 
 
 def versions() -> str:
@@ -41,18 +47,26 @@ def _attributes(device_id: int) -> dict[str, int]:
     return cupy.cuda.Device(device_id).attributes
 
 
+def _current_stream() -> int:
+    return cupy.cuda.get_current_stream().ptr
+
+
 class Device:
     xp = cupy
     free_bytes, upload_rows = staticmethod(free_bytes), staticmethod(upload_rows)
+    download = staticmethod(download)
 
     def __init__(self) -> None:
         self.id = cupy.cuda.get_device_id()
         self.multiprocessors = _attributes(self.id)["MultiProcessorCount"]
         most_shared = _attributes(self.id)["MaxSharedMemoryPerBlockOptin"]
         self.shared_limit = most_shared - _STATIC_SHARED_BYTES
-        self.stream = cupy.cuda.get_current_stream().ptr
-        self._placement = toolchain.Placement(self.id, self.stream, self.shared_limit)
+        self._placement = toolchain.Placement(self.id, _current_stream, self.shared_limit)
         self._stopwatch = Stopwatch(self.id) if recorder.logs else None
+
+    @property
+    def stream(self) -> int:
+        return _current_stream()
 
     def synchronize(self) -> None:
         with recorder.waiting():
@@ -72,19 +86,6 @@ class Device:
 
     def upload(self, array: Any) -> Any:
         return to_device(cupy, array)
-
-    def download(self, array: Any) -> np.ndarray:
-        """A host copy. Threads first touch its pages, which takes longer than copying into them."""
-        result = np.empty(array.shape, array.dtype)
-        if result.nbytes > 2 * _TOUCHED_BYTES:
-            flat = result.reshape(-1).view(np.uint8)
-            spans, n_threads = ranges(len(flat), _TOUCHED_BYTES), thread_count(None)
-            list(map_ranges(lambda first, end: flat[first:end].fill(0), spans, n_threads))
-        if array.size:
-            with recorder.waiting():
-                array.get(out=result)
-            recorder.note_transfer(recorder.TO_HOST, result.nbytes)
-        return result
 
     def empty_records(self, length: int, dtype: np.dtype) -> Any:
         return toolchain.Records(cupy.empty(length * dtype.itemsize, np.uint8), dtype)
@@ -112,9 +113,9 @@ class Device:
         capturing = cupy.cuda.Stream(non_blocking=True)
         capturing.begin_capture()
         try:
-            self._placement.stream = capturing.ptr
+            self._placement.stream = lambda: capturing.ptr
             launch_all()
         finally:
-            self._placement.stream = self.stream
+            self._placement.stream = _current_stream
             graph = capturing.end_capture()
         return graph

@@ -8,6 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gpuensemble.backends.cuda.memory import free_bytes, used_bytes
 from gpuensemble.core import recorder
 from gpuensemble.core.recorder import COMPILE, KERNEL, Hardware, Memory, Span
 from gpuensemble_kernels.cuda import toolchain
@@ -31,7 +32,7 @@ class Stopwatch:
         start.record()
         launch()
         end.record()
-        in_use = Memory("cuda", cupy.get_default_memory_pool().used_bytes())
+        in_use = Memory("cuda", used_bytes())
         recorder.record(functools.partial(self._span, name, start, end), in_use)
 
     def _span(self, name: str, start: Any, end: Any) -> Iterator[Span | Hardware]:
@@ -40,12 +41,6 @@ class Stopwatch:
         seconds = cupy.cuda.get_elapsed_time(start, end) / 1000
         yield Span(KERNEL, name, "cuda", f"GPU {self._device_id}", began, began + seconds)
         yield hardware(self._device_id)
-
-
-def free_bytes() -> int:
-    pool = cupy.get_default_memory_pool()
-    free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-    return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
 
 @functools.cache

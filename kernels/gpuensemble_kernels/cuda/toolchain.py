@@ -135,8 +135,9 @@ def load(dispatcher: Any, signature: Any, device_id: int, shared_limit: int) -> 
     return function.kernel
 
 
-@functools.cache
-def _stream(pointer: int) -> Any:
+@functools.lru_cache(maxsize=64)
+def _stream(pointer: int, device_id: int) -> Any:
+    """By device too, since a destroyed stream's handle may come back on another."""
     from cuda.core import LEGACY_DEFAULT_STREAM, Stream
 
     return Stream.from_handle(pointer) if pointer else LEGACY_DEFAULT_STREAM
@@ -147,7 +148,7 @@ class Placement:
     """Where kernels run. A capture changes the stream for a while."""
 
     device_id: int
-    stream: int
+    stream: Callable[[], int]  # asked at each launch
     shared_limit: int  # the most dynamic shared memory that a block may opt in to
 
 
@@ -172,7 +173,7 @@ class BoundKernel:
         signature = self._types + tuple(map(describe, remaining))
         function = load(self._kernel, signature, self._placement.device_id, self._opt_in)
         shape = LaunchConfig(grid=grid, block=self._threads, shmem_size=self._shared_bytes)
-        stream = _stream(self._placement.stream)
+        stream = _stream(self._placement.stream(), self._placement.device_id)
         return functools.partial(launch, stream, shape, function, *self._words, *flatten(remaining))
 
     def __call__(self, grid: int | tuple[int, int], *remaining: Any) -> None:
@@ -185,4 +186,4 @@ def check_compiler() -> None:
     from numba.cuda.cudadrv import nvvm
 
     nvvm.NVVM()  # raises if the library is missing
-    _stream(0)  # and this if cuda-core is too old
+    _stream(0, 0)  # and this if cuda-core is too old

@@ -1,0 +1,165 @@
+"""What surrounds a public call: its one GPU, its device arrays, and its workspace.
+
+Below here, all device arrays are CuPy's and lie on the current GPU.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar
+
+from sklearn.base import BaseEstimator
+
+from gpuensemble.backends.choice import gpu_for
+from gpuensemble.core import recorder
+from gpuensemble.core.arrays import StandIn, as_cupy, is_on_gpu, on_gpu
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_MEMBER_PARAMETERS = ("estimator", "estimators", "final_estimator")
+_END = object()
+
+_gpu_in_use: ContextVar[int | None] = ContextVar("gpu", default=None)
+
+
+def _devices_within(item: Any) -> Iterator[Any]:
+    """The `device` of each of our estimators, outermost first. `get_params` is too slow here."""
+    if isinstance(item, list | tuple):
+        for own in item:
+            yield from _devices_within(own)
+    elif isinstance(item, BaseEstimator):
+        if hasattr(type(item), "_engine_option"):
+            yield vars(item).get("device")
+        for name in _MEMBER_PARAMETERS:
+            if (member := vars(item).get(name)) is not None:
+                yield from _devices_within(member)
+
+
+@contextmanager
+def _current(gpu: int) -> Iterator[None]:
+    import cupy
+
+    token = _gpu_in_use.set(gpu)
+    try:
+        with cupy.cuda.Device(gpu):
+            yield
+    finally:
+        _gpu_in_use.reset(token)
+
+
+@contextmanager
+def _workspace(gpu: int) -> Iterator[None]:
+    """Only the outermost call on a GPU releases it, so that the members of an ensemble share it."""
+    from gpuensemble.backends.cuda import memory
+
+    if _gpu_in_use.get() == gpu:
+        yield
+        return
+    with _current(gpu):
+        before = memory.pooled()
+    try:
+        yield
+    finally:
+        with _current(gpu):
+            memory.release_workspace(before)
+
+
+@contextmanager
+def running_on(device: str) -> Iterator[None]:
+    """For work that has a `device`, and no estimator or device arrays."""
+    with ExitStack() as stack:
+        if (gpu := gpu_for([device], None)) is not None:
+            stack.enter_context(_workspace(gpu))
+            stack.enter_context(_current(gpu))
+        yield
+
+
+def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
+    """With device arrays changed, also those in a dict such as `params`."""
+    if type(value) is dict:
+        return {name: _changed(own, change) for name, own in value.items()}
+    return change(value) if is_on_gpu(value) else value
+
+
+class _Call:
+    def __init__(self, arguments: Iterable[Any], options: dict[str, Any]) -> None:
+        self._arguments, self._options = [*arguments], options
+        given = [options.get("X"), *self._arguments, *options.values()]
+        self._home: int | None = None  # the GPU of X, where results go
+        self.gpu: int | None = None
+        if any(isinstance(own, StandIn) for own in given):  # a part of a call that has its GPU
+            return
+        if (first := next(filter(is_on_gpu, given), None)) is not None:
+            self._home = as_cupy(first).device.id
+        models = [own for own in given if isinstance(own, BaseEstimator)]
+        self.gpu = gpu_for(_devices_within(models), self._home)
+
+    def start(self, function: Callable[..., Any]) -> Any:
+        def fetched(array: Any) -> Any:
+            assert self.gpu is not None
+            return on_gpu(self.gpu, array)
+
+        arguments = [_changed(own, fetched) for own in self._arguments]
+        return function(*arguments, **_changed(self._options, fetched))
+
+    def sent_home(self, result: Any) -> Any:
+        if self._home is None or self._home == self.gpu:
+            return result
+        if type(result) in (list, tuple):
+            return type(result)(map(self.sent_home, result))
+        return _changed(result, functools.partial(on_gpu, self._home))
+
+
+def on_one_gpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For each public function or method that takes a table."""
+
+    @functools.wraps(function)
+    def placed(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        call = _Call(arguments, options)
+        if call.gpu is None:
+            return function(*arguments, **options)
+        with _workspace(call.gpu), _current(call.gpu):
+            return call.sent_home(call.start(function))
+
+    return placed
+
+
+def stages_on_one_gpu(
+    function: Callable[Arguments, Iterator[Any]],
+) -> Callable[Arguments, Iterator[Any]]:
+    """The same for an iterator. Each step runs on the stream that is current when it is taken."""
+
+    @functools.wraps(function)
+    def placed(*arguments: Arguments.args, **options: Arguments.kwargs) -> Iterator[Any]:
+        call = _Call(arguments, options)
+        if call.gpu is None:
+            return function(*arguments, **options)
+        with _whole_step(call.gpu):
+            stages = call.start(function)
+        return _steps(call, call.gpu, stages)
+
+    return placed
+
+
+@contextmanager
+def _whole_step(gpu: int) -> Iterator[None]:
+    """It ends with a wait, since the next may be on another stream, and this one be destroyed."""
+    import cupy
+
+    with _current(gpu):
+        yield
+        with recorder.waiting():
+            cupy.cuda.get_current_stream().synchronize()
+
+
+def _steps(call: _Call, gpu: int, stages: Iterator[Any]) -> Iterator[Any]:
+    with _workspace(gpu), closing(own for own in stages) as steps:
+        del stages  # so that closing frees their memory before the workspace is released
+        while True:
+            with _whole_step(gpu):
+                stage = call.sent_home(next(steps, _END))
+            if stage is _END:
+                return
+            yield stage
