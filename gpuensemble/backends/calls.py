@@ -4,7 +4,7 @@ Below here, all device arrays are CuPy's and lie on the current GPU.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
@@ -26,15 +26,15 @@ _gpu_in_use: ContextVar[int | None] = ContextVar("gpu", default=None)
 
 def _devices_within(item: Any) -> Iterator[Any]:
     """The `device` of each of our estimators, outermost first. `get_params` is too slow here."""
-    if isinstance(item, list | tuple):
-        for own in item:
-            yield from _devices_within(own)
-    elif isinstance(item, BaseEstimator):
+    if isinstance(item, BaseEstimator):
         if hasattr(type(item), "_engine_option"):
             yield vars(item).get("device")
         for name in _MEMBER_PARAMETERS:
             if (member := vars(item).get(name)) is not None:
                 yield from _devices_within(member)
+    elif isinstance(item, list | tuple):
+        for own in item:
+            yield from _devices_within(own)
 
 
 @contextmanager
@@ -84,17 +84,19 @@ def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 class _Call:
-    def __init__(self, arguments: Iterable[Any], options: dict[str, Any]) -> None:
-        self._arguments, self._options = [*arguments], options
-        given = [options.get("X"), *self._arguments, *options.values()]
+    def __init__(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        self._arguments, self._options = arguments, options
         self._home: int | None = None  # the GPU of X, where results go
         self.gpu: int | None = None
-        if any(isinstance(own, StandIn) for own in given):  # a part of a call that has its GPU
-            return
-        if (first := next(filter(is_on_gpu, given), None)) is not None:
-            self._home = as_cupy(first).device.id
-        models = [own for own in given if isinstance(own, BaseEstimator)]
-        self.gpu = gpu_for(_devices_within(models), self._home)
+        devices: list[Any] = []
+        for own in (options.get("X"), *arguments, *options.values()):
+            if isinstance(own, StandIn):  # a part of a call that has its GPU
+                return
+            if isinstance(own, BaseEstimator):
+                devices += _devices_within(own)
+            elif self._home is None and is_on_gpu(own):
+                self._home = as_cupy(own).device.id
+        self.gpu = gpu_for(devices, self._home)
 
     def start(self, function: Callable[..., Any]) -> Any:
         def fetched(array: Any) -> Any:

@@ -50,11 +50,11 @@ def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
     None if it needs none. A GPU that cannot be used is passed over, and left for `fit` to refuse.
     """
     given = [] if _stand_in.get() else [own for own in devices if is_device(own)]
-    wanted = [resolved(own) for own in sorted(given, key=lambda own: own == "auto")]
+    wanted = list(map(resolved, sorted(given, key="auto".__eq__)))  # the default counts last
     for gpu in map(gpu_named, wanted):
         if gpu is not None and not cuda_problem(gpu):
             return gpu
-    if home is not None or all(own == "cpu" for own in wanted) or cuda_problem():
+    if home is not None or set(wanted) <= {"cpu"} or cuda_problem():
         return home
     return _current_gpu()
 

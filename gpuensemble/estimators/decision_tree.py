@@ -33,7 +33,6 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
     __metadata_request__fit = _UNROUTED
     __metadata_request__predict = _UNROUTED
 
-    @on_one_gpu
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         return super().fit(X, y, sample_weight)
 
@@ -143,11 +142,9 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
             return weights
         return with_class_weights(targets, weights, self.class_weight, balance_weights=False)
 
-    @on_one_gpu
     def predict(self, X: Any, check_input: bool = True) -> Any:
         return super().predict(X)
 
-    @on_one_gpu
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         return super().predict_proba(X)
 
@@ -185,6 +182,5 @@ class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
     ) -> None:
         self._store_parameters(locals())
 
-    @on_one_gpu
     def predict(self, X: Any, check_input: bool = True) -> Any:
         return super().predict(X)

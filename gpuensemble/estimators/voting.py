@@ -28,7 +28,6 @@ MAJORITY = 0.5 + 1e-12  # of the weight: 0.1 + 0.2 is no majority against 0.3
 
 
 class _Voting(Composition):
-    @on_one_gpu
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train every member on X and y. With `prefit`, none is trained and y may be left out."""
         return super().fit(X, y, sample_weight)

@@ -69,9 +69,11 @@ def test_so_does_one_that_only_a_reference_cycle_holds(pool, monkeypatch):
 def test_so_does_that_of_predictions_and_stages(pool, monkeypatch):
     monkeypatch.setattr(IDLE_BYTES, 2**16)
     model = GradientBoostingRegressor(n_estimators=3, device="cpu").fit(X, SIGNAL)
-    for call in (model.set_params(device="cuda").predict, lambda X: list(model.staged_predict(X))):
+    model.set_params(device="cuda").predict(X[:1])
+    with_the_model = pool.total_bytes()
+    for call in (model.predict, lambda X: list(model.staged_predict(X))):
         call(X)
-        assert pool.free_bytes() < X.nbytes
+        assert pool.total_bytes() <= with_the_model
 
 
 def test_a_small_workspace_stays_for_the_next_call(pool):

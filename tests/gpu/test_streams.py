@@ -29,7 +29,9 @@ STAGED = [
 
 @pytest.mark.parametrize("on_gpu", [False, True])
 @pytest.mark.parametrize(("name", "method"), STAGED)
-def test_each_stage_may_be_taken_on_a_new_stream(cupy, name, method, on_gpu):
+def test_each_stage_may_be_taken_on_a_new_stream(cupy, monkeypatch, name, method, on_gpu):
+    scratch = "gpuensemble.backends.cuda.backend.CudaBackend.scratch_bytes"
+    monkeypatch.setattr(scratch, lambda _: X.nbytes)  # so that AdaBoost walks a tree in each step
     model = getattr(gpuensemble, name)(n_estimators=4, device="cpu", random_state=0)
     model.fit(X, SIGNAL > 1 if "Classifier" in name else SIGNAL)
     expected = list(getattr(model, method)(X))
