@@ -24,17 +24,22 @@ _END = object()
 _gpu_in_use: ContextVar[int | None] = ContextVar("gpu", default=None)
 
 
-def _devices_within(item: Any) -> Iterator[Any]:
-    """The `device` of each of our estimators, outermost first. `get_params` is too slow here."""
+def _devices_within(item: Any, device: Any = "auto") -> Iterator[Any]:
+    """The device of each of our estimators, outermost first. `get_params` is too slow here.
+
+    A member that leaves it at the default takes its ensemble's.
+    """
     if isinstance(item, BaseEstimator):
         if hasattr(type(item), "_engine_option"):
-            yield vars(item).get("device")
+            if (own := item._engine_option("device")) != "auto":
+                device = own
+            yield device
         for name in _MEMBER_PARAMETERS:
             if (member := vars(item).get(name)) is not None:
-                yield from _devices_within(member)
+                yield from _devices_within(member, device)
     elif isinstance(item, list | tuple):
         for own in item:
-            yield from _devices_within(own)
+            yield from _devices_within(own, device)
 
 
 @contextmanager

@@ -5,9 +5,16 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from sklearn.base import clone
 
 import gpuensemble
-from gpuensemble import DecisionTreeRegressor
+from gpuensemble import (
+    AdaBoostRegressor,
+    BaggingRegressor,
+    DecisionTreeRegressor,
+    StackingRegressor,
+    VotingRegressor,
+)
 from gpuensemble.backends import choice
 from support.commands import run
 from support.processes import run_python
@@ -32,6 +39,24 @@ def test_with_no_gpu_a_named_one_is_refused_but_its_model_opens(monkeypatch, tmp
     assert gpuensemble.load(tmp_path / "model.gpe").predict([[1]]) == 4
     with pytest.raises(RuntimeError, match="cannot be used: there is no driver"):
         tree.fit([[0], [1]], [3, 4])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        AdaBoostRegressor(DecisionTreeRegressor(), n_estimators=2, device="cpu"),
+        BaggingRegressor(DecisionTreeRegressor(device="cpu"), n_estimators=2),
+        VotingRegressor([("bag", BaggingRegressor(DecisionTreeRegressor(), 2))], device="cpu"),
+        StackingRegressor(
+            [("tree", DecisionTreeRegressor())], DecisionTreeRegressor(), cv=2, device="cpu"
+        ),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_an_ensemble_on_the_cpu_does_not_start_cuda_for_a_default_device(monkeypatch, model):
+    monkeypatch.delenv("GPUENSEMBLE_DEVICE")
+    monkeypatch.setattr(choice, "cuda_problem", lambda *_: pytest.fail("CUDA was started"))
+    clone(model).fit([[0], [1], [2], [3]], [3, 4, 5, 6]).predict([[1]])
 
 
 @pytest.mark.parametrize(("has_gpu", "visible"), [(False, "0"), (True, "0"), (True, "")])
