@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.data.targets import Targets, as_columns, read_known_labels, read_values
@@ -54,7 +53,6 @@ class OtherLearners:
             member.fit(self._X, self._y, sample_weight=weights)
         return member
 
-    @on_one_gpu
     def fit(self, round_: int) -> None:
         predictions = self._sample.predictions
         self._members = list(map(self._fitted, range(len(predictions))))
