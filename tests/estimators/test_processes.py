@@ -164,6 +164,8 @@ def test_kernels_return_only_numbers_so_that_ctrl_c_cannot_crash_them():
             model.fit(X, X.sum(axis=1) % 3).predict(X)
         gpuensemble.DecisionTreeRegressor().cost_complexity_pruning_path(X, X[:, 0])
         kernels = [own for own in gc.get_objects() if type(own).__name__ == "CPUDispatcher"]
+        # Compiling on a cold cache also makes helpers, which have no entry for Python to call.
+        kernels = [own for own in kernels if not own.targetoptions.get("no_cpython_wrapper")]
         returned = {own.return_type for kernel in kernels for own in kernel.nopython_signatures}
         assert len(returned) > 3
         unsafe = numba.types.BaseNamedTuple, numba.types.Array
