@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuensemble.core.table import Bins
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, FEATURE_SHIFT, LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import Trees
 
@@ -75,13 +76,13 @@ class Forest:
     def copy(self) -> "Forest":
         return Forest(**{name: array.copy() for name, array in self.arrays().items()})
 
-    def on_columns(self, columns: np.ndarray, category_slot: np.ndarray) -> "Forest":
+    def on_columns(self, columns: np.ndarray, bins: Bins) -> "Forest":
         """The same trees for a table of just these columns, which are all that they test."""
-        nodes, splits = self.nodes.copy(), ~self.is_leaf
-        tests, (distinct, first_place) = nodes[splits, TEST], np.unique(columns, return_index=True)
+        nodes, splits, features = self.nodes.copy(), ~self.is_leaf, bins.features_of(columns)
+        tests, (distinct, first_place) = nodes[splits, TEST], np.unique(features, return_index=True)
         places = first_place[np.searchsorted(distinct, tests >> FEATURE_SHIFT)]
         nodes[splits, TEST] = (places << FEATURE_SHIFT) | (tests % (1 << FEATURE_SHIFT))
-        slots = category_slot[columns]
+        slots = bins.category_slot[features]
         return replace(self, nodes=nodes, ranks=self.ranks.take(slots[slots >= 0], axis=1))
 
     def voting(self, n_classes: list[int]) -> "Forest":

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import Bins
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, FEATURE_SHIFT, LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.cpu import structure
 
@@ -45,8 +46,8 @@ def node_rows(forest: Forest) -> np.ndarray:
     return rows[:, 0].astype(np.int64)
 
 
-def _split_features(tree: Forest) -> np.ndarray:
-    return (tree.nodes[~tree.is_leaf, TEST] >> FEATURE_SHIFT).astype(np.intp)
+def _split_columns(tree: Forest, bins: Bins) -> np.ndarray:
+    return bins.columns[tree.nodes[~tree.is_leaf, TEST] >> FEATURE_SHIFT]
 
 
 def _normalised(importances: np.ndarray) -> np.ndarray:
@@ -54,32 +55,30 @@ def _normalised(importances: np.ndarray) -> np.ndarray:
     return importances / total if total > 0 else np.zeros(len(importances))
 
 
-def _gains_by_feature(forest: Forest, n_features: int) -> np.ndarray:
-    return np.bincount(_split_features(forest), forest.gain[~forest.is_leaf], n_features)
+def _gains_by_column(forest: Forest, bins: Bins) -> np.ndarray:
+    return np.bincount(_split_columns(forest, bins), forest.gain[~forest.is_leaf], bins.n_columns)
 
 
-def impurity_importances(
-    forest: Forest, n_features: int, votes: np.ndarray | None = None
-) -> np.ndarray:
+def impurity_importances(forest: Forest, bins: Bins, votes: np.ndarray | None = None) -> np.ndarray:
     """Each tree's shares of its gain, averaged by the trees' votes."""
-    total = np.zeros(n_features)
+    total = np.zeros(bins.n_columns)
     for number, tree in enumerate(forest):
-        shares = _normalised(_gains_by_feature(tree, n_features))
+        shares = _normalised(_gains_by_column(tree, bins))
         total += shares if votes is None else votes[number] * shares
     return _normalised(total)
 
 
-def gain_importances(forest: Forest, n_features: int) -> np.ndarray:
+def gain_importances(forest: Forest, bins: Bins) -> np.ndarray:
     """Shares of the gain of all trees together, so that trees that gain little count little."""
-    return _normalised(_gains_by_feature(forest, n_features))
+    return _normalised(_gains_by_column(forest, bins))
 
 
-def mean_minimal_depths(forest: Forest, n_features: int) -> np.ndarray:
-    total = np.zeros(n_features)
+def mean_minimal_depths(forest: Forest, bins: Bins) -> np.ndarray:
+    total = np.zeros(bins.n_columns)
     for tree in forest:
         depths = node_depths(tree)
-        shallowest = np.full(n_features, depths.max())
-        np.minimum.at(shallowest, _split_features(tree), depths[~tree.is_leaf])
+        shallowest = np.full(bins.n_columns, depths.max())
+        np.minimum.at(shallowest, _split_columns(tree, bins), depths[~tree.is_leaf])
         total += shallowest
     return total / len(forest)
 

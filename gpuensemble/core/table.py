@@ -1,44 +1,160 @@
 """A binned table, and the bins that made it."""
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuensemble_kernels.common.records import Table
+from gpuensemble_kernels.common.records import MISSING, Table
 
 LevelName: TypeAlias = str | int | float
-#: A category feature's code for each name. Rare levels may share one.
+#: A category column's number for each name.
 Levels: TypeAlias = dict[LevelName, int]
+
+#: A lookup has a code for a missing value, one for a new name, and then one for each level.
+MISSING_LEVEL, NEW_LEVEL, FIRST_LEVEL = range(3)
 
 _PLACES_PER_FEATURE = 2**36
 
 
 class Kind(enum.IntEnum):
-    """What a column holds. Stored models use these numbers."""
+    """What a feature holds. Stored models use these numbers. From 3 on, its column has levels."""
 
     NUMBER = 0
     DATE = 1  # as seconds since 1970, UTC
     DURATION = 2  # as seconds
-    CATEGORY = 3
+    CATEGORY = 3  # levels that each tree orders for itself
+    ORDERED = 4  # levels in the order of the column's type
+    STATISTIC = 5  # a level's mean target, or its count
+    DIGIT = 6  # of a level's place in lookups, in base 255; statistics replace it before training
+
+
+class Feature(NamedTuple):
+    """What trees see of one column."""
+
+    column: int
+    kind: int
+    edges: np.ndarray
+    lookup: np.ndarray | None = None
+
+    @classmethod
+    def looked_up(cls, column: int, kind: int, lookup: np.ndarray) -> "Feature":
+        """Statistics always have all bins, so that the tables of all lanes have one layout."""
+        n_bins = MISSING if kind >= Kind.STATISTIC else lookup[lookup != MISSING].max(initial=0) + 1
+        return cls(column, kind, np.arange(int(n_bins) - 1) + 0.5, lookup.astype(np.uint8))
+
+    def level_codes(self, levels: Levels) -> np.ndarray:
+        """Its lookup. Without one, a level's code is its number, and a new name is missing."""
+        if self.lookup is not None:
+            return self.lookup
+        numbers = np.arange(count_places(levels) - FIRST_LEVEL)
+        return np.r_[[MISSING] * FIRST_LEVEL, numbers].astype(np.uint8)
+
+
+def in_table_order(features: Sequence[Feature]) -> list[Feature]:
+    """Each column's first feature takes its place. The others keep their order."""
+    first = {own.column: own for own in reversed(features)}
+    further = [own for own in features if own is not first[own.column]]
+    return [first[column] for column in range(len(first))] + further
+
+
+def count_places(levels: Levels) -> int:
+    """The length of the column's lookups."""
+    return FIRST_LEVEL + 1 + max(levels.values(), default=-1)
+
+
+def digit_features(column: int, levels: Levels) -> list[Feature]:
+    """Features that tell all levels apart, so that their numbers can travel in a table of bytes."""
+    places, features = np.arange(count_places(levels)), []
+    while places.any():
+        places, digits = np.divmod(places, MISSING)
+        features.append(Feature.looked_up(column, Kind.DIGIT, digits))
+    return features
 
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """How values become codes: a code is the number of the feature's edges below the value."""
+    """How a table's values become codes.
+
+    Each column has the feature of its own number, and further features follow those. A code is the
+    number of the feature's edges below the value, or else comes from the feature's lookup.
+    """
 
     edge_start: np.ndarray  # int64 [feature + 1]
     edges: np.ndarray  # float64
     kinds: np.ndarray  # uint8 [feature]
-    levels: dict[int, Levels]  # by feature
+    levels: dict[int, Levels]  # by column
+    #: int32: the column of each further feature.
+    sources: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    lookups: dict[int, np.ndarray] = field(default_factory=dict)  # uint8, by feature
     #: A cache of copies on devices.
     derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
+    @classmethod
+    def of_features(cls, features: Sequence[Feature], levels: dict[int, Levels]) -> "Bins":
+        features = in_table_order(features)
+        further = features[1 + max(own.column for own in features) :]
+        return cls(
+            np.cumsum([0, *(len(own.edges) for own in features)], dtype=np.int64),
+            np.concatenate([own.edges for own in features]),
+            np.array([own.kind for own in features], np.uint8),
+            levels,
+            np.array([own.column for own in further], np.int32),
+            {place: own.lookup for place, own in enumerate(features) if own.lookup is not None},
+        )
+
+    def feature(self, number: int) -> Feature:
+        edges = self.edges[self.edge_start[number] : self.edge_start[number + 1]]
+        column, kind = int(self.columns[number]), int(self.kinds[number])
+        return Feature(column, kind, edges, self.lookups.get(number))
+
+    def features(self) -> list[Feature]:
+        return list(map(self.feature, range(len(self.kinds))))
+
+    def fields(self) -> dict[str, Any]:
+        names = "edge_start", "edges", "kinds", "levels", "sources", "lookups"
+        return {name: getattr(self, name) for name in names}
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the cache."""
-        return Bins, (self.edge_start, self.edges, self.kinds, self.levels)
+        return Bins, tuple(self.fields().values())
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.kinds) - len(self.sources)
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """Each feature's."""
+        return np.r_[np.arange(self.n_columns), self.sources]
+
+    @cached_property
+    def column_kinds(self) -> np.ndarray:
+        """With all that have levels as categories."""
+        return np.minimum(self.kinds[: self.n_columns], np.uint8(Kind.CATEGORY))
+
+    @cached_property
+    def statistic_features(self) -> np.ndarray:
+        return np.flatnonzero(self.kinds == Kind.STATISTIC)
+
+    @property
+    def with_digits(self) -> "Bins":
+        """The bins before statistics were found, which models of the same table share."""
+        return self._with_digits if len(self.statistic_features) else self
+
+    @cached_property
+    def _with_digits(self) -> "Bins":
+        features, seen = [], set()
+        for own in self.features():
+            if own.kind < Kind.STATISTIC:
+                features.append(own)
+            elif own.column not in seen:
+                features += digit_features(own.column, self.levels[own.column])
+                seen.add(own.column)
+        return Bins.of_features(features, self.levels)
 
     @cached_property
     def n_bins(self) -> np.ndarray:
@@ -65,22 +181,39 @@ class Bins:
         slots[self.category_features] = np.arange(len(self.category_features))
         return slots
 
-    def of(self, features: np.ndarray) -> "Bins":
-        """The bins of a table that has just these features."""
+    def features_of(self, columns: np.ndarray) -> np.ndarray:
+        """All features of these columns, in the order that `of` gives them."""
+        return np.r_[columns, self.n_columns + self._further_of(columns)[1]]
+
+    def _further_of(self, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Places in `columns`, and in `sources`, that agree."""
+        return np.nonzero(columns[:, None] == self.sources)
+
+    def of(self, columns: np.ndarray) -> "Bins":
+        """The bins of a table that has just these columns."""
+        features, sources = self.features_of(columns), self._further_of(columns)[0]
         starts, n_edges = self.edge_start[features], self.n_bins[features] - 1
         edge_start = np.cumsum(np.r_[0, n_edges], dtype=np.int64)
         edges = self.edges[np.repeat(starts - edge_start[:-1], n_edges) + np.arange(edge_start[-1])]
-        listed = enumerate(features.tolist())
-        levels = {place: self.levels[own] for place, own in listed if own in self.levels}
-        return Bins(edge_start, edges, self.kinds[features], levels)
+        levels, lookups = _taken(self.levels, columns), _taken(self.lookups, features)
+        kinds = self.kinds[features]
+        return Bins(edge_start, edges, kinds, levels, sources.astype(np.int32), lookups)
 
     def same_as(self, other: "Bins") -> bool:
         return other is self or (
             np.array_equal(self.edge_start, other.edge_start)
             and np.array_equal(self.edges, other.edges)
             and np.array_equal(self.kinds, other.kinds)
+            and np.array_equal(self.sources, other.sources)
             and self.levels == other.levels
+            and self.lookups.keys() == other.lookups.keys()
+            and all(np.array_equal(own, other.lookups[n]) for n, own in self.lookups.items())
         )
+
+
+def _taken(by_number: dict[int, Any], numbers: np.ndarray) -> dict[int, Any]:
+    listed = enumerate(numbers.tolist())
+    return {place: by_number[own] for place, own in listed if own in by_number}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,17 @@
 """From `Features` to a `BinnedTable`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import module_of, scalar
-from gpuensemble.core.table import BinnedTable, Bins, Kind, Levels
+from gpuensemble.core.arrays import as_float64, module_of, scalar
+from gpuensemble.core.table import BinnedTable, Bins, Feature, Kind, Levels
+from gpuensemble.data.columns import Column
 from gpuensemble.data.edges import (
     SAMPLE_ROWS,
     InfiniteValueError,
@@ -18,7 +20,7 @@ from gpuensemble.data.edges import (
     quantile_rows,
 )
 from gpuensemble.data.features import Features, Slab
-from gpuensemble.data.levels import find_levels
+from gpuensemble.data.levels import LevelCounts, count_levels, level_features, level_places
 from gpuensemble_kernels.common.binning import SET_SLOTS
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Table
@@ -41,11 +43,13 @@ def bin_for_training(
 ) -> BinnedTable:
     """Find bins from `rows`, where None is all, and put every row in them."""
     with backend.stage("binning"):
-        codes = _empty_codes(backend, features)
+        counted = features if rows is None else features.take(rows)
+        named = _named_columns(counted, categories)
+        codes = _empty_codes(backend, features, features.shape[1] + named.n_further)
+        bins = _find_bins(backend, counted, named, max_bins, codes if rows is None else None)
         if rows is None:
-            bins = _find_bins(backend, features, categories, max_bins, codes)
-            return _table(backend, features.is_sparse, codes, bins)
-        bins = _find_bins(backend, features.take(rows), categories, max_bins, None)
+            _look_up(backend, features, bins, codes)
+            return table_of(backend, features.is_sparse, codes, bins)
         on_device = tuple(map(backend.asarray, _for_encoding(bins)))
         return _encode_all(backend, features, bins, codes, on_device)
 
@@ -61,18 +65,19 @@ def check_kinds(features: Features, in_fit: np.ndarray) -> None:
 
 
 def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
-    check_kinds(features, bins.kinds)
+    check_kinds(features, bins.column_kinds)
     with backend.stage("binning"):
         on_device = backend.resident(bins.derived, "bins", partial(_for_encoding, bins))
-        return _encode_all(backend, features, bins, _empty_codes(backend, features), on_device)
+        codes = _empty_codes(backend, features, len(bins.kinds))
+        return _encode_all(backend, features, bins, codes, on_device)
 
 
 def table_from(backend: Backend, host_codes: np.ndarray, bins: Bins) -> BinnedTable:
     if backend.xp is np:
-        return _table(backend, False, np.require(host_codes, requirements=["C", "W"]), bins)
+        return table_of(backend, False, np.require(host_codes, requirements=["C", "W"]), bins)
     codes = backend.empty_codes(*host_codes.shape)
     codes[...] = backend.asarray(host_codes)
-    return _table(backend, False, codes, bins)
+    return table_of(backend, False, codes, bins)
 
 
 def rows_of_table(backend: Backend, table: BinnedTable, rows: np.ndarray) -> BinnedTable:
@@ -82,13 +87,14 @@ def rows_of_table(backend: Backend, table: BinnedTable, rows: np.ndarray) -> Bin
 
 
 def columns_of_table(backend: Backend, table: BinnedTable, columns: np.ndarray) -> BinnedTable:
-    codes = backend.empty_codes(len(columns), table.n_rows)
-    codes[...] = table.arrays.codes[backend.asarray(columns)]
-    return _table(backend, table.was_sparse, codes, table.bins.of(columns))
+    features = table.bins.features_of(columns)
+    codes = backend.empty_codes(len(features), table.n_rows)
+    codes[...] = table.arrays.codes[backend.asarray(features)]
+    return table_of(backend, table.was_sparse, codes, table.bins.of(columns))
 
 
-def _empty_codes(backend: Backend, features: Features) -> Array:
-    n_rows, n_features = features.shape
+def _empty_codes(backend: Backend, features: Features, n_features: int) -> Array:
+    n_rows = features.shape[0]
     # The host grants memory that it lacks. A GPU refuses, and may have more than it reports.
     is_checked = backend.name == "cpu" and n_rows * n_features > _UNCHECKED_BYTES
     if not is_checked or n_rows * n_features <= backend.free_bytes():
@@ -101,7 +107,7 @@ def _empty_codes(backend: Backend, features: Features) -> Array:
     )
 
 
-def _table(backend: Backend, was_sparse: bool, codes: Array, bins: Bins) -> BinnedTable:
+def table_of(backend: Backend, was_sparse: bool, codes: Array, bins: Bins) -> BinnedTable:
     return BinnedTable(Table(codes, *map(backend.asarray, _described(bins))), bins, was_sparse)
 
 
@@ -139,42 +145,91 @@ def _encode_all(
 ) -> BinnedTable:
     """`on_device` holds the arrays of `_for_encoding`."""
     edges, table = on_device[0], Table(codes, *on_device[1:])
-    for slab in features.slabs(backend, bins.levels, features.shape[1], reread=False):
+    levels = {j: {} if j in bins.lookups else own for j, own in bins.levels.items()}
+    for slab in features.slabs(backend, levels, features.shape[1], reread=False):
         _encode(backend, features, slab, table.edge_start[slab.first :], edges, codes)
+    for feature, source in enumerate(bins.sources.tolist(), bins.n_columns):
+        if feature not in bins.lookups:  # a warm start gave the column finer bins
+            slab = Slab(feature, _numbers_of(backend, features.column(source)))
+            _encode(backend, features, slab, table.edge_start[feature:], edges, codes)
+    _look_up(backend, features, bins, codes)
     return BinnedTable(table, bins, features.is_sparse)
+
+
+def _numbers_of(backend: Backend, column: Column) -> Array:
+    """float64 [row, 1]. A column with names is blank."""
+    values = column.values if column.names is None else np.full(len(column.values), np.nan)
+    return as_float64(backend.asarray(values)).reshape(-1, 1)
+
+
+def _look_up(backend: Backend, features: Features, bins: Bins, codes: Array) -> None:
+    """Fill the codes of the features that have a lookup."""
+    columns = bins.columns[list(bins.lookups)].tolist()
+    places = {
+        j: level_places(bins.levels[j], features.column(j), features.label(j)) for j in {*columns}
+    }
+    looked_up = {n: bins.lookups[n][places[j]] for n, j in zip(bins.lookups, columns, strict=True)}
+    set_codes(backend, codes, looked_up)
+
+
+def set_codes(backend: Backend, codes: Array, by_feature: Mapping[int, np.ndarray]) -> None:
+    """From the host, in one upload."""
+    if by_feature:
+        uploaded = backend.asarray(np.stack(list(by_feature.values())))
+        for feature, own in zip(by_feature, uploaded, strict=True):
+            codes[feature] = own
 
 
 def _laid_end_to_end(edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return np.cumsum([0, *map(len, edges)], dtype=np.int64), np.concatenate(edges)
 
 
-def _edges_by_feature(found: np.ndarray, first: int, levels: dict[int, Levels]) -> list[np.ndarray]:
-    return [
-        np.arange(max(levels[feature].values(), default=0)) + 0.5
-        if feature in levels
-        else edges[edges == edges]
-        for feature, edges in enumerate(found, first)
-    ]
+class NamedColumns(NamedTuple):
+    """The columns that have levels, and their features."""
+
+    levels: dict[int, Levels]
+    features: dict[int, list[Feature]]
+
+    @classmethod
+    def counted(cls, counts: Mapping[int, LevelCounts]) -> "NamedColumns":
+        found = {column: level_features(column, own) for column, own in counts.items()}
+        return cls(*({column: own[part] for column, own in found.items()} for part in range(2)))  # type: ignore[arg-type]
+
+    @property
+    def n_further(self) -> int:
+        return sum(len(own) - 1 for own in self.features.values())
+
+    def edges(self, found: np.ndarray, first: int) -> list[np.ndarray]:
+        """Of the columns from `first` on, given what `find_edges` found for them."""
+        return [
+            self.features[column][0].edges if column in self.features else edges[edges == edges]
+            for column, edges in enumerate(found, first)
+        ]
+
+    def bins(self, all_edges: list[np.ndarray], kinds: np.ndarray) -> Bins:
+        features = [
+            own
+            for column, (kind, edges) in enumerate(zip(kinds.tolist(), all_edges, strict=True))
+            for own in self.features.get(column) or [Feature(column, kind, edges)]
+        ]
+        return Bins.of_features(features, self.levels)
 
 
-def bins_from(found: np.ndarray, kinds: np.ndarray, levels: dict[int, Levels]) -> Bins:
-    """`found` comes from `find_edges`."""
-    return Bins(*_laid_end_to_end(_edges_by_feature(found, 0, levels)), kinds, levels)
+def _named_columns(features: Features, categories: Collection[int]) -> NamedColumns:
+    named = {*categories, *np.flatnonzero(features.kinds() == Kind.CATEGORY).tolist()}
+    return NamedColumns.counted(
+        {j: count_levels(features.column(j), features.label(j)) for j in sorted(named)}
+    )
 
 
 def _find_bins(
-    backend: Backend,
-    features: Features,
-    categories: Collection[int],
-    max_bins: int,
-    codes: Array | None,
+    backend: Backend, features: Features, named: NamedColumns, max_bins: int, codes: Array | None
 ) -> Bins:
-    """Also fills `codes`, if given, while each slab is on the device."""
+    """Also fills `codes`, if given, while each slab is on the device; but not by lookups."""
     kinds, n_rows = features.kinds(), features.shape[0]
-    kinds[list(categories)] = Kind.CATEGORY
+    kinds[list(named.levels)] = Kind.CATEGORY
     levels = {
-        feature: find_levels(features.column(feature), features.label(feature))
-        for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
+        j: own if named.features[j][0].lookup is None else {} for j, own in named.levels.items()
     }
     sample_rows = quantile_rows(backend, n_rows)
     bytes_per_column = 8 * (min(n_rows, SAMPLE_ROWS) + 4 * SET_SLOTS)
@@ -186,9 +241,9 @@ def _find_bins(
             found = find_edges(SlabSurvey(backend, slab, sample_rows), max_bins, numeric)
         except InfiniteValueError:
             raise infinity_error(features, slab) from None
-        own = _edges_by_feature(found, slab.first, levels)
+        own = named.edges(found, slab.first)
         all_edges += own
         if codes is not None:
             edge_start, edges = map(backend.asarray, _laid_end_to_end(own))
             _encode(backend, features, slab, edge_start, edges, codes)
-    return Bins(*_laid_end_to_end(all_edges), kinds, levels)
+    return named.bins(all_edges, kinds)

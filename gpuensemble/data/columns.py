@@ -23,6 +23,7 @@ class Column(NamedTuple):
     kind: Kind
     values: Array
     names: list[LevelName] | None = None
+    order: list[LevelName] | None = None  # all names of an ordered type
 
     def is_blank(self) -> bool:
         """A column with no values at all could be of any kind."""
@@ -153,9 +154,18 @@ def _from_names(series: nw.Series[Any]) -> Column:
     return column._replace(values=column.values[positions])
 
 
+def _categories(series: nw.Series[Any]) -> list[Any]:
+    dtype = series.dtype
+    return (
+        [*dtype.categories] if isinstance(dtype, nw.Enum) else series.cat.get_categories().to_list()
+    )
+
+
 def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
     dtype = series.dtype
     is_wide = dtype in (nw.Int128, nw.UInt128)
+    if dtype in (nw.Categorical, nw.Enum) and nw.is_ordered_categorical(series):
+        return _from_names(series)._replace(order=_factorised(_categories(series)).names)
     if dtype in (nw.Categorical, nw.Enum) or (dtype == nw.String and _is_text(series)):
         return _from_names(series)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:

@@ -16,6 +16,7 @@ from gpuensemble.core.arrays import StandIn, beside, is_on_gpu, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
 from gpuensemble.data.features import Features
+from gpuensemble.data.lookups import with_statistics
 from gpuensemble.data.reading import as_table, read_features
 from gpuensemble_kernels.common.compile import Array
 
@@ -88,8 +89,16 @@ class Source:
             self._tables.append((backend.name, None, table))
         return self._for_training[key]
 
+    def found_bins(self, *arguments: Any) -> Bins:
+        """Those of `for_training`."""
+        return self.for_training(*arguments)[1].bins
+
+    def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
+        """What is known of each row's value in a column, where this source has that value."""
+        return by_row
+
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
-        """All rows of some columns, to which `bins` belong."""
+        """All rows of some columns, to which `bins` belong. They have no statistics."""
         for device, own_columns, table in self._tables:
             if device != backend.name:
                 continue
@@ -163,9 +172,10 @@ class View(StandIn):
     def in_bins(self, backend: Backend, bins: Bins) -> BinnedTable:
         if self._latest and self._latest[0] == backend.name and self._latest[1].bins is bins:
             return self._latest[1]
-        table = self.source.in_bins(backend, bins, self.columns)
+        table = self.source.in_bins(backend, bins.with_digits, self.columns)
         if self.rows is not None:
             table = rows_of_table(backend, table, self.rows)
+        table = with_statistics(backend, table, bins)
         self._latest = backend.name, table
         return table
 

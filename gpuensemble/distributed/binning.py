@@ -16,10 +16,10 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.table import Bins, Kind, LevelName
 from gpuensemble.data import edges
-from gpuensemble.data.binning import CONTENTS, bin_with, bins_from, infinity_error
+from gpuensemble.data.binning import CONTENTS, NamedColumns, bin_with, infinity_error
 from gpuensemble.data.edges import Census, SlabSurvey
 from gpuensemble.data.features import Features, column_label
-from gpuensemble.data.levels import count_levels, levels_from
+from gpuensemble.data.levels import LevelCounts, count_levels
 from gpuensemble.data.reading import as_table, names_of, read_features
 from gpuensemble.data.targets import read_weights
 from gpuensemble.distributed.cluster import Cluster
@@ -69,6 +69,7 @@ class _Summary(NamedTuple):
     holds: np.ndarray  # bool [feature, kind]: whether it has values of that kind
     kinds: np.ndarray  # also of blank columns
     levels: dict[int, Counter[LevelName]]
+    orders: dict[int, set[tuple[LevelName, ...]]]  # of ordered types
     census: Census
 
 
@@ -85,14 +86,16 @@ def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
     census = Census(
         *map(np.concatenate, zip(*censuses or [Census.of_nothing(n_features)], strict=True))
     )
-    levels = {
-        feature: Counter(count_levels(features.column(feature), features.label(feature)))
+    counts = {
+        feature: count_levels(features.column(feature), features.label(feature))
         for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
     }
+    levels = {feature: Counter(own.count_of) for feature, own in counts.items()}
+    orders = {feature: {tuple(own.order)} for feature, own in counts.items() if own.order}
     has_values = census.n_distinct > 0
     has_values[list(levels)] = list(map(bool, levels.values()))
     holds = (kinds[:, None] == np.arange(len(Kind))) & has_values[:, None]
-    return _Summary([n_rows], holds, kinds, levels, census)
+    return _Summary([n_rows], holds, kinds, levels, orders, census)
 
 
 def _merged_summaries(summaries: list[_Summary]) -> _Summary:
@@ -102,6 +105,7 @@ def _merged_summaries(summaries: list[_Summary]) -> _Summary:
     for own in summaries:
         for feature, counts in own.levels.items():
             levels.setdefault(feature, Counter()).update(counts)
+    orders = {j: {order for own in summaries for order in own.orders.get(j, ())} for j in levels}
     distinct = np.sort(np.hstack([own.census.distinct for own in summaries]))
     distinct[:, 1:][distinct[:, 1:] == distinct[:, :-1]] = NO_VALUE
     distinct = np.sort(distinct)[:, :SET_SLOTS]
@@ -111,6 +115,7 @@ def _merged_summaries(summaries: list[_Summary]) -> _Summary:
         np.any([own.holds for own in summaries], axis=0),
         np.max([own.kinds for own in summaries], axis=0),
         levels,
+        orders,
         Census(extremes, distinct, np.count_nonzero(distinct != NO_VALUE, axis=1)),
     )
 
@@ -184,6 +189,15 @@ class _ClusterSurvey:
         return np.concatenate(self._cluster.results(self._cluster.compute(tasks)))
 
 
+def _counts(summary: _Summary, column: int, header: Any) -> LevelCounts:
+    count_of, orders = summary.levels[column], summary.orders.get(column, set())
+    order = next(iter(orders), None)
+    if len(orders) > 1 or (order and count_of.keys() - order):
+        label = column_label(names_of(as_table(header)), column)
+        raise ValueError(f"The {label} is ordered, but its levels differ between partitions.")
+    return LevelCounts(count_of, order)
+
+
 def find_bins(
     cluster: Cluster, parts: list[Part], header: Any, reading: Reading, max_bins: int
 ) -> Bins:
@@ -200,13 +214,12 @@ def find_bins(
         label = column_label(names_of(as_table(header)), feature)
         raise ValueError(f"The {label} holds {first} in some partitions, and {second} in others.")
     kinds = np.where(summary.holds.any(axis=1), summary.holds.argmax(axis=1), summary.kinds)
-    levels = {
-        feature: levels_from(summary.levels[feature])
-        for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
-    }
+    named = NamedColumns.counted(
+        {j: _counts(summary, j, header) for j in np.flatnonzero(kinds == Kind.CATEGORY).tolist()}
+    )
     survey = _ClusterSurvey(cluster, parts, sent, summary)
     found = edges.find_edges(survey, max_bins, kinds != Kind.CATEGORY)
-    return bins_from(found, kinds.astype(np.uint8), levels)
+    return named.bins(named.edges(found, 0), kinds)
 
 
 def codes_of(X: Any, bins: Bins, device: str) -> np.ndarray:

@@ -40,7 +40,8 @@ class Recipe(NamedTuple):
     estimator: Any
     device: str
     header: Any
-    bins: Bins
+    found: Bins  # in the rows
+    bins: Bins  # of the table, which in a warm start extend the earlier ones
     classes: np.ndarray | None
 
 
@@ -102,12 +103,15 @@ def joined(pieces: list[Rows]) -> Rows:
 class _ShardSource(Source):
     def __init__(self, recipe: Recipe, codes: np.ndarray) -> None:
         super().__init__(recipe.header)
-        self._bins, self._codes, self.n_rows = recipe.bins, codes, codes.shape[1]
+        self._recipe, self._codes, self.n_rows = recipe, codes, codes.shape[1]
+
+    def found_bins(self, *arguments: Any) -> Bins:
+        return self._recipe.found
 
     def for_training(
         self, backend: Backend, categories: Collection[int], max_bins: int, rows: Any
     ) -> tuple[Features, BinnedTable]:
-        return read_features(self.table, categories), self.in_bins(backend, self._bins, None)
+        return read_features(self.table, categories), self.in_bins(backend, self._recipe.bins, None)
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
         return table_from(backend, self._codes, bins)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from gpuensemble.core.table import Bins
+from gpuensemble.data.extension import extended
 from gpuensemble.data.reading import as_table, declared_categories
 from gpuensemble.distributed import shard_tasks
 from gpuensemble.distributed.binning import Reading, find_bins, header_of
@@ -134,16 +136,19 @@ class ShardedFit:
         self._check_memory(cluster.workers())
         draft = model._twin()
         draft.random_state, draft.verbose = parameters.seed_of(model.random_state), 0
-        bins = earlier.bins if earlier else self._bins(device)
-        self._recipe = Recipe(draft, device, self._table.header, bins, classes)
+        bins = self._bins(device, earlier and earlier.bins)
+        self._recipe = Recipe(draft, device, self._table.header, *bins, classes)
         self._n_rounds = model.n_estimators - (len(model) if earlier else 0)
         self.finished: list[Finished] = []
 
-    def _bins(self, device: str) -> Any:
+    def _bins(self, device: str, earlier: Bins | None) -> tuple[Bins, Bins]:
+        """As `Recipe` has them."""
         chosen, max_bins = map(self._model._engine_option, ("categorical_features", "max_bins"))
         parts, header = self._table.parts, self._table.header
-        reading = Reading(device, frozenset(declared_categories(chosen, as_table(header))))
-        return find_bins(self._cluster, parts, header, reading, int(max_bins))
+        categories = earlier.levels if earlier else declared_categories(chosen, as_table(header))
+        reading = Reading(device, frozenset(categories))
+        found = find_bins(self._cluster, parts, header, reading, int(max_bins))
+        return found, extended(earlier, found, int(max_bins)).bins.with_digits if earlier else found
 
     def _check_memory(self, workers: list[Worker]) -> None:
         n_features = self._table.header.shape[1]

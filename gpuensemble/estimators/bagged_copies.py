@@ -99,7 +99,8 @@ class Bagging(UniformEnsemble, Bagged):
     def _add_one_lane(
         self, tree: Any, given: Dataset, seed: int, earlier: TreeModel | None
     ) -> Plan[Targets]:
-        data, first = self._continued_set(given, earlier), len(self.estimators_features_)
+        data = self._continued_set(given, earlier).with_statistics()
+        first = len(self.estimators_features_)
         if self._adds_members(first):
             seeds = member_seeds(seed, first, self.n_estimators)
             subspaces = self._draw_features(seeds, given.view)
@@ -233,7 +234,7 @@ class Bagging(UniformEnsemble, Bagged):
         if is_classifier(self):
             member.classes_ = np.arange(self.n_classes_)
         if not np.array_equal(features, np.arange(self.n_features_in_)):
-            own = tree.on_columns(features, bins.category_slot)
+            own = tree.on_columns(features, bins)
             member._model = TreeModel(bins.of(features), own, self._model.max_features, [])
             member.n_features_in_, names = (
                 len(features),

@@ -20,6 +20,7 @@ from gpuensemble.core.structure import impurity_importances, mean_minimal_depths
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_with, rows_of_table
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.extension import extended
 from gpuensemble.data.features import Features
 from gpuensemble.data.reading import declared_categories, read_features
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
@@ -54,17 +55,18 @@ class TreeEstimator(Estimator):
         return targets, self._weigh_classes(targets, weights)
 
     def _training_set(self, given: Dataset, bins: Bins | None = None) -> TrainingSet:
-        """Check and bin the input, with new bins unless some are given."""
+        """Check and bin the input. A warm start gives the `bins` to extend."""
         backend, source = self._training_backend(), given.view.source
         self._check_columns(given.view, reset=bins is None)
         targets, weights = self._targets_and_weights(backend, given)
-        if bins is not None:
-            features = read_features(source.table, bins.levels)
-            return TrainingSet(
-                backend, features, source.in_bins(backend, bins, None), targets, weights
-            )
-        categories = declared_categories(self._engine_option("categorical_features"), source.table)
         rows, max_bins = rows_that_count(weights), int(self._engine_option("max_bins"))
+        if bins is not None:
+            found = source.found_bins(backend, bins.levels.keys(), max_bins, rows)
+            extension = extended(bins, found, max_bins)
+            table = source.in_bins(backend, extension.bins.with_digits, None)
+            features = read_features(source.table, bins.levels)
+            return TrainingSet(backend, features, table, targets, weights, extension=extension)
+        categories = declared_categories(self._engine_option("categorical_features"), source.table)
         binned = source.for_training(
             backend, categories, max_bins, given.bin_rows if given.is_shared else rows
         )
@@ -141,7 +143,7 @@ class TreeEstimator(Estimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the decrease in impurity, averaged over trees."""
-        return impurity_importances(self._fitted_forest(), self.n_features_in_)
+        return impurity_importances(self._fitted_forest(), self._model.bins)
 
     @property
     def feature_mean_depth_(self) -> np.ndarray:
@@ -149,7 +151,7 @@ class TreeEstimator(Estimator):
 
         A tree that never uses a feature counts as its own depth.
         """
-        return mean_minimal_depths(self._fitted_forest(), self.n_features_in_)
+        return mean_minimal_depths(self._fitted_forest(), self._model.bins)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__

@@ -128,7 +128,11 @@ class BoostedTrees(Ensemble):
         if not earlier:
             self._loss_name, self._seed = self.loss, parameters.seed_of(self.random_state)
         data, held_out = self._split(data, loss, validation)
-        start = self._staged() if earlier else self._first_guess(data, loss)
+        data = data.with_statistics()
+        if earlier:
+            start = self._staged()._replace(forest=data.carried_over(earlier.forest))
+        else:
+            start = self._first_guess(data, loss)
         rules, before = self._rules(data, loss), self._twin()
         if not earlier:
             for name in _SCORES:
@@ -321,7 +325,7 @@ class BoostedTrees(Ensemble):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the gain of all splits."""
-        return gain_importances(self._fitted_forest(), self.n_features_in_)
+        return gain_importances(self._fitted_forest(), self._model.bins)
 
     def __len__(self) -> int:
         return len(self._staged().rates)

@@ -63,7 +63,7 @@ class AdaBoost(UniformEnsemble):
 
     def _fit_trees(self, given: Dataset) -> Plan[Committee]:
         tree = self._as_own_tree()
-        data = self._training_set(given)
+        data = self._training_set(given).with_statistics()
         rules = parameters.tree_rules(tree, tree.criterion, tree.splitter, data)
         lane = self._lane(TreeLearner(rules, tree.__dict__.get("class_weight")), data.weights)
         kin = self._kin(given, self._seed)
@@ -138,7 +138,7 @@ class AdaBoost(UniformEnsemble):
     def feature_importances_(self) -> np.ndarray:
         """The members' importances, averaged by their votes."""
         if self._has_trees():
-            return impurity_importances(self._model.forest, self.n_features_in_, self._votes())
+            return impurity_importances(self._model.forest, self._model.bins, self._votes())
         return np.average([own.feature_importances_ for own in self._members], 0, self._votes())
 
     @property

@@ -37,7 +37,8 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
         return super().fit(X, y, sample_weight)
 
     def _fit(self, given: Dataset, check_input: bool = True) -> Plan[None]:
-        data, seed = self._training_set(given), parameters.seed_of(self.random_state)
+        data = self._training_set(given).with_statistics()
+        seed = parameters.seed_of(self.random_state)
         rules = parameters.tree_rules(self, self.criterion, self.splitter, data)
         lane = Lane(rules, np.array([seed], np.uint32), data.weights)
         tree, _ = yield from result_of(TreesJob(data.backend, data.portion(), lane, None))

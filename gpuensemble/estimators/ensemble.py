@@ -6,26 +6,13 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from gpuensemble.core.arrays import to_host
-from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.training_set import TrainingSet
 
 _MEMBER_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
-
-
-def _warn_if_outside_bins(table: BinnedTable) -> None:
-    codes, varied = table.arrays.codes, table.bins.n_bins > 1
-    collapsed = to_host(codes.min(axis=1) == codes.max(axis=1)) & varied
-    if 2 * collapsed.sum() > varied.sum():
-        warn_caller(
-            f"warm_start keeps the first fit's bins and categories, and in {collapsed.sum()} of "
-            f"{len(varied)} features those put all the new rows together. Fit afresh on such data.",
-        )
 
 
 class Ensemble(TreeEstimator):
@@ -41,14 +28,12 @@ class Ensemble(TreeEstimator):
         return self.__dict__.get("_model")
 
     def _continued_set(self, given: Dataset, earlier: TreeModel | None) -> TrainingSet:
-        """The input, in the bins of the earlier model if there is one."""
+        """The input, in bins that extend the earlier model's if there is one."""
         if earlier is None:
             return self._training_set(given)
         outputs = self._outputs()
         data = self._training_set(given, earlier.bins)
         self._check_outputs_are(outputs)
-        if self.n_estimators > len(self):
-            _warn_if_outside_bins(data.table)
         return data
 
     def _check_outputs_are(self, earlier: list[Any]) -> None:

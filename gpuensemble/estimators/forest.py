@@ -31,7 +31,7 @@ class _Forest(MultiOutputMixin, Bagged):
             option = "Out of bag estimation (oob_score)" if self.oob_score else "max_samples"
             raise ValueError(f"{option} needs bootstrap=True.")
         earlier = self._earlier_model()
-        data = self._continued_set(given, earlier)
+        data = self._continued_set(given, earlier).with_statistics()
         first, seed = len(earlier.forest) if earlier else 0, parameters.seed_of(self.random_state)
         if self._adds_members(first):
             lane = Lane(

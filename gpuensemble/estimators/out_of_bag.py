@@ -4,15 +4,19 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import r2_score
 
 from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, to_host
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.forest import Forest, joined
+from gpuensemble.core.table import BinnedTable
+from gpuensemble.data.binning import set_codes
 from gpuensemble.data.targets import Targets
 from gpuensemble.data.views import View
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
@@ -44,10 +48,12 @@ class Bagged(Ensemble):
         with self._progress_bar(job.length, "tree") as bar:
             forest, sampler = yield from result_of(job, bar.update)
         forest, draws = data.in_own_columns(forest), [(sampler, lane.seeds)]
+        codes = data.own_codes() if self._leaves_rows_out() else {}
         if earlier:
-            forest = joined([earlier.forest, forest], len(earlier.forest) + len(forest))
-            draws = earlier.draws + draws
-        self._model = TreeModel(data.own_bins, forest, lane.rules.max_features, draws)
+            n_trees, draws = len(earlier.forest) + len(forest), earlier.draws + draws
+            forest = joined([data.carried_over(earlier.forest), forest], n_trees)
+            codes = codes | earlier.training_codes if self._was_fitted_on(data.n_rows) else {}
+        self._model = TreeModel(data.own_bins, forest, lane.rules.max_features, draws, codes)
 
     def _all_draws(self) -> list[tuple[Sampler, np.ndarray]]:
         """For each fit that added members: how they drew their rows, and their seeds."""
@@ -75,8 +81,18 @@ class Bagged(Ensemble):
     def _out_of_bag_totals(self, view: View, one_by_one: bool) -> Iterator[tuple[Array, Array]]:
         """After more and more members: the sum of their [row, channel], and each row's number."""
         with closing(self._prediction_backend()) as backend:
-            table, forest = self._binned(backend, view), self._predicting_forest()
+            table, forest = self._as_in_training(backend, view), self._predicting_forest()
             yield from out_of_bag_totals(backend, table, forest, self._all_draws(), one_by_one)
+
+    def _as_in_training(self, backend: Backend, view: View) -> BinnedTable:
+        """The training rows, with statistics that do not hold their own targets."""
+        table, bins = self._binned(backend, view), self._model.bins
+        if not (stored := self._model.training_codes):
+            return table
+        codes = backend.empty_codes(table.n_features, table.n_rows)
+        codes[...], reordered = table.arrays.codes, view.source.in_row_order
+        set_codes(backend, codes, {n: reordered(bins.columns[n], own) for n, own in stored.items()})
+        return replace(table, arrays=table.arrays._replace(codes=codes))
 
     def _out_of_bag(self, view: View) -> Array:
         """Each training row's mean over the members that never drew it, or NaN if all did."""

@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import (
 )
 
 from gpuensemble.backends.choice import DEVICES, is_device
-from gpuensemble.core.table import Bins
+from gpuensemble.core.table import Bins, Kind
 from gpuensemble.data.features import Features
 from gpuensemble.data.targets import Targets
 from gpuensemble.estimators.training_set import TrainingSet
@@ -145,7 +145,7 @@ def _n_drawn_features(max_features: Any, n_features: int) -> int:
 def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Targets) -> np.ndarray:
     n_features = features.shape[1]
     if monotonic_cst is None:
-        return np.zeros(n_features, np.int8)
+        return np.zeros(len(bins.kinds), np.int8)
     if isinstance(monotonic_cst, dict):
         if unknown := [name for name in monotonic_cst if name not in (features.names or ())]:
             raise ValueError(f"monotonic_cst lists {unknown[0]!r}, which is no column name of X.")
@@ -161,13 +161,13 @@ def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Tar
         raise ValueError("monotonic_cst is not supported with multiple outputs.")
     if targets.channels_per_output[0] > 2:
         raise ValueError("monotonic_cst is not supported with multiclass classification.")
-    for feature in bins.category_features.tolist():
-        if directions[feature]:
+    for column in bins.columns[np.isin(bins.kinds, (Kind.CATEGORY, Kind.STATISTIC))].tolist():
+        if directions[column]:
             raise ValueError(
-                f"monotonic_cst constrains {features.label(feature)}, "
-                "whose categories have no order."
+                f"monotonic_cst constrains {features.label(column)}, whose categories have no "
+                "order. An ordered categorical type would give them one."
             )
-    return directions.astype(np.int8)
+    return directions[bins.columns].astype(np.int8)
 
 
 def tree_rules(
@@ -180,13 +180,14 @@ def tree_rules(
     """`subspaces` lists some of the data's own columns for each tree."""
     if data.columns is not None:
         subspaces = data.columns[None] if subspaces is None else data.columns[subspaces]
-    n_features = data.table.n_features if subspaces is None else subspaces.shape[1]
-    described = data.features, data.table.bins, data.targets
+    n_columns = data.bins.n_columns if subspaces is None else subspaces.shape[1]
+    described = data.features, data.bins, data.targets
     return TreeRules(
         criterion=_CRITERIA[criterion],
         random_cuts=splitter == "random",
-        max_features=_n_drawn_features(estimator.max_features, n_features),
-        subspaces=subspaces,
+        max_features=_n_drawn_features(estimator.max_features, n_columns),
+        subspaces=data.subspaces(subspaces),
+        n_columns=n_columns,
         max_depth=estimator.max_depth,
         max_leaf_nodes=estimator.max_leaf_nodes,
         min_samples_split=estimator.min_samples_split,

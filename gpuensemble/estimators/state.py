@@ -1,6 +1,6 @@
 """What a fitted estimator holds, and the versioned plain data that a pickle stores for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,26 +19,24 @@ class TreeModel:
     forest: Forest
     max_features: int
     draws: list[tuple[Sampler, np.ndarray]]  # for each fit that added trees: how, and their seeds
+    #: uint8 [training row] for each statistic, from the other folds; out-of-bag scores need them.
+    training_codes: dict[int, np.ndarray] = field(default_factory=dict)
 
     def to_plain(self) -> dict[str, Any]:
         """Only arrays and built-in types, so that no private class is part of the format."""
-        bins = self.bins
         return {
-            "bins": {
-                "edge_start": bins.edge_start,
-                "edges": bins.edges,
-                "kinds": bins.kinds,
-                "levels": bins.levels,
-            },
+            "bins": self.bins.fields(),
             "forest": self.forest.arrays(),
             "max_features": self.max_features,
             "draws": draws_to_plain(self.draws),
+            "training_codes": self.training_codes,
         }
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "TreeModel":
         draws = draws_from_plain(plain["draws"])
-        return cls(Bins(**plain["bins"]), Forest(**plain["forest"]), plain["max_features"], draws)
+        bins, forest = Bins(**plain["bins"]), Forest(**plain["forest"])
+        return cls(bins, forest, plain["max_features"], draws, plain.get("training_codes", {}))
 
 
 def draws_to_plain(draws: list[tuple[Sampler, np.ndarray]]) -> list[dict[str, Any]]:

@@ -6,11 +6,10 @@ import numpy as np
 
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.structure import node_depths, summarise_nodes
-from gpuensemble.core.table import Bins, LevelName
+from gpuensemble.core.table import FIRST_LEVEL, MISSING_LEVEL, NEW_LEVEL, Bins, Kind, LevelName
 from gpuensemble_kernels.common.nodes import (
     FEATURE_SHIFT,
     LINK,
-    MISSING_LEFT_SHIFT,
     TEST,
     goes_left,
 )
@@ -23,14 +22,19 @@ class TreeView:
     """One tree as read-only arrays with an entry per node, named as in scikit-learn.
 
     A row goes left if its value is at most `threshold`. A split with `is_categorical` has a NaN
-    threshold, and sends `left_categories(node)` left.
+    threshold, and sends `left_categories(node)` left, and names not seen in fit if
+    `unseen_go_to_left`.
     """
 
     def __init__(self, tree: Forest, bins: Bins, n_classes: list[int]) -> None:
         tests, splits = tree.nodes[:, TEST].astype(np.int64), ~tree.is_leaf
         numbers, summary = np.arange(len(tests)), summarise_nodes(tree)
         feature = np.where(splits, tests >> FEATURE_SHIFT, _UNDEFINED)
-        is_categorical = splits & (bins.category_slot[np.maximum(feature, 0)] >= 0)
+        is_categorical = splits & (bins.kinds[np.maximum(feature, 0)] >= Kind.CATEGORY)
+        first_codes = np.full((FIRST_LEVEL, len(bins.kinds)), MISSING)
+        for number, lookup in bins.lookups.items():
+            first_codes[:, number] = lookup[:FIRST_LEVEL]
+        go_left = splits & goes_left(tests, first_codes[:, np.maximum(feature, 0)])  # type: ignore[arg-type]
         value = np.zeros((len(tests), len(n_classes), max(n_classes)))
         for output, part in enumerate(np.split(summary.values, np.cumsum(n_classes)[:-1], axis=1)):
             value[:, output, : part.shape[1]] = part
@@ -39,15 +43,16 @@ class TreeView:
             "capacity": len(tests),
             "n_leaves": len(tree.leaf_rows),
             "max_depth": int(node_depths(tree).max()),
-            "n_features": len(bins.kinds),
+            "n_features": bins.n_columns,
             "n_outputs": len(n_classes),
             "n_classes": np.array(n_classes),
             "max_n_classes": max(n_classes),
             "children_left": np.where(splits, numbers + 1, _NO_CHILD),
             "children_right": np.where(splits, numbers + tree.nodes[:, LINK], _NO_CHILD),
-            "feature": feature,
+            "feature": np.where(splits, bins.columns[np.maximum(feature, 0)], _UNDEFINED),
             "threshold": np.where(is_categorical, np.nan, _thresholds(bins, feature, tests)),
-            "missing_go_to_left": ((tests >> MISSING_LEFT_SHIFT) & splits).astype(np.uint8),
+            "missing_go_to_left": go_left[MISSING_LEVEL].astype(np.uint8),
+            "unseen_go_to_left": (go_left[NEW_LEVEL] & is_categorical).astype(np.uint8),
             "is_categorical": is_categorical,
             "impurity": summary.impurity_share * (summary.weight[0] / summary.weight),
             "n_node_samples": summary.n_rows,
@@ -66,12 +71,20 @@ class TreeView:
         raise AttributeError("tree_ is read-only.")
 
     def left_categories(self, node: int) -> list[LevelName]:
-        """The categories seen in fit that go left. Any other goes where missing values go."""
+        """The categories seen in fit that go left."""
         if not self.is_categorical[node]:
             raise ValueError(f"Node {node} does not split on a category feature.")
-        feature, test = int(self.feature[node]), self._tree.nodes[node, TEST]
-        ranks, levels = self._tree.ranks[0, self._bins.category_slot[feature]], self._bins.levels
-        return [name for name, code in levels[feature].items() if goes_left(test, ranks[code])]
+        bins, test = self._bins, int(self._tree.nodes[node, TEST])
+        feature = bins.feature(test >> FEATURE_SHIFT)
+        levels = bins.levels[feature.column]
+        codes = feature.level_codes(levels)[FIRST_LEVEL:]
+        if feature.kind == Kind.CATEGORY:
+            codes = self._tree.ranks[0, bins.category_slot[test >> FEATURE_SHIFT], codes]
+        is_left = goes_left(test, codes).tolist()  # type: ignore[attr-defined]
+        names = [name for name, number in levels.items() if is_left[number]]
+        if feature.kind == Kind.ORDERED:
+            names.sort(key=lambda name: codes[levels[name]])
+        return names
 
 
 def _thresholds(bins: Bins, feature: np.ndarray, tests: np.ndarray) -> np.ndarray:

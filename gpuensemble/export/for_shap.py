@@ -19,8 +19,8 @@ def to_shap(model: Any) -> dict[str, Any]:
     inputs = Inputs(model)
     total, trees = Reducer(inputs, "SHAP").tree_sum(model, inputs.columns), []
     for tree in total.trees:
-        if tree.listed:
-            column = inputs.label(int(tree.column[min(tree.listed)]))
+        if on_categories := tree.listed.keys() | tree.looked_up.keys():
+            column = inputs.label(int(tree.column[min(on_categories)]))
             raise ValueError(
                 f"SHAP's format has numeric splits only, and the model splits on the categories "
                 f"of the {column}. Encode them as numbers before fitting."

@@ -1,11 +1,13 @@
 """Export to Treelite, from which NVIDIA's forest inference and Triton load trees."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from gpuensemble.core.extras import optional_module
+from gpuensemble.core.table import FIRST_LEVEL, MISSING_LEVEL, NEW_LEVEL
 from gpuensemble.export.inputs import Inputs
 from gpuensemble.export.linear import Reducer
 from gpuensemble.export.trees import PlainTree
@@ -59,18 +61,45 @@ def to_treelite(model: Any) -> Any:
     return builder.commit()
 
 
+def _category_splits(tree: PlainTree) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each one's node, and its set of codes. A code that cannot reach the node is left out."""
+    for node, listed in tree.listed.items():
+        goes_right = bool(tree.missing_left[node])
+        yield node, {"category_list": listed, "category_list_right_child": goes_right}
+    waiting: list[tuple[int, dict[int, np.ndarray]]] = [(0, {})] if tree.looked_up else []
+    while waiting:
+        node, reaching = waiting.pop()
+        left = right = reaching
+        if lookup := tree.looked_up.get(node):
+            codes = reaching.get(lookup.column)
+            codes = np.arange(len(lookup.values) - FIRST_LEVEL) if codes is None else codes
+            values = np.r_[lookup.values[:FIRST_LEVEL], lookup.values[FIRST_LEVEL + codes]]
+            sides = np.where(
+                np.isnan(values), tree.missing_left[node], values <= tree.threshold[node]
+            )
+            is_left, new_left = sides[FIRST_LEVEL:], bool(sides[NEW_LEVEL])
+            yield node, {
+                "category_list": codes[is_left != new_left].tolist(),
+                "category_list_right_child": new_left,
+                "default_left": bool(sides[MISSING_LEVEL]),
+            }  # fmt: skip
+            left, right = (reaching | {lookup.column: codes[own]} for own in (is_left, ~is_left))
+        if tree.right[node] >= 0:
+            waiting += [(int(tree.right[node]), right), (node + 1, left)]
+
+
 def _add_tree(builder: Any, tree: PlainTree, values: np.ndarray) -> None:
     builder.start_tree()
     fields = tree.right, tree.column, tree.threshold, tree.missing_left, tree.weight
+    on_categories = dict(_category_splits(tree))
     for node, row in enumerate(zip(*(field.tolist() for field in fields), strict=True)):
         right, column, threshold, missing_left, weight = row
         split = {"default_left": missing_left, "left_child_key": node + 1, "right_child_key": right}
         builder.start_node(node)
         if right < 0:
             builder.leaf(values[node].tolist())
-        elif node in tree.listed:
-            listed = {"category_list": tree.listed[node], "category_list_right_child": missing_left}
-            builder.categorical_test(column, **listed, **split)
+        elif node in on_categories:
+            builder.categorical_test(column, **split | on_categories[node])
         else:
             builder.numerical_test(column, threshold, opname="<=", **split)
         builder.sum_hess(weight)

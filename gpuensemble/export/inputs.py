@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
-from gpuensemble.core.table import Bins, Kind, LevelName, Levels
+from gpuensemble.core.table import (
+    FIRST_LEVEL,
+    MISSING_LEVEL,
+    NEW_LEVEL,
+    Bins,
+    Kind,
+    LevelName,
+    Levels,
+    count_places,
+)
 from gpuensemble.data.binning import check_kinds
 from gpuensemble.data.features import column_label
 from gpuensemble.data.levels import in_order, level_codes
@@ -22,9 +32,18 @@ from gpuensemble.estimators.composition import Composition
 from gpuensemble.estimators.members import is_ours
 from gpuensemble.estimators.stack import Stack
 from gpuensemble.io.classes import LINEAR
+from gpuensemble_kernels.common.records import MISSING
 
 _MOST_OWN_CODE = 2**16  # Treelite's runtimes keep a bit for each code up to the largest
 DERIVED = -1  # a column that is a member's output, and no input
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A number for each code of an exported column."""
+
+    column: int
+    values: np.ndarray  # for NaN, for a code that it does not know, and then for 0, 1 and so on
 
 
 def copies_in(model: Any, columns: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
@@ -72,12 +91,17 @@ class InputColumns:
         self.kinds = np.full(len(self.columns), Kind.CATEGORY, np.uint8)
         #: For each column that some member takes as categories.
         self.levels: dict[int, set[LevelName]] = defaultdict(set)
+        #: The columns in which some member tells a missing value from a new name.
+        self.tells_new: set[int] = set()
         for bins, columns in _readers(model, self.columns, "the model"):
-            kinds = np.full(len(columns), Kind.NUMBER) if bins is None else bins.kinds
+            kinds = np.full(len(columns), Kind.NUMBER) if bins is None else bins.column_kinds
             is_numeric = (kinds != Kind.CATEGORY) & (columns != DERIVED)
             self.kinds[columns[is_numeric]] = kinds[is_numeric]
             for feature, levels in ({} if bins is None else bins.levels).items():
                 self.levels[int(columns[feature])].update(levels)
+            for feature, lookup in ({} if bins is None else bins.lookups).items():
+                if bins and lookup[MISSING_LEVEL] != lookup[NEW_LEVEL]:
+                    self.tells_new.add(int(columns[bins.columns[feature]]))
 
 
 class Inputs(InputColumns):
@@ -90,6 +114,21 @@ class Inputs(InputColumns):
         self.codes = {
             column: self._codes(column, self.levels[column]) for column in sorted(self.levels)
         }
+        self.new_codes = {j: 1 + max(self.codes[j].values(), default=-1) for j in self.tells_new}
+        self._lookups: dict[tuple[Bins, int, int], Lookup] = {}
+
+    def lookup(self, bins: Bins, feature: int, column: int) -> Lookup:
+        """For a member's feature that is made from this column."""
+        if (key := (bins, feature, column)) not in self._lookups:
+            levels, codes = bins.levels[bins.columns[feature]], self.codes[column]
+            places = np.full(count_places(codes) + 1, NEW_LEVEL)  # so that it has a code 0
+            places[MISSING_LEVEL] = MISSING_LEVEL
+            places[[FIRST_LEVEL + codes[name] for name in levels]] = np.add(
+                FIRST_LEVEL, [*levels.values()]
+            )
+            values = bins.lookups[feature][places]
+            self._lookups[key] = Lookup(column, np.where(values == MISSING, np.nan, values))
+        return self._lookups[key]
 
     def label(self, column: int) -> str:
         return column_label(self.names, column)
@@ -107,7 +146,9 @@ class Inputs(InputColumns):
     def description(self) -> dict[str, str]:
         """As JSON, for a server that has no gpuensemble."""
         categories = {column: list(codes.items()) for column, codes in self.codes.items()}
-        return {"feature_names": json.dumps(self.names), "categories": json.dumps(categories)}
+        notes: dict[str, Any] = {"feature_names": self.names, "categories": categories}
+        notes |= {"new_categories": self.new_codes} if self.new_codes else {}
+        return {name: json.dumps(note) for name, note in notes.items()}
 
 
 @on_one_gpu
@@ -115,8 +156,8 @@ def to_matrix(model: Any, X: Any) -> np.ndarray:
     """X as the float64 matrix that the model's ONNX, Treelite and SHAP forms take.
 
     Numbers stay as they are, dates become seconds, and categories become codes: whole numbers from
-    0 to 65,535 are their own, and other names are numbered in sorted order. A missing value or a
-    new category is NaN.
+    0 to 65,535 are their own, and other names are numbered in sorted order. A missing value is
+    NaN. So is a new category, unless the model tells the two apart: then it has the next code.
     """
     inputs, table = Inputs(model), model._check_columns(X, reset=False)
     named = {c: own for c, own in inputs.codes.items() if inputs.kinds[c] == Kind.CATEGORY}
@@ -125,9 +166,8 @@ def to_matrix(model: Any, X: Any) -> np.ndarray:
     for position in range(table.shape[1]):
         column = features.column(position)
         if position in named:
-            matrix[:, position] = to_host(
-                level_codes(named[position], column, inputs.label(position))
-            )
+            new, label = inputs.new_codes.get(position, np.nan), inputs.label(position)
+            matrix[:, position] = to_host(level_codes(named[position], column, label, new))
         elif column.names is None:
             matrix[:, position] = to_host(column.values)
     return matrix

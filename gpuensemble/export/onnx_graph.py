@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpuensemble.core.extras import optional_module
+from gpuensemble.core.table import FIRST_LEVEL, MISSING_LEVEL, NEW_LEVEL
+from gpuensemble.export.inputs import Lookup
 from gpuensemble.export.trees import PlainTree
 
 _ML = "ai.onnx.ml"
@@ -54,10 +56,35 @@ class Graph:
             helper.make_tensor_value_info(name, self._type_of(dtype), ["rows", *widths])
         )
 
+    def _looked_up(self, X: str, lookup: Lookup) -> str:
+        """[row, 1]."""
+        codes = self("Gather", X, [lookup.column], axis=1)
+        highest = float(len(lookup.values) - FIRST_LEVEL - 1)
+        is_known = self(
+            "Equal", codes, self("Floor", self("Max", self("Min", codes, highest), 0.0))
+        )
+        places = self("Where", is_known, self("Add", codes, float(FIRST_LEVEL)), float(NEW_LEVEL))
+        places = self("Where", self("IsNaN", codes), float(MISSING_LEVEL), places)
+        return self("Gather", lookup.values, self.cast(places, np.int64))
+
+    def _with_lookups(self, X: str, trees: list[PlainTree]) -> tuple[str, list[PlainTree]]:
+        """Each lookup becomes a column, which costs far less than a set of levels in each split."""
+        width = 1 + max(int(tree.column.max()) for tree in trees)
+        lookups = dict.fromkeys(own for tree in trees for own in tree.looked_up.values())
+        added, moved = {own: column for column, own in enumerate(lookups, width)}, []
+        for tree in trees:
+            column = tree.column.copy()
+            column[list(tree.looked_up)] = [added[own] for own in tree.looked_up.values()]
+            moved.append(tree._replace(column=column))
+        given = self("Gather", X, np.arange(width), axis=1)
+        return self("Concat", given, *(self._looked_up(X, own) for own in lookups), axis=1), moved
+
     def trees(self, X: str, trees: list[PlainTree], n_channels: int) -> str:
         """[row, channel]: their sum."""
         parts: dict[str, list[np.ndarray]] = defaultdict(list)
         n_splits, n_leaves = 0, 0
+        if any(tree.looked_up for tree in trees):
+            X, trees = self._with_lookups(X, trees)
         if any(tree.listed for tree in trees):
             width = 1 + max(int(tree.column.max()) for tree in trees)
             X = self("Gather", X, np.tile(np.arange(width), 2), axis=1)

@@ -15,6 +15,7 @@ from gpuensemble.estimators.stack import Stack
 from gpuensemble.estimators.tree_view import TreeView
 
 _TREES = DecisionTreeClassifier, DecisionTreeRegressor
+_MOST_NAMES = 20  # of one split; `tree_.left_categories` has all
 
 
 class TreeWords:
@@ -48,7 +49,7 @@ class TreeWords:
         self._names: np.ndarray = names if subspaces is None else names[subspaces[tree]]
         self.view: TreeView = member.tree_
         self._decimals: int | None = decimals
-        self._kinds: np.ndarray = member._model.bins.kinds
+        self._kinds: np.ndarray = member._model.bins.column_kinds
         self._classes: list[np.ndarray] | None = None
         if is_classifier(member):
             own = member.classes_
@@ -64,7 +65,9 @@ class TreeWords:
         feature, threshold = self.view.feature[node], self.view.threshold[node]
         name = self._names[feature]
         if self.view.is_categorical[node]:
-            names = ", ".join(map(printable, self.view.left_categories(node)))
+            left = self.view.left_categories(node)
+            names = ", ".join(map(printable, left[:_MOST_NAMES]))
+            names += f", and {len(left) - _MOST_NAMES:,} more" * (len(left) > _MOST_NAMES)
             return f"{name} in {{{names}}}", f"{name} not in {{{names}}}"
         if np.isinf(threshold):
             return f"{name} is present", f"{name} is missing"
@@ -136,6 +139,9 @@ def export_text(
         tests = list(words.tests(node))
         if not np.isinf(view.threshold[node]):
             tests[not view.missing_go_to_left[node]] += ", or missing"
+        unseen_left = view.unseen_go_to_left[node]
+        if view.is_categorical[node] and unseen_left != view.missing_go_to_left[node]:
+            tests[not unseen_left] += ", or unseen"
         waiting.append((view.children_right[node], depth + 1, tests[1]))
         waiting.append((view.children_left[node], depth + 1, tests[0]))
     return "\n".join(lines) + "\n"

@@ -7,11 +7,13 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.table import Bins
+from gpuensemble.core.table import Bins, Kind
 from gpuensemble.estimators.adaboost import AdaBoostClassifier
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.tree_view import TreeView
-from gpuensemble.export.inputs import Inputs
+from gpuensemble.export.inputs import Inputs, Lookup
+from gpuensemble_kernels.common.nodes import FEATURE_SHIFT, MISSING_LEFT_SHIFT, TEST
+from gpuensemble_kernels.common.records import MISSING
 
 
 class PlainTree(NamedTuple):
@@ -23,6 +25,8 @@ class PlainTree(NamedTuple):
     missing_left: np.ndarray
     #: For a category split, the codes that do not go where missing and unknown ones do.
     listed: dict[int, list[int]]
+    #: For a split on a statistic or an order, what it tests in place of its column's code.
+    looked_up: dict[int, Lookup]
     weight: np.ndarray
     values: np.ndarray  # [node, channel]
     channel: int | None = None  # the one channel of the sum that it adds to; None for all
@@ -53,17 +57,24 @@ class TreeSum:
 
 
 def _plain(tree: Forest, bins: Bins, columns: np.ndarray, inputs: Inputs) -> PlainTree:
-    view, listed = TreeView(tree, bins, [tree.n_channels]), {}
+    view, listed, looked_up = TreeView(tree, bins, [tree.n_channels]), {}, {}
+    threshold = np.nan_to_num(view.threshold, posinf=np.inf)
     for node in np.flatnonzero(view.is_categorical).tolist():
-        feature, left = int(view.feature[node]), view.left_categories(node)
-        names = bins.levels[feature].keys() - left if view.missing_go_to_left[node] else left
-        listed[node] = sorted(map(inputs.codes[columns[feature]].__getitem__, names))
+        test, column = int(tree.nodes[node, TEST]), int(view.feature[node])
+        if bins.kinds[test >> FEATURE_SHIFT] != Kind.CATEGORY:
+            looked_up[node] = inputs.lookup(bins, test >> FEATURE_SHIFT, int(columns[column]))
+            threshold[node] = test & MISSING
+            continue
+        left = view.left_categories(node)
+        names = bins.levels[column].keys() - left if view.missing_go_to_left[node] else left
+        listed[node] = sorted(map(inputs.codes[columns[column]].__getitem__, names))
     return PlainTree(
         right=view.children_right,
         column=columns[np.maximum(view.feature, 0)],
-        threshold=np.nan_to_num(view.threshold, posinf=np.inf),
-        missing_left=view.missing_go_to_left > 0,
+        threshold=threshold,
+        missing_left=((tree.nodes[:, TEST] >> MISSING_LEFT_SHIFT) & ~tree.is_leaf) > 0,
         listed=listed,
+        looked_up=looked_up,
         weight=view.weighted_n_node_samples,
         values=view.value[:, 0],
     )

@@ -52,9 +52,13 @@ class _Shuffled(Source):
         table = self._original.in_bins(backend, bins, columns)
         codes = backend.empty_codes(table.n_features, table.n_rows)
         codes[...], order = table.arrays.codes, backend.asarray(self._order)
-        for place in [self._column] if columns is None else np.flatnonzero(columns == self._column):
-            codes[int(place)] = table.arrays.codes[int(place)][order]
+        sources = bins.columns if columns is None else columns[bins.columns]
+        for feature in np.flatnonzero(sources == self._column).tolist():
+            codes[feature] = table.arrays.codes[feature][order]
         return replace(table, arrays=table.arrays._replace(codes=codes))
+
+    def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
+        return by_row[self._order] if column == self._column else by_row
 
 
 class _OutOfBagAnswers(BaseEstimator):

@@ -24,6 +24,7 @@ from gpuensemble.io.tree_checks import (
     check_draws,
     check_forest,
     check_indices,
+    check_training_codes,
     require,
 )
 from gpuensemble.training.losses import loss_named
@@ -52,6 +53,7 @@ def check_estimator(model: Any) -> None:
     n_channels = _checked_channels(model)
     if "_model" in vars(model) or not isinstance(model, UniformEnsemble):
         check_bins(model._model.bins, model.n_features_in_)
+        check_training_codes(model._model.training_codes, model._model.bins, model._model.draws)
         n_channels = 1 if isinstance(model, BoostedTrees) else n_channels
         check_forest(model._model.forest, model._model.bins, n_channels)
         names_classes = (model._model.forest.nodes[:, TEST] == CLASS_LEAF).any()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.table import Bins, Kind
+from gpuensemble.core.table import Bins, Kind, count_places
 from gpuensemble.data.reading import MAX_ROWS
 from gpuensemble.training.sampling import MAX_DRAWS, Sampler
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, FEATURE_SHIFT, LINK, TEST, VALUE_LEAF
@@ -41,22 +41,50 @@ def _check_starts(name: str, starts: Any, n_items: int, lowest: int, highest: in
     require(spans_all and lowest <= sizes.min() <= sizes.max() <= highest, f"{name} is wrong")
 
 
-def check_bins(bins: Bins, n_features: int) -> None:
+def check_bins(bins: Bins, n_columns: int) -> None:
+    check_array("sources", bins.sources, np.int32, None)
+    check_indices("a feature's column", bins.sources, n_columns)
+    n_features = n_columns + len(bins.sources)
     check_array("kinds", bins.kinds, np.uint8, n_features)
-    check_indices("a feature's kind", bins.kinds, len(Kind))
+    check_indices("a feature's kind", bins.kinds, Kind.DIGIT)
     check_array("edges", bins.edges, np.float64, None)
     check_array("edge_start", bins.edge_start, np.int64, n_features + 1)
     _check_starts("edge_start", bins.edge_start, len(bins.edges), 0, MISSING - 1)
     falls = np.flatnonzero(bins.edges[1:] < bins.edges[:-1]) + 1
     is_ordered = np.isfinite(bins.edges).all() and np.isin(falls, bins.edge_start).all()
     require(is_ordered, "edges are out of order")
-    features = list(bins.levels.keys())
-    are_listed = features == bins.category_features.tolist() and {*map(type, features)} <= {int}
-    require(are_listed, "levels are not those of the category features")
-    for feature, levels in bins.levels.items():
+    _check_levels(bins)
+
+
+def _check_levels(bins: Bins) -> None:
+    has_levels, columns = bins.kinds >= Kind.CATEGORY, list(bins.levels.keys())
+    are_listed = columns == np.flatnonzero(has_levels[: bins.n_columns]).tolist()
+    are_listed &= np.array_equal(has_levels, has_levels[bins.columns])
+    are_whole = {*map(type, [*columns, *bins.lookups.keys()])} <= {int}
+    require(are_listed and are_whole, "levels are not those of the category features")
+    for levels in bins.levels.values():
         require({*map(type, levels.keys())} <= {str, int, float}, "a level has no proper name")
         require({*map(type, levels.values())} <= {int}, "a level's code is no integer")
-        check_indices("a level's code", np.array([*levels.values()]), bins.n_bins[feature])
+        check_indices("a level's code", np.array([*levels.values()]), max(len(levels), MISSING))
+    features = np.flatnonzero(has_levels).tolist()
+    require(bins.lookups.keys() <= {*features}, "a feature without levels has a lookup")
+    for number in features:
+        column, kind, _, lookup = bins.feature(number)
+        levels, n_bins = bins.levels[column], bins.n_bins[number]
+        if lookup is None:
+            require(kind == Kind.CATEGORY and number == column, "a feature lacks its lookup")
+            check_indices("a level's code", np.array([*levels.values()]), n_bins)
+        else:
+            check_array("a lookup", lookup, np.uint8, count_places(levels))
+            check_indices("a level's code", lookup[lookup != MISSING], n_bins)
+
+
+def check_training_codes(codes: Any, bins: Bins, draws: list[tuple[Sampler, np.ndarray]]) -> None:
+    is_listed = type(codes) is dict and {*map(type, codes)} <= {int}
+    require(is_listed and codes.keys() <= {*bins.statistic_features}, "training_codes is wrong")
+    for own in codes.values():
+        for n_rows in {sampler.n_table_rows for sampler, _ in draws} or {0}:
+            check_array("training_codes", own, np.uint8, n_rows)
 
 
 def check_forest(forest: Forest, bins: Bins, n_channels: int) -> None:
@@ -66,7 +94,8 @@ def check_forest(forest: Forest, bins: Bins, n_channels: int) -> None:
     check_array("gain", forest.gain, np.float64, len(tests))
     check_array("leaf_weight", forest.leaf_weight, np.float64, int(is_leaf.sum()))
     check_array("leaf_rows", forest.leaf_rows, np.int32, len(forest.leaf_weight))
-    check_array("ranks", forest.ranks, np.uint8, len(forest), len(bins.levels), N_CODES)
+    n_slots = len(bins.category_features)
+    check_array("ranks", forest.ranks, np.uint8, len(forest), n_slots, N_CODES)
     check_array("value_start", forest.value_start, np.int64, len(forest) + 1)
     _check_shapes_of_trees(forest)
     check_indices("a split's feature", tests[~is_leaf] >> FEATURE_SHIFT, len(bins.kinds))

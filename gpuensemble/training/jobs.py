@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from time import perf_counter
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from gpuensemble.training.adaboost import AdaBoostLane, Committee, train_adaboos
 from gpuensemble.training.bagged_trees import TrainedLane, train_bagged_trees
 from gpuensemble.training.gradient_boosting import Boosted, BoostingLane, train_gradient_boosting
 from gpuensemble.training.lanes import Lane, TreeRules
-from gpuensemble.training.merging import Merged, Portion, merged
+from gpuensemble.training.merging import Merged, Portion, can_join, merged
 from gpuensemble.training.plans import Job
 from gpuensemble.training.tree_learners import is_shallow, tree_learners
 
@@ -75,6 +76,7 @@ class LaneJob(Job):
             table.elsewhere.do(jobs)
             return
         if len(jobs) > 1:
+            jobs = list(compress(jobs, can_join([job.portion for job in jobs])))
             needs = np.cumsum([(job._working_bytes(), job._result_bytes()) for job in jobs], axis=0)
             room = np.multiply(_MEMORY_SHARE, (backend.free_bytes(), CpuBackend().free_bytes()))
             jobs = jobs[: max(1, int((needs <= room).all(axis=1).sum()))]

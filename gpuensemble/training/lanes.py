@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,10 @@ class TreeRules:
     directions: np.ndarray  # int8 [feature]
     min_weight_fraction_split: float = 0.0
     #: int32 [tree, place]: the features that each tree has, or one list for all. None is all.
+    #: A shorter list is filled up with -1.
     subspaces: np.ndarray | None = None
+    #: How many columns those features come from, which is what `max_features` counts.
+    n_columns: int | None = None
 
     def counting_copies(self, n_draws: int) -> "TreeRules":
         """The rules for rows whose weights say how often each was drawn, and count as so many."""
@@ -111,21 +115,24 @@ def _row_limit(limit: float, n_rows: int) -> int:
     return min(rows, n_rows + 1)
 
 
-def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str, float]:
+def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str, Any]:
     """The fields of a tree's record that its rules set."""
     min_leaf_rows = _row_limit(rules.min_samples_leaf, n_rows)
     min_split_rows = max(_row_limit(rules.min_samples_split, n_rows), 2 * min_leaf_rows)
     max_leaves = min(rules.max_leaf_nodes or _NO_LIMIT, _NO_LIMIT)
-    n_features = len(rules.directions) if rules.subspaces is None else rules.subspaces.shape[1]
+    n_features = np.array([len(rules.directions)])
+    if rules.subspaces is not None:
+        n_features = np.count_nonzero(rules.subspaces >= 0, axis=1)
+    n_columns = rules.n_columns or n_features
     return {
         "n_features": n_features,
-        "feature_bits": index_bits(n_features),
+        "feature_bits": list(map(index_bits, n_features.tolist())),
         "min_gain": rules.min_impurity_decrease,
         "min_split_share": rules.min_weight_fraction_split,
         "criterion": rules.criterion,
         "random_cuts": rules.random_cuts,
         "monotonic": bool(rules.directions.any()),
-        "max_features": rules.max_features,
+        "max_features": (rules.max_features * n_features + n_columns // 2) // n_columns,
         "max_depth": min(rules.max_depth or _NO_LIMIT, max_leaves - 1),
         "max_leaves": max_leaves if max_leaves < most_distinct_rows else 0,
         "min_split_rows": min(min_split_rows, _NO_LIMIT),

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,12 @@ import numpy as np
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.binning import rows_of_table
+from gpuensemble.data.lookups import with_codes
 from gpuensemble.data.targets import Targets
+from gpuensemble.training.recoding import Recoding
 from gpuensemble_kernels.common.compile import Array
+
+_MOST_RECODINGS = 10  # in one batch, whose every lane has a weight for the rows of all
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +28,22 @@ class Portion:
     rows: np.ndarray | None = None  # None is all; they may repeat
     rows_key: Hashable = None  # equal where the rows are
     origin: Hashable = None  # equal where a row has the same target
+    recoding: Recoding | None = None  # if the table has digits
 
     @cached_property
     def merge_key(self) -> Hashable:
         """A lane's draws follow the order of its rows, which only ascending lists all keep."""
         ascends = self.rows is None or bool((np.diff(self.rows) >= 0).all())
         classes = tuple(tuple(own) for own in self.targets.classes or ())
+        if self.recoding:
+            return self.table, self.origin, classes, len(self.recoding.bins.kinds)
         return self.table, self.origin, classes, None if ascends else self.rows_key
 
     @property
     def n_merged_rows(self) -> int:
         """About the most rows of a table that it shares with others like it."""
+        if self.recoding:
+            return _MOST_RECODINGS * self.targets.values.shape[1]
         repeats = self.rows is not None and bool((np.diff(self.rows) == 0).any())
         return max(self.table.n_rows * (5 if repeats else 1), self.targets.values.shape[1])
 
@@ -52,8 +62,37 @@ class Merged(NamedTuple):
         return spread
 
 
+def can_join(portions: Sequence[Portion]) -> list[bool]:
+    """Which of these, that have one `merge_key`, to take in one batch."""
+    keys = [own.recoding and own.recoding.key for own in portions]
+    taken = list(dict.fromkeys(keys))[:_MOST_RECODINGS]
+    return [key in taken for key in keys]
+
+
+def _end_to_end(backend: Backend, portions: Sequence[Portion]) -> Merged:
+    """A row's statistics differ from fold to fold, so each fold brings its own copy of it."""
+    keys = [own.recoding and own.recoding.key for own in portions]
+    distinct = dict(zip(keys, portions, strict=True))
+    table, targets = portions[0].table, portions[0].targets
+    lists = [np.arange(table.n_rows) if own.rows is None else own.rows for own in distinct.values()]
+    if len(lists) > 1 or portions[0].rows is not None:
+        table = rows_of_table(backend, table, np.concatenate(lists))
+    recodings = [own.recoding for own in distinct.values() if own.recoding]
+    codes = {n: np.concatenate([own.codes[n] for own in recodings]) for n in recodings[0].codes}
+    table = with_codes(backend, table, recodings[0].bins, codes)
+    if len(distinct) == 1:
+        return Merged(table, targets, [None] * len(portions))
+    values = backend.xp.concatenate([own.targets.values for own in distinct.values()], axis=1)
+    spans = pairwise(np.cumsum([0, *map(len, lists)]).tolist())
+    runs = (backend.xp.arange(*span, dtype=np.int32) for span in spans)
+    places = dict(zip(distinct, runs, strict=True))
+    return Merged(table, replace(targets, values=values), [places[key] for key in keys])
+
+
 def merged(backend: Backend, portions: Sequence[Portion]) -> Merged:
     """The portions have one `merge_key`. A row is there as often as any of them has it."""
+    if portions[0].recoding:
+        return _end_to_end(backend, portions)
     distinct = {own.rows_key: own for own in portions}
     table, targets = portions[0].table, portions[0].targets
     if len(distinct) == 1:

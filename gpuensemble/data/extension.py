@@ -1,0 +1,116 @@
+"""Bins for a warm start: the earlier features mean what they did, and new values get bins too."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.table import (
+    FIRST_LEVEL,
+    NEW_LEVEL,
+    Bins,
+    Feature,
+    Kind,
+    Levels,
+    count_places,
+    digit_features,
+)
+from gpuensemble.data.levels import in_order
+from gpuensemble_kernels.common.nodes import FEATURE_SHIFT, TEST
+from gpuensemble_kernels.common.records import MISSING, N_CODES
+
+NEEDS_STATISTICS = -1
+#: Another sample of the same values seldom puts more of its edges in one earlier bin.
+_MOST_EDGES_IN_A_BIN = 3
+
+
+class Extension(NamedTuple):
+    bins: Bins  # the earlier features keep their numbers
+    latest: np.ndarray  # each column's feature for new trees, or NEEDS_STATISTICS
+    #: For each earlier feature that has gained edges, its bins' new numbers.
+    renumbered: dict[int, np.ndarray]
+
+    def carried_over(self, forest: Forest) -> Forest:
+        """Earlier trees, which send every value where they did."""
+        nodes, splits = forest.nodes.copy(), np.flatnonzero(~forest.is_leaf)
+        tests = nodes[splits, TEST]
+        numbers = np.tile(np.arange(N_CODES, dtype=np.uint32), (1 + len(self.renumbered), 1))
+        numbering = np.zeros(len(self.bins.kinds), np.intp)
+        for place, (feature, own) in enumerate(self.renumbered.items(), 1):
+            numbering[feature], numbers[place] = place, own
+        last_left = tests & MISSING
+        nodes[splits, TEST] += numbers[numbering[tests >> FEATURE_SHIFT], last_left] - last_left
+        n_added = len(self.bins.category_features) - forest.ranks.shape[1]
+        ranks = np.pad(forest.ranks, ((0, 0), (0, n_added), (0, 0)), constant_values=MISSING)
+        return replace(forest, nodes=nodes, ranks=ranks)
+
+
+def _all_levels(earlier: Levels, found: Levels) -> Levels:
+    if found.keys() <= earlier.keys() and count_places(earlier) == FIRST_LEVEL + len(earlier):
+        return earlier
+    return {name: number for number, name in enumerate(in_order(earlier.keys() | found.keys()))}
+
+
+def _in_levels(feature: Feature, levels: Levels, wider: Levels) -> Feature:
+    """The same feature, to which names that are only in `wider` are new."""
+    if wider == levels:
+        return feature
+    places = [levels.get(name, NEW_LEVEL - FIRST_LEVEL) + FIRST_LEVEL for name in wider]
+    return feature._replace(lookup=feature.level_codes(levels)[[*range(FIRST_LEVEL), *places]])
+
+
+def _with_edges(feature: Feature, found: Feature, max_bins: int) -> Feature | None:
+    """The feature, as fine as the one that was found; or None if it cannot be."""
+    if not len(added := np.setdiff1d(found.edges, feature.edges)):
+        return feature
+    if len(feature.edges) + len(added) < max_bins:
+        return feature._replace(edges=np.union1d(feature.edges, added))
+    crowded = np.bincount(np.searchsorted(feature.edges, added)).max()
+    is_continuous = len(found.edges) >= max_bins // 2  # else each of its few values needs a bin
+    return feature if is_continuous and crowded <= _MOST_EDGES_IN_A_BIN else None
+
+
+def _with_levels(feature: Feature, found: Feature, levels: Levels) -> Feature | None:
+    """Likewise. A tree sends a code for which it has no rank where missing values go."""
+    codes, wanted = feature.level_codes(levels).copy(), found.level_codes(levels)
+    if feature.kind != found.kind or feature.kind == Kind.ORDERED:
+        return feature if feature.kind == found.kind and np.array_equal(codes, wanted) else None
+    known, is_added = codes[codes != MISSING], (codes == MISSING) & (wanted != MISSING)
+    if len(np.unique(known)) < len(known) or len(known) + is_added.sum() > MISSING:
+        return None
+    codes[is_added] = len(known) + np.arange(is_added.sum())
+    return Feature.looked_up(feature.column, feature.kind, codes) if is_added.any() else feature
+
+
+def extended(earlier: Bins, found: Bins, max_bins: int) -> Extension:
+    """`found` are the bins that a first fit would have on the new rows."""
+    levels = {j: _all_levels(own, found.levels[j]) for j, own in earlier.levels.items()}
+    features = [
+        _in_levels(own, earlier.levels[j], levels[j]) if (j := own.column) in levels else own
+        for own in earlier.features()
+    ]
+    latest, renumbered = np.full(earlier.n_columns, NEEDS_STATISTICS), {}
+    digits: list[Feature] = []
+    for column, new in enumerate(found.features()[: found.n_columns]):
+        if column in levels and new.kind == Kind.DIGIT:
+            digits += digit_features(column, levels[column])
+            continue
+        if column in levels:
+            new = _in_levels(new, found.levels[column], levels[column])
+        elif new.kind != features[column].kind:  # blank, or else refused when it is binned
+            new = features[column]
+        for number in reversed(earlier.features_of(np.array([column])).tolist()):
+            old = features[number]
+            if column in levels:
+                suited = _with_levels(old, new, levels[column])
+            elif (suited := _with_edges(old, new, max_bins)) and suited is not old:
+                renumbered[number] = np.full(N_CODES, len(suited.edges))
+                renumbered[number][: len(old.edges)] = np.searchsorted(suited.edges, old.edges)
+            if suited is not None:
+                features[number], latest[column] = suited, number
+                break
+        else:
+            latest[column] = len(features)
+            features.append(new)
+    return Extension(Bins.of_features(features + digits, levels), latest, renumbered)

@@ -1,0 +1,233 @@
+"""Target statistics: a category column as its levels' shrunken mean targets, and their counts.
+
+They are found on the host. Sums over rows are exact, so they do not depend on shards.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble.core import peers
+from gpuensemble.data.targets import Targets
+from gpuensemble.training.fixed_point import unit_of
+from gpuensemble_kernels.common.keys import derive
+from gpuensemble_kernels.common.records import MISSING
+
+N_FOLDS = 10
+MOST_MEANS = 16  # of one column
+#: In standard errors: how far levels, or levels of like count, must differ by more than chance.
+_LEAST_LEVEL_EFFECT, _LEAST_COUNT_EFFECT = 3.0, 4.0
+_EXACT_BITS = 52  # float64 adds whole numbers exactly up to here
+_SAMPLE_ROWS = 4096
+_EVEN_EDGES = 32
+
+
+class Statistic(NamedTuple):
+    lookup: np.ndarray  # uint8 [place]: from all training rows
+    codes: np.ndarray  # uint8 [row]: for a training row, from the rows of the other folds
+
+
+def _tickets(purpose: int, counters: np.ndarray, bound: int) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        keys = derive(np.uint64(purpose), counters)  # type: ignore[arg-type]
+    return (keys % np.uint64(bound)).astype(np.intp)
+
+
+def _total(values: np.ndarray) -> float:
+    """From left to right, on every machine."""
+    return float(np.cumsum(values)[-1]) if len(values) else 0.0
+
+
+class _Addends:
+    """A number for each row, rounded so that any sum of them is exact."""
+
+    def __init__(self, values: np.ndarray, n_rows: int) -> None:
+        largest = peers.largest(float(np.abs(values).max(initial=0.0)))
+        self._unit = unit_of(largest, n_rows, _EXACT_BITS)
+        self._whole = np.rint(values / self._unit)
+
+    def total(self) -> float:
+        return peers.total(int(self._whole.sum())) * self._unit
+
+    def by(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
+        return peers.total(np.bincount(groups, self._whole, n_groups).astype(np.int64)) * self._unit
+
+
+class _Rows:
+    """The training rows of this process."""
+
+    def __init__(self, weights: np.ndarray) -> None:
+        self.n_rows: int = peers.total(len(weights))
+        self._first = int(np.sum(peers.total_before(np.array([len(weights)]))))
+        self.folds = _tickets(0, self._first + np.arange(len(weights)), N_FOLDS)
+        self.relative = weights / peers.largest(float(weights.max(initial=0.0)))
+        self.weights = _Addends(self.relative, self.n_rows)
+        self.square_weights = _Addends(self.relative * self.relative, self.n_rows)
+
+    def sample(self, values: np.ndarray) -> np.ndarray:
+        """Sorted. One row is drawn from each run, so that a period in the rows does no harm."""
+        step = math.ceil(self.n_rows / _SAMPLE_ROWS)
+        runs = np.arange(self.n_rows // step)
+        rows = runs * step + _tickets(1, runs, step) - self._first
+        is_here, bits = (rows >= 0) & (rows < len(values)), np.zeros(len(runs), np.int64)
+        bits[is_here] = values[rows[is_here]].view(np.int64)
+        return np.sort(peers.total(bits).view(np.float64))
+
+
+def _without_outliers(rows: _Rows, values: np.ndarray) -> np.ndarray:
+    """Scaled to at most 1. One huge target would hide the differences between all other levels."""
+    sample, values = rows.sample(values) / 8, values / 8  # leaves room for the differences
+    n_outside = 1 + len(sample) // 200 if len(sample) >= 20 else 0
+    low, high = sample[n_outside], sample[-1 - n_outside]
+    values = values - low
+    if high > low:
+        values = values.clip(-2 * (high - low), 3 * (high - low))
+    return values / (peers.largest(float(np.abs(values).max(initial=0.0))) or 1.0)
+
+
+def _channels(rows: _Rows, targets: Targets) -> Iterator[np.ndarray]:
+    """What the means are of. With very many classes, the bits of a class's number."""
+    for values, n_classes in zip(targets.values, targets.channels_per_output, strict=True):
+        if targets.classes is None:
+            yield _without_outliers(rows, values)
+        elif n_classes > MOST_MEANS:
+            yield from ((values >> bit) & 1 for bit in range((n_classes - 1).bit_length()))
+        else:
+            yield from (values == label for label in range(n_classes <= 2, n_classes))
+
+
+class _Channel:
+    """Each row's weight, times its distance from the mean of all."""
+
+    def __init__(self, rows: _Rows, values: np.ndarray) -> None:
+        mean = _Addends(rows.relative * values, rows.n_rows).total() / rows.weights.total()
+        distances = values - mean
+        amounts = rows.relative * distances
+        self.amounts = _Addends(amounts, rows.n_rows)
+        self.squares = _Addends(amounts * amounts, rows.n_rows)
+        self.sum_of_squares = _Addends(amounts * distances, rows.n_rows).total()
+
+
+class _Sums(NamedTuple):
+    """Over the rows of each group."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    square_weights: np.ndarray
+    amounts: np.ndarray
+    squares: np.ndarray
+
+    def by_count(self) -> "_Sums":
+        """For groups of groups, whose counts of rows have the same power of two."""
+        octaves = np.frexp(self.rows)[1]
+        return _Sums(*(np.bincount(octaves, own) for own in self))
+
+    def effect(self, sum_of_squares: float) -> tuple[float, float]:
+        """The variance between groups, in its standard errors; and the weight of the prior.
+
+        That variance is the mean product of the distances of two rows in one group. The weight is
+        the variance within groups over it.
+        """
+        filled = _Sums(*(own[self.weights > 0] for own in self))
+        n, w, v, s, q = (own[filled.rows > 1] for own in filled)
+        products, pairs = _total((s * s - q) / w), _total(w - v / w)
+        if products <= 0 or pairs <= 0:
+            return 0.0, 0.0
+        variance = _total(self.squares) / _total(self.square_weights)
+        error = variance * math.sqrt(2 * _total((v / w) * (v / w) * (1 - 1 / n)))
+        explained = _total(filled.amounts * filled.amounts / filled.weights)
+        usual_weight = _total(self.square_weights) / _total(self.weights)
+        prior_weight = max(sum_of_squares - explained, 0.0) / products * usual_weight
+        return products / error if error else 0.0, prior_weight
+
+
+def _edges(values: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
+    """Between the levels' values: all if they fit, else quantiles and some of even width."""
+    distinct, places = np.unique(values, return_inverse=True)
+    gaps = np.arange(len(distinct) - 1)
+    if len(gaps) >= MISSING:
+        rising, n_parts = np.cumsum(np.bincount(places, n_rows)), MISSING - _EVEN_EDGES
+        quantiles = np.searchsorted(rising, rising[-1] * np.arange(1, n_parts) / n_parts)
+        shares = np.arange(1, _EVEN_EDGES + 1) / (_EVEN_EDGES + 1)
+        even = np.searchsorted(distinct, distinct[0] + (distinct[-1] - distinct[0]) * shares) - 1
+        gaps = np.intersect1d(gaps, np.r_[quantiles, even])
+    return (distinct[gaps] + distinct[gaps + 1]) / 2
+
+
+def _coded(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.searchsorted(edges, values).astype(np.uint8)
+
+
+def _means(amounts: np.ndarray, weights: np.ndarray, prior_weight: float) -> np.ndarray:
+    """As distances from the prior."""
+    return amounts / np.where(weights > 0, weights + prior_weight, np.inf)
+
+
+class _Column:
+    def __init__(
+        self, rows: _Rows, counted: slice | np.ndarray, places: np.ndarray, n: int
+    ) -> None:
+        self._rows, self._counted, self._all_places, self._n = rows, counted, places, n
+        self._places = places[counted].astype(np.intp, copy=False)
+        self._counts = peers.total(np.bincount(self._places, minlength=n))
+        self._weights = rows.weights.by(self._places, n), rows.square_weights.by(self._places, n)
+        self._means: list[tuple[float, Statistic]] = []
+        self._count_matters = False
+
+    def try_channel(self, channel: _Channel) -> None:
+        """Keep its mean if the levels differ in it. Trees would fit noise, however shrunken."""
+        by_level = (own.by(self._places, self._n) for own in (channel.amounts, channel.squares))
+        sums = _Sums(self._counts, *self._weights, *by_level)
+        effect, prior_weight = sums.effect(channel.sum_of_squares)
+        if effect >= _LEAST_LEVEL_EFFECT:
+            self._means.append((effect, self._mean(channel, sums, prior_weight)))
+            if len(self._means) > MOST_MEANS:
+                self._means.pop(int(np.argmin([effect for effect, _ in self._means])))
+        if sums.by_count().effect(channel.sum_of_squares)[0] >= _LEAST_COUNT_EFFECT:
+            self._count_matters = True
+
+    def _mean(self, channel: _Channel, sums: _Sums, prior_weight: float) -> Statistic:
+        means = _means(sums.amounts, sums.weights, prior_weight)
+        edges = _edges(means, self._counts)
+        cells, addends = self._places * N_FOLDS + self._rows.folds, channel.amounts
+        amounts, weights = (
+            own.by(cells, self._n * N_FOLDS) for own in (addends, self._rows.weights)
+        )
+        amounts = np.repeat(sums.amounts, N_FOLDS) - amounts
+        weights = np.repeat(sums.weights, N_FOLDS) - weights
+        statistic = self._of_levels(_coded(edges, means))
+        statistic.codes[self._counted] = _coded(edges, _means(amounts, weights, prior_weight))[
+            cells
+        ]
+        return statistic
+
+    def _of_levels(self, lookup: np.ndarray) -> Statistic:
+        return Statistic(lookup, lookup[self._all_places])
+
+    def statistics(self) -> list[Statistic]:
+        """One constant, if nothing in the column tells of the target."""
+        if not (self._means or self._count_matters):
+            return [self._of_levels(np.zeros(self._n, np.uint8))]
+        counts = np.maximum(self._counts, 1)  # a new level is like one that was seen once
+        count = self._of_levels(_coded(_edges(counts, self._counts), counts))
+        is_useful = count.lookup.any() or not self._means
+        return [mean for _, mean in self._means] + [count] * bool(is_useful)
+
+
+def level_statistics(
+    places: dict[int, tuple[np.ndarray, int]], targets: Targets, weights: np.ndarray | None
+) -> dict[int, list[Statistic]]:
+    """For each column, given its rows' places in its lookups, and their length. All on the host.
+
+    Rows of weight zero add nothing, and get what new rows would.
+    """
+    counted = slice(None) if weights is None else np.flatnonzero(weights)
+    rows = _Rows(np.ones(targets.values.shape[1]) if weights is None else weights[counted])
+    columns = {column: _Column(rows, counted, *own) for column, own in places.items()}
+    for values in _channels(rows, Targets(targets.values[:, counted], targets.classes)):
+        channel = _Channel(rows, values)
+        for own in columns.values():
+            own.try_channel(channel)
+    return {column: own.statistics() for column, own in columns.items()}

@@ -1,0 +1,93 @@
+"""A lane's own features: the shared table's, with statistics from its training rows for digits."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from gpuensemble.core.table import BinnedTable, Bins, Feature, Kind, count_places, in_table_order
+from gpuensemble.data.extension import NEEDS_STATISTICS, Extension
+from gpuensemble.data.lookups import looked_up, places_in
+from gpuensemble.data.targets import Targets
+from gpuensemble.training.level_statistics import Statistic, level_statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Recoding:
+    bins: Bins
+    codes: dict[int, np.ndarray]  # uint8 [the lane's row], on the host, for each statistic
+    #: The features that new trees may test: one for each column, then the others.
+    usable: np.ndarray
+    key: Any = field(default_factory=uuid4)  # survives the trip to a worker
+
+
+def _of_distinct_rows(
+    places: dict[int, tuple[np.ndarray, int]],
+    targets: Targets,
+    weights: np.ndarray | None,
+    rows: np.ndarray | None,
+) -> dict[int, list[Statistic]]:
+    """Copies of a row count as one, or each would see its own target in the others."""
+    if rows is None or len(np.unique(rows)) == len(rows):
+        return level_statistics(places, targets, weights)
+    _, firsts, copy_of = np.unique(rows, return_index=True, return_inverse=True)
+    first_copy = firsts[copy_of]
+    summed = np.bincount(first_copy, weights, len(rows)).astype(np.float64)
+    return {
+        column: [own._replace(codes=own.codes[first_copy]) for own in found]
+        for column, found in level_statistics(places, targets, summed).items()
+    }
+
+
+def find_recoding(
+    table: BinnedTable,
+    rows: np.ndarray | None,
+    columns: np.ndarray | None,
+    targets: Targets,
+    weights: np.ndarray | None,
+    extension: Extension | None,
+) -> Recoding:
+    """For some rows and columns of the table; None is all. Targets and weights are on the host."""
+    bins, n_rows = extension.bins if extension else table.bins, targets.values.shape[1]
+    has_digits = bins.kinds[: bins.n_columns] == Kind.DIGIT
+    latest = np.where(has_digits, NEEDS_STATISTICS, np.arange(bins.n_columns))
+    latest = extension.latest if extension else latest
+    wanted = np.flatnonzero(latest == NEEDS_STATISTICS)
+    read = places_in(
+        table, (wanted if columns is None else np.intersect1d(wanted, columns)).tolist()
+    )
+    places = {
+        column: (own if rows is None else own[rows], count_places(bins.levels[column]))
+        for column, own in read.items()
+    }
+    found = _of_distinct_rows(places, targets, weights, rows) if places else {}
+    features, usable, codes = bins.features(), [], {}
+    earlier = [own for own in features if own.kind == Kind.STATISTIC]
+    for column, number in enumerate(latest.tolist()):
+        if number != NEEDS_STATISTICS:
+            usable.append(features[number])
+            continue
+        unread = np.zeros(count_places(bins.levels[column]), np.uint8), np.zeros(n_rows, np.uint8)
+        for lookup, own_codes in found.get(column, [unread]):
+            if (feature := _taken_from(earlier, column, lookup)) is None:
+                features.append(feature := Feature.looked_up(column, Kind.STATISTIC, lookup))
+            usable.append(feature)
+            codes[id(feature)] = own_codes
+    features = in_table_order([own for own in features if own.kind != Kind.DIGIT])
+    numbers = {id(own): number for number, own in enumerate(features)}
+    bins = Bins.of_features(features, bins.levels)
+    return Recoding(
+        bins,
+        looked_up(table, bins, [numbers[id(own)] for own in earlier])
+        | {numbers[key]: own for key, own in codes.items()},
+        np.array([numbers[id(own)] for own in in_table_order(usable)]),
+    )
+
+
+def _taken_from(earlier: list[Feature], column: int, lookup: np.ndarray) -> Feature | None:
+    """Remove and return an equal feature, so that a warm start on the same rows equals one fit."""
+    for place, own in enumerate(earlier):
+        if own.column == column and np.array_equal(own.lookup, lookup):  # type: ignore[arg-type]
+            return earlier.pop(place)
+    return None
