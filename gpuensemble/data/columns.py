@@ -154,19 +154,23 @@ def _from_names(series: nw.Series[Any]) -> Column:
     return column._replace(values=column.values[positions])
 
 
-def _categories(series: nw.Series[Any]) -> list[Any]:
-    dtype = series.dtype
-    return (
-        [*dtype.categories] if isinstance(dtype, nw.Enum) else series.cat.get_categories().to_list()
-    )
+def _order_of(series: nw.Series[Any]) -> list[LevelName] | None:
+    """The names of an ordered type. Narwhals calls pandas' an `Enum`, as Polars does its own."""
+    if isinstance(dtype := series.dtype, nw.Enum):
+        return _factorised([*dtype.categories]).names
+    native = series.to_native()
+    native = getattr(getattr(native, "array", None), "__arrow_array__", lambda: native)()
+    if not getattr(getattr(native, "type", None), "ordered", False):  # an Arrow dictionary
+        return None
+    return _factorised(native.combine_chunks().dictionary.to_pylist()).names
 
 
 def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
     dtype = series.dtype
     is_wide = dtype in (nw.Int128, nw.UInt128)
-    if dtype in (nw.Categorical, nw.Enum) and nw.is_ordered_categorical(series):
-        return _from_names(series)._replace(order=_factorised(_categories(series)).names)
-    if dtype in (nw.Categorical, nw.Enum) or (dtype == nw.String and _is_text(series)):
+    if dtype in (nw.Categorical, nw.Enum):
+        return _from_names(series)._replace(order=_order_of(series))
+    if dtype == nw.String and _is_text(series):
         return _from_names(series)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

@@ -15,10 +15,16 @@ from gpuensemble.training.fixed_point import unit_of
 from gpuensemble_kernels.common.keys import derive
 from gpuensemble_kernels.common.records import MISSING
 
-N_FOLDS = 10
+#: With more, a row stands out among its level by what its fold lacks, and trees learn that. On
+#: `amazon_access`, ten folds put the out-of-bag AUC 0.026 above that of new rows, and four 0.003.
+N_FOLDS = 4
 MOST_MEANS = 16  # of one column
 #: In standard errors: how far levels, or levels of like count, must differ by more than chance.
 _LEAST_LEVEL_EFFECT, _LEAST_COUNT_EFFECT = 3.0, 4.0
+_CLEAR_EFFECT = 10.0  # a weaker mean is left out beside one that is twice as strong
+#: Where each level has a bin, counts add only what new levels are like. The share of rows that
+#: are alone in their level is about that of new levels.
+_SINGLE_SHARE = 0.01
 _EXACT_BITS = 52  # float64 adds whole numbers exactly up to here
 _SAMPLE_ROWS = 4096
 _EVEN_EDGES = 32
@@ -207,13 +213,19 @@ class _Column:
         return Statistic(lookup, lookup[self._all_places])
 
     def statistics(self) -> list[Statistic]:
-        """One constant, if nothing in the column tells of the target."""
+        """As few as will do, since each takes the place of a better feature in a node's draw."""
         if not (self._means or self._count_matters):
             return [self._of_levels(np.zeros(self._n, np.uint8))]
+        strongest = max((effect for effect, _ in self._means), default=0.0)
+        means = [
+            mean for effect, mean in self._means if effect >= min(strongest / 2, _CLEAR_EFFECT)
+        ]
         counts = np.maximum(self._counts, 1)  # a new level is like one that was seen once
+        n_levels, n_single = np.count_nonzero(self._counts), np.count_nonzero(self._counts == 1)
+        if means and n_levels < MISSING and n_single < _SINGLE_SHARE * self._rows.n_rows:
+            return means
         count = self._of_levels(_coded(_edges(counts, self._counts), counts))
-        is_useful = count.lookup.any() or not self._means
-        return [mean for _, mean in self._means] + [count] * bool(is_useful)
+        return [*means, count] if count.lookup.any() or not means else means
 
 
 def level_statistics(

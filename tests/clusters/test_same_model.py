@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 import gpuensemble
 from gpuensemble import distributed
 from gpuensemble.model_selection import GridSearchCV
-from support import families
+from support import families, levels
 from support.clusters import assert_fits_as_alone, assert_same_file, cluster_of, in_partitions
 from support.equality import assert_same_bits
 from support.members import NAMES, ours
@@ -53,6 +53,30 @@ def test_every_family(client, family, task):
     else:
         model = families.unfitted(kind_of(task))[family]
     assert_fits_as_alone(client, model, *problem(task))
+
+
+@pytest.mark.parametrize("task", ["three classes", "value"])
+@pytest.mark.parametrize("family", ["forest", "bagged boosting", "boosting", "stack of forests"])
+def test_columns_with_many_levels(client, family, task):
+    X, y = levels.problem(task)
+    model = families.unfitted(kind_of(task))[family]
+    assert_fits_as_alone(client, model, X, y, weights_for(y) if task == "value" else None)
+
+
+def test_many_levels_in_adaboost_and_in_held_out_rows(client):
+    (X, y), (X_val, y_val) = levels.problem("two classes"), levels.problem("two classes", seed=1)
+    assert_fits_as_alone(client, ours("AdaBoost", "Classifier"), X, y)
+    model = ours("GradientBoosting", "Classifier", n_iter_no_change=2)
+    assert_fits_as_alone(client, model, X, y, X_val=X_val, y_val=y_val)
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])
+def test_warm_start_with_new_levels_and_ranges(client, family):
+    (X, y), (X_new, y_new) = levels.problem("value"), levels.problem("value", seed=1, shift=9)
+    own, alone = (ours(family, "Regressor", warm_start=True).fit(X, y) for _ in range(2))
+    alone.set_params(n_estimators=7).fit(X_new, y_new)
+    distributed.fit(own.set_params(n_estimators=7), in_partitions(X_new), y_new, client=client)
+    assert_same_file(own, alone)
 
 
 @pytest.mark.parametrize("family", ["forest", "bagging", "adaboost", "boosting", "vote"])

@@ -4,7 +4,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from gpuensemble import DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
 from support.equality import assert_same_forest, assert_same_model
@@ -38,7 +38,7 @@ TABLES = {
     ),
     "polars": lambda: pl.DataFrame(COLUMNS),
     "polars typed": lambda: pl.DataFrame(COLUMNS).cast(
-        {"town": pl.Enum(["Rye", "Ely", "Ayr", "Bude"]), "built": pl.Date, "size": pl.Decimal(9, 2)}
+        {"built": pl.Date, "size": pl.Decimal(9, 2)}
     ),
     "polars category": lambda: pl.DataFrame(COLUMNS).cast({"town": pl.Categorical}),
     "object array": lambda: np.array(list(COLUMNS.values()), dtype=object).T,
@@ -105,22 +105,12 @@ def test_binned_intervals_are_categories():
     assert DecisionTreeRegressor().fit(frame, [5, 1, 3]).predict(frame).tolist() == [5, 1, 3]
 
 
-def test_past_255_levels_the_rarest_are_pooled():
-    names = [f"common {i}" for i in range(254)] * 2 + [f"rare {i}" for i in range(100)]
-    y = np.r_[np.arange(254), np.arange(254), np.arange(1000, 1100)]
-    frame = pd.DataFrame({"name": names})
-    assert_allclose(
-        DecisionTreeRegressor().fit(frame, y).predict(frame),
-        np.minimum(y, 1000) + 49.5 * (y >= 1000),
-    )
-
-
 def test_category_order_does_not_leak_into_the_out_of_bag_score():
     rng = np.random.default_rng(0)
-    X, y = rng.integers(0, 250, (1500, 1)), rng.integers(0, 2, 1500)
-    options = {"max_depth": 1, "oob_score": True, "categorical_features": [0], "random_state": 0}
-    model = RandomForestClassifier(**options).fit(X, y)
-    assert model.score(X, y) > 0.62
+    X, y = rng.integers(0, 16, (96, 40)), rng.integers(0, 2, 96)
+    options = {"max_depth": 1, "oob_score": True, "random_state": 0}
+    model = RandomForestClassifier(categorical_features=[True] * 40, **options).fit(X, y)
+    assert model.score(X, y) > 0.9
     assert model.oob_score_ < 0.54
 
 

@@ -144,9 +144,3 @@ def test_targets_too_far_apart_for_exact_sums_cause_a_warning(device):
     for spread_out in (with_value(y, 1e18), np.c_[y, y * 1e18]):
         with pytest.warns(UserWarning, match="too small, beside its largest"):
             tree.fit(X, spread_out)
-
-
-def test_warm_start_on_rows_outside_the_bins_causes_a_warning(device):
-    forest = RandomForestClassifier(2, warm_start=True, device=device).fit(X, Y)
-    with pytest.warns(UserWarning, match="in 2 of 3 features"):
-        forest.set_params(n_estimators=3).fit(X.assign(a=X.a + 100, b=X.b + "!"), Y)

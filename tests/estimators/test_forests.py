@@ -184,11 +184,10 @@ def test_warm_start_equals_one_fit():
         assert_same_model(grown.fit(X, LABELS), whole)
 
 
-def test_warm_start_on_other_rows_keeps_the_bins_and_the_earlier_trees():
+def test_warm_start_on_other_rows_keeps_the_earlier_trees():
     forest = fitted(RandomForestRegressor, 3, warm_start=True)
-    bins, before = forest._model.bins, forest.apply(X)
+    before = forest.apply(X)
     forest.set_params(n_estimators=5).fit(X[:200] * 2, LABELS[:200])
-    assert forest._model.bins is bins
     assert_array_equal(forest.apply(X)[:, :3], before)
     assert list(map(len, forest.estimators_samples_)) == [500, 500, 500, 200, 200]
 

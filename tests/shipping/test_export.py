@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 import gpuensemble
 from gpuensemble import export_text, to_matrix, to_onnx, to_shap, to_treelite
 from support.equality import raw_output
+from support.exports import check_onnx, check_treelite
 from support.families import FAMILIES, TASKS, fit, fitted, mixed_frame, problem
 from support.members import ours
 from support.problems import TARGETS, awkward_table
@@ -34,24 +35,6 @@ def refusal(family, task):
         "vote": "voting='hard'",
         "layers": "layers",
     }.get(family)
-
-
-def check_onnx(model, X):
-    exported = to_onnx(model)
-    onnx.checker.check_model(exported, full_check=True)
-    session = onnxruntime.InferenceSession(exported.SerializeToString())
-    first, *rest = session.run(None, {"X": to_matrix(model, X)})
-    if hasattr(model, "classes_"):
-        assert_array_equal(first, model.predict(X))
-        assert len(rest) == hasattr(model, "predict_proba")
-    for output in rest if hasattr(model, "classes_") else [first]:
-        assert_allclose(output, raw_output(model, X), rtol=1e-9, atol=1e-12)
-
-
-def check_treelite(model, X):
-    output = treelite.gtil.predict(to_treelite(model), to_matrix(model, X)).reshape(len(X), -1)
-    expected = raw_output(model, X).reshape(len(X), -1)
-    assert_allclose(output, expected[:, -output.shape[1] :], rtol=1e-6, atol=1e-12)
 
 
 @pytest.mark.parametrize("task", TASKS)

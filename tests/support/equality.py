@@ -1,7 +1,7 @@
 """Comparisons of bits, which tell 0.0 from -0.0 and take NaN as equal to itself."""
 
 import numpy as np
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import clone
 
 _RESULTS = (
@@ -26,11 +26,13 @@ def assert_same_forest(actual, expected):
 
 def assert_same_model(actual, expected):
     """The bins, every array of the trees, and the scores."""
-    for name in ("edge_start", "edges", "kinds"):
+    for name in ("edge_start", "edges", "kinds", "sources"):
         assert_same_bits(
             getattr(actual._model.bins, name), getattr(expected._model.bins, name), name
         )
     assert actual._model.bins.levels == expected._model.bins.levels
+    assert_equal(actual._model.bins.lookups, expected._model.bins.lookups)
+    assert_equal(actual._model.training_codes, expected._model.training_codes)
     assert_same_forest(actual._model.forest, expected._model.forest)
     for name in _RESULTS:
         assert_same_bits(getattr(actual, name, 0), getattr(expected, name, 0), name)

@@ -1,0 +1,96 @@
+"""A warm start on new rows learns their values, and its earlier trees predict as they did."""
+
+import pickle
+from copy import deepcopy
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import gpuensemble
+from support import levels
+from support.equality import assert_same_bits, assert_same_model
+from support.members import ours
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+
+FAMILIES = ["RandomForest", "ExtraTrees", "Bagging", "GradientBoosting"]
+KINDS = {
+    "whole numbers": lambda week, rng: week,
+    "fractions": lambda week, rng: week + rng.random(len(week)),
+    "dates": lambda week, rng: pd.Timestamp("2024-01-01") + pd.to_timedelta(7 * week, "D"),
+    "names": lambda week, rng: levels.named("week", week),
+    "ordered": lambda week, rng: pd.Categorical(week, ordered=True),
+}
+
+
+def weeks(kind, n_weeks, seed):
+    rng = np.random.default_rng(seed)
+    week = rng.integers(0, n_weeks, 2000)
+    X = pd.DataFrame({"week": KINDS[kind](week, rng)})
+    return X, 3 * np.sin(week / 2) + rng.normal(scale=0.3, size=len(week))
+
+
+def first_trees(model, X, n_trees):
+    return np.array([tree.predict(X) for tree in np.ravel(model.estimators_)[:n_trees]])
+
+
+@pytest.mark.parametrize(("before", "after"), [(20, 35), (4, 8), (6, 35), (35, 8)])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])
+def test_added_trees_learn_new_values(family, kind, before, after):
+    model = ours(family, "Regressor", warm_start=True).fit(*weeks(kind, before, 0))
+    rows = weeks(kind, 40, 3)[0]
+    rows.loc[::50, "week"] = None
+    earlier = first_trees(model, rows, 4)
+    model.set_params(n_estimators=100).fit(*weeks(kind, after, 1))
+    assert model.score(*weeks(kind, after, 2)) > 0.9
+    assert_same_bits(first_trees(model, rows, 4), earlier)
+    assert model.feature_importances_.tolist() == [1]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_many_warm_starts_keep_every_earlier_tree(family, tmp_path):
+    model, rows = ours(family, "Regressor", warm_start=True), levels.new_rows()
+    earlier = first_trees(model.fit(*levels.problem("value")), rows, 4)
+    for step, (n_rows, shift) in enumerate([(1200, 2), (40, 9), (900, 0)], 1):
+        model.set_params(n_estimators=4 + step).fit(*levels.problem("value", n_rows, step, shift))
+        gpuensemble.save(model, tmp_path / "model")
+        model = gpuensemble.load(tmp_path / "model")
+        assert_same_bits(first_trees(model, rows, len(earlier)), earlier)
+        earlier = first_trees(model, rows, 4 + step)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_on_the_same_rows_it_equals_one_fit(family):
+    X, y = levels.problem("three classes")
+    options = {"max_features": 4}
+    options |= {} if family == "GradientBoosting" else {"bootstrap": True, "oob_score": True}
+    grown = ours(family, "Classifier", warm_start=True, **options).fit(X, y)
+    grown = pickle.loads(pickle.dumps(grown)).set_params(n_estimators=9).fit(X, y)
+    assert_same_model(grown, ours(family, "Classifier", n_estimators=9, **options).fit(X, y))
+
+
+def test_more_rows_of_the_same_kind_seldom_add_features():
+    rng = np.random.default_rng(0)
+    model = ours("GradientBoosting", "Regressor", warm_start=True)
+    for step in range(10):
+        X = rng.normal(size=(5000, 10))
+        model.set_params(n_estimators=1 + step).fit(X, X[:, 0])
+    assert len(model._model.bins.kinds) <= 20
+
+
+def test_a_column_that_was_blank_is_learnt_later():
+    X, y = weeks("whole numbers", 30, 0)
+    model = ours("GradientBoosting", "Regressor", warm_start=True).fit(X * np.nan, y)
+    assert model.set_params(n_estimators=100).fit(X, y).score(X, y) > 0.95
+
+
+def test_a_column_of_another_kind_is_refused_and_nothing_changes():
+    X, y = weeks("whole numbers", 30, 0)
+    model = ours("RandomForest", "Regressor", warm_start=True).fit(X, y)
+    before = deepcopy(model)
+    with pytest.raises(ValueError, match="'week' held numbers in fit, but now holds dates"):
+        model.set_params(n_estimators=9).fit(*weeks("dates", 30, 0))
+    assert_array_equal(model.predict(X), before.predict(X))
