@@ -1,4 +1,4 @@
-"""Numba's disk cache, keyed on the whole package and safe for many processes.
+"""Numba's disk cache, keyed on the whole package and safe from other processes and damage.
 
 Numba watches only a kernel's own file, and would miss edits to the functions and records it uses.
 """
@@ -6,8 +6,11 @@ Numba watches only a kernel's own file, and would miss edits to the functions an
 import contextlib
 import functools
 import hashlib
+import pickle
 from pathlib import Path
 from typing import Any
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 @functools.cache
@@ -19,25 +22,38 @@ def _package_digest() -> str:
 
 
 class _FilesPerSignature:
-    """Takes the place of a kernel's one index file, and gives each signature its own.
+    """Takes the place of a kernel's index file: each signature has one file, with a checksum.
 
     Processes that add to a shared index can take the same file name, and one signature then loads
-    the other's machine code.
+    the other's machine code. Damaged machine code would load too, and crash.
     """
 
     def __init__(self, shared: Any) -> None:
         self._shared = shared
 
-    def _files(self, key: Any) -> Any:
-        shared, digest = self._shared, hashlib.sha256(repr(key).encode()).hexdigest()[:12]
-        name = f"{Path(shared._index_name).stem}-{digest}"
-        return type(shared)(shared._cache_path, name, shared._source_stamp)
+    def _path(self, key: Any) -> Path:
+        shared = self._shared
+        digest = hashlib.sha256(repr((shared._version, key)).encode()).hexdigest()[:12]
+        return Path(shared._cache_path, f"{Path(shared._index_name).stem}-{digest}.nbc")
 
     def load(self, key: Any) -> Any:
-        return self._files(key).load(key)
+        """None if the file is missing, damaged or out of date; the kernel is then compiled."""
+        try:
+            content = self._path(key).read_bytes()
+        except OSError:
+            return None
+        checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != hashlib.sha256(pickled).digest():
+            return None
+        stamp, own_key, data = pickle.loads(pickled)
+        return data if (stamp, own_key) == (self._shared._source_stamp, key) else None
 
     def save(self, key: Any, data: Any) -> None:
-        self._files(key).save(key, data)
+        """On a full disk, only later processes lose: they compile the kernel again."""
+        shared = self._shared
+        pickled = shared._dump((shared._source_stamp, key, data))
+        with contextlib.suppress(OSError), shared._open_for_write(self._path(key)) as file:
+            file.write(hashlib.sha256(pickled).digest() + pickled)
 
 
 def enable_caching(dispatcher: Any, variant: str = "") -> None:

@@ -10,13 +10,13 @@ COMPILE = """
 
     from gpuensemble_kernels.cpu.structure import find_depths
 
-    save_index = IndexDataCacheFile._save_index
+    open_for_write = IndexDataCacheFile._open_for_write
 
-    def save_late(files, overloads):
-        time.sleep(0.2)  # the other writers meanwhile read their index
-        save_index(files, overloads)
+    def open_late(files, path):
+        time.sleep(0.2)  # the other writers meanwhile choose their files
+        return open_for_write(files, path)
 
-    IndexDataCacheFile._save_index = save_late
+    IndexDataCacheFile._open_for_write = open_late
     files = find_depths._cache._cache_file
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda key: files.save(key, key), range(4)))

@@ -9,7 +9,7 @@ from numba.extending import overload, register_jitable
 
 from gpuensemble_kernels.caching import enable_caching
 from gpuensemble_kernels.common.arithmetic import choose
-from gpuensemble_kernels.common.compile import Array, Function, i64
+from gpuensemble_kernels.common.compile import Array, Function, i64, jit_enabled
 from gpuensemble_kernels.cpu.intrinsics import opaque
 
 # Without Numba's runtime a kernel cannot allocate, and an array view costs no reference count.
@@ -24,12 +24,19 @@ def _choose_without_branch(condition: bool, if_true: int, if_false: int) -> Call
     return select
 
 
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    with jit_enabled():
+        dispatcher: Any = numba.njit(**options)(function)
+    dispatcher.compile = jit_enabled()(dispatcher.compile)  # overloads are compiled only then
+    return dispatcher
+
+
 def kernel(function: Function, variant: str = "") -> Function:
     """Mark a function that Python calls.
 
     It returns only numbers: Numba runs Python to make other things, and Ctrl-C there crashes.
     """
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = _dispatcher(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
     enable_caching(dispatcher, variant)
     return dispatcher
 
@@ -48,7 +55,7 @@ def pinned(dispatcher: Any) -> Callable[..., Any]:
 
 def allocating_kernel(function: Function) -> Function:
     """Mark a function that Python calls, and that makes arrays or lists of its own."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = _dispatcher(function, nogil=True, error_model="numpy")
     enable_caching(dispatcher)
     return dispatcher
 
@@ -63,7 +70,7 @@ def pasted(function: Function) -> Function:
 
     Only then can it return array views, or have its loops vectorised for a constant argument.
     """
-    return numba.njit(inline="always")(function)
+    return _dispatcher(function, inline="always")
 
 
 def table_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
