@@ -15,6 +15,7 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.class_weights import balancing_weights
 from gpuensemble.training.fixed_point import fixed_weights_by_tree
+from gpuensemble.training.lane_errors import errors_belong_to
 from gpuensemble.training.lanes import Lane, PreparedLane, with_subspaces
 from gpuensemble.training.pruning import least_gains_within_leaf_limit, pruned
 from gpuensemble.training.sampling import Sampler
@@ -57,7 +58,10 @@ class _Job:
         self, backend: Backend, table: BinnedTable, targets: Targets, lanes: Sequence[Lane]
     ) -> None:
         self.backend, self.table, self.targets = backend, table, targets
-        self.lanes = [PreparedLane(backend, targets, lane) for lane in lanes]
+        self.lanes: list[PreparedLane] = []
+        for lane in lanes:
+            with errors_belong_to(lane):
+                self.lanes.append(PreparedLane(backend, targets, lane))
         n_trees = [len(lane.seeds) for lane in lanes]
         self.lane_start = np.cumsum([0, *n_trees]).tolist()
         self.trees, self.subspaces = with_subspaces(

@@ -14,6 +14,7 @@ from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.descent import Descent, DescentRules, Losses, Position, Share
+from gpuensemble.training.lane_errors import errors_belong_to
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -190,11 +191,13 @@ def _train_until_one_ends(
     positions = [course.position for course in courses]
     descent = Descent(backend, table, targets, positions, 1 if is_watched else rounds_left())
     for course, losses in zip(courses, descent.first_losses, strict=True):
-        course.begin(losses)
+        with errors_belong_to(course.lane):
+            course.begin(losses)
     while n_rounds := min(descent.window, rounds_left()):
         trees, by_round = descent.advance(n_rounds)
         n_each = len(trees) // len(courses)
         for lane, course in enumerate(courses):
             own_trees = trees.part(lane * n_each, (lane + 1) * n_each)
-            course.take(own_trees, [by_lane[lane] for by_lane in by_round])
+            with errors_belong_to(course.lane):
+                course.take(own_trees, [by_lane[lane] for by_lane in by_round])
         report_rounds(n_rounds * len(courses))

@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
+from traceback import clear_frames
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.adaboost import AdaBoostLane, Committee, train_adaboost
 from gpuensemble.training.bagged_trees import TrainedLane, train_bagged_trees
 from gpuensemble.training.gradient_boosting import Boosted, BoostingLane, train_gradient_boosting
+from gpuensemble.training.lane_errors import errors_pass_on, is_out_of_memory, owner_of
 from gpuensemble.training.lanes import Lane, TreeRules
 from gpuensemble.training.merging import Merged, Portion, merged
 from gpuensemble.training.plans import Job
@@ -86,7 +88,16 @@ class LaneJob(Job):
 
     @classmethod
     def _do_or_divide(cls, backend: Backend, jobs: Sequence[Self]) -> None:
-        """A batch that fails is halved, until its error belongs to one job or it fits in memory."""
+        """A batch that lacks memory is halved, and a job that fails leaves it.
+
+        Any other error of a batch is a bug, and is raised.
+        """
+        batches = [jobs]
+        while batches:
+            batches += reversed(cls._left_after_trying(backend, batches.pop()))
+
+    @classmethod
+    def _left_after_trying(cls, backend: Backend, jobs: Sequence[Self]) -> list[Sequence[Self]]:
         start, length = perf_counter(), sum(job.length for job in jobs)
 
         def report(amount: int) -> None:
@@ -96,15 +107,17 @@ class LaneJob(Job):
         try:
             results = cls._train(backend, merged(backend, [j.portion for j in jobs]), jobs, report)
         except Exception as error:
-            if len(jobs) == 1:
-                jobs[0].end(None, error, perf_counter() - start)
-                return
-        else:
-            for job, result in zip(jobs, results, strict=True):
-                job.end(result, None, (perf_counter() - start) * job.length / max(length, 1))
-            return
-        cls._do_or_divide(backend, jobs[: len(jobs) // 2])
-        cls._do_or_divide(backend, jobs[len(jobs) // 2 :])
+            if (place := 0 if len(jobs) == 1 else owner_of(error, jobs)) is not None:
+                if len(jobs) > 1:
+                    clear_frames(error.__traceback__)  # they hold the whole batch's memory
+                jobs[place].end(None, error, perf_counter() - start)
+                return [[*jobs[:place], *jobs[place + 1 :]]] if len(jobs) > 1 else []
+            if is_out_of_memory(error):
+                return [jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]]
+            raise
+        for job, result in zip(jobs, results, strict=True):
+            job.end(result, None, (perf_counter() - start) * job.length / max(length, 1))
+        return []
 
 
 class TreesJob(LaneJob):
@@ -136,7 +149,8 @@ class TreesJob(LaneJob):
             replace(job.lane, weights=whole.spread(number, job.lane.weights, backend))
             for number, job in enumerate(jobs)
         ]
-        trained = train_bagged_trees(backend, whole.table, whole.targets, lanes, report)
+        with errors_pass_on(lanes, jobs):
+            trained = train_bagged_trees(backend, whole.table, whole.targets, lanes, report)
         return [
             TrainedLane(
                 forest if len(jobs) == 1 else forest.copy(),  # or each would keep all alive
@@ -176,7 +190,8 @@ class BoostingJob(LaneJob):
             weights, held_out = whole.spread(number, job.lane.weights, backend), job.lane.held_out
             held_out = None if held_out is None else whole.spread(number, held_out, backend)
             lanes.append(replace(job.lane, weights=weights, held_out=held_out))
-        courses = train_gradient_boosting(backend, whole.table, whole.targets, lanes, report)
+        with errors_pass_on(lanes, jobs):
+            courses = train_gradient_boosting(backend, whole.table, whole.targets, lanes, report)
         return [course.so_far() for course in courses]
 
     def shortened(self, result: Boosted) -> Boosted:
@@ -214,7 +229,9 @@ class AdaBoostJob(LaneJob):
             for number, job in enumerate(jobs)
         ]
         learners = partial(tree_learners, backend, whole.table, whole.targets)
-        trained = train_adaboost(backend, whole.targets, lanes, *jobs[0]._method, learners, report)
+        method = jobs[0]._method
+        with errors_pass_on(lanes, jobs):
+            trained = train_adaboost(backend, whole.targets, lanes, *method, learners, report)
         # These lie on the device.
         emptied: dict[str, Any] = {"pieces": [], "weights": None, "lane": None}
         return [(joined(own.pieces, len(own.votes)), replace(own, **emptied)) for own in trained]

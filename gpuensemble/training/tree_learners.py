@@ -13,6 +13,7 @@ from gpuensemble.training.adaboost import Committee, Learners, Sample
 from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.fixed_point import range_of, resolution_of, unit_of
+from gpuensemble.training.lane_errors import errors_belong_to, errors_pass_on
 from gpuensemble.training.lanes import Lane, TreeRules, round_trees, with_subspaces
 from gpuensemble.training.prediction import tree_predictions
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
@@ -132,16 +133,18 @@ class _AnyTrees:
         rules = _rules_of(committee, self._sample.resampled)
         class_weight = committee.lane.learner.class_weight
         if class_weight is not None:
-            weights = with_class_weights(
-                self._targets, weights, class_weight, balance_weights=False
-            )
+            with errors_belong_to(committee.lane):
+                weights = with_class_weights(
+                    self._targets, weights, class_weight, balance_weights=False
+                )
         return Lane(rules, committee.seeds(1), weights)
 
     def fit(self, round_: int) -> None:
         sample = self._sample
         weights = sample.amounts.astype(np.float64) if sample.resampled else sample.weights
         lanes = list(map(self._lane, sample.committees, weights))
-        trained = train_bagged_trees(self._backend, self._table, self._targets, lanes)
+        with errors_pass_on(lanes, [committee.lane for committee in sample.committees]):
+            trained = train_bagged_trees(self._backend, self._table, self._targets, lanes)
         self._trees = [lane.forest for lane in trained]
         classes = self._targets.channels_per_output if self._targets.classes else None
         for lane, tree in enumerate(self._trees):

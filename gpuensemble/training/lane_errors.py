@@ -1,0 +1,39 @@
+"""Which lane of a batch an error belongs to, so that the others can go on without it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_OWNER = "_lane_id"  # and not the lane, since errors are pickled and kept
+
+
+@contextmanager
+def errors_belong_to(lane: object) -> Iterator[None]:
+    """Around work for one lane, which may refuse that lane's parameters or rows."""
+    try:
+        yield
+    except ValueError as error:
+        setattr(error, _OWNER, id(lane))
+        raise
+
+
+def owner_of(error: Exception, lanes: Sequence[Any]) -> int | None:
+    """Its place in `lanes`."""
+    return next((n for n, own in enumerate(lanes) if id(own) == vars(error).get(_OWNER)), None)
+
+
+@contextmanager
+def errors_pass_on(lanes: Sequence[Any], owners: Sequence[Any]) -> Iterator[None]:
+    """Around a batch of lanes, each of which was made for the owner at its place."""
+    try:
+        yield
+    except ValueError as error:
+        if (place := owner_of(error, lanes)) is not None:
+            setattr(error, _OWNER, id(owners[place]))
+        raise
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """PyTorch's allocator and the CUDA driver say so with a `RuntimeError`."""
+    is_refusal = isinstance(error, RuntimeError) and "out of memory" in str(error)
+    return is_refusal or isinstance(error, MemoryError)
