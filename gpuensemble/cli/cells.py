@@ -107,8 +107,18 @@ class Cells:
             except ValueError:
                 raise self._refusal(name, text, kind) from None
 
-        kind_in_arrow = self._arrow.timestamp if kind == Kind.DATE else self._arrow.duration
-        return self._each_distinct(self._trimmed(column, _GAPS), parsed, kind_in_arrow("us"))
+        text = self._trimmed(column, _GAPS)
+        if kind != Kind.DATE:
+            return self._each_distinct(text, parsed, self._arrow.duration("us"))
+        dates = {own: parsed(own) for own in text.drop_null().unique().to_pylist()}
+        examples = {date.tzinfo is not None: own for own, date in dates.items()}
+        if len(examples) > 1:
+            raise ValueError(
+                f"The column {name!r} mixes dates with and without a time zone, such as "
+                f"{examples[True]!r} and {examples[False]!r}. Give a zone to all or to none."
+            )
+        in_arrow = self._arrow.timestamp("us", "UTC" if True in examples else None)
+        return self._each_distinct(text, dates.__getitem__, in_arrow)
 
     def labels(self, column: Any) -> Any:
         """Integers if that is how they are all written, and else categories."""

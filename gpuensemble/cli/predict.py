@@ -74,7 +74,10 @@ def _results(
     model: Any, rows: Rows, cells: Cells, keep: list[str], probabilities: bool
 ) -> Iterator[Columns]:
     inputs, kept, n_rows = InputColumns(model), list(map(rows.column_named, keep)), 0
-    names = inputs.names or _names_in_order(rows, kept, len(inputs.columns))
+    names, labels = inputs.names, model._column_labels
+    if labels and {*labels} <= {*rows.schema.names}:  # numbers, which a file's header has as text
+        names = labels
+    names = names or _names_in_order(rows, kept, len(inputs.columns))
     sources = list(map(rows.column_named, names))
     if len(set(sources)) < len(sources):
         missing = [name for name in names if name not in sources]
@@ -127,7 +130,13 @@ def _table_of(columns: list[Any], names: list[str] | None) -> Any:
     arrow = optional_module("pyarrow", "cli")
     if names:
         return arrow.table(columns, names)
-    return np.column_stack([np.asarray(column).astype(object) for column in columns])
+    return np.column_stack(list(map(_as_objects, columns)))
+
+
+def _as_objects(column: Any) -> np.ndarray:
+    if getattr(column.type, "tz", None):  # which NumPy would drop
+        return np.array(column.to_pylist(), object)
+    return np.asarray(column).astype(object)
 
 
 def _predictions(model: Any, X: Any, probabilities: bool) -> Columns:

@@ -129,6 +129,10 @@ def from_array(values: np.ndarray, label: str, declared_category: bool) -> Colum
     return _from_objects(values.tolist(), label, declared_category)
 
 
+def holds_periods(series: nw.Series[Any]) -> bool:
+    return hasattr(getattr(series.to_native(), "dt", None), "start_time")
+
+
 def _is_text(series: nw.Series[Any]) -> bool:
     """A pandas column of objects may hide anything behind its first few values."""
     holds_objects = series.implementation.is_pandas_like() and series.to_native().dtype == object
@@ -164,6 +168,6 @@ def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> 
         series = series.cast(nw.Float64)
     elif declared_category and dtype.is_integer() and (series.null_count() or is_wide):
         return _factorised(series.to_list())  # floats would merge large codes
-    elif dtype == nw.Unknown and hasattr(getattr(series.to_native(), "dt", None), "start_time"):
-        series = nw.from_native(series.to_native().dt.start_time, series_only=True)  # of periods
+    elif dtype == nw.Unknown and holds_periods(series):
+        series = nw.from_native(series.to_native().dt.start_time, series_only=True)
     return from_array(series.to_numpy(), label, declared_category)

@@ -7,6 +7,7 @@ import numpy as np
 from gpuensemble.core.arrays import beside, sized_by_data, to_host
 from gpuensemble.core.table import LevelName, Levels
 from gpuensemble.data.columns import Column
+from gpuensemble.data.spelling import as_spelled_in, in_one_spelling
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import MISSING
 
@@ -30,6 +31,7 @@ def count_levels(column: Column, label: str) -> dict[LevelName, int]:
 
 def levels_from(count_of: Mapping[LevelName, int]) -> Levels:
     """Codes in the order of the names that occur. If those are too many, the rarest share one."""
+    count_of = in_one_spelling(count_of)
     ordered = in_order(count_of)
     if len(ordered) <= _MAX_CODES:
         return {name: code for code, name in enumerate(ordered)}
@@ -42,13 +44,6 @@ def level_codes(levels: Levels, column: Column, label: str) -> Array:
     """The column's codes as float32, with NaN for a name that is missing or new."""
     _, indices, names = column.as_names(label)
     assert names is not None
-    if levels and names:
-        # Numbers sort before text, so the ends show which of the two the fit saw.
-        seen = {isinstance(name, str) for name in (next(iter(levels)), next(reversed(levels)))}
-        if seen.isdisjoint(isinstance(name, str) for name in names):
-            raise ValueError(
-                f"The {label} had categories such as {next(iter(levels))!r} in fit, "
-                f"but now holds values such as {names[0]!r}."
-            )
+    names = as_spelled_in(levels, names, label)
     codes = np.array([np.nan, *(levels.get(name, np.nan) for name in names)], np.float32)
     return beside(indices, codes)[indices + 1]

@@ -1,6 +1,8 @@
 """Labels, regression targets and sample weights, checked and put on the device."""
 
 import numbers
+from collections.abc import Sized
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +47,25 @@ def as_columns(y: Any, n_rows: int) -> Array:
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
     return y
+
+
+def refuse_missing(y: Any) -> None:
+    """For a y that goes to splitters and scorers, which fail on a gap or count it as a miss."""
+    if y is None or sparse.issparse(y):
+        return
+    try:
+        values = as_array(to_host(y))
+    except ValueError:  # rows of different lengths, for another library's estimator
+        return
+    if values.dtype.kind in "OT":
+        cells = values.ravel().tolist()
+        with suppress(TypeError):
+            cells = set(cells)
+        has_gap = any(not isinstance(cell, Sized) and is_missing(cell) for cell in cells)
+    else:
+        has_gap = values.dtype.kind in "fmM" and np.isnan(values).any()
+    if has_gap:
+        raise ValueError("Input y contains NaN or a missing label.")
 
 
 def _finite_floats(backend: Backend, values: Array, name: str) -> Array:

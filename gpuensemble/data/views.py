@@ -17,6 +17,7 @@ from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
 from gpuensemble.data.features import Features
 from gpuensemble.data.reading import as_table, read_features
+from gpuensemble.data.schema import zones_of
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -71,6 +72,10 @@ class Source:
     @cached_property
     def n_rows(self) -> int:
         return self.table.shape[0] if "table" in self.__dict__ else _num_samples(self._X)
+
+    @cached_property
+    def zones(self) -> dict[int, set[bool]]:
+        return zones_of(self.table)
 
     def rows_to_split(self, view: "View") -> Any:
         """What a splitter gets as X."""
@@ -154,6 +159,14 @@ class View(StandIn):
         if self.columns is None:
             return self.source.table
         return as_table(self.first_row)
+
+    @property
+    def zones(self) -> dict[int, set[bool]]:
+        """For each column with dates, whether they have a time zone."""
+        zones = self.source.zones
+        if self.columns is None or not zones:
+            return zones
+        return {place: zones[j] for place, j in enumerate(self.columns.tolist()) if j in zones}
 
     @property
     def first_row(self) -> Any:

@@ -77,7 +77,7 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
         )
 
     def _from_each_stage(self, X: Any, finish: Finish, first_stage: int = 0) -> Iterator[Array]:
-        votes, tallies = self._votes(), None
+        votes, tallies = self._votes(first_stage + 1), None
         totals = np.cumsum(votes).tolist()
         with closing(self._prediction_backend()) as backend:
             classes = backend.xp.arange(self.n_classes_)
@@ -216,7 +216,7 @@ class AdaBoostRegressor(AdaBoost, TreeRegressor):
     @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """`predict` after each round."""
-        votes = self._votes()
+        votes = self._votes(n_first=1)
         predictions = self._all_predictions(self._prediction_backend(), X)
         for n_members in range(1, len(votes) + 1):
             yield beside(X, weighted_median(predictions[:, :n_members], votes[:n_members]))

@@ -18,6 +18,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.data.views import View, names_apart
 from gpuensemble.estimators import members, parameters
+from gpuensemble.estimators.fitted_attributes import edited
 from gpuensemble.estimators.out_of_bag import Bagged
 from gpuensemble.estimators.state import TreeModel, draws_from_plain, draws_to_plain
 from gpuensemble.estimators.uniform import UniformEnsemble
@@ -172,11 +173,19 @@ class Bagging(UniformEnsemble, Bagged):
     def _all_draws(self) -> list[tuple[Sampler, np.ndarray]]:
         return self._model.draws if self._has_trees() else draws_from_plain(self._draws)
 
+    def _features_of_members(self) -> list[np.ndarray]:
+        features = list(map(np.asarray, self.estimators_features_))
+        joined = np.concatenate(features) if len(features) == len(self) else np.empty(0)
+        is_listed = joined.ndim == 1 and joined.dtype.kind == "i" and all(map(len, features))
+        if not (is_listed and 0 <= joined.min() <= joined.max() < self.n_features_in_):
+            raise edited("estimators_features_")
+        return features
+
     def _members_and_views(self, X: Any) -> Iterator[tuple[Any, View]]:
         check_is_fitted(self)
         view, every_feature = View.of(X), np.arange(self.n_features_in_)
         self._check_columns(view, reset=False)
-        for member, features in zip(self.estimators_, self.estimators_features_, strict=True):
+        for member, features in zip(self.estimators_, self._features_of_members(), strict=True):
             shares = members.joins_batches(member) and np.array_equal(features, every_feature)
             own = view if shares else view.take(columns=features)
             yield members.following(self, member), own
@@ -222,7 +231,7 @@ class Bagging(UniformEnsemble, Bagged):
         forest, key = self._model.forest, ("members", self.device, self.n_jobs)
         if key not in forest.derived:
             seeds = np.concatenate([seeds for _, seeds in self._model.draws]).tolist()
-            features = self.estimators_features_
+            features = self._features_of_members()
             forest.derived[key] = tuple(map(self._tree_member, forest, seeds, features))
         return forest.derived[key]
 
@@ -241,6 +250,12 @@ class Bagging(UniformEnsemble, Bagged):
             )
             if len(names):
                 member.feature_names_in_ = np.array(names_apart(names[features].tolist()), object)
+            columns, labels, zones = features.tolist(), self._column_labels, self._has_zone
+            are_distinct = len(set(columns)) == len(columns)
+            member._column_labels = (
+                [labels[j] for j in columns] if labels and are_distinct else None
+            )
+            member._has_zone = {place: zones[j] for place, j in enumerate(columns) if j in zones}
         return member
 
     @property

@@ -25,6 +25,7 @@ from gpuensemble.data.reading import declared_categories, read_features
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
 from gpuensemble.estimators.estimator import Classifier, Estimator, Regressor, labels_at
+from gpuensemble.estimators.fitted_attributes import check_describes
 from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.prediction import (
     in_pieces,
@@ -116,7 +117,12 @@ class TreeEstimator(Estimator):
 
     def _fitted_forest(self) -> Forest:
         check_is_fitted(self)
+        check_describes(self, len(self._model.bins.kinds), self._n_channels())
         return self._model.forest
+
+    def _n_channels(self) -> int:
+        """How many classes in all, or for a regressor outputs, the trees were grown for."""
+        return self._model.forest.n_channels
 
     def _predicting_forest(self) -> Forest:
         return self._fitted_forest()

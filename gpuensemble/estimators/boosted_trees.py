@@ -266,6 +266,10 @@ class BoostedTrees(Ensemble):
         if "oob_scores_" in self.__dict__:
             self.oob_score_ = self.__dict__["oob_scores_"][-1]
 
+    def _n_channels(self) -> int:
+        """Two classes share one raw prediction."""
+        return max(len(self._baseline), 2 if "classes_" in self.__dict__ else 1)
+
     def _staged(self) -> Staged:
         forest = self._fitted_forest()
         return Staged(self._baseline, self._rates, forest)

@@ -15,6 +15,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import rows_that_count
 from gpuensemble.data.views import View
 from gpuensemble.estimators import parameters
+from gpuensemble.estimators.fitted_attributes import checked_votes
 from gpuensemble.estimators.members import takes_weights
 from gpuensemble.estimators.other_learners import OtherLearners, predictions_of
 from gpuensemble.estimators.state import TreeModel
@@ -99,9 +100,10 @@ class AdaBoost(UniformEnsemble):
         X = X.X if isinstance(X, View) else X
         return nw.to_native(self._check_columns(X, reset), pass_through=True)
 
-    def _votes(self) -> np.ndarray:
+    def _votes(self, n_first: int | None = None) -> np.ndarray:
+        """The first `n_first` members alone must be able to decide; None is all."""
         n_members = len(self)  # raises if not fitted
-        return self.estimator_weights_[:n_members]
+        return checked_votes(self.estimator_weights_, n_members, n_first or n_members)
 
     def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
         if self._has_trees():

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import as_float64, beside, to_host
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.schema import labels_of
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members
@@ -144,6 +145,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         view = given.view
         header = view.source.like if view.columns is None else view.first_row
         validate_data(self, header, skip_check_array=True)
+        self._column_labels, self._has_zone = labels_of(header), {}  # members know their own dates
         self._placement, self._is_prefit = members.placement_of(self), prefit
         data, backend = given.shared(), self._training_backend()
         if data.weights is not None and not prefit and get_config()["enable_metadata_routing"]:
@@ -188,6 +190,13 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
     def _knows_labels(self, member: Any) -> bool:
         return self._is_prefit or isinstance(member, FrozenEstimator)
 
+    def _view_of(self, X: Any) -> View:
+        """Other libraries' members would take columns with numbers for names in any order."""
+        check_is_fitted(self)
+        view = View.of(X)
+        self._check_labels(view, view.source.like)
+        return view
+
     def _answer(self, member: Any, method: str, view: View) -> Any:
         return members.answer(members.following(self, member), method, view)
 
@@ -203,7 +212,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         return beside(view, places[which])
 
     def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
-        view = View.of(X)
+        view = self._view_of(X)
         for name, member in self._first_layer():
             predicted = backend.asarray(self._prediction_of(name, member, view))
             yield as_float64(predicted)[None, None]

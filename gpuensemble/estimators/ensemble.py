@@ -15,7 +15,10 @@ from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.training_set import TrainingSet
 
-_MEMBER_ATTRIBUTES = ("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_")
+_MEMBER_ATTRIBUTES = (
+    *("n_features_in_", "feature_names_in_", "_column_labels", "_has_zone"),
+    *("n_outputs_", "classes_", "n_classes_"),
+)
 
 
 def _warn_if_outside_bins(table: BinnedTable) -> None:

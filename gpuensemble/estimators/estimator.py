@@ -18,9 +18,11 @@ from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
-from gpuensemble.data.targets import as_columns
+from gpuensemble.data.schema import check_labels, check_zones, labels_of, one_zone_each, zones_of
+from gpuensemble.data.targets import as_columns, refuse_missing
 from gpuensemble.data.views import View
-from gpuensemble.estimators.state import FORMAT_VERSION, TreeModel, check_format
+from gpuensemble.estimators.migrations import FORMAT_VERSION, migrated
+from gpuensemble.estimators.state import TreeModel
 from gpuensemble.training.plans import Plan
 from gpuensemble.training.scheduler import run
 from gpuensemble_kernels.common.compile import Array
@@ -31,6 +33,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     _parameter_constraints: ClassVar[dict[str, Any]]
     _model: TreeModel  # only in an estimator made of trees
+    _column_labels: list[str] | None  # the fit's column names, if they were not text
+    _has_zone: dict[int, bool]  # for each column that held dates
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Set an attribute for each of `__init__`'s `locals()`."""
@@ -88,12 +92,26 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def _check_columns(self, X: Any, reset: bool) -> Any:
         table = X.header if isinstance(X, View) else as_table(X)
         is_unnamed = type(table) is np.ndarray and "feature_names_in_" not in self.__dict__
-        if is_unnamed and not reset and table.shape[1] == self.n_features_in_:
-            return table  # looking for names takes as long as predicting a row
-        validate_data(
-            self, nw.to_native(table, pass_through=True), reset=reset, skip_check_array=True
-        )
+        # Looking for names takes as long as predicting a row.
+        if reset or not is_unnamed or table.shape[1] != self.n_features_in_:
+            validate_data(
+                self, nw.to_native(table, pass_through=True), reset=reset, skip_check_array=True
+            )
+            if reset:
+                self._column_labels = labels_of(table)
+            else:
+                self._check_labels(X, table)
+        if reset or self._has_zone:
+            columns = None if reset else self._has_zone
+            zones = X.zones if isinstance(X, View) else zones_of(table, columns)
+            if reset:
+                self._has_zone = one_zone_each(zones, table)
+            check_zones(zones, self._has_zone, table)
         return table
+
+    def _check_labels(self, X: Any, table: Any) -> None:
+        if not isinstance(X, View) or X.columns is None:  # or its ensemble has checked all columns
+            check_labels(table, self._column_labels, self.__dict__.get("feature_names_in_"))
 
     def _check_outputs(self, y: Array) -> None:
         if y.ndim == 1:
@@ -122,7 +140,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         return {"format": FORMAT_VERSION, "attributes": attributes, "model": plain}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state["format"])
+        state = migrated(type(self), state)
         for name, parameter in inspect.signature(type(self)).parameters.items():
             if parameter.default is not parameter.empty:  # it may be newer than the stored model
                 self.__dict__[name] = parameter.default
@@ -148,6 +166,7 @@ class Classifier(ClassifierMixin):
     def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
         predicted = to_host(predicted)
         truth, weights = to_host(as_columns(y, len(predicted))), to_host(sample_weight)
+        refuse_missing(truth)
         if isinstance(truth.item(0), str) != isinstance(np.ravel(self.classes_[0]).item(0), str):
             raise ValueError(f"y holds labels such as {truth.item(0)!r}, unlike {self.classes_}.")
         right = (truth.reshape(predicted.shape) == predicted).reshape(len(truth), -1).all(axis=1)
@@ -160,4 +179,5 @@ class Regressor(RegressorMixin):
         return self._score_of(self.predict(X), y, sample_weight)
 
     def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
+        refuse_missing(y)
         return r2_score(to_host(y), to_host(predicted), sample_weight=to_host(sample_weight))

@@ -171,7 +171,7 @@ class Stack(Composition):
         return [(own.name, own.member) for own in self._fitted_layers()[0]]
 
     def _transformed(self, X: Any) -> Any:
-        originals = view = View.of(X)
+        originals = view = self._view_of(X)
         for depth, layer in enumerate(self._fitted_layers()):
             names = [own.name for own in layer]
             view = View.of(self._next_table(self._outputs(layer, view), names, depth, originals))

@@ -1,4 +1,4 @@
-"""What a fitted estimator holds, and the versioned plain data that a pickle stores for it."""
+"""What a fitted estimator holds, and the plain data that a pickle stores for it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +7,8 @@ import numpy as np
 
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import Bins
+from gpuensemble.estimators.shared_levels import shared_levels
 from gpuensemble.training.sampling import Sampler
-
-#: Raise this, and migrate in `check_format`, whenever the stored data changes its meaning.
-FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,7 @@ class TreeModel:
                 "edge_start": bins.edge_start,
                 "edges": bins.edges,
                 "kinds": bins.kinds,
-                "levels": bins.levels,
+                "levels": shared_levels(bins),
             },
             "forest": self.forest.arrays(),
             "max_features": self.max_features,
@@ -46,13 +44,4 @@ def draws_to_plain(draws: list[tuple[Sampler, np.ndarray]]) -> list[dict[str, An
 
 
 def draws_from_plain(plain: list[dict[str, Any]]) -> list[tuple[Sampler, np.ndarray]]:
-    """A sampler of format 1 has no `distinct`, and takes the default."""
     return [(Sampler(**draw["sampler"]), draw["seeds"]) for draw in plain]
-
-
-def check_format(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"This model has format version {version}, and this gpuensemble reads up to "
-            f"{FORMAT_VERSION}. Upgrade gpuensemble to open it."
-        )

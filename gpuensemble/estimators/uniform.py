@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble.estimators.estimator import Estimator
+from gpuensemble.estimators.fitted_attributes import count_channels
 from gpuensemble.estimators.members import (
     ENGINE_DEFAULTS,
     has_tags,
@@ -62,7 +63,11 @@ class UniformEnsemble(Ensemble):
 
     def _has_trees(self) -> bool:
         check_is_fitted(self)
-        return "_model" in self.__dict__
+        if "_model" in self.__dict__:
+            self._fitted_forest()  # checks the public attributes
+            return True
+        count_channels(self)
+        return False
 
     def __len__(self) -> int:
         return len(self._model.forest if self._has_trees() else self._members)

@@ -13,7 +13,6 @@ from sklearn.utils.validation import _check_feature_names_in
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import as_float64, module_of, of_one_type, to_host
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.data.views import View
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.composition import Composition, Layer, is_dropped
 from gpuensemble.estimators.estimator import Classifier, Regressor, labels_at
@@ -24,6 +23,7 @@ _SHARED_CONSTRAINTS = parameters.COMPOSITION | {
     "weights": ["array-like", None],
     "prefit": ["boolean"],
 }
+_RULES = ("hard", "soft", "majority")
 MAJORITY = 0.5 + 1e-12  # of the weight: 0.1 + 0.2 is no majority against 0.3
 
 
@@ -48,14 +48,17 @@ class _Voting(Composition):
     def _weights(self, named: dict[str, Any]) -> list[float]:
         """Of the members that are not dropped."""
         weights = np.ones(len(named)) if self.weights is None else to_host(self.weights)
-        weights = np.asarray(weights, np.float64)
+        try:
+            weights = np.asarray(weights, np.float64)
+        except (TypeError, ValueError):
+            raise ValueError(f"weights must be numbers; got {self.weights!r}.") from None
         if weights.shape != (len(named),):
             raise ValueError(
                 f"Number of `estimators` and weights must be equal; got {weights.size} weights, "
                 f"{len(named)} estimators"
             )
         kept = weights[[not is_dropped(member) for member in named.values()]]
-        if not (np.isfinite(kept).all() and kept.sum() > 0):
+        if not (sum(map(abs, kept.tolist())) < np.inf and kept.sum() > 0):
             raise ValueError(f"weights must be finite, with a sum above zero; got {self.weights}.")
         return kept.tolist()
 
@@ -66,7 +69,7 @@ class _Voting(Composition):
         return sum(as_float64(own) * w for own, w in pairs), np.sum(weights)
 
     def _predictions(self, X: Any) -> Iterator[Array]:
-        view = View.of(X)
+        view = self._view_of(X)
         return (self._prediction_of(*pair, view) for pair in self._fitted_members())
 
     def _prediction_table(self, X: Any) -> Array:
@@ -98,7 +101,7 @@ class VotingClassifier(Classifier, _Voting):
     """
 
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {
-        "voting": [StrOptions({"hard", "soft", "majority"})],
+        "voting": [StrOptions(set(_RULES))],
         "flatten_transform": ["boolean"],
         "reject_label": [str, Number, "boolean", None],
     }
@@ -123,6 +126,13 @@ class VotingClassifier(Classifier, _Voting):
         super()._check_members(layer)
         if self.voting == "soft":
             _require_probabilities(layer)
+
+    def _fitted_members(self) -> Layer:
+        """Every use of the fitted model asks for these, and `voting` may have been set since."""
+        layer = super()._fitted_members()
+        if not (isinstance(self.voting, str) and self.voting in _RULES):
+            raise ValueError(f"voting must be 'hard', 'soft' or 'majority'; got {self.voting!r}.")
+        return layer
 
     def _keep_members(self, fitted: Layer) -> None:
         known = [own.classes_ for _, own in fitted if self._knows_labels(own)]
@@ -154,7 +164,7 @@ class VotingClassifier(Classifier, _Voting):
         return np.array([*classes.tolist(), self.reject_label], object)
 
     def _probabilities(self, X: Any) -> Iterator[Array]:
-        view, layer = View.of(X), self._fitted_members()
+        view, layer = self._view_of(X), self._fitted_members()
         _require_probabilities(layer)
         for _, member in layer:
             scores = self._answer(member, "predict_proba", view)

@@ -20,6 +20,7 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.dataset import Dataset, Labels
+from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import Source, View
 from gpuensemble.estimators.members import is_ours
 from gpuensemble.inspection.curves import check_has_out_of_bag
@@ -33,6 +34,7 @@ class _Shuffled(Source):
         super().__init__(original.X)
         self._original, self._column, self._order = original, column, order
         self.table, self.n_rows = original.table, original.n_rows  # for names and shapes
+        self.zones = original.zones
 
     @cached_property
     def X(self) -> Any:
@@ -113,6 +115,7 @@ def permutation_importance(
         X and y are the rows that a forest or bagging estimator was fitted on, and each is
         predicted by the members that never drew it. So no rows need to be held out.
     """
+    refuse_missing(y)
     if not (oob or is_ours(estimator)):
         arguments = {name: to_host(value) for name, value in locals().items() if name != "oob"}
         return inspection.permutation_importance(**arguments)

@@ -10,14 +10,22 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
+from gpuensemble.core.table import Levels
+from gpuensemble.estimators.migrations import migrated
+from gpuensemble.io import level_tables
 from gpuensemble.io.archive import Archive
 from gpuensemble.io.classes import OTHERS, OURS
 from gpuensemble.io.estimator_checks import check_estimator
-from gpuensemble.io.tree_checks import require
+from gpuensemble.io.tree_checks import CodeRanges, require
 
 # Of estimators within one; members that share members could otherwise cost 2^n.
 _FREE_USES, _USES_PER_ENTRY = 10_000, 32
 _MERSENNE_WORDS = 624
+
+
+def _check_replaces_nothing(kind: type, attributes: dict[str, Any]) -> None:
+    for name in attributes:
+        require(not hasattr(kind, name) and name != "_model", f"it would replace {name}")
 
 
 class Decoder:
@@ -33,6 +41,7 @@ class Decoder:
             "datetime": datetime.datetime.fromisoformat,
             "array": archive.array,
             "scalar": functools.cache(lambda number: archive.array(number)[()]),
+            "levels": functools.cache(self._levels),
             "objects": lambda items: np.fromiter(self._each(items), object),
             "tuple": lambda items: tuple(self._each(items)),
             "dict": lambda pairs: dict(self._each(pairs)),
@@ -44,17 +53,19 @@ class Decoder:
 
     def last_of(self, entries: list[dict[str, Any]]) -> Any:
         most_uses = _FREE_USES + _USES_PER_ENTRY * len(entries)
+        code_ranges: CodeRanges = {}
         for entry in entries:
             require(entry["class"] in OURS, f"{entry['class']!r} is no estimator of gpuensemble")
             kind = OURS[entry["class"]]
             self._uses.append(1)
-            attributes = self._attributes(kind, entry["attributes"])
+            attributes = self._attributes(entry["attributes"])
             require(self._uses[-1] <= most_uses, "it is nested too deeply")
             estimator, model = object.__new__(kind), self._decoded(entry["model"])
-            estimator.__setstate__(
-                {"format": self._version, "attributes": attributes, "model": model}
-            )
-            check_estimator(estimator)
+            state = {"format": self._version, "attributes": attributes, "model": model}
+            state = migrated(kind, state)  # an old attribute may be a property by now
+            _check_replaces_nothing(kind, state["attributes"])
+            estimator.__setstate__(state)
+            check_estimator(estimator, code_ranges)
             self._estimators.append(estimator)
         return self._estimators[-1]
 
@@ -71,10 +82,12 @@ class Decoder:
         require(tag in self._by_tag, f"it holds a value of the unknown kind {tag!r}")
         return self._by_tag[tag](content)
 
-    def _attributes(self, kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
-        for name in attributes:
-            require(not hasattr(kind, name) and name != "_model", f"it would replace {name}")
+    def _attributes(self, attributes: dict[str, Any]) -> dict[str, Any]:
         return {name: self._decoded(value) for name, value in attributes.items()}
+
+    def _levels(self, first: int) -> Levels:
+        numbers = range(first, first + level_tables.N_ARRAYS)
+        return level_tables.from_arrays(*map(self._archive.array, numbers))
 
     def _earlier_estimator(self, number: int) -> Any:
         require(number in range(len(self._estimators)), "it refers to a missing member")
@@ -92,7 +105,8 @@ class Decoder:
         kind, known = OTHERS[name], inspect.signature(OTHERS[name]).parameters
         other = kind(**{n: self._decoded(value) for n, value in parameters.items() if n in known})
         require(all(name.endswith("_") for name in learnt), f"{name} has a stray attribute")
-        vars(other).update(self._attributes(kind, learnt))
+        _check_replaces_nothing(kind, learnt)
+        vars(other).update(self._attributes(learnt))
         if name == "DummyClassifier":
             other = kind().fit(np.zeros((1, 1)), other.classes_[:1])
         return other

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from gpuensemble.core.arrays import to_host
+from gpuensemble.io import level_tables
 from gpuensemble.io.archive import ARRAY_KINDS
 from gpuensemble.io.classes import OURS, PLACES, SPLITTERS, TEMPLATES
 
@@ -27,6 +28,7 @@ class Encoder:
         self.estimators: list[dict[str, Any]] = []  # each after those that it refers to
         self.originals: list[Any] = []
         self._numbers: dict[int, int] = {}
+        self._first_arrays: dict[int, int | None] = {}  # of each table of levels, by its id
 
     def encoded(self, value: Any, where: str, allowed: tuple[Any, ...] = ()) -> Any:
         """`where` is for messages, and `allowed` are the classes that may stand there."""
@@ -47,6 +49,8 @@ class Encoder:
             if len(value) == 2 and isinstance(value[0], str):
                 where = f"the member {value[0]!r}"
             return {"tuple": each(value)}
+        if id(value) in self._first_arrays:
+            return {"levels": self._first_array_of(value)}
         if isinstance(value, dict):
             return {"bunch" if isinstance(value, Bunch) else "dict": list(map(each, value.items()))}
         if isinstance(value, np.random.RandomState):
@@ -69,6 +73,12 @@ class Encoder:
             "Store this model with pickle or joblib."
         )
 
+    def _first_array_of(self, levels: Any) -> int | None:
+        if self._first_arrays[id(levels)] is None:
+            self._first_arrays[id(levels)] = len(self.arrays)
+            self.arrays += level_tables.to_arrays(levels)
+        return self._first_arrays[id(levels)]
+
     def _attributes(self, attributes: dict[str, Any], owner: str) -> dict[str, Any]:
         return {
             name: self.encoded(value, f"{owner}.{name}", PLACES.get(name, ()))
@@ -78,6 +88,8 @@ class Encoder:
     def _number_of(self, estimator: Any) -> int:
         if id(estimator) not in self._numbers:
             state, name = estimator.__getstate__(), type(estimator).__name__
+            for levels in state["model"]["bins"]["levels"].values() if state["model"] else ():
+                self._first_arrays.setdefault(id(levels), None)
             entry = {
                 "class": name,
                 "attributes": self._attributes(state["attributes"], name),

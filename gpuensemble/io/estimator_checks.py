@@ -18,6 +18,7 @@ from gpuensemble.estimators.stack import Stack
 from gpuensemble.estimators.uniform import UniformEnsemble
 from gpuensemble.io.classes import LINEAR
 from gpuensemble.io.tree_checks import (
+    CodeRanges,
     check_array,
     check_bins,
     check_count,
@@ -32,7 +33,7 @@ from gpuensemble_kernels.common.nodes import CLASS_LEAF, MAX_FEATURES, TEST
 _MOST_SEED = 2**32 - 1
 
 
-def check_estimator(model: Any) -> None:
+def check_estimator(model: Any, code_ranges: CodeRanges) -> None:
     model._validate_params()
     model.get_params()
     thread_count(model.n_jobs)
@@ -43,6 +44,7 @@ def check_estimator(model: Any) -> None:
     if "feature_names_in_" in vars(model):
         check_array("feature_names_in_", model.feature_names_in_, object, model.n_features_in_)
         require(all(isinstance(n, str) for n in model.feature_names_in_), "a name is not text")
+    _check_schema(model)
     if "_placement" in vars(model):
         require(model._placement.keys() == {"device", "n_jobs"}, "_placement is wrong")
         require({*map(np.ndim, model._placement.values())} == {0}, "_placement is wrong")
@@ -51,7 +53,7 @@ def check_estimator(model: Any) -> None:
         return
     n_channels = _checked_channels(model)
     if "_model" in vars(model) or not isinstance(model, UniformEnsemble):
-        check_bins(model._model.bins, model.n_features_in_)
+        check_bins(model._model.bins, model.n_features_in_, code_ranges)
         n_channels = 1 if isinstance(model, BoostedTrees) else n_channels
         check_forest(model._model.forest, model._model.bins, n_channels)
         names_classes = (model._model.forest.nodes[:, TEST] == CLASS_LEAF).any()
@@ -64,6 +66,15 @@ def check_estimator(model: Any) -> None:
         check_count("_seed", model._seed, 0, _MOST_SEED)
         require(model.n_outputs_ == 1, "a boosted model has several outputs")
         (_check_votes if isinstance(model, AdaBoost) else _check_stages)(model)
+
+
+def _check_schema(model: Any) -> None:
+    labels, has_zone, n_features = model._column_labels, model._has_zone, model.n_features_in_
+    are_texts = isinstance(labels, list) and {*map(type, labels)} == {str}
+    require(labels is None or (are_texts and len(labels) == n_features), "_column_labels is wrong")
+    for column, flag in has_zone.items():
+        check_count("a column of dates", column, 0, n_features - 1)
+        require(type(flag) is bool, "_has_zone is neither true nor false")
 
 
 def _checked_classes(classes: Any) -> int:

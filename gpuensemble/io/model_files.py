@@ -6,13 +6,13 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from gpuensemble.estimators.state import FORMAT_VERSION, check_format
+from gpuensemble.estimators.migrations import FORMAT_VERSION, check_format
 from gpuensemble.io.archive import Archive, TooLargeError, write_archive
 from gpuensemble.io.atomic import replacing
 from gpuensemble.io.decoding import Decoder
 from gpuensemble.io.encoding import Encoder
 from gpuensemble.io.estimator_checks import check_estimator
-from gpuensemble.io.tree_checks import check_count, require
+from gpuensemble.io.tree_checks import CodeRanges, check_count, require
 
 MAX_BYTES = 2**31
 _FORMAT = "gpuensemble-model"
@@ -29,8 +29,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     encoder = Encoder()
     encoder.encoded(model, "the model")
     check_is_fitted(model)
+    code_ranges: CodeRanges = {}
     for estimator in encoder.originals:  # so that a file which is written will open
-        check_estimator(estimator)
+        check_estimator(estimator, code_ranges)
     document = {"format": _FORMAT, "version": FORMAT_VERSION, "estimators": encoder.estimators}
     with replacing(Path(path)) as file:
         write_archive(file, document, encoder.arrays)

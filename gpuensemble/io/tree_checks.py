@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.table import Bins, Kind
+from gpuensemble.core.table import Bins, Kind, Levels
 from gpuensemble.data.reading import MAX_ROWS
 from gpuensemble.training.sampling import MAX_DRAWS, Sampler
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, FEATURE_SHIFT, LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import MISSING, N_CODES
+
+#: The lowest and highest code of each table of levels that has been checked, by its id.
+CodeRanges = dict[int, np.ndarray]
 
 
 def require(holds: Any, flaw: str) -> None:
@@ -41,7 +44,16 @@ def _check_starts(name: str, starts: Any, n_items: int, lowest: int, highest: in
     require(spans_all and lowest <= sizes.min() <= sizes.max() <= highest, f"{name} is wrong")
 
 
-def check_bins(bins: Bins, n_features: int) -> None:
+def _code_range(levels: Levels, known: CodeRanges) -> np.ndarray:
+    """Members share tables, and one may have millions of names."""
+    if id(levels) not in known:
+        require({*map(type, levels.keys())} <= {str, int, float}, "a level has no proper name")
+        require({*map(type, codes := levels.values())} <= {int}, "a level's code is no integer")
+        known[id(levels)] = np.array([min(codes), max(codes)] if codes else [])
+    return known[id(levels)]
+
+
+def check_bins(bins: Bins, n_features: int, code_ranges: CodeRanges) -> None:
     check_array("kinds", bins.kinds, np.uint8, n_features)
     check_indices("a feature's kind", bins.kinds, len(Kind))
     check_array("edges", bins.edges, np.float64, None)
@@ -54,9 +66,7 @@ def check_bins(bins: Bins, n_features: int) -> None:
     are_listed = features == bins.category_features.tolist() and {*map(type, features)} <= {int}
     require(are_listed, "levels are not those of the category features")
     for feature, levels in bins.levels.items():
-        require({*map(type, levels.keys())} <= {str, int, float}, "a level has no proper name")
-        require({*map(type, levels.values())} <= {int}, "a level's code is no integer")
-        check_indices("a level's code", np.array([*levels.values()]), bins.n_bins[feature])
+        check_indices("a level's code", _code_range(levels, code_ranges), bins.n_bins[feature])
 
 
 def check_forest(forest: Forest, bins: Bins, n_channels: int) -> None:

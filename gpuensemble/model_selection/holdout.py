@@ -11,7 +11,7 @@ from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.splits import holdout_rows
-from gpuensemble.data.targets import as_columns, read_labels
+from gpuensemble.data.targets import as_columns, read_labels, refuse_missing
 from gpuensemble.data.views import rows_of
 
 
@@ -43,7 +43,7 @@ def holdout_split(
     random_state : int, RandomState or None, default=None
     """
     n_rows, is_flag = _num_samples(X), stratify is None or isinstance(stratify, bool | np.bool_)
-    as_columns(y, n_rows)  # checks its length
+    refuse_missing(as_columns(y, n_rows))
     strata = None if is_flag and not stratify else _ranks(y if is_flag else stratify, n_rows)
     train, test = holdout_rows(n_rows, test_size, strata, random_state)
     return rows_of(X, train), rows_of(X, test), rows_of(y, train), rows_of(y, test)

@@ -12,6 +12,7 @@ from sklearn.model_selection._search import BaseSearchCV
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.splits import folds_of
+from gpuensemble.data.targets import refuse_missing
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, shared_data
 from gpuensemble.training.scheduler import run
 
@@ -29,6 +30,7 @@ class _FusedSearch(BaseSearchCV):
         """
         has_callbacks = bool(getattr(self, "_skl_callbacks", None))
         if has_callbacks or not is_fused(self.estimator, y, params):
+            refuse_missing(y)
             return super().fit(to_host(X), to_host(y), **(on_host(params) or {}))
         self._validate_params()
         found = self._search(X, y, params)
@@ -80,6 +82,7 @@ class _FusedSearch(BaseSearchCV):
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
         """The best estimator's score, by `scoring`."""
+        refuse_missing(y)
         return super().score(to_host(X), to_host(y), **(on_host(params) or {}))
 
 

@@ -19,6 +19,7 @@ from sklearn.utils.validation import _is_arraylike, _num_samples
 
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import rows_of
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.layers import Folds
@@ -42,6 +43,7 @@ def shared_data(X: Any, y: Any, params: dict[str, Any] | None) -> tuple[Dataset,
     options = dict(params or {})
     data = Dataset.given(X, y, options.pop("sample_weight", None)).shared()
     data.labels.columns  # noqa: B018 (checks its length)
+    refuse_missing(data.labels.host_y)
     return data, options
 
 

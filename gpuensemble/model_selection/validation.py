@@ -17,7 +17,7 @@ from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import beside, module_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of
-from gpuensemble.data.targets import places_among
+from gpuensemble.data.targets import places_among, refuse_missing
 from gpuensemble.estimators import members
 from gpuensemble.estimators.layers import Folds
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, options_for, shared_data
@@ -35,6 +35,7 @@ def _splits_on_host(cv: Any) -> Any:
 
 
 def _by_scikit_learn(function: Any, arguments: dict[str, Any]) -> Any:
+    refuse_missing(arguments["y"])
     moved = {"params": on_host(arguments["params"]), "cv": _splits_on_host(arguments["cv"])}
     return function(**(on_host(arguments | moved) or {}))
 

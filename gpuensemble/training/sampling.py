@@ -41,7 +41,7 @@ class Sampler:
     rows: Array  # int32: those that may be drawn; empty for all
     cumulative_weight: Array  # int64, along `rows`; empty if they are equally likely
     n_draws: int  # 0 to take each row once
-    distinct: bool = False  # no row is drawn twice, and all are equally likely
+    distinct: bool  # no row is drawn twice, and all are equally likely
 
     def on(self, backend: Backend) -> Self:
         rows, cumulative_weight = map(backend.asarray, (self.rows, self.cumulative_weight))

@@ -11,7 +11,7 @@ import gpuensemble
 from gpuensemble import distributed
 from gpuensemble.distributed.cluster import Cluster
 from gpuensemble.model_selection import GridSearchCV
-from support.clusters import cluster_of, in_partitions, is_idle, wait_until
+from support.clusters import assert_same_file, cluster_of, in_partitions, is_idle, wait_until
 from support.members import coarse_problem, ours
 
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -130,6 +130,46 @@ def test_a_column_whose_partitions_disagree(client, model):
     frame = dd.from_map(lambda n: pieces[n], [0, 1], meta=pieces[0][:0], enforce_metadata=False)
     with pytest.raises(ValueError, match=r"'code' holds .* in some partitions, and .* in others"):
         distributed.fit(clone(model), frame, np.arange(4), client=client)
+
+
+@both_ways
+def test_dates_have_a_time_zone_everywhere_or_nowhere(client, model):
+    naive = pd.DataFrame({"day": pd.to_datetime([None, "2024-05-01", "2024-05-02"])})
+    pieces = [naive, naive["day"].dt.tz_localize("Asia/Tokyo").to_frame()]
+    frame = dd.from_map(lambda n: pieces[n], [0, 1], meta=naive[:0], enforce_metadata=False)
+    with pytest.raises(ValueError, match="'day' mixes dates with and without a time zone"):
+        distributed.fit(clone(model), frame, np.arange(6), client=client)
+    for first, second in (pieces, pieces[::-1]):
+        fitted = distributed.fit(clone(model), dd.from_pandas(first, 1), Y[:3], client=client)
+        with pytest.raises(ValueError, match=r"'day' had (a|no) time zone"):
+            distributed.predict(fitted, dd.from_pandas(second, 1)).compute(scheduler="sync")
+
+
+@both_ways
+def test_integer_columns_in_another_order(client, model):
+    frame = pd.DataFrame(X, columns=range(2020, 2025))
+    fitted = distributed.fit(clone(model), in_partitions(frame), Y, client=client)
+    with pytest.raises(ValueError, match="column 2024 at position 0"):
+        distributed.predict(fitted, in_partitions(frame.iloc[:, ::-1])).compute(scheduler="sync")
+
+
+@both_ways
+def test_a_code_that_partitions_spell_differently_is_one_level(client, model):
+    codes, model = pd.DataFrame({"code": X[:, 0] + 8}), clone(model)
+    model.set_params(categorical_features=["code"])
+    pieces = [codes[:100], codes[100:].astype(int).astype(str)]
+    frame = dd.from_map(lambda n: pieces[n], [0, 1], meta=codes[:0], enforce_metadata=False)
+    assert_same_file(distributed.fit(clone(model), frame, Y, client=client), model.fit(codes, Y))
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting", "AdaBoost"])
+@pytest.mark.parametrize("dtype", [object, "string"])
+def test_a_missing_label(client, family, dtype):
+    labels = pd.Series(
+        spoiled(coarse_problem("Classifier")[1].astype(object), 200, None), None, dtype
+    )
+    with pytest.raises(ValueError, match="missing label"):
+        distributed.fit(ours(family, "Classifier"), X, dd.from_pandas(labels, 3), client=client)
 
 
 def test_predicting_needs_a_fitted_model_and_one_of_its_methods():

@@ -33,9 +33,6 @@ TABLES = {
     "pandas objects": lambda: pd.DataFrame(COLUMNS, dtype=object),
     "pandas category": lambda: pd.DataFrame(COLUMNS).astype({"town": "category"}),
     "pandas nanoseconds": lambda: pd.DataFrame(COLUMNS).astype({"built": "datetime64[ns]"}),
-    "pandas zone": lambda: pd.DataFrame(COLUMNS).assign(
-        built=lambda frame: frame["built"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
-    ),
     "polars": lambda: pl.DataFrame(COLUMNS),
     "polars typed": lambda: pl.DataFrame(COLUMNS).cast(
         {"town": pl.Enum(["Rye", "Ely", "Ayr", "Bude"]), "built": pl.Date, "size": pl.Decimal(9, 2)}
@@ -55,6 +52,14 @@ def test_every_form_of_a_table_gives_the_same_model(form):
     expected = forest().fit(plain, PRICES)
     assert_same_model(forest().fit(TABLES[form](), PRICES), expected)
     assert_array_equal(expected.predict(TABLES[form]()), expected.predict(plain))
+
+
+def test_dates_with_a_zone_are_read_in_utc():
+    plain = pd.DataFrame(COLUMNS)
+    zoned = plain.assign(built=plain["built"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
+    expected, model = forest().fit(plain, PRICES), forest().fit(zoned, PRICES)
+    assert_same_model(model, expected)
+    assert_array_equal(model.predict(zoned), expected.predict(plain))
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

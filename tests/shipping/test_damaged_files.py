@@ -194,7 +194,7 @@ def test_a_regressor_has_no_leaves_of_classes():
     regressor = pickle.loads(pickle.dumps(fitted("tree", "value")))
     regressor._model, regressor.n_outputs_ = model._model, 3
     with pytest.raises(ValueError, match="a regressor's leaf has a class"):
-        check_estimator(regressor)
+        check_estimator(regressor, {})
 
 
 def test_a_pickle_is_never_run():
