@@ -1,8 +1,8 @@
 """What a model must remember of a table's columns, beyond their values and names in text."""
 
 import datetime
-from collections.abc import Iterable, Sized
-from typing import Any
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -13,6 +13,13 @@ from gpuensemble.data.reading import names_of
 
 _ROWS_PEEKED = 32
 _MAY_BE_DATES = (nw.Datetime, nw.Date, nw.Object, nw.Categorical)
+
+
+class Zones(NamedTuple):
+    """Whether a column's dates have a time zone."""
+
+    of_values: set[bool]  # empty for a blank column, whose type may be only a guess
+    of_type: bool | None = None
 
 
 def _columns_of(X: Any) -> list[Any] | None:
@@ -72,66 +79,69 @@ def _zones_among(cells: Iterable[Any]) -> set[bool]:
     return found
 
 
-def _has_zone(dtype: Any) -> bool:
-    return getattr(dtype, "time_zone", None) is not None
-
-
-def _zones_in_series(series: nw.Series[Any]) -> set[bool]:
+def _zones_in_series(series: nw.Series[Any]) -> Zones:
     if series.implementation.is_pandas() and series.to_native().dtype == object:
-        return _zones_among(series.to_numpy())
+        return Zones(_zones_among(series.to_numpy()))
     dtype = series.dtype
     if dtype in (nw.Datetime, nw.Date) or (dtype == nw.Unknown and holds_periods(series)):
-        return {_has_zone(dtype)} if series.null_count() < len(series) else set()
+        has_zone = getattr(dtype, "time_zone", None) is not None
+        return Zones({has_zone} if series.null_count() < len(series) else set(), has_zone)
     if dtype == nw.Object:
-        return _zones_among(series.to_list())
-    if dtype in (nw.Categorical, nw.Enum):
-        if (first := series.head(_ROWS_PEEKED)).null_count() == len(first):
-            first = series.drop_nulls().head(1)
-        return _zones_among(first.to_list())
-    return set()
+        return Zones(_zones_among(series.to_list()))
+    if dtype not in (nw.Categorical, nw.Enum):
+        return Zones(set())
+    if (first := series.head(_ROWS_PEEKED)).null_count() == len(first):
+        first = series.drop_nulls().head(1)
+    return Zones(_zones_among(first.to_list()))
 
 
-def _may_hold_dates(table: Any, kinds: str = "OM") -> Iterable[int]:
-    """`kinds` are NumPy's, for pandas."""
-    if not isinstance(table, nw.DataFrame):
-        return range(table.shape[1])
-    if table.implementation.is_pandas():  # which tells far sooner than narwhals
-        return (j for j, own in enumerate(table.to_native().dtypes) if own.kind in kinds)
-    return (j for j, own in enumerate(table.schema.dtypes()) if own in _MAY_BE_DATES)
+def _is_plain(dtype: Any) -> bool:
+    """Whether a pandas type holds only numbers or text."""
+    dtype = dtype.categories.dtype if hasattr(dtype, "categories") else dtype
+    return dtype.kind not in "OM" or dtype.type is str
 
 
-def zones_of(table: Any, columns: Iterable[int] | None = None) -> dict[int, set[bool]]:
-    """For each column with dates, whether they have a time zone. `table` comes from `as_table`."""
-    if not isinstance(table, nw.DataFrame) and table.dtype.kind not in "OM":
+def _series_with_dates(
+    frame: nw.DataFrame[Any], columns: Iterable[int] | None
+) -> Iterator[tuple[int, nw.Series[Any]]]:
+    """And some that only might have them."""
+    if columns is None and frame.implementation.is_pandas():  # which tells sooner than narwhals
+        columns = (j for j, own in enumerate(frame.to_native().dtypes) if not _is_plain(own))
+    elif columns is None:
+        columns = (j for j, own in enumerate(frame.schema.dtypes()) if own in _MAY_BE_DATES)
+    names = frame.columns
+    return ((j, frame.get_column(names[j])) for j in columns)
+
+
+def zones_of(table: Any, columns: Iterable[int] | None = None) -> dict[int, Zones]:
+    """For each column with dates, of these or of all. `table` comes from `as_table`."""
+    if isinstance(table, nw.DataFrame):
+        found = {j: _zones_in_series(own) for j, own in _series_with_dates(table, columns)}
+    elif table.dtype.kind in "OM":
+        found = {j: Zones(_zones_among(table[:, j])) for j in columns or range(table.shape[1])}
+    else:
         return {}
-    read = _zones_in_series if isinstance(table, nw.DataFrame) else _zones_among
-    chosen = _may_hold_dates(table) if columns is None else columns
-    return {j: zones for j in chosen if (zones := read(table[:, j]))}
+    return {j: own for j, own in found.items() if own.of_values or own.of_type is not None}
 
 
-def _zones_by_type(table: Any) -> dict[int, bool]:
-    """Also of blank columns: of a table on a cluster, a fit sees only the first row."""
-    if not isinstance(table, nw.DataFrame):
-        return {}
-    columns = _may_hold_dates(table, "M")
-    dtypes = ((j, table[:, j].dtype) for j in columns)
-    return {j: _has_zone(own) for j, own in dtypes if own in (nw.Datetime, nw.Date)}
-
-
-def one_zone_each(zones: dict[int, set[bool]], table: Any) -> dict[int, bool]:
-    """What a fit keeps of `zones_of`."""
-    for column in (j for j, own in zones.items() if len(own) > 1):
+def check_not_mixed(columns: Iterable[int], table: Any) -> None:
+    """`columns` are those that have dates of both kinds."""
+    for column in columns:
         raise ValueError(
             f"The {column_label(names_of(table), column)} mixes dates with and without a time "
             "zone. Give a zone to all or to none."
         )
-    found = _zones_by_type(table) | {column: True in own for column, own in zones.items()}
-    return dict(sorted(found.items()))
 
 
-def check_zones(zones: dict[int, set[bool]], in_fit: dict[int, bool], table: Any) -> None:
+def one_zone_each(zones: dict[int, Zones], table: Any) -> dict[int, bool]:
+    """What a fit keeps. Types count too: of a table on a cluster, it sees only the first row."""
+    check_not_mixed((j for j, own in zones.items() if len(own.of_values) > 1), table)
+    return {j: bool(own.of_type or True in own.of_values) for j, own in zones.items()}
+
+
+def check_zones(zones: dict[int, Zones], in_fit: dict[int, bool], table: Any) -> None:
     for column, had_zone in in_fit.items():
-        if (not had_zone) in zones.get(column, ()):
+        if column in zones and (not had_zone) in zones[column].of_values:
             then, now = ("a", "none") if had_zone else ("no", "one")
             raise ValueError(
                 f"The {column_label(names_of(table), column)} had {then} time zone in fit, but now "

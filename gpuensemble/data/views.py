@@ -17,7 +17,7 @@ from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
 from gpuensemble.data.features import Features
 from gpuensemble.data.reading import as_table, read_features
-from gpuensemble.data.schema import zones_of
+from gpuensemble.data.schema import Zones, zones_of
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -74,7 +74,7 @@ class Source:
         return self.table.shape[0] if "table" in self.__dict__ else _num_samples(self._X)
 
     @cached_property
-    def zones(self) -> dict[int, set[bool]]:
+    def zones(self) -> dict[int, Zones]:
         return zones_of(self.table)
 
     def rows_to_split(self, view: "View") -> Any:
@@ -161,8 +161,7 @@ class View(StandIn):
         return as_table(self.first_row)
 
     @property
-    def zones(self) -> dict[int, set[bool]]:
-        """For each column with dates, whether they have a time zone."""
+    def zones(self) -> dict[int, Zones]:
         zones = self.source.zones
         if self.columns is None or not zones:
             return zones

@@ -21,7 +21,7 @@ from gpuensemble.data.edges import Census, SlabSurvey
 from gpuensemble.data.features import Features, column_label
 from gpuensemble.data.levels import count_levels, levels_from
 from gpuensemble.data.reading import as_table, names_of, read_features
-from gpuensemble.data.schema import one_zone_each, zones_of
+from gpuensemble.data.schema import check_not_mixed, zones_of
 from gpuensemble.data.targets import read_weights
 from gpuensemble.distributed.cluster import Cluster
 from gpuensemble.distributed.partitions import Part, constant, merged, rows_between, task
@@ -94,7 +94,7 @@ def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
     has_values = census.n_distinct > 0
     has_values[list(levels)] = list(map(bool, levels.values()))
     holds = (kinds[:, None] == np.arange(len(Kind))) & has_values[:, None]
-    zones = {(j, zone) for j, own in zones_of(as_table(X)).items() for zone in own}
+    zones = {(j, zone) for j, own in zones_of(as_table(X)).items() for zone in own.of_values}
     return _Summary([n_rows], holds, kinds, levels, census, zones)
 
 
@@ -197,8 +197,8 @@ def find_bins(
     summary = cluster.result_of(merged(_merged_summaries, summaries))
     if not any(summary.n_rows):
         raise ValueError("Sample weights must contain at least one non-zero number.")
-    mixed = {j: {True, False} for j, zone in summary.zones if (j, not zone) in summary.zones}
-    one_zone_each(mixed, as_table(header))
+    mixed = sorted(j for j, zone in summary.zones if (j, not zone) in summary.zones)
+    check_not_mixed(mixed, as_table(header))
     for feature in np.flatnonzero(summary.holds.sum(axis=1) > 1)[:1].tolist():
         first, second, *_ = (
             CONTENTS[Kind(kind)] for kind in np.flatnonzero(summary.holds[feature]).tolist()

@@ -179,5 +179,5 @@ class Regressor(RegressorMixin):
         return self._score_of(self.predict(X), y, sample_weight)
 
     def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
-        refuse_missing(y)
-        return r2_score(to_host(y), to_host(predicted), sample_weight=to_host(sample_weight))
+        refuse_missing(truth := to_host(y))
+        return r2_score(truth, to_host(predicted), sample_weight=to_host(sample_weight))
