@@ -63,7 +63,9 @@ def in_table_order(features: Sequence[Feature]) -> list[Feature]:
 
 def count_places(levels: Levels) -> int:
     """The length of the column's lookups."""
-    return FIRST_LEVEL + 1 + max(levels.values(), default=-1)
+    if next(reversed(levels.values()), -1) == len(levels) - 1:  # numbered in order, none shared
+        return FIRST_LEVEL + len(levels)
+    return FIRST_LEVEL + 1 + max(levels.values())
 
 
 def digit_features(column: int, levels: Levels) -> list[Feature]:

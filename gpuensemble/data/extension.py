@@ -16,7 +16,9 @@ from gpuensemble.core.table import (
     count_places,
     digit_features,
 )
+from gpuensemble.data.features import column_label
 from gpuensemble.data.levels import in_order
+from gpuensemble.data.spelling import as_spelled_in
 from gpuensemble_kernels.common.nodes import FEATURE_SHIFT, TEST
 from gpuensemble_kernels.common.records import MISSING, N_CODES
 
@@ -44,6 +46,10 @@ class Extension(NamedTuple):
         n_added = len(self.bins.category_features) - forest.ranks.shape[1]
         ranks = np.pad(forest.ranks, ((0, 0), (0, n_added), (0, 0)), constant_values=MISSING)
         return replace(forest, nodes=nodes, ranks=ranks)
+
+
+def _respelled(found: Levels, earlier: Levels, label: str) -> Levels:
+    return dict(zip(as_spelled_in(earlier, list(found), label), found.values(), strict=True))
 
 
 def _all_levels(earlier: Levels, found: Levels) -> Levels:
@@ -83,9 +89,13 @@ def _with_levels(feature: Feature, found: Feature, levels: Levels) -> Feature | 
     return Feature.looked_up(feature.column, feature.kind, codes) if is_added.any() else feature
 
 
-def extended(earlier: Bins, found: Bins, max_bins: int) -> Extension:
+def extended(earlier: Bins, found: Bins, max_bins: int, names: list[str] | None) -> Extension:
     """`found` are the bins that a first fit would have on the new rows."""
-    levels = {j: _all_levels(own, found.levels[j]) for j, own in earlier.levels.items()}
+    respelled = {
+        j: _respelled(found.levels[j], own, column_label(names, j))
+        for j, own in earlier.levels.items()
+    }
+    levels = {j: _all_levels(own, respelled[j]) for j, own in earlier.levels.items()}
     features = [
         _in_levels(own, earlier.levels[j], levels[j]) if (j := own.column) in levels else own
         for own in earlier.features()
@@ -97,7 +107,11 @@ def extended(earlier: Bins, found: Bins, max_bins: int) -> Extension:
             digits += digit_features(column, levels[column])
             continue
         if column in levels:
-            new = _in_levels(new, found.levels[column], levels[column])
+            new = _in_levels(
+                new._replace(lookup=new.level_codes(found.levels[column])),
+                respelled[column],
+                levels[column],
+            )
         elif new.kind != features[column].kind:  # blank, or else refused when it is binned
             new = features[column]
         for number in reversed(earlier.features_of(np.array([column])).tolist()):

@@ -17,6 +17,7 @@ from gpuensemble.core.table import (
     digit_features,
 )
 from gpuensemble.data.columns import Column
+from gpuensemble.data.spelling import as_spelled_in, in_one_spelling
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import MISSING
 
@@ -47,7 +48,7 @@ def count_levels(column: Column, label: str) -> LevelCounts:
 
 def level_features(column: int, counts: LevelCounts) -> tuple[Levels, list[Feature]]:
     """The names' numbers, and the column's features."""
-    count_of, order = counts
+    count_of, order = in_one_spelling(counts.count_of), counts.order
     levels = {name: number for number, name in enumerate(in_order(order or count_of))}
     if order:
         lookup = np.full(FIRST_LEVEL + len(levels), MISSING)
@@ -77,14 +78,7 @@ def _translated(
     column = column.as_names(label)
     indices, names = column.values, column.names
     assert names is not None
-    if levels and names:
-        # Numbers sort before text, so the ends show which of the two the fit saw.
-        seen = {isinstance(name, str) for name in (next(iter(levels)), next(reversed(levels)))}
-        if seen.isdisjoint(isinstance(name, str) for name in names):
-            raise ValueError(
-                f"The {label} had categories such as {next(iter(levels))!r} in fit, "
-                f"but now holds values such as {names[0]!r}."
-            )
+    names = as_spelled_in(levels, names, label)
     known = (levels.get(name, new - first) + first for name in names)
     return beside(indices, np.array([missing, *known], dtype))[indices + 1]
 

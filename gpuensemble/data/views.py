@@ -18,6 +18,7 @@ from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_tabl
 from gpuensemble.data.features import Features
 from gpuensemble.data.lookups import with_statistics
 from gpuensemble.data.reading import as_table, read_features
+from gpuensemble.data.schema import Zones, zones_of
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -72,6 +73,10 @@ class Source:
     @cached_property
     def n_rows(self) -> int:
         return self.table.shape[0] if "table" in self.__dict__ else _num_samples(self._X)
+
+    @cached_property
+    def zones(self) -> dict[int, Zones]:
+        return zones_of(self.table)
 
     def rows_to_split(self, view: "View") -> Any:
         """What a splitter gets as X."""
@@ -163,6 +168,13 @@ class View(StandIn):
         if self.columns is None:
             return self.source.table
         return as_table(self.first_row)
+
+    @property
+    def zones(self) -> dict[int, Zones]:
+        zones = self.source.zones
+        if self.columns is None or not zones:
+            return zones
+        return {place: zones[j] for place, j in enumerate(self.columns.tolist()) if j in zones}
 
     @property
     def first_row(self) -> Any:

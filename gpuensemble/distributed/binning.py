@@ -21,6 +21,7 @@ from gpuensemble.data.edges import Census, SlabSurvey
 from gpuensemble.data.features import Features, column_label
 from gpuensemble.data.levels import LevelCounts, count_levels
 from gpuensemble.data.reading import as_table, names_of, read_features
+from gpuensemble.data.schema import check_not_mixed, zones_of
 from gpuensemble.data.targets import read_weights
 from gpuensemble.distributed.cluster import Cluster
 from gpuensemble.distributed.partitions import Part, constant, merged, rows_between, task
@@ -71,6 +72,7 @@ class _Summary(NamedTuple):
     levels: dict[int, Counter[LevelName]]
     orders: dict[int, set[tuple[LevelName, ...]]]  # of ordered types
     census: Census
+    zones: set[tuple[int, bool]]  # columns with dates, and whether those have a time zone
 
 
 def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
@@ -95,7 +97,8 @@ def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
     has_values = census.n_distinct > 0
     has_values[list(levels)] = list(map(bool, levels.values()))
     holds = (kinds[:, None] == np.arange(len(Kind))) & has_values[:, None]
-    return _Summary([n_rows], holds, kinds, levels, orders, census)
+    zones = {(j, zone) for j, own in zones_of(as_table(X)).items() for zone in own.of_values}
+    return _Summary([n_rows], holds, kinds, levels, orders, census, zones)
 
 
 def _merged_summaries(summaries: list[_Summary]) -> _Summary:
@@ -117,6 +120,7 @@ def _merged_summaries(summaries: list[_Summary]) -> _Summary:
         levels,
         orders,
         Census(extremes, distinct, np.count_nonzero(distinct != NO_VALUE, axis=1)),
+        {pair for own in summaries for pair in own.zones},
     )
 
 
@@ -207,6 +211,8 @@ def find_bins(
     summary = cluster.result_of(merged(_merged_summaries, summaries))
     if not any(summary.n_rows):
         raise ValueError("Sample weights must contain at least one non-zero number.")
+    mixed = sorted(j for j, zone in summary.zones if (j, not zone) in summary.zones)
+    check_not_mixed(mixed, as_table(header))
     for feature in np.flatnonzero(summary.holds.sum(axis=1) > 1)[:1].tolist():
         first, second, *_ = (
             CONTENTS[Kind(kind)] for kind in np.flatnonzero(summary.holds[feature]).tolist()

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 from gpuensemble.core.table import Bins
 from gpuensemble.data.extension import extended
-from gpuensemble.data.reading import as_table, declared_categories
+from gpuensemble.data.reading import as_table, declared_categories, names_of
 from gpuensemble.distributed import shard_tasks
 from gpuensemble.distributed.binning import Reading, find_bins, header_of
 from gpuensemble.distributed.cluster import (
@@ -148,7 +148,10 @@ class ShardedFit:
         categories = earlier.levels if earlier else declared_categories(chosen, as_table(header))
         reading = Reading(device, frozenset(categories))
         found = find_bins(self._cluster, parts, header, reading, int(max_bins))
-        return found, extended(earlier, found, int(max_bins)).bins.with_digits if earlier else found
+        if earlier is None:
+            return found, found
+        extension = extended(earlier, found, int(max_bins), names_of(as_table(header)))
+        return found, extension.bins.with_digits
 
     def _check_memory(self, workers: list[Worker]) -> None:
         n_features = self._table.header.shape[1]

@@ -26,6 +26,7 @@ from gpuensemble.data.reading import declared_categories, read_features
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
 from gpuensemble.estimators.estimator import Classifier, Estimator, Regressor, labels_at
+from gpuensemble.estimators.fitted_attributes import check_describes
 from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.prediction import (
     in_pieces,
@@ -62,9 +63,9 @@ class TreeEstimator(Estimator):
         rows, max_bins = rows_that_count(weights), int(self._engine_option("max_bins"))
         if bins is not None:
             found = source.found_bins(backend, bins.levels.keys(), max_bins, rows)
-            extension = extended(bins, found, max_bins)
-            table = source.in_bins(backend, extension.bins.with_digits, None)
             features = read_features(source.table, bins.levels)
+            extension = extended(bins, found, max_bins, features.names)
+            table = source.in_bins(backend, extension.bins.with_digits, None)
             return TrainingSet(backend, features, table, targets, weights, extension=extension)
         categories = declared_categories(self._engine_option("categorical_features"), source.table)
         binned = source.for_training(
@@ -118,7 +119,12 @@ class TreeEstimator(Estimator):
 
     def _fitted_forest(self) -> Forest:
         check_is_fitted(self)
+        check_describes(self, self._model.bins.n_columns, self._n_channels())
         return self._model.forest
+
+    def _n_channels(self) -> int:
+        """How many classes in all, or for a regressor outputs, the trees were grown for."""
+        return self._model.forest.n_channels
 
     def _predicting_forest(self) -> Forest:
         return self._fitted_forest()

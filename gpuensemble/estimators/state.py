@@ -1,4 +1,4 @@
-"""What a fitted estimator holds, and the versioned plain data that a pickle stores for it."""
+"""What a fitted estimator holds, and the plain data that a pickle stores for it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,10 +7,8 @@ import numpy as np
 
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import Bins
+from gpuensemble.estimators.shared_levels import shared_levels
 from gpuensemble.training.sampling import Sampler
-
-#: Raise this, and migrate in `check_format`, whenever the stored data changes its meaning.
-FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +23,7 @@ class TreeModel:
     def to_plain(self) -> dict[str, Any]:
         """Only arrays and built-in types, so that no private class is part of the format."""
         return {
-            "bins": self.bins.fields(),
+            "bins": self.bins.fields() | {"levels": shared_levels(self.bins)},
             "forest": self.forest.arrays(),
             "max_features": self.max_features,
             "draws": draws_to_plain(self.draws),
@@ -36,7 +34,7 @@ class TreeModel:
     def from_plain(cls, plain: dict[str, Any]) -> "TreeModel":
         draws = draws_from_plain(plain["draws"])
         bins, forest = Bins(**plain["bins"]), Forest(**plain["forest"])
-        return cls(bins, forest, plain["max_features"], draws, plain.get("training_codes", {}))
+        return cls(bins, forest, plain["max_features"], draws, plain["training_codes"])
 
 
 def draws_to_plain(draws: list[tuple[Sampler, np.ndarray]]) -> list[dict[str, Any]]:
@@ -44,13 +42,4 @@ def draws_to_plain(draws: list[tuple[Sampler, np.ndarray]]) -> list[dict[str, An
 
 
 def draws_from_plain(plain: list[dict[str, Any]]) -> list[tuple[Sampler, np.ndarray]]:
-    """A sampler of format 1 has no `distinct`, and takes the default."""
     return [(Sampler(**draw["sampler"]), draw["seeds"]) for draw in plain]
-
-
-def check_format(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"This model has format version {version}, and this gpuensemble reads up to "
-            f"{FORMAT_VERSION}. Upgrade gpuensemble to open it."
-        )

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.table import Bins, Kind, count_places
+from gpuensemble.core.table import FIRST_LEVEL, Bins, Kind, Levels, count_places
 from gpuensemble.data.reading import MAX_ROWS
 from gpuensemble.training.sampling import MAX_DRAWS, Sampler
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, FEATURE_SHIFT, LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import MISSING, N_CODES
+
+#: The lowest and highest code of each table of levels that has been checked, by its id.
+CodeRanges = dict[int, np.ndarray]
 
 
 def require(holds: Any, flaw: str) -> None:
@@ -41,7 +44,16 @@ def _check_starts(name: str, starts: Any, n_items: int, lowest: int, highest: in
     require(spans_all and lowest <= sizes.min() <= sizes.max() <= highest, f"{name} is wrong")
 
 
-def check_bins(bins: Bins, n_columns: int) -> None:
+def _code_range(levels: Levels, known: CodeRanges) -> np.ndarray:
+    """Members share tables, and one may have millions of names."""
+    if id(levels) not in known:
+        require({*map(type, levels.keys())} <= {str, int, float}, "a level has no proper name")
+        require({*map(type, codes := levels.values())} <= {int}, "a level's code is no integer")
+        known[id(levels)] = np.array([min(codes), max(codes)] if codes else [])
+    return known[id(levels)]
+
+
+def check_bins(bins: Bins, n_columns: int, code_ranges: CodeRanges) -> None:
     check_array("sources", bins.sources, np.int32, None)
     check_indices("a feature's column", bins.sources, n_columns)
     n_features = n_columns + len(bins.sources)
@@ -53,19 +65,18 @@ def check_bins(bins: Bins, n_columns: int) -> None:
     falls = np.flatnonzero(bins.edges[1:] < bins.edges[:-1]) + 1
     is_ordered = np.isfinite(bins.edges).all() and np.isin(falls, bins.edge_start).all()
     require(is_ordered, "edges are out of order")
-    _check_levels(bins)
+    _check_levels(bins, code_ranges)
 
 
-def _check_levels(bins: Bins) -> None:
+def _check_levels(bins: Bins, code_ranges: CodeRanges) -> None:
     has_levels, columns = bins.kinds >= Kind.CATEGORY, list(bins.levels.keys())
     are_listed = columns == np.flatnonzero(has_levels[: bins.n_columns]).tolist()
     are_listed &= np.array_equal(has_levels, has_levels[bins.columns])
     are_whole = {*map(type, [*columns, *bins.lookups.keys()])} <= {int}
     require(are_listed and are_whole, "levels are not those of the category features")
     for levels in bins.levels.values():
-        require({*map(type, levels.keys())} <= {str, int, float}, "a level has no proper name")
-        require({*map(type, levels.values())} <= {int}, "a level's code is no integer")
-        check_indices("a level's code", np.array([*levels.values()]), max(len(levels), MISSING))
+        codes = _code_range(levels, code_ranges)
+        check_indices("a level's code", codes, count_places(levels) - FIRST_LEVEL)
     features = np.flatnonzero(has_levels).tolist()
     require(bins.lookups.keys() <= {*features}, "a feature without levels has a lookup")
     for number in features:
@@ -73,7 +84,7 @@ def _check_levels(bins: Bins) -> None:
         levels, n_bins = bins.levels[column], bins.n_bins[number]
         if lookup is None:
             require(kind == Kind.CATEGORY and number == column, "a feature lacks its lookup")
-            check_indices("a level's code", np.array([*levels.values()]), n_bins)
+            check_indices("a level's code", _code_range(levels, code_ranges), n_bins)
         else:
             check_array("a lookup", lookup, np.uint8, count_places(levels))
             check_indices("a level's code", lookup[lookup != MISSING], n_bins)

@@ -87,6 +87,15 @@ def test_a_column_that_was_blank_is_learnt_later():
     assert model.set_params(n_estimators=100).fit(X, y).score(X, y) > 0.95
 
 
+def test_codes_that_come_back_as_text_are_the_same_levels():
+    X, y = weeks("whole numbers", 8, 0)
+    model = ours("GradientBoosting", "Regressor", warm_start=True, categorical_features=[0]).fit(
+        X, y
+    )
+    model.set_params(n_estimators=100).fit(X.astype(str), y)
+    assert model.score(X, y) == model.score(X.astype(str), y) > 0.85
+
+
 def test_a_column_of_another_kind_is_refused_and_nothing_changes():
     X, y = weeks("whole numbers", 30, 0)
     model = ours("RandomForest", "Regressor", warm_start=True).fit(X, y)
