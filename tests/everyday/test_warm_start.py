@@ -2,6 +2,7 @@
 
 import pickle
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from support.members import ours
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 
+PICKLES = Path(__file__).parents[1] / "estimators" / "pickles"
 FAMILIES = ["RandomForest", "ExtraTrees", "Bagging", "GradientBoosting"]
 KINDS = {
     "whole numbers": lambda week, rng: week,
@@ -94,6 +96,17 @@ def test_codes_that_come_back_as_text_are_the_same_levels():
     )
     model.set_params(n_estimators=100).fit(X.astype(str), y)
     assert model.score(X, y) == model.score(X.astype(str), y) > 0.85
+
+
+def test_a_model_of_format_2_with_pooled_levels_goes_on():
+    """That format gave all levels past the 254 commonest one code."""
+    model, expected = pickle.loads((PICKLES / "format-2-pooled.pickle").read_bytes())
+    shop = np.tile(np.arange(400), 10)
+    X, y = pd.DataFrame({"shop": levels.named("shop", shop)}), levels.EFFECTS[shop]
+    assert_same_bits(model.predict(X[:400]), expected)
+    model.set_params(warm_start=True, n_estimators=100).fit(X, y)
+    assert_same_bits(list(model.staged_predict(X[:400]))[2], expected)
+    assert model.score(X, y) > 0.95
 
 
 def test_a_column_of_another_kind_is_refused_and_nothing_changes():

@@ -11,12 +11,14 @@ import gpuensemble
 from gpuensemble.estimators.migrations import FORMAT_VERSION
 
 rng = np.random.default_rng(0)
-X = np.empty((60, 4), object)
+X = np.empty((60, 6), object)
 X[:, 0] = np.where(rng.random(60) < 0.2, None, rng.normal(size=60))
 X[:, 1] = rng.choice(["ash", "elm", "oak"], 60).tolist()
 X[:, 2] = rng.integers(0, 5, 60).tolist()
 X[:, 3] = pd.date_range("2024-01-01", periods=60).to_pydatetime()
 value, weights = rng.normal(size=60), rng.integers(0, 4, 60)
+X[:, 4] = [f"shop {rank // 3}" for rank in value.argsort().argsort()]  # for target statistics
+X[:, 5] = [f"order {row}" for row in range(60)]
 
 OPTIONS = {
     "DecisionTree": {"max_depth": 3},
