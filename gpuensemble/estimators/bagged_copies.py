@@ -18,6 +18,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.data.views import View, names_apart
 from gpuensemble.estimators import members, parameters
+from gpuensemble.estimators.label_weights import rekey_class_weights
 from gpuensemble.estimators.out_of_bag import Bagged
 from gpuensemble.estimators.state import TreeModel, draws_from_plain, draws_to_plain
 from gpuensemble.estimators.uniform import UniformEnsemble
@@ -132,6 +133,8 @@ class Bagging(UniformEnsemble, Bagged):
         data = data.with_labels(
             labels.encoded(backend, self.classes_) if is_classifier(self) else labels.flat
         )
+        if is_classifier(self):
+            rekey_class_weights(member := clone(member), self.classes_)
         seeds = member_seeds(seed, len(self._members), self.n_estimators)
         sampler, subspaces = self._sampler(data), self._draw_features(seeds, data.view)
 

@@ -21,6 +21,7 @@ from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members
 from gpuensemble.estimators.estimator import Classifier, Estimator
+from gpuensemble.estimators.label_weights import rekey_class_weights
 from gpuensemble.training.plans import Plan, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
@@ -156,6 +157,14 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
             return data.with_labels(data.labels.flat)
         self.classes_ = classes[0]
         return data.with_labels(data.labels.encoded(backend, self.classes_))
+
+    def _rekey_class_weights(self, clones: Layer) -> None:
+        """For the indices that `_read` puts in place of the labels."""
+        for name, member in clones if is_classifier(self) else ():
+            try:
+                rekey_class_weights(member, self.classes_)
+            except ValueError as error:
+                raise ValueError(f"In the member {name!r}: {error}") from None
 
     def _check_all_request_weights(self) -> None:
         for name, own in self._given_members():

@@ -10,6 +10,7 @@ from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.data.targets import Targets, as_columns, read_known_labels, read_values
 from gpuensemble.data.views import rows_of
 from gpuensemble.estimators.held_out import as_given
+from gpuensemble.estimators.label_weights import rekey_class_weights
 from gpuensemble.estimators.members import seeded
 from gpuensemble.training.adaboost import Sample
 from gpuensemble_kernels.common.compile import Array
@@ -47,6 +48,8 @@ class OtherLearners:
         member = seeded(clone(committee.lane.learner), int(committee.seeds(1)[0]))
         if self._sample.resampled:
             rows = np.repeat(np.arange(len(self._y)), to_host(self._sample.amounts[lane]))
+            for classes in self._classes or ():  # the draw may lack one
+                rekey_class_weights(member, classes, learned=classes.tolist())
             member.fit(rows_of(self._X, rows), self._y[rows])
         else:
             weights = beside(self._X, self._sample.weights[lane]).copy()

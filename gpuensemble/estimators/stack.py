@@ -68,6 +68,8 @@ class Stack(Composition):
             raise ValueError("holdout and cv are two ways to hold rows out. Pass only one of them.")
         named = self._checked_layers(mode == "prefit", of_any_task=is_classifier(self))
         final, data = self._checked_final(), self._read(given, mode == "prefit")
+        unfitted = [] if mode == "prefit" else [pair for layer in named for pair in layer]
+        self._rekey_class_weights([*unfitted, ("final_estimator", final)])
         stack = [[self._stacked(*pair, self._method_of(*pair)) for pair in own] for own in named]
         for own in (own for layer in stack for own in layer if mode == "oob"):
             layers.check_has_out_of_bag(own)

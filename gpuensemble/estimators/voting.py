@@ -41,6 +41,7 @@ class _Voting(Composition):
         self.__dict__.pop("classes_", None)
         data = self._read(given, self.prefit, needs_no_y=self.prefit)
         if not self.prefit:
+            self._rekey_class_weights(layer)
             plans = [(name, members.fitting(own, data, self.n_jobs)) for name, own in layer]
             layer = list(zip(dict(layer), (yield from self._all_fitted(plans)), strict=True))
         self._keep_members(layer)

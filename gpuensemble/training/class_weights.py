@@ -1,9 +1,9 @@
 """Row weights that come from the classes."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
 
 from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
@@ -14,6 +14,13 @@ from gpuensemble_kernels.common.compile import Array
 _EXACT_BITS = 53  # floats add integers below this exactly, and so in any order
 
 
+def balancing_factors(totals: Array) -> Array:
+    """[set, class] weights that even out whole totals[set, class]."""
+    xp = module_of(totals)
+    even_share = totals.sum(axis=1, keepdims=True) / (totals > 0).sum(axis=1, keepdims=True)
+    return xp.where(totals > 0, even_share / xp.maximum(totals, 1.0), 0.0)
+
+
 def balancing_weights(targets: Targets, amounts: Array) -> Array:
     """[set, row] weights that even out the classes of each set of whole amounts[set, row]."""
     xp, n_sets = module_of(amounts), len(amounts)
@@ -21,11 +28,33 @@ def balancing_weights(targets: Targets, amounts: Array) -> Array:
     for output, n_classes in enumerate(targets.channels_per_output):
         cells = targets.values[output] + n_classes * xp.arange(n_sets)[:, None]
         totals = sized_by_data("bincount", cells.ravel(), flat_amounts, n_sets * n_classes)
-        totals = peers.total(totals).reshape(n_sets, -1)
-        even_share = totals.sum(axis=1, keepdims=True) / (totals > 0).sum(axis=1, keepdims=True)
-        by_class = xp.where(totals > 0, even_share / xp.maximum(totals, 1.0), 0.0)
+        by_class = balancing_factors(peers.total(totals).reshape(n_sets, -1))
         weights = weights * by_class.ravel()[cells]
     return weights
+
+
+def _key_of(label: Any, class_weight: dict[Any, float]) -> Any:
+    """As in scikit-learn, the label "12" also answers to 12, and any label to its text."""
+    if label in class_weight:
+        return label
+    with suppress(TypeError, ValueError):
+        return int(label)
+    return str(label)
+
+
+def weights_by_class(class_weight: dict[Any, float], classes: np.ndarray) -> np.ndarray:
+    """A class with no entry weighs 1. Entries for other labels are allowed only if all have one."""
+    keys = [_key_of(label, class_weight) for label in classes]
+    unknown, unlisted = class_weight.keys() - keys, set(keys) - class_weight.keys()
+    if unknown and unlisted:
+        raise ValueError(
+            f"class_weight names {sorted(unknown, key=repr)}, but the labels in y are "
+            f"{classes.tolist()}."
+        )
+    by_class = np.array([class_weight.get(key, 1.0) for key in keys], np.float64)
+    if not (np.isfinite(by_class).all() and by_class.min() >= 0):
+        raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
+    return by_class
 
 
 def _listed_weights(targets: Targets, class_weight: Any) -> Array:
@@ -37,9 +66,7 @@ def _listed_weights(targets: Targets, class_weight: Any) -> Array:
         )
     weights = 1.0
     for output, (chosen, classes) in enumerate(zip(per_output, targets.classes, strict=True)):
-        by_class = compute_class_weight(chosen, classes=classes, y=classes)
-        if not (np.isfinite(by_class).all() and by_class.min() >= 0):
-            raise ValueError(f"class_weight must be finite and not negative; got {chosen}.")
+        by_class = weights_by_class(chosen, classes)
         weights = weights * beside(targets.values, by_class)[targets.values[output]]
     return weights
 
