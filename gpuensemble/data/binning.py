@@ -11,7 +11,6 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, scalar
 from gpuensemble.core.table import BinnedTable, Bins, Kind, Levels
 from gpuensemble.data.edges import (
-    SAMPLE_ROWS,
     InfiniteValueError,
     SlabSurvey,
     find_edges,
@@ -38,14 +37,15 @@ def bin_for_training(
     categories: Collection[int],
     max_bins: int,
     rows: Array | None = None,
+    weights: Array | None = None,
 ) -> BinnedTable:
-    """Find bins from `rows`, where None is all, and put every row in them."""
+    """Find bins from `rows`, where None is all, with their `weights`, and put every row in them."""
     with backend.stage("binning"):
         codes = _empty_codes(backend, features)
         if rows is None:
-            bins = _find_bins(backend, features, categories, max_bins, codes)
+            bins = _find_bins(backend, features, categories, max_bins, codes, weights)
             return _table(backend, features.is_sparse, codes, bins)
-        bins = _find_bins(backend, features.take(rows), categories, max_bins, None)
+        bins = _find_bins(backend, features.take(rows), categories, max_bins, None, weights)
         on_device = tuple(map(backend.asarray, _for_encoding(bins)))
         return _encode_all(backend, features, bins, codes, on_device)
 
@@ -168,6 +168,7 @@ def _find_bins(
     categories: Collection[int],
     max_bins: int,
     codes: Array | None,
+    weights: Array | None,
 ) -> Bins:
     """Also fills `codes`, if given, while each slab is on the device."""
     kinds, n_rows = features.kinds(), features.shape[0]
@@ -176,8 +177,8 @@ def _find_bins(
         feature: find_levels(features.column(feature), features.label(feature))
         for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
     }
-    sample_rows = quantile_rows(backend, n_rows)
-    bytes_per_column = 8 * (min(n_rows, SAMPLE_ROWS) + 4 * SET_SLOTS)
+    sample_rows = quantile_rows(backend, n_rows, weights)
+    bytes_per_column = 8 * ((n_rows if sample_rows is None else len(sample_rows)) + 4 * SET_SLOTS)
     all_edges: list[np.ndarray] = []
     widest = max(1, backend.scratch_bytes() // bytes_per_column)
     for slab in features.slabs(backend, levels, widest, reread=True):

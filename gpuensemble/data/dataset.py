@@ -10,6 +10,7 @@ import numpy as np
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.targets import (
     Targets,
     as_columns,
@@ -17,7 +18,6 @@ from gpuensemble.data.targets import (
     read_labels,
     read_values,
     read_weights,
-    rows_that_count,
 )
 from gpuensemble.data.views import Source, View, rows_of
 from gpuensemble_kernels.common.compile import Array
@@ -69,11 +69,11 @@ class Dataset:
         labels: Labels,
         weights: Any,
         is_shared: bool = True,
-        bin_rows: np.ndarray | None = None,
+        bin_weights: BinWeights | None = None,
     ) -> None:
-        """`weights` are for the view's rows. If the source is shared, its `bin_rows` give bins."""
+        """`weights` are for the view's rows. A shared source is binned by `bin_weights`."""
         self.view, self.labels, self.weights = view, labels, weights
-        self.is_shared, self.bin_rows = is_shared, bin_rows
+        self.is_shared, self.bin_weights = is_shared, bin_weights or BinWeights()
         self._targets: dict[Hashable, Targets] = {}
 
     @classmethod
@@ -87,11 +87,11 @@ class Dataset:
         if self.is_shared:
             return self
         weights = read_weights(CpuBackend(), self.weights, self.view.n_rows)
-        return Dataset(self.view, self.labels, weights, bin_rows=rows_that_count(weights))
+        return Dataset(self.view, self.labels, weights, bin_weights=BinWeights.of(weights))
 
     def take(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "Dataset":
         weights = self.weights if rows is None or self.weights is None else self.weights[rows]
-        taken = Dataset(self.view.take(rows, columns), self.labels, weights, True, self.bin_rows)
+        taken = Dataset(self.view.take(rows, columns), self.labels, weights, True, self.bin_weights)
         if rows is None:
             taken._targets = self._targets
         return taken
@@ -102,7 +102,7 @@ class Dataset:
         return weighted
 
     def with_labels(self, labels: Labels) -> "Dataset":
-        return Dataset(self.view, labels, self.weights, True, self.bin_rows)
+        return Dataset(self.view, labels, self.weights, True, self.bin_weights)
 
     @cached_property
     def key(self) -> Hashable:

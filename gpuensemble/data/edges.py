@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import as_float64, to_host
+from gpuensemble.core.arrays import as_float64, scalar, to_host
 from gpuensemble.data.features import Slab
+from gpuensemble.data.quantile_sample import copies_of, rows_of_copies, weight_of_a_copy
 from gpuensemble_kernels.common.binning import HIGH, LOW, NO_VALUE, SET_SLOTS
 from gpuensemble_kernels.common.compile import Array
 
@@ -19,8 +20,16 @@ class InfiniteValueError(ValueError):
     pass
 
 
-def quantile_rows(backend: Backend, n_rows: int) -> Array | None:
-    """The sorted rows that quantiles come from; None is all."""
+def quantile_rows(backend: Backend, n_rows: int, weights: Array | None = None) -> Array | None:
+    """The sorted rows that quantiles come from; None is all. Weights above zero repeat them."""
+    if weights is not None:
+        on_device = backend.asarray(weights)
+        unit = weight_of_a_copy(lambda function, *options: [function(on_device, *options)])
+        copies = copies_of(on_device, unit)
+        if (n_copies := scalar(copies.sum())) > n_rows:
+            sampled = quantile_rows(backend, n_copies)
+            sampled = backend.xp.arange(n_copies) if sampled is None else sampled
+            return rows_of_copies(copies, sampled)
     if n_rows <= SAMPLE_ROWS:
         return None
     rows = backend.xp.empty(SAMPLE_ROWS, np.int64)

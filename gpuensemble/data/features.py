@@ -37,7 +37,7 @@ class Slab:
         yield self.values
 
     def sample(self, rows: Array | None, columns: Array) -> Array:
-        """[column, row] for the given columns of the slab and sorted rows; None is every row."""
+        """[column, row] for the given columns and sorted rows, which may repeat; None is all."""
         return (self.values if rows is None else self.values[rows]).T[columns]
 
     def store_codes(self, encode: Callable[[Array, Array], None], codes: Array) -> None:

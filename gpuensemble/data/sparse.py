@@ -28,6 +28,9 @@ class PackedSlab(Slab):
 
     def sample(self, rows: Array | None, columns: Array) -> Array:
         xp = module_of(self.values)
+        if rows is not None and not len(rows):
+            return xp.zeros((len(columns), 0))
+        first_copies = slice(None) if rows is None else xp.searchsorted(rows, rows)
         rows = xp.arange(self.n_rows) if rows is None else rows
         slots = xp.minimum(xp.searchsorted(rows, self.rows), len(rows) - 1)
         lines = xp.minimum(xp.searchsorted(columns, self.columns), len(columns) - 1)
@@ -37,7 +40,7 @@ class PackedSlab(Slab):
         sample[lines[wanted], slots[wanted]] = as_float64(
             self.values[self.depths[wanted], self.columns[wanted]]
         )
-        return sample
+        return sample[:, first_copies]
 
     def store_codes(self, encode: Callable[[Array, Array], None], codes: Array) -> None:
         packed = module_of(codes).empty(self.values.shape[::-1], np.uint8)

@@ -16,8 +16,8 @@ from gpuensemble.core.arrays import StandIn, beside, is_on_gpu, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
 from gpuensemble.data.features import Features
+from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import as_table, read_features
-from gpuensemble_kernels.common.compile import Array
 
 
 def rows_of(X: Any, rows: np.ndarray) -> Any:
@@ -77,13 +77,13 @@ class Source:
         return view.X
 
     def for_training(
-        self, backend: Backend, categories: Collection[int], max_bins: int, rows: Array | None
+        self, backend: Backend, categories: Collection[int], max_bins: int, by: BinWeights
     ) -> tuple[Features, BinnedTable]:
-        """With bins from `rows`, which must be the same in every call; None is all."""
-        key = backend.name, frozenset(categories), max_bins
+        """With bins from the rows and weights of `by`."""
+        key = backend.name, frozenset(categories), max_bins, by.key
         if key not in self._for_training:
             features = read_features(self.table, categories)
-            table = bin_for_training(backend, features, categories, max_bins, rows)
+            table = bin_for_training(backend, features, categories, max_bins, by.rows, by.values)
             self._for_training[key] = features, table
             self._tables.append((backend.name, None, table))
         return self._for_training[key]

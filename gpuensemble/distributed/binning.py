@@ -24,6 +24,7 @@ from gpuensemble.data.reading import as_table, names_of, read_features
 from gpuensemble.data.targets import read_weights
 from gpuensemble.distributed.cluster import Cluster
 from gpuensemble.distributed.partitions import Part, constant, merged, rows_between, task
+from gpuensemble.distributed.quantile_sample import sampled_rows
 from gpuensemble_kernels.common.binning import HIGH, LOW, NO_VALUE, SET_SLOTS
 
 _SAMPLE_COLUMNS = 32  # that one task finds quantiles for
@@ -155,17 +156,11 @@ class _ClusterSurvey:
         return self._summary.census
 
     def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
-        starts, asked = np.cumsum([0, *self._summary.n_rows]), constant((columns, scales, n_cells))
-        sampled = edges.quantile_rows(CpuBackend(), int(starts[-1]))
-        sampled = np.arange(starts[-1]) if sampled is None else sampled
-        by_part = np.split(sampled, np.searchsorted(sampled, starts[1:-1]))
+        asked = constant((columns, scales, n_cells))
         self._found = self._cluster.compute(
             [
-                task(_cells_and_sample, self._reading, part.X, part.weights, asked, rows - first)
-                for part, rows, first, end in zip(
-                    self._parts, by_part, starts, starts[1:], strict=False
-                )
-                if end > first
+                task(_cells_and_sample, self._reading, part.X, part.weights, asked, rows)
+                for part, rows in sampled_rows(self._cluster, self._parts, self._summary.n_rows)
             ]
         )
         all_cells = [task(operator.getitem, own, 0) for own in self._found]

@@ -69,13 +69,28 @@ def n_counted(weights: Any, n_rows: int) -> int:
     return n_rows if rows is None else len(rows)
 
 
-def weights_that_count(
+def _labels_and_weights(y: Any, weights: Any, classes: np.ndarray) -> tuple[Targets, np.ndarray]:
+    host, y = CpuBackend(1), _one_column(y)
+    weights = read_weights(host, 1.0 if weights is None else weights, len(y))
+    return read_known_labels(host, y, [classes]), np.asarray(weights)
+
+
+def class_sizes(y: Any, weights: Any, classes: np.ndarray) -> np.ndarray:
+    """Of the rows whose weight is above zero."""
+    targets, weights = _labels_and_weights(y, weights, classes)
+    return np.bincount(targets.values[0], weights > 0, len(classes))
+
+
+def class_weighted(
     y: Any, weights: Any, classes: np.ndarray, class_weight: dict[Any, float]
 ) -> np.ndarray:
+    targets, weights = _labels_and_weights(y, weights, classes)
+    return with_class_weights(targets, weights, class_weight, balance_weights=False)
+
+
+def weights_that_count(weights: Any, combined: np.ndarray) -> np.ndarray:
     """Zero where the class makes them so. The fit itself multiplies in the other class weights."""
-    host, y = CpuBackend(1), _one_column(y)
-    targets, weights = read_known_labels(host, y, [classes]), read_weights(host, weights, len(y))
-    combined = with_class_weights(targets, weights, class_weight, balance_weights=False)
+    weights = read_weights(CpuBackend(1), weights, len(combined))
     return np.where(combined > 0, 1.0 if weights is None else weights, 0.0)
 
 
@@ -105,7 +120,7 @@ class _ShardSource(Source):
         self._bins, self._codes, self.n_rows = recipe.bins, codes, codes.shape[1]
 
     def for_training(
-        self, backend: Backend, categories: Collection[int], max_bins: int, rows: Any
+        self, backend: Backend, categories: Collection[int], max_bins: int, by: Any
     ) -> tuple[Features, BinnedTable]:
         return read_features(self.table, categories), self.in_bins(backend, self._bins, None)
 

@@ -25,6 +25,7 @@ from gpuensemble.distributed.shard_tasks import Finished, Recipe
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.adaboost import AdaBoostRegressor
 from gpuensemble.estimators.boosted_trees import BoostedTrees
+from gpuensemble.training.class_weights import balancing_factors
 from gpuensemble.training.losses import loss_named
 from gpuensemble.training.tree_learners import SHALLOW_DEPTH
 
@@ -72,17 +73,25 @@ class _Table:
 
     def __init__(self, cluster: Cluster, X: Any, y: Any, weights: Any) -> None:
         self.parts: list[Part] = parts_of(cluster, X, y, weights)
+        self.parts_to_bin = self.parts  # their weights include those of the classes
         self.header = cluster.result_of(task(header_of, self.parts[0].X))
         self._count(cluster)
 
-    def leave_out_weightless_classes(
-        self, cluster: Cluster, classes: np.ndarray, class_weight: dict[Any, float]
-    ) -> None:
-        """Their rows must shape no bin and fill no shard."""
-        shared = constant(classes), constant(class_weight)
-        self.parts = [
-            own._replace(weights=task(shard_tasks.weights_that_count, own.y, own.weights, *shared))
+    def weigh_classes(self, cluster: Cluster, classes: np.ndarray, class_weight: Any) -> None:
+        """Class weights shape the bins, and a class of weight zero must fill no shard."""
+        known = constant(classes)
+        if class_weight == "balanced":
+            sizes = [task(shard_tasks.class_sizes, own.y, own.weights, known) for own in self.parts]
+            (factors,) = balancing_factors(cluster.result_of(merged(sum, sizes))[None])
+            class_weight = dict(zip(classes, factors, strict=True))
+        shared = known, constant(class_weight)
+        self.parts_to_bin = [
+            own._replace(weights=task(shard_tasks.class_weighted, own.y, own.weights, *shared))
             for own in self.parts
+        ]
+        self.parts = [
+            own._replace(weights=task(shard_tasks.weights_that_count, own.weights, other.weights))
+            for own, other in zip(self.parts, self.parts_to_bin, strict=True)
         ]
         self._count(cluster)
 
@@ -127,8 +136,8 @@ class ShardedFit:
         if is_classifier(model):
             found = [task(shard_tasks.classes_in, part.y) for part in self._table.parts]
             classes = cluster.result_of(merged(shard_tasks.merged_classes, found))
-            if isinstance(class_weight := getattr(model, "class_weight", None), dict):
-                self._table.leave_out_weightless_classes(cluster, classes, class_weight)
+            if (class_weight := getattr(model, "class_weight", None)) is not None:
+                self._table.weigh_classes(cluster, classes, class_weight)
         is_by_class = isinstance(model, BoostedTrees) and classes is not None and len(classes) > 2
         self._n_raw = len(classes) if is_by_class else 1  # type: ignore[arg-type]
         self._check_memory(cluster.workers())
@@ -141,7 +150,7 @@ class ShardedFit:
 
     def _bins(self, device: str) -> Any:
         chosen, max_bins = map(self._model._engine_option, ("categorical_features", "max_bins"))
-        parts, header = self._table.parts, self._table.header
+        parts, header = self._table.parts_to_bin, self._table.header
         reading = Reading(device, frozenset(declared_categories(chosen, as_table(header))))
         return find_bins(self._cluster, parts, header, reading, int(max_bins))
 

@@ -7,7 +7,6 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
-import joblib
 import numpy as np
 
 from gpuensemble.backends.calls import running_on
@@ -19,6 +18,7 @@ from gpuensemble.core.forest import joined
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import table_from
 from gpuensemble.data.features import Features
+from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import read_features
 from gpuensemble.data.views import Source
 from gpuensemble.distributed.binning import Reading, codes_of, find_bins, header_of
@@ -66,14 +66,13 @@ class ClusterSource(Source):
         return np.empty((view.n_rows, 0)) if is_lazy(self._given) else view.X
 
     def for_training(
-        self, backend: Backend, categories: Collection[int], max_bins: int, rows: Any
+        self, backend: Backend, categories: Collection[int], max_bins: int, by: BinWeights
     ) -> tuple[Features, BinnedTable]:
-        key = frozenset(categories), max_bins, None if rows is None else joblib.hash(rows)
+        key = frozenset(categories), max_bins, by.key
         if key not in self._for_training:
             parts = self.parts
-            if rows is not None:
-                counts = np.isin(np.arange(self.n_rows), rows)
-                parts = [own._replace(weights=counts[own.first :][: own.n_rows]) for own in parts]
+            if (weights := by.in_all_rows(self.n_rows)) is not None:
+                parts = [own._replace(weights=weights[own.first :][: own.n_rows]) for own in parts]
             bins = find_bins(self.cluster, parts, self._X, Reading(self._device, key[0]), max_bins)
             self._for_training[key] = read_features(self.table, categories), self._encoded(bins)
         return self._for_training[key]

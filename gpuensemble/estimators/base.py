@@ -21,6 +21,7 @@ from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_with, rows_of_table
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.features import Features
+from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import declared_categories, read_features
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
@@ -64,11 +65,24 @@ class TreeEstimator(Estimator):
                 backend, features, source.in_bins(backend, bins, None), targets, weights
             )
         categories = declared_categories(self._engine_option("categorical_features"), source.table)
-        rows, max_bins = rows_that_count(weights), int(self._engine_option("max_bins"))
-        binned = source.for_training(
-            backend, categories, max_bins, given.bin_rows if given.is_shared else rows
-        )
+        by = self._bin_weights(backend, given, targets, weights)
+        binned = source.for_training(backend, categories, int(self._engine_option("max_bins")), by)
         return TrainingSet(backend, *binned, targets, weights, given if given.is_shared else None)
+
+    def _bin_weights(
+        self, backend: Backend, given: Dataset, targets: Targets, weights: Array | None
+    ) -> BinWeights:
+        """Those of the whole source. A fold's leave out `class_weight`, which would read all y."""
+        if not given.is_shared:
+            return BinWeights.of(weights)
+        rows_that_count(weights)  # raises if there are none
+        if given.view.rows is not None or self.__dict__.get("class_weight") is None:
+            return given.bin_weights
+        whole = given.bin_weights.in_all_rows(given.view.n_rows)
+        weights = self._weigh_classes(targets, None if whole is None else backend.asarray(whole))
+        if weights is None:
+            return given.bin_weights
+        return BinWeights.of(weights := to_host(weights), joblib.hash(weights))
 
     def _kin(self, given: Dataset, seed: int, *options: Any) -> Hashable:
         """Equal for fits that differ only in `n_estimators`."""
