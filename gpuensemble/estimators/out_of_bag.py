@@ -29,6 +29,11 @@ from gpuensemble_kernels.common.compile import Array
 _OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
 
+def is_representative(judged: np.ndarray, heavy_rows: np.ndarray) -> bool:
+    """Whether a score on the rows in this mask would speak for the heavily weighted rows too."""
+    return judged.any() and not (len(heavy_rows) and judged[heavy_rows].mean() < judged.mean() / 4)
+
+
 class Bagged(Ensemble):
     def _adds_members(self, n_earlier: int) -> bool:
         if self.n_estimators == n_earlier:
@@ -86,6 +91,9 @@ class Bagged(Ensemble):
     def _was_fitted_on(self, n_rows: int) -> bool:
         return all(sampler.n_table_rows == n_rows for sampler, _ in self._all_draws())
 
+    def _heavy_rows(self) -> np.ndarray:
+        return np.unique(np.concatenate([own.heavy_rows() for own, _ in self._all_draws()]))
+
     def _score_out_of_bag(self, view: View, targets: Targets) -> None:
         for name in _OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(name, None)
@@ -96,7 +104,14 @@ class Bagged(Ensemble):
         with self._prediction_backend().stage("scoring out of bag"):
             predictions = to_host(self._out_of_bag(view))
         judged = ~np.isnan(predictions[:, 0])
-        if not judged.all():
+        has_score = judged.all() or is_representative(judged, self._heavy_rows())
+        if judged.any() and not has_score:
+            warn_caller(
+                "Some inputs do not have OOB scores: every member drew most of the rows to which "
+                "class_weight or sample_weight gives much weight. A score without them would "
+                "mislead, so oob_score_ is NaN. More members would cover them."
+            )
+        elif not judged.all():
             warn_caller(
                 f"Some inputs do not have OOB scores: every member drew "
                 f"{np.count_nonzero(~judged)} of the {len(judged)} rows. Those are NaN, and left "
@@ -106,7 +121,7 @@ class Bagged(Ensemble):
         if self.n_outputs_ == 1:
             truth, predicted = truth[:, 0], predicted[:, 0]
         metric = self.oob_score if callable(self.oob_score) else self._default_metric
-        self.oob_score_ = metric(truth[judged], predicted[judged]) if judged.any() else np.nan
+        self.oob_score_ = metric(truth[judged], predicted[judged]) if has_score else np.nan
 
     @abstractmethod
     def _keep_out_of_bag(self, predictions: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import read_known_labels
 from gpuensemble.estimators.ensemble import Ensemble
-from gpuensemble.estimators.out_of_bag import Bagged
+from gpuensemble.estimators.out_of_bag import Bagged, is_representative
 
 
 def check_has_out_of_bag(model: Any, data: Dataset) -> None:
@@ -50,18 +50,20 @@ def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     -------
     errors : ndarray of shape (n_estimators,)
         The share of rows wrong, or for a regressor the mean squared error, among the rows that
-        some member has left out so far. NaN while there are none.
+        some member has left out so far. NaN while there are none, or they lack nearly all of
+        the heavily weighted rows.
     """
     data = Dataset.given(X, y)
     check_has_out_of_bag(model, data)
     truth = _truth(model, data)
     if is_classifier(model) and truth.min() < 0:
         raise ValueError(f"y holds a label that is not among the model's, {model.classes_}.")
-    errors = []
+    errors, heavy_rows = [], model._heavy_rows()
     for totals, n_votes in model._out_of_bag_totals(data.view, one_by_one=True):
         judged = to_host(n_votes) > 0
         means = to_host(totals)[judged] / to_host(n_votes)[judged, None]
-        errors.append(_error(model, means, truth[judged]) if judged.any() else np.nan)
+        has_error = is_representative(judged, heavy_rows)
+        errors.append(_error(model, means, truth[judged]) if has_error else np.nan)
     return np.array(errors)
 
 

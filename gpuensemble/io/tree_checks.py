@@ -111,6 +111,10 @@ def check_draws(draws: list[tuple[Sampler, np.ndarray]], n_members: int) -> None
         check_array("cumulative_weight", totals, np.int64, None)
         rises = (totals > np.r_[0, totals[:-1]][: len(totals)]).all()
         require(len(totals) in (0, n_rows) and rises, "cumulative_weight is wrong")
+        check_array("heavy", sampler.heavy, np.int32, None)
+        check_indices("a heavy row", sampler.heavy, len(totals))
+        if len(sampler.heavy):  # some row must be left to draw, and sums must not overflow
+            require(len(sampler.heavy) < len(totals) and totals[-1] < 2**62, "heavy is wrong")
         require(type(sampler.distinct) is bool, "distinct is neither true nor false")
         check_count("n_draws", sampler.n_draws, 0, n_rows if sampler.distinct else MAX_DRAWS)
     require(sum(len(seeds) for _, seeds in draws) == n_members, "a member has no seed")

@@ -18,7 +18,7 @@ from gpuensemble.training.fixed_point import (
     fixed_targets,
     fixed_weights,
 )
-from gpuensemble.training.sampling import MAX_DRAWS, Sampler, tree_keys
+from gpuensemble.training.sampling import MAX_DRAWS, Sampler, heavy_places, tree_keys
 from gpuensemble_kernels.common.boosting.records import ROUND_TREE
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.keys import index_bits
@@ -103,7 +103,8 @@ def sampler_of(
     if is_weighted and values is not None and scalar(values.max()) * n_rows != weights.total:
         cumulative = xp.cumsum(values if rows is None else values[rows])
     listed = xp.empty(0, np.int32) if rows is None else rows.astype(np.int32)
-    return Sampler(n_table_rows, listed, cumulative, n_draws, distinct)
+    heavy = heavy_places(cumulative, n_draws)
+    return Sampler(n_table_rows, listed, cumulative, n_draws, distinct, heavy)
 
 
 def _row_limit(limit: float, n_rows: int) -> int:

@@ -1,15 +1,21 @@
 """Which rows each tree of a model trains on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import module_of, scalar, sized_by_data, to_host
+from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.keys import SUBSPACE, derive
 
 MAX_DRAWS = 2**31 - 1
+
+_HEAVY_DRAWS = 2  # a row that is drawn twice on average is out of one bag in seven
+# Stored models draw their rows again with these.
+_GROUP_SIZE, _N_PATTERNS = 3, 24
 
 
 def tree_keys(seeds: np.ndarray) -> np.ndarray:
@@ -33,6 +39,31 @@ def draw_subspaces(seeds: np.ndarray, n_features: int, n_drawn: int, repeats: bo
     return np.sort(drawn[:, :n_drawn]).astype(np.int32)
 
 
+def _weights_of(cumulative_weight: Array) -> Array:
+    weights = cumulative_weight.copy()
+    weights[1:] -= cumulative_weight[:-1]
+    return weights
+
+
+def heavy_places(cumulative_weight: Array, n_draws: int) -> np.ndarray:
+    """int32, lightest first: where the rows lie that their weight would put in most bags."""
+    if not (len(cumulative_weight) and n_draws):
+        return np.empty(0, np.int32)
+    weights, total = _weights_of(cumulative_weight), scalar(cumulative_weight[-1])
+    limit = min(_HEAVY_DRAWS * total // min(n_draws, len(weights)), total)
+    places = sized_by_data("flatnonzero", weights > limit)
+    return to_host(places)[np.argsort(to_host(weights[places]), kind="stable")].astype(np.int32)
+
+
+def _held_out(heavy: np.ndarray, pattern: int) -> np.ndarray:
+    """One row of each group of like weight. Each row is in the same number of patterns."""
+    groups, (series, step) = np.arange(0, len(heavy), _GROUP_SIZE), divmod(pattern, _GROUP_SIZE)
+    with np.errstate(over="ignore"):
+        tickets = derive(derive(np.uint64(series), 0), groups)  # type: ignore[arg-type]
+    chosen = groups + ((tickets >> np.uint64(32)).astype(np.int64) + step) % _GROUP_SIZE
+    return heavy[chosen[chosen < len(heavy)]]
+
+
 @dataclass(frozen=True, eq=False)
 class Sampler:
     """With a tree's seed, enough to draw its rows again."""
@@ -42,6 +73,8 @@ class Sampler:
     cumulative_weight: Array  # int64, along `rows`; empty if they are equally likely
     n_draws: int  # 0 to take each row once
     distinct: bool = False  # no row is drawn twice, and all are equally likely
+    #: int32, on the host: places along `rows`. Each tree holds a third of them out of its bag.
+    heavy: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
 
     def on(self, backend: Backend) -> Self:
         rows, cumulative_weight = map(backend.asarray, (self.rows, self.cumulative_weight))
@@ -58,9 +91,33 @@ class Sampler:
     def counts(self, backend: Backend, seeds: np.ndarray) -> Array:
         """int32 [tree, row]: how often each tree has each row."""
         counts = backend.xp.zeros((len(seeds), self.n_table_rows), np.int32)
-        if self.n_draws:
+        if len(self.heavy):
+            self._draw_holding_out(backend, seeds, counts)
+        elif self.n_draws:
             source = self.rows, self.cumulative_weight, self.distinct
             backend.draw_bootstraps(tree_keys(seeds), self.n_draws, *source, counts)
         else:
             counts[:, self.rows if len(self.rows) else slice(None)] = 1
         return counts
+
+    def _draw_holding_out(self, backend: Backend, seeds: np.ndarray, counts: Array) -> None:
+        """Heavy rows that stay weigh half as much again, which keeps their share of the draws.
+
+        Trees share a few patterns, so that launches do not grow with their number.
+        """
+        xp, total = module_of(counts), scalar(self.cumulative_weight[-1])
+        weights = _weights_of(self.cumulative_weight) << max(SUM_BITS - total.bit_length(), 0)
+        heavy, patterns = backend.asarray(self.heavy), seeds % _N_PATTERNS
+        weights[heavy] += weights[heavy] >> 1
+        for pattern in np.unique(patterns).tolist():
+            trees, kept = np.flatnonzero(patterns == pattern), weights.copy()
+            kept[backend.asarray(_held_out(self.heavy, pattern))] = 0
+            drawn = xp.zeros((len(trees), self.n_table_rows), np.int32)
+            source = self.rows, xp.cumsum(kept), False
+            backend.draw_bootstraps(tree_keys(seeds[trees]), self.n_draws, *source, drawn)
+            counts[backend.asarray(trees)] = drawn
+
+    def heavy_rows(self) -> np.ndarray:
+        """Rows of the table, whether or not trees hold them out. For a sampler on the host."""
+        places = heavy_places(self.cumulative_weight, self.n_draws)
+        return self.rows[places] if len(self.rows) else places

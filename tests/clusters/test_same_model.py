@@ -88,6 +88,22 @@ def test_a_class_of_weight_zero_shapes_no_bin(client, family, weighted):
     assert_fits_as_alone(client, model, X, y, weights_for(y) if weighted else None, **held_out)
 
 
+@pytest.mark.parametrize(
+    ("family", "class_weight", "scale"),
+    [
+        ("GradientBoosting", None, 1),
+        ("GradientBoosting", "balanced", 0.37),
+        ("GradientBoosting", {1: 3}, 100),  # more copies than the sample of quantiles holds
+        ("RandomForest", {1: 30}, 1),
+    ],
+)
+def test_weights_shape_the_bins_and_the_bags(client, family, class_weight, scale):
+    X = np.random.default_rng(0).normal(size=(900, 3))
+    weights = scale * np.random.default_rng(1).integers(0, 6, 900) * (np.arange(900) > 30)
+    model = ours(family, "Classifier", class_weight=class_weight)
+    assert_fits_as_alone(client, model, X, (X[:, 0] > 1.2).astype(int), weights)
+
+
 def test_shards_that_are_pure_in_different_ways(client):
     X = np.random.default_rng(0).normal(size=(600, 3))
     y = np.repeat([1.0, 2.0, 2.0], 200) + (X[:, 0] > 1)
