@@ -23,6 +23,7 @@ from gpuensemble.estimators import parameters
 from gpuensemble.estimators.decision_tree import DecisionTreeRegressor
 from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble.estimators.held_out import Split, as_given, split_off, with_rows_added
+from gpuensemble.estimators.scorer_weights import weights_for
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.class_weights import class_factors
@@ -231,7 +232,7 @@ class BoostedTrees(Ensemble):
         else:
             rows, X_val = np.arange(view.n_rows, data.n_rows), validation.X
         y_val, weights = as_given(data.targets, rows), to_host(held_out)[rows]
-        options = {} if (weights == 1).all() else {"sample_weight": weights}
+        options = weights_for(scorer, weights)
         on_device = data.backend.asarray(rows)
 
         def score(course: Course) -> float:

@@ -22,6 +22,7 @@ from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.dataset import Dataset, Labels
 from gpuensemble.data.views import Source, View
 from gpuensemble.estimators.members import is_ours
+from gpuensemble.estimators.scorer_weights import weights_for
 from gpuensemble.inspection.curves import check_has_out_of_bag
 from gpuensemble.model_selection.scoring import scored_input
 
@@ -132,7 +133,8 @@ def permutation_importance(
         if oob:
             return _out_of_bag_score(estimator, scorer, part, rows)
         part = part.take(rows)
-        return scorer(estimator, *scored_input(estimator, scorer, part), **_weights_of(part))
+        options = weights_for(scorer, part.weights)
+        return scorer(estimator, *scored_input(estimator, scorer, part), **options)
 
     seed = check_random_state(random_state).randint(2**31)
     rows, orders = _shuffles(n_rows, int(n_samples), n_repeats, seed)
@@ -149,17 +151,14 @@ def permutation_importance(
     }
 
 
-def _weights_of(data: Dataset) -> dict[str, Any]:
-    return {} if data.weights is None else {"sample_weight": data.weights}
-
-
 def _out_of_bag_score(model: Any, scorer: Any, data: Dataset, rows: np.ndarray | None) -> Any:
     channels = to_host(model._out_of_bag(data.view))
     rows = np.arange(len(channels)) if rows is None else rows
     if not len(rows := rows[~np.isnan(channels[rows, 0])]):
         raise ValueError("Every member drew every row, so none is out of bag.")
     judged = data.take(rows)
-    return scorer(_OutOfBagAnswers(model, channels), rows, judged.host_y, **_weights_of(judged))
+    options = weights_for(scorer, judged.weights)
+    return scorer(_OutOfBagAnswers(model, channels), rows, judged.host_y, **options)
 
 
 def _shuffles(
