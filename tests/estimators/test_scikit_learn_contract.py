@@ -9,6 +9,8 @@ from sklearn.utils._test_common.instance_generator import PER_ESTIMATOR_XFAIL_CH
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     check_param_validation,
+    check_sample_weight_equivalence_on_dense_data,
+    check_sample_weight_equivalence_on_sparse_data,
     parametrize_with_checks,
 )
 
@@ -44,11 +46,41 @@ def namesake(kind):
     return getattr(tree if "Decision" in kind.__name__ else ensemble, kind.__name__)
 
 
-def failures_of_namesake(estimator):
-    return PER_ESTIMATOR_XFAIL_CHECKS.get(namesake(type(estimator)), {})
+DRAW_ROWS_BY_DEFAULT = (
+    gpuensemble.RandomForestClassifier,
+    gpuensemble.RandomForestRegressor,
+    gpuensemble.BaggingClassifier,
+    gpuensemble.BaggingRegressor,
+    gpuensemble.AdaBoostRegressor,
+)
+EQUIVALENCE = {
+    check.__name__: check
+    for check in (
+        check_sample_weight_equivalence_on_dense_data,
+        check_sample_weight_equivalence_on_sparse_data,
+    )
+}
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=failures_of_namesake)
+def waived(estimator):
+    reason = "A seed draws other rows from a weighted table than from a repeated and shuffled one."
+    return dict.fromkeys(EQUIVALENCE, reason) if type(estimator) in DRAW_ROWS_BY_DEFAULT else {}
+
+
+@pytest.mark.parametrize("kind", DRAW_ROWS_BY_DEFAULT)
+def test_scikit_learn_waives_the_same_checks_for_its_own_class(kind):
+    assert waived(kind()).keys() <= PER_ESTIMATOR_XFAIL_CHECKS[namesake(kind)].keys()
+
+
+@pytest.mark.parametrize("check", EQUIVALENCE)
+@pytest.mark.parametrize("kind", DRAW_ROWS_BY_DEFAULT)
+def test_waived_checks_pass_when_no_rows_are_drawn(kind, check):
+    is_boosted = kind is gpuensemble.AdaBoostRegressor
+    options = {"sampling": "reweight"} if is_boosted else {"bootstrap": False}
+    EQUIVALENCE[check](kind.__name__, kind(n_estimators=5, **options))
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=waived, xfail_strict=True)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
