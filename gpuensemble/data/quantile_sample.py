@@ -13,7 +13,7 @@ from gpuensemble_kernels.common.compile import Array
 
 # Past both of these, a few heavy rows could take the whole sample and leave the others no bins.
 _MOST_COPIES, _MOST_MEAN_COPIES = 2**24, 256
-_ROUNDED_MEAN_COPIES = 4
+_ROUNDED_MEAN_COPIES = 2  # more would follow the weights more closely, and take longer to sort
 _MEAN_UNITS = 2.0**31  # in the heaviest weight, so that a mean comes from an exact sum
 _WHOLE_TOLERANCE = 2.0**-40  # relative; allows for the rounding of weights that were scaled
 

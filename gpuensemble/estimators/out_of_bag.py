@@ -31,7 +31,8 @@ _OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_predictio
 
 def is_representative(judged: np.ndarray, heavy_rows: np.ndarray) -> bool:
     """Whether a score on the rows in this mask would speak for the heavily weighted rows too."""
-    return judged.any() and not (len(heavy_rows) and judged[heavy_rows].mean() < judged.mean() / 4)
+    of_heavy = judged[heavy_rows].mean() if len(heavy_rows) else 1.0
+    return bool(judged.any() and of_heavy >= judged.mean() / 4)
 
 
 class Bagged(Ensemble):

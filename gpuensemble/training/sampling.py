@@ -16,6 +16,7 @@ MAX_DRAWS = 2**31 - 1
 _HEAVY_DRAWS = 2  # a row that is drawn twice on average is out of one bag in seven
 # Stored models draw their rows again with these.
 _GROUP_SIZE, _N_PATTERNS = 3, 24
+_TWICE_PER_HEAVY_SHARE = 0.8  # beside a balanced rare class, light rows then lose a third of bags
 
 
 def tree_keys(seeds: np.ndarray) -> np.ndarray:
@@ -103,18 +104,24 @@ class Sampler:
     def _draw_holding_out(self, backend: Backend, seeds: np.ndarray, counts: Array) -> None:
         """Heavy rows that stay weigh half as much again, which keeps their share of the draws.
 
+        Some draws count twice, so that light rows too are in fewer bags. Otherwise they would
+        fill more of a deep tree's leaves, and the weights would lose much of their effect.
         Trees share a few patterns, so that launches do not grow with their number.
         """
         xp, total = module_of(counts), scalar(self.cumulative_weight[-1])
-        weights = _weights_of(self.cumulative_weight) << max(SUM_BITS - total.bit_length(), 0)
+        shift = max(SUM_BITS - total.bit_length(), 0)  # so that halves are exact
+        weights = _weights_of(self.cumulative_weight) << shift
         heavy, patterns = backend.asarray(self.heavy), seeds % _N_PATTERNS
+        heavy_share = scalar(weights[heavy].sum()) / (total << shift)
+        n_twice = int(self.n_draws * _TWICE_PER_HEAVY_SHARE * min(heavy_share, 0.5))
         weights[heavy] += weights[heavy] >> 1
         for pattern in np.unique(patterns).tolist():
             trees, kept = np.flatnonzero(patterns == pattern), weights.copy()
             kept[backend.asarray(_held_out(self.heavy, pattern))] = 0
             drawn = xp.zeros((len(trees), self.n_table_rows), np.int32)
             source = self.rows, xp.cumsum(kept), False
-            backend.draw_bootstraps(tree_keys(seeds[trees]), self.n_draws, *source, drawn)
+            for n_draws in filter(None, (self.n_draws - n_twice, n_twice)):
+                backend.draw_bootstraps(tree_keys(seeds[trees]), n_draws, *source, drawn)
             counts[backend.asarray(trees)] = drawn
 
     def heavy_rows(self) -> np.ndarray:

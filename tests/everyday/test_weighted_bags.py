@@ -71,6 +71,13 @@ def test_heavy_rows_keep_their_share_and_miss_a_third_of_the_bags():
     )
 
 
+def test_light_rows_miss_bags_in_the_same_proportion():
+    """The classes' numbers of distinct rows decide how many leaves of a deep tree each gets."""
+    plain = 1 - np.exp(-0.5)  # if half of the draws fell on them, and no row were held out
+    in_bag = counts_of(clone(MODELS["forest"][0]).fit(X, RARE)) > 0
+    assert in_bag[:, ~RARE].mean() / in_bag[:, RARE].mean() == pytest.approx(plain, abs=0.02)
+
+
 def test_a_regressor_is_scored_on_its_heavy_rows():
     y = X[:, 0] + 30 * RARE  # no feature tells the rare rows apart
     forest = ge.RandomForestRegressor(30, max_depth=3, oob_score=True, random_state=0)

@@ -68,7 +68,7 @@ def test_the_unit_of_weight_does_not_matter(factor):
 def test_bins_follow_fractional_weights():
     x = np.linspace(0, 1, 3000)[:, None]
     weights = np.where(x[:, 0] > 0.5, 4.0, 1.0) * np.random.default_rng(0).uniform(0.8, 1.2, 3000)
-    assert (edges_of(x, weights) > 0.5).mean() == pytest.approx(0.76, abs=0.04)
+    assert 0.7 < (edges_of(x, weights) > 0.5).mean() < 0.8  # an eighth go by range, not by weight
 
 
 def test_one_huge_weight_leaves_the_other_rows_their_bins():
