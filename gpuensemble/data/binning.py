@@ -13,7 +13,6 @@ from gpuensemble.core.arrays import as_float64, module_of, scalar
 from gpuensemble.core.table import BinnedTable, Bins, Feature, Kind, Levels
 from gpuensemble.data.columns import Column
 from gpuensemble.data.edges import (
-    SAMPLE_ROWS,
     InfiniteValueError,
     SlabSurvey,
     find_edges,
@@ -40,13 +39,15 @@ def bin_for_training(
     categories: Collection[int],
     max_bins: int,
     rows: Array | None = None,
+    weights: Array | None = None,
 ) -> BinnedTable:
-    """Find bins from `rows`, where None is all, and put every row in them."""
+    """Find bins from `rows`, where None is all, with their `weights`, and put every row in them."""
     with backend.stage("binning"):
         counted = features if rows is None else features.take(rows)
         named = _named_columns(counted, categories)
         codes = _empty_codes(backend, features, features.shape[1] + named.n_further)
-        bins = _find_bins(backend, counted, named, max_bins, codes if rows is None else None)
+        filled = codes if rows is None else None
+        bins = _find_bins(backend, counted, named, max_bins, filled, weights)
         if rows is None:
             _look_up(backend, features, bins, codes)
             return table_of(backend, features.is_sparse, codes, bins)
@@ -223,7 +224,12 @@ def _named_columns(features: Features, categories: Collection[int]) -> NamedColu
 
 
 def _find_bins(
-    backend: Backend, features: Features, named: NamedColumns, max_bins: int, codes: Array | None
+    backend: Backend,
+    features: Features,
+    named: NamedColumns,
+    max_bins: int,
+    codes: Array | None,
+    weights: Array | None,
 ) -> Bins:
     """Also fills `codes`, if given, while each slab is on the device; but not by lookups."""
     kinds, n_rows = features.kinds(), features.shape[0]
@@ -231,8 +237,8 @@ def _find_bins(
     levels = {
         j: own if named.features[j][0].lookup is None else {} for j, own in named.levels.items()
     }
-    sample_rows = quantile_rows(backend, n_rows)
-    bytes_per_column = 8 * (min(n_rows, SAMPLE_ROWS) + 4 * SET_SLOTS)
+    sample_rows = quantile_rows(backend, n_rows, weights)
+    bytes_per_column = 8 * ((n_rows if sample_rows is None else len(sample_rows)) + 4 * SET_SLOTS)
     all_edges: list[np.ndarray] = []
     widest = max(1, backend.scratch_bytes() // bytes_per_column)
     for slab in features.slabs(backend, levels, widest, reread=True):

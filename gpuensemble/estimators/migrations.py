@@ -32,6 +32,10 @@ def _from_2_to_3(classes: set[str], attributes: Fields, model: Fields | None) ->
     if model is not None:
         model["bins"].update(sources=np.empty(0, np.int32), lookups={})
         model["training_codes"] = {}
+    for fields, name in ((model or {}, "draws"), (attributes, "_draws")):
+        if name in fields:
+            none = {"heavy": np.empty(0, np.int32)}
+            fields[name] = [draw | {"sampler": draw["sampler"] | none} for draw in fields[name]]
 
 
 _STEP_FROM: dict[int, Step] = {1: _from_1_to_2, 2: _from_2_to_3}
