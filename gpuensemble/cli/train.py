@@ -55,13 +55,16 @@ def train(
             X, X_test, y, y_test = site.split(problem, holdout, seed)
             score = site.score(_fitted(site, clone(estimator), X, y), X_test, y_test)
         start = perf_counter()
-        gpuensemble.save(_fitted(site, estimator, problem.X, problem.y), out)
+        gpuensemble.save(fitted := _fitted(site, estimator, problem.X, problem.y), out)
     if json:
         found = {"model": model.value, "metric": problem.metric, "score": score, "out": str(out)}
         say_json(problem.summary() | found | {"seconds": perf_counter() - start})
         return
     if score is not None:
         say(f"{problem.metric} on {len(y_test):,} held-out rows: {score:.4f}")
+    if vars(fitted).get("n_iter_no_change"):
+        n_kept, n_trained = fitted.best_iteration_, len(fitted.validation_score_)
+        say(f"Early stopping: the best was round {n_kept} of {n_trained}, and the model ends there")
     say(f"Saved {type(estimator).__name__}, trained on {len(problem.y):,} rows, to {out}")
 
 

@@ -3,11 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import metadata_routing
+from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
@@ -23,10 +27,13 @@ from gpuensemble.estimators import parameters
 from gpuensemble.estimators.decision_tree import DecisionTreeRegressor
 from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble.estimators.held_out import Split, as_given, split_off, with_rows_added
+from gpuensemble.estimators.model_so_far import ModelSoFar, RunningPredictions
+from gpuensemble.estimators.round_records import SCORES, RoundRecords
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.class_weights import class_factors
 from gpuensemble.training.descent import DescentRules
+from gpuensemble.training.early_stopping import Yardstick
 from gpuensemble.training.gradient_boosting import (
     Boosted,
     BoostingLane,
@@ -43,7 +50,17 @@ from gpuensemble_kernels.common.compile import Array
 #: Turns raw[row, raw prediction] into what a method returns. It may overwrite them.
 Finish = Callable[[Backend, Array], Array]
 
-_SCORES = ("train_score_", "validation_score_", "oob_scores_", "oob_improvement_", "oob_score_")
+#: Makes the model of a lane's rounds so far, given any table whose raw predictions are known.
+_SoFar = Callable[[Course, tuple[Any, np.ndarray] | None], "BoostedTrees"]
+
+
+def _yardstick(scoring: Any) -> Yardstick:
+    """scikit-learn's names for losses start with "neg_". Its other scores have no unit."""
+    if callable(scoring):
+        return Yardstick.SCORE
+    name = scoring or ""
+    is_loss = name == "loss" or (name.startswith("neg_") and not name.endswith("_ratio"))
+    return Yardstick.START if is_loss else Yardstick.ONE
 
 
 class _Validation(NamedTuple):
@@ -131,27 +148,24 @@ class BoostedTrees(Ensemble):
         start = self._staged() if earlier else self._first_guess(data, loss)
         rules, before = self._rules(data, loss), self._twin()
         if not earlier:
-            for name in _SCORES:
+            for name in SCORES:
                 before.__dict__.pop(name, None)
-
-        def model_after(boosted: Boosted) -> "BoostedTrees":
-            model = before._twin()
-            model._keep(data, lane, boosted)
-            return model
-
-        def monitored(course: Course) -> bool:
-            assert monitor is not None
-            return monitor(course.position.next_round - 1, model_after(course.so_far()), {})
-
         lane = BoostingLane(
             rules=rules,
             start=start,
             n_rounds=int(self.n_estimators),
             weights=data.weights,
             held_out=held_out,
-            patience=self.n_iter_no_change and int(self.n_iter_no_change),
-            tolerance=self.tol,
-            scorer=self._scorer(given.view, validation, Split(data, held_out), model_after),
+        )
+        so_far = before._models_so_far(data, lane)
+
+        def monitored(course: Course) -> bool:
+            assert monitor is not None
+            return monitor(course.position.next_round - 1, so_far(course, None), {})
+
+        lane = replace(
+            before._with_early_stopping(data, lane),
+            scorer=self._scorer(given.view, validation, Split(data, held_out), so_far),
             monitor=monitored if monitor else None,
         )
         job = BoostingJob(
@@ -159,7 +173,9 @@ class BoostedTrees(Ensemble):
         )
         with self._progress_bar(job.length, "round") as bar:
             boosted = yield from result_of(job, bar.update)
-        self.__dict__ = (model_after(boosted) if boosted.losses else before).__dict__
+        self.__dict__ = before._twin().__dict__
+        if boosted.losses:
+            self._keep(data, lane, boosted)
 
     def _split(self, data: TrainingSet, loss: Loss, validation: _Validation) -> Split:
         if validation.X is None and self.n_iter_no_change is None:
@@ -218,8 +234,8 @@ class BoostedTrees(Ensemble):
         view: View,
         validation: _Validation,
         split: Split,
-        model_after: Callable[[Boosted], "BoostedTrees"],
-    ) -> Callable[[Course], float] | None:
+        so_far: _SoFar,
+    ) -> Callable[[Course, Array], float] | None:
         if isinstance(self.scoring, str) and self.scoring == "loss":
             return None
         scorer, (data, held_out) = check_scoring(self, self.scoring), split
@@ -234,52 +250,76 @@ class BoostedTrees(Ensemble):
         options = {} if (weights == 1).all() else {"sample_weight": weights}
         on_device = data.backend.asarray(rows)
 
-        def score(course: Course) -> float:
-            model = model_after(course.so_far())
-            model._known_raw = X_val, to_host(course.position.raw[:, on_device]).T
+        def score(course: Course, raw: Array) -> float:
+            model = so_far(course, (X_val, to_host(raw[:, on_device]).T))
             return scorer(model, X_val, y_val, **options)
 
         return score
 
+    def _with_early_stopping(self, data: TrainingSet, lane: BoostingLane) -> BoostingLane:
+        if self.n_iter_no_change is None:
+            return lane
+        loss, constant, yardstick = lane.rules.loss, None, _yardstick(self.scoring)
+        if yardstick is Yardstick.START and (lane.start.forest or self._start is None):
+            constant = baseline_of(loss, starting_point(loss, data.targets, data.weights))
+        earlier = self.__dict__.get("validation_score_", np.empty(0))[: len(lane.start.rates)]
+        return replace(
+            lane,
+            patience=int(self.n_iter_no_change),
+            tolerance=float(self.tol),
+            yardstick=yardstick,
+            constant=constant,
+            earlier_scores=earlier.tolist(),
+        )
+
+    def _models_so_far(self, data: TrainingSet, lane: BoostingLane) -> _SoFar:
+        """A maker of copies for callbacks, which copies neither the trees nor the scores."""
+        records, running = RoundRecords(self.__dict__, lane), None
+
+        def so_far(course: Course, known: tuple[Any, np.ndarray] | None) -> "BoostedTrees":
+            nonlocal running
+            trees, n_rounds = course.trees, course.position.next_round
+            running = running or RunningPredictions(
+                lambda first, end: data.in_own_columns(trees.rounds(first, end))
+            )
+            records.catch_up(course.losses, course.scores, course.first_out_of_bag_loss)
+            model, max_features = self._twin(), lane.rules.trees.max_features
+            model._model = ModelSoFar(data.own_bins, max_features, running, n_rounds, known)
+            model._describe(lane, records.attributes(n_rounds))
+            return model
+
+        return so_far
+
     def _keep(self, data: TrainingSet, lane: BoostingLane, boosted: Boosted) -> None:
         """Take the lane's model, and add its scores to any that this estimator has."""
-        self._baseline, self._rates, forest = boosted.model
+        _, rates, forest = boosted.model
         assert forest is not None
         forest = data.in_own_columns(forest)
         self._model = TreeModel(data.own_bins, forest, lane.rules.trees.max_features, [])
-        self.n_estimators_, self.n_trees_per_iteration_ = len(self._rates), len(self._baseline)
-        self.max_features_, n_new = lane.rules.trees.max_features, len(boosted.losses)
+        records = RoundRecords(self.__dict__, lane)
+        records.catch_up(boosted.losses, boosted.scores, boosted.first_out_of_bag_loss)
+        self._describe(lane, deepcopy(records.attributes(len(rates))))
 
-        def extend(name: str, scores: Any, applies: bool) -> None:
-            if applies or name in self.__dict__:
-                earlier = self.__dict__.get(name, np.full(len(lane.start.rates), np.nan))
-                self.__dict__[name] = np.r_[earlier, scores if applies else np.full(n_new, np.nan)]
-
-        in_bag, out_of_bag, *_ = zip(*boosted.losses, strict=True)
-        last = self.__dict__.get("oob_score_", np.nan)
-        previous = np.r_[boosted.first_out_of_bag_loss if np.isnan(last) else last, out_of_bag[:-1]]
-        extend("train_score_", in_bag, True)
-        extend("validation_score_", boosted.scores, lane.held_out is not None)
-        extend("oob_scores_", out_of_bag, self.subsample < 1)
-        with np.errstate(invalid="ignore"):
-            extend("oob_improvement_", previous - out_of_bag, self.subsample < 1)
-        if "oob_scores_" in self.__dict__:
-            self.oob_score_ = self.__dict__["oob_scores_"][-1]
+    def _describe(self, lane: BoostingLane, records: dict[str, Any]) -> None:
+        self._baseline, self.n_trees_per_iteration_ = lane.start.baseline, lane.rules.loss.n_raw
+        self.max_features_ = lane.rules.trees.max_features
+        self.__dict__.update(records)
 
     def _staged(self) -> Staged:
         forest = self._fitted_forest()
         return Staged(self._baseline, self._rates, forest)
 
     def _from_raw(self, X: Any, finish: Finish) -> Array:
-        staged = self._staged()
-        known_table, known_raw = self.__dict__.get("_known_raw", (None, None))
-        if known_raw is not None and X is known_table:  # a scorer asks for what training has
+        check_is_fitted(self)
+        if not isinstance(model := self._model, ModelSoFar):
+            raw_of = self._staged().raw_predictions
+        elif model.known is not None and X is model.known[0]:  # a scorer asks for what training has
             with closing(CpuBackend(self.n_jobs)) as backend:
-                return finish(backend, known_raw.copy())
+                return finish(backend, model.known[1].copy())
+        else:
+            raw_of = partial(model.running.raw_predictions, self._baseline, self._rates)
         return self._in_pieces(
-            X,
-            len(staged.baseline),
-            lambda backend, table: finish(backend, staged.raw_predictions(backend, table).T),
+            X, len(self._baseline), lambda backend, table: finish(backend, raw_of(backend, table).T)
         )
 
     def _from_each_stage(self, X: Any, finish: Finish) -> Iterator[Array]:
@@ -297,6 +337,11 @@ class BoostedTrees(Ensemble):
     def _leaves_by_round(self, X: Any) -> Array:
         leaves = self._leaves(X)
         return leaves.reshape(len(leaves), -1, len(self)).swapaxes(1, 2)
+
+    @property
+    def best_iteration_(self) -> int:
+        """How many rounds the model keeps: after early stopping, up to and with the best one."""
+        return len(self)
 
     @property
     def estimators_(self) -> np.ndarray:
@@ -324,4 +369,5 @@ class BoostedTrees(Ensemble):
         return gain_importances(self._fitted_forest(), self.n_features_in_)
 
     def __len__(self) -> int:
-        return len(self._staged().rates)
+        check_is_fitted(self)
+        return len(self._rates)

@@ -32,6 +32,10 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
 
     Parameters
     ----------
+    tol : float, default=1e-4
+        The least gain that early stopping counts, as a share of the held-out loss of the best
+        constant prediction. For a `scoring` with no unit, such as R² or accuracy, it is the gain
+        itself, and for a callable it is a share of the score.
     scoring : str, callable or None, default="loss"
         What early stopping watches: the loss, a scikit-learn scorer, or with None, `score`.
     l2_regularization : float, default=0.0
@@ -48,8 +52,12 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
 
     Attributes
     ----------
-    validation_score_ : ndarray of shape (n_estimators_,)
-        The score, or the negative loss, on held-out rows after each round, if there were any.
+    best_iteration_ : int
+        The number of rounds in the model, like `n_estimators_`. With `n_iter_no_change` the last of
+        them is the one that scored best. Without, all rounds are kept.
+    validation_score_ : ndarray of shape (rounds trained,)
+        The score, or the negative loss, on held-out rows after each round, if there were any. Like
+        `train_score_` and `oob_scores_`, it includes the rounds after the best one.
     """
 
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {

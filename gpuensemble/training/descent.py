@@ -17,7 +17,8 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.lanes import TreeRules, round_trees, with_subspaces
 from gpuensemble.training.losses import Loss
-from gpuensemble.training.quantiles import leaf_quantiles, weighted_quantile
+from gpuensemble.training.quantiles import leaf_quantiles
+from gpuensemble.training.residual_scales import ResidualScales
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
 from gpuensemble_kernels.common.boosting import gradients as passes
 from gpuensemble_kernels.common.boosting.harvest import restore_monotony
@@ -79,6 +80,7 @@ class Position:
     held_out: Share | None
     raw: Array  # float64 [raw prediction, row]
     next_round: int
+    scales: ResidualScales | None  # if its leaves are quantiles
 
 
 class Losses(NamedTuple):
@@ -106,7 +108,8 @@ class Descent:
         self._state = state = self._new_state(targets, table.n_rows)
         self._ledger = xp.zeros((self.window, len(positions), LEDGER_COLUMNS), np.int64)
         by_quantile = self._loss.leaf_quantile is not None
-        self._amounts = [position.training.fixed() for position in positions if by_quantile]
+        self._scales = [position.scales for position in positions if position.scales]
+        self._next_rounds = [position.next_round for position in positions]
         flags = passes.SEVERAL_TREES if state.per_lane > 1 else passes.ONE_TREE
         flags |= passes.SUBSAMPLED if len(state.places) else 0
         bound = partial(backend.row_pass, state=state, ledger=self._ledger, n_rows=table.n_rows)
@@ -116,7 +119,9 @@ class Descent:
         self._set_units = bound(passes.SET_UNITS, 0, n_lanes=len(positions), n_rows=1)
         self._take_rounds = backend.repeater(not (by_quantile or self._grower.waits))
 
-        self._set_huber_deltas()  # so that the first losses have one too
+        for lane, scales in enumerate(self._scales if self._loss.code == HUBER else ()):
+            state.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
+        self._set_parameters()  # so that the first losses have a δ too
         self._prepare_next_round(0)
         first = self._read_ledger(1)[0]
         self._bag_weights = first[:, passes.NEXT_BAG_WEIGHT]
@@ -185,6 +190,7 @@ class Descent:
                 roles[lane] = xp.where(held_out > 0, passes.HELD_OUT, roles[lane])
                 weights[lane] += held_out
         grove = self._grower.grove
+        parameters = [[own.rules.loss.alpha] * 2 + [0.0, 0.0, math.inf] for own in positions]
         return passes.Descent(
             lanes=backend.upload_records(self._lane_records()),
             per_lane=per_lane,
@@ -192,7 +198,7 @@ class Descent:
             weights=weights,
             roles=roles,
             places=places,
-            parameters=backend.asarray(np.array([[own.rules.loss.alpha] * 2 for own in positions])),
+            parameters=backend.asarray(np.array(parameters)),
             raw=raw,
             losses=xp.empty((len(positions), n_rows)),
             pairs=grove.pairs.reshape(len(raw), -1),
@@ -210,11 +216,12 @@ class Descent:
         self._grower.grow(round_)
         if self._loss.leaf_quantile is not None:
             self._set_leaves_by_quantile(round_)
+            self._next_rounds = [number + 1 for number in self._next_rounds]
         self._add_round(round_)
         self._prepare_next_round(round_)
 
     def _prepare_next_round(self, round_: int) -> None:
-        self._set_huber_deltas()
+        self._set_parameters()
         self._find_gradients(round_)
         self._quantise(round_)
         self._set_units(round_)
@@ -223,12 +230,18 @@ class Descent:
         with np.errstate(over="ignore", invalid="ignore"):
             return self._state.targets - self._state.raw[lane]
 
-    def _set_huber_deltas(self) -> None:
-        deltas = self._state.parameters
-        for lane, position in enumerate(self._positions if self._loss.code == HUBER else ()):
-            sizes, alpha = abs(self._residuals(lane)), position.rules.loss.alpha
-            deltas[lane, :1] = deltas[lane, 1:]
-            deltas[lane, 1:] = weighted_quantile(sizes, self._amounts[lane], alpha)
+    def _set_parameters(self) -> None:
+        for lane, scales in enumerate(self._scales):
+            own = self._state.parameters[lane, :, None]
+            if self._loss.code == HUBER:
+                own[passes.LAST] = own[passes.NEXT]
+                own[passes.NEXT] = scales.huber_delta(abs(self._residuals(lane)))
+            elif scales.has_ties and self._next_rounds[lane] % 2:
+                own[passes.WIDTH] = scales.smoothing_width(abs(self._residuals(lane)))
+                own[passes.REACH] = scales.reach
+            elif scales.has_ties:  # every other round, since only plain signs aim at the quantile
+                own[passes.WIDTH].fill(0.0)
+                own[passes.REACH].fill(math.inf)
 
     def _set_leaves_by_quantile(self, round_: int) -> None:
         grove, room = self._grower.grove, self._grower.grove.layout.room
@@ -236,13 +249,14 @@ class Descent:
             root = (round_ * len(self._positions) + lane) * room
             quantile = position.rules.loss.leaf_quantile
             assert quantile is not None
+            delta = self._state.parameters[lane, passes.NEXT, None]
             grove.outputs[root : root + room] = leaf_quantiles(
                 self._residuals(lane),
-                self._amounts[lane] * (grove.pairs[lane, :, HESSIAN] > 0),
+                self._scales[lane].amounts * (grove.pairs[lane, :, HESSIAN] > 0),
                 grove.reached[lane] - root,
                 room,
                 quantile,
-                self._state.parameters[lane, 1:] if self._loss.code == HUBER else None,
+                delta if self._loss.code == HUBER else None,
             )
         if any(position.rules.trees.directions.any() for position in self._positions):
             self._backend.for_each(restore_monotony, len(self._positions), grove, round_)

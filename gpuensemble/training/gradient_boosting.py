@@ -1,10 +1,10 @@
 """Gradient boosting: lanes take rounds together, and each stops on its own."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,9 @@ from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.descent import Descent, DescentRules, Losses, Position, Share
+from gpuensemble.training.early_stopping import EarlyStopping, Yardstick
+from gpuensemble.training.grown_trees import GrownTrees
+from gpuensemble.training.residual_scales import ResidualScales
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -48,25 +51,35 @@ class Staged(NamedTuple):
         raw = backend.xp.empty((len(self.baseline), table.n_rows))
         for own, start in zip(raw, self.baseline.tolist(), strict=True):
             own.fill(start)  # which needs no upload
+        self.add_to(raw, backend, table)
+        return raw
+
+    def add_to(self, raw: Array, backend: Backend, table: BinnedTable) -> None:
         for own, trees in zip(raw, self.scaled(), strict=False):
             backend.add_predictions(table, trees, own.reshape(-1, 1))
-        return raw
 
 
 class Boosted(NamedTuple):
-    """A lane's model, and what its new rounds scored."""
+    """A lane's model, and what its new rounds scored, also those that the model does not keep."""
 
     model: Staged
     losses: list[Losses]
     scores: list[float]  # on the held-out rows; higher is better
     first_out_of_bag_loss: float
+    n_earlier: int  # rounds that the lane started with, which always stay
+    start_score: float | None  # which a new round must beat; None if all rounds are kept
 
     def first(self, n_rounds: int) -> "Boosted":
-        """What a lane with no earlier rounds would have learnt in at most so many."""
-        model, n = self.model, min(n_rounds, len(self.losses))
-        by_raw = [model.trees_of(raw).part(0, n) for raw in range(len(model.baseline))]
-        model = Staged(model.baseline, model.rates[:n], joined(by_raw, n * len(by_raw)))
-        return Boosted(model, self.losses[:n], self.scores[:n], self.first_out_of_bag_loss)
+        """What the lane would have learnt in at most so many new rounds.
+
+        The best of fewer rounds comes no later, so the model has the trees for it.
+        """
+        model, losses, scores = self.model, self.losses[:n_rounds], self.scores[:n_rounds]
+        n_new = len(losses) if self.start_score is None else np.argmax([self.start_score, *scores])
+        if (n := self.n_earlier + int(n_new)) < len(model.rates):
+            by_raw = [model.trees_of(raw).part(0, n) for raw in range(len(model.baseline))]
+            model = Staged(model.baseline, model.rates[:n], joined(by_raw, n * len(by_raw)))
+        return self._replace(model=model, losses=losses, scores=scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,27 +91,36 @@ class BoostingLane:
     held_out: Array | None = None  # likewise, for other rows, on which it is judged
     patience: int | None = None
     tolerance: float = 0.0
-    #: Judges the lane after each round in place of the held-out loss; higher is better.
-    scorer: Callable[["Course"], float] | None = None
+    yardstick: Yardstick = Yardstick.START
+    constant: np.ndarray | None = None  # the best raw predictions; None if `start` is just those
+    earlier_scores: Sequence[float] = ()  # of the rounds of `start`
+    #: Judges raw predictions in place of the held-out loss; higher is better.
+    scorer: Callable[["Course", Array], float] | None = None
     monitor: Callable[["Course"], bool] | None = None  # True stops the lane
 
 
 class Course:
     """What a lane has learnt so far."""
 
-    def __init__(self, backend: Backend, table: BinnedTable, lane: BoostingLane) -> None:
+    def __init__(
+        self, backend: Backend, table: BinnedTable, targets: Targets, lane: BoostingLane
+    ) -> None:
         held_out = None if lane.held_out is None else Share(backend, table.n_rows, lane.held_out)
         training = Share(backend, table.n_rows, lane.weights)
         raw = lane.start.raw_predictions(backend, table)
-        self.lane = lane
-        self.position = Position(lane.rules, training, held_out, raw, len(lane.start.rates))
+        self.lane, scales = lane, None
+        if lane.rules.loss.leaf_quantile is not None:
+            scales = ResidualScales(lane.rules.loss, targets.values[0], training.fixed())
+        self.position = Position(lane.rules, training, held_out, raw, len(lane.start.rates), scales)
         self.losses: list[Losses] = []
         self.scores: list[float] = []  # on the held-out rows; higher is better
         self.first_out_of_bag_loss = math.nan
         self._stopped = False
-        self._recent = deque([-math.inf] * (lane.patience or 0), lane.patience)
-        n_raw = len(lane.start.baseline)
-        self._pieces = [[lane.start.trees_of(k)] if lane.start.forest else [] for k in range(n_raw)]
+        self._stopping: EarlyStopping | None = None
+        self._start_score: float | None = None
+        self.trees = GrownTrees(n_raw := len(lane.start.baseline))
+        if lane.start.forest:
+            self.trees.add([lane.start.trees_of(k) for k in range(n_raw)])
 
     @property
     def rounds_left(self) -> int:
@@ -107,12 +129,13 @@ class Course:
     def model(self) -> Staged:
         start, n_rounds = self.lane.start, self.position.next_round
         rates = np.r_[start.rates, np.full(n_rounds - len(start.rates), self.lane.rules.rate)]
-        by_raw = [joined(pieces, n_rounds) for pieces in self._pieces]
-        self._pieces = [[trees] for trees in by_raw]
-        return Staged(start.baseline, rates, joined(by_raw, n_rounds * len(by_raw)))
+        return Staged(start.baseline, rates, self.trees.rounds(0, n_rounds))
 
-    def so_far(self) -> Boosted:
-        return Boosted(self.model(), self.losses, self.scores, self.first_out_of_bag_loss)
+    def result(self) -> Boosted:
+        """Under early stopping, its model ends with the best round."""
+        record = self.losses, self.scores, self.first_out_of_bag_loss
+        whole = Boosted(self.model(), *record, len(self.lane.start.rates), self._start_score)
+        return whole.first(len(self.losses))
 
     def take(self, trees: Forest, losses: Sequence[Losses]) -> None:
         """Keep a window's rounds, up to the one at which the lane should have stopped."""
@@ -123,27 +146,20 @@ class Course:
             if lane.held_out is not None and lane.scorer is None:
                 self._judge(-losses[n_kept].held_out)
             n_kept += 1
-        for raw, pieces in enumerate(self._pieces):
-            pieces.append(trees.part(raw * len(losses), raw * len(losses) + n_kept))
-            largest = float(abs(pieces[-1].values).max())
+        by_raw = [trees.part(first, first + n_kept) for first in range(0, len(trees), len(losses))]
+        self.trees.add(by_raw)
+        for own in by_raw:
+            largest = float(abs(own.values).max())
             self._check_finite(not math.isfinite(largest * lane.rules.rate))
         self.position.next_round += n_kept
         if lane.scorer is not None:
-            self._judge(float(lane.scorer(self)))
+            self._judge(float(lane.scorer(self, self.position.raw)))
         if lane.monitor is not None and lane.monitor(self):
             self._stopped = True
 
     def _judge(self, score: float) -> None:
         self.scores.append(score)
-        if not self._recent:
-            return
-        if not score > -math.inf:
-            raise ValueError(
-                f"Early stopping cannot compare rounds: the validation score is {score}. Check "
-                "that the held-out rows suit `scoring`, with every class, and the scale of y."
-            )
-        self._stopped = not score - self.lane.tolerance > min(self._recent)
-        self._recent.append(score)
+        self._stopped = self._stopping is not None and self._stopping.stops_at(score)
 
     def _check_finite(self, diverged: bool) -> None:
         if diverged:
@@ -153,10 +169,37 @@ class Course:
                 "max_delta_step, or bring y to a smaller scale."
             )
 
-    def begin(self, losses: Losses) -> None:
+    def begin(self, losses: Losses, losses_at: Callable[[Position], Losses]) -> None:
+        """Given its losses as it joins a batch."""
         self._check_finite(losses.diverged)
-        if not self.losses:
-            self.first_out_of_bag_loss = losses.out_of_bag
+        if self.losses:
+            return
+        lane, self.first_out_of_bag_loss = self.lane, losses.out_of_bag
+        if lane.patience is None:
+            return
+
+        def score_of(raw: Array) -> float:
+            if lane.scorer is not None:
+                return float(lane.scorer(self, raw))
+            is_known = raw is self.position.raw
+            return -(losses if is_known else losses_at(replace(self.position, raw=raw))).held_out
+
+        scale = 1.0 if lane.yardstick is Yardstick.ONE else None
+        if lane.yardstick is Yardstick.START:
+            scale = score_of(self._constant_raw())
+        start = score_of(self.position.raw) if lane.start.forest else -math.inf
+        self._start_score = -math.inf if math.isnan(start) else start
+        # Earlier scores count only if they are of these rows, by this measure.
+        earlier = lane.earlier_scores if start in lane.earlier_scores[-1:] else [start]
+        self._stopping = EarlyStopping(lane.patience, lane.tolerance, scale, earlier)
+
+    def _constant_raw(self) -> Array:
+        if self.lane.constant is None:
+            return self.position.raw
+        raw = self.position.raw.copy()
+        for own, value in zip(raw, self.lane.constant.tolist(), strict=True):
+            own.fill(value)
+        return raw
 
 
 def train_gradient_boosting(
@@ -168,12 +211,18 @@ def train_gradient_boosting(
 ) -> list[Course]:
     """Lanes with one kind of loss are a batch, which is formed anew whenever one of them ends."""
     with closing(backend), backend.stage("boosting"):
-        courses = [Course(backend, table, lane) for lane in lanes]
+        courses = [Course(backend, table, targets, lane) for lane in lanes]
         while unfinished := [course for course in courses if course.rounds_left > 0]:
             code = unfinished[0].lane.rules.loss.code
             batch = [course for course in unfinished if course.lane.rules.loss.code == code]
             _train_until_one_ends(backend, table, targets, batch, report_rounds)
     return courses
+
+
+def _losses_at(
+    backend: Backend, table: BinnedTable, targets: Targets, position: Position
+) -> Losses:
+    return Descent(backend, table, targets, [position], 1).first_losses[0]
 
 
 def _train_until_one_ends(
@@ -190,7 +239,7 @@ def _train_until_one_ends(
     positions = [course.position for course in courses]
     descent = Descent(backend, table, targets, positions, 1 if is_watched else rounds_left())
     for course, losses in zip(courses, descent.first_losses, strict=True):
-        course.begin(losses)
+        course.begin(losses, partial(_losses_at, backend, table, targets))
     while n_rounds := min(descent.window, rounds_left()):
         trees, by_round = descent.advance(n_rounds)
         n_each = len(trees) // len(courses)

@@ -177,7 +177,7 @@ class BoostingJob(LaneJob):
             held_out = None if held_out is None else whole.spread(number, held_out, backend)
             lanes.append(replace(job.lane, weights=weights, held_out=held_out))
         courses = train_gradient_boosting(backend, whole.table, whole.targets, lanes, report)
-        return [course.so_far() for course in courses]
+        return [course.result() for course in courses]
 
     def shortened(self, result: Boosted) -> Boosted:
         return result.first(self.length)

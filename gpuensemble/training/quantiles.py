@@ -1,8 +1,8 @@
-"""Weighted quantiles, from integer weights, with no wait for the device."""
+"""Weighted quantiles, from integer weights. Those of a round need no wait for the device."""
 
 import numpy as np
 
-from gpuensemble.core.arrays import module_of
+from gpuensemble.core.arrays import module_of, scalar
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 
@@ -27,6 +27,14 @@ def weighted_quantile(values: Array, amounts: Array, quantile: float) -> Array:
     """As an array of one."""
     xp, order = module_of(values), module_of(values).argsort(values)
     return _quantiles(values[order], _running(amounts[order]), xp.arange(2) * len(values), quantile)
+
+
+def heaviest_value_share(values: Array, amounts: Array) -> float:
+    """The largest share of the weight that lies on one value."""
+    xp, order = module_of(values), module_of(values).argsort(values)
+    ordered, before = values[order] + 0.0, _running(amounts[order])
+    up_to_each = before[1:] - before[xp.searchsorted(ordered, ordered)]
+    return scalar(up_to_each.max()) / scalar(before[-1])
 
 
 def leaf_quantiles(

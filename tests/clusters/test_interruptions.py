@@ -73,7 +73,8 @@ def test_boosting_resumes_with_its_early_stopping(workers, monkeypatch):
     )
     at_first_progress(monkeypatch, killer(workers, 1))
     assert_same_file(fitted_by(workers, model, **held_out), alone)
-    assert tries[0] == 0 < tries[1] < len(alone) < 900
+    assert tries[0] == 0 < tries[1] < len(alone.validation_score_) < 900
+    assert len(alone) == alone.validation_score_.argmax() + 1 < len(alone.validation_score_)
 
 
 @pytest.mark.parametrize("name", ["forest", "boosting"])

@@ -99,8 +99,22 @@ def test_early_stopping(client):
     options = {"n_estimators": 200, "learning_rate": 0.8, "n_iter_no_change": 3}
     model = ours("GradientBoosting", "Classifier", **options)
     held_out = {"X_val": X.iloc[::7], "y_val": np.roll(y[::7], 9)}
-    assert len(clone(model).fit(X, y, **held_out)) < 200
+    alone = clone(model).fit(X, y, **held_out)
+    assert len(alone) < len(alone.validation_score_) < 200
     assert_fits_as_alone(client, model, X, y, **held_out)
+
+
+def test_early_stopping_in_a_warm_start(client):
+    X, y = problem("value")
+    options = {"n_estimators": 2, "n_iter_no_change": 3, "tol": 0.05, "warm_start": True}
+    held_out = {"X_val": X.iloc[::7], "y_val": y[::7]}
+    alone, shared = (
+        ours("GradientBoosting", "Regressor", **options).fit(X, y, **held_out) for _ in range(2)
+    )
+    alone.set_params(n_estimators=200).fit(X, y, **held_out)
+    assert 5 < len(alone.validation_score_) < 200
+    shared.set_params(n_estimators=200)
+    assert_same_file(distributed.fit(shared, in_partitions(X), y, client=client, **held_out), alone)
 
 
 @pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])

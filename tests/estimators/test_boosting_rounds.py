@@ -17,7 +17,7 @@ LABELS = np.where(SIGNAL > 3, "high", "low")
 OVERFITS = {"n_estimators": 200, "learning_rate": 0.4, "max_depth": 5, "random_state": 0}
 
 
-def stopping_round(losses, patience, tolerance=1e-4):
+def stopping_round(losses, patience, tolerance):
     """The first that is not better, by the tolerance, than any of the rounds just before it."""
     return next(
         n + 1
@@ -33,10 +33,13 @@ def test_given_rows_stop_the_fit_by_their_loss_and_change_no_tree():
     stages = list(whole.staged_predict(X[2000:]))
     losses = np.average((stages - SIGNAL[2000:]) ** 2, axis=1, weights=WEIGHTS[2000:])
     model = clone(whole).set_params(n_iter_no_change=4).fit(*training, **validation)
-    n_rounds = stopping_round(losses, 4)
-    assert model.n_estimators_ == len(model.train_score_) == len(model.estimators_) == n_rounds
+    at_start = np.average((SIGNAL[:2000].mean() - SIGNAL[2000:]) ** 2, weights=WEIGHTS[2000:])
+    n_rounds = stopping_round(losses, 4, 1e-4 * at_start)
+    best = losses[:n_rounds].argmin()
+    assert model.n_estimators_ == len(model.estimators_) == best + 1 < n_rounds
+    assert len(model.train_score_) == n_rounds
     assert_allclose(-model.validation_score_, losses[:n_rounds])
-    assert_same_bits(model.predict(X[2000:]), stages[n_rounds - 1])
+    assert_same_bits(model.predict(X[2000:]), stages[best])
 
 
 @pytest.mark.parametrize("scoring", ["roc_auc", None])
@@ -45,14 +48,17 @@ def test_a_scorer_stops_the_fit(scoring):
     model = GradientBoostingClassifier(scoring=scoring, n_iter_no_change=3, **OVERFITS)
     X_val, y_val = frame[2000:], LABELS[2000:]
     model.fit(frame[:2000], LABELS[:2000], X_val=X_val, y_val=y_val)
+    whole = clone(model).set_params(n_iter_no_change=None, n_estimators=len(model.train_score_))
+    whole.fit(frame[:2000], LABELS[:2000])
     if scoring:
         scores = [
-            metrics.roc_auc_score(y_val, raw) for raw in model.staged_decision_function(X_val)
+            metrics.roc_auc_score(y_val, raw) for raw in whole.staged_decision_function(X_val)
         ]
     else:
-        scores = [np.mean(labels == y_val) for labels in model.staged_predict(X_val)]
+        scores = [np.mean(labels == y_val) for labels in whole.staged_predict(X_val)]
     assert_allclose(model.validation_score_, scores)
-    assert len(model) == stopping_round(np.negative(scores), 3)
+    assert len(scores) == stopping_round(np.negative(scores), 3, 1e-4)
+    assert len(model) == np.argmax(scores) + 1
 
 
 @pytest.mark.parametrize("scoring", ["loss", "neg_log_loss"])
@@ -62,7 +68,9 @@ def test_the_internal_split_is_stratified_and_takes_no_part_in_training(scoring)
     model = GradientBoostingClassifier(**options, **OVERFITS).fit(X, y)
     assert model.estimators_[0, 0].tree_.n_node_samples[0] == 2100
     assert_allclose(model.init_.class_prior_, [29 / 30, 1 / 30])
-    assert len(model) == stopping_round(-model.validation_score_, 2) < 200
+    at_start = metrics.log_loss([0] * 29 + [1], [1 / 30] * 30) * (2 if scoring == "loss" else 1)
+    losses = -model.validation_score_
+    assert len(losses) == stopping_round(losses, 2, 1e-4 * at_start) < 200
 
 
 def test_a_score_that_is_not_a_number_is_an_error():

@@ -23,7 +23,8 @@ def assert_equals_cpu(estimator, data, **options):
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_fifty_rounds_equal_the_cpus(name):
-    assert len(assert_equals_cpu(*make_problem(name, n_rows=300, n_rounds=50))) > 3
+    model = assert_equals_cpu(*make_problem(name, n_rows=300, n_rounds=50))
+    assert len(getattr(model, "train_score_", model)) > 3  # rounds trained, kept or not
 
 
 @pytest.mark.parametrize("name", ["squared with limits", "binary", "resampled classes"])

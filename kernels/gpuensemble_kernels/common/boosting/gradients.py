@@ -14,10 +14,14 @@ from gpuensemble_kernels.common.arithmetic import (
     unit_for,
 )
 from gpuensemble_kernels.common.boosting.losses import (
+    ABSOLUTE_ERROR,
+    HUBER,
     MULTINOMIAL,
+    QUANTILE,
     log_of_one_plus,
     loss_of,
     slopes_of,
+    smoothed,
 )
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, RowPass, pair_word
 from gpuensemble_kernels.common.compile import Array, Key, f64, i64, portable, u64
@@ -28,6 +32,10 @@ ABSENT, IN_BAG, OUT_OF_BAG, HELD_OUT = range(4)
 # Columns of the ledger. Peaks are the bits of floats; losses are in the units that those imply.
 GRADIENT_PEAK, HESSIAN_PEAK, LOSS_PEAK, HELD_OUT_PEAK = range(4)
 BAG_LOSS, OUT_OF_BAG_LOSS, HELD_OUT_LOSS, NEXT_BAG_WEIGHT = range(4, 8)
+
+# A lane's parameters: the quantile or Huber's δ in the last round and in the next, Huber's δ for
+# held-out rows, and the width and reach with which the next gradients are `smoothed`.
+LAST, NEXT, HELD_OUT_DELTA, WIDTH, REACH = range(5)
 
 DESCENT_LANE = np.dtype(
     [
@@ -54,7 +62,7 @@ class Descent(NamedTuple):
     weights: Array  # float64 [lane, row], at most 1; no rows if all are 1
     roles: Array  # int8 [lane, row]
     places: Array  # int32 [lane, row] among the rows that it trains on; no rows unless subsampled
-    parameters: Array  # float64 [lane, 2]: of the loss, in the last round and in the next
+    parameters: Array  # float64 [lane, 5]
     raw: Array  # float64 [tree, row]
     losses: Array  # float64 [lane, row], weighted
     pairs: Array  # int64 [tree, `pair_word`]; the bits of floats until they are quantised
@@ -64,6 +72,7 @@ class Descent(NamedTuple):
 
 
 Tallies = tuple[int, int, int, int]
+Parameters = tuple[float, float, float, float, float]
 
 
 @portable
@@ -83,8 +92,9 @@ def _weight(state: Descent, lane: int, row: int) -> float:
 
 
 @portable
-def _parameters(state: Descent, ledger: Array, round_: int, lane: int) -> tuple[float, float]:
-    return state.parameters[lane, 0], state.parameters[lane, 1]
+def _parameters(state: Descent, ledger: Array, round_: int, lane: int) -> Parameters:
+    own = state.parameters[lane]
+    return own[LAST], own[NEXT], own[HELD_OUT_DELTA], own[WIDTH], own[REACH]
 
 
 @portable
@@ -154,13 +164,18 @@ def _multinomial(state: Descent, lane: int, row: int) -> Tallies:
 
 @portable
 def find_gradients(
-    loss: int, state: Descent, parameters: tuple[float, float], lane: int, row: int
+    loss: int, state: Descent, parameters: Parameters, lane: int, row: int
 ) -> Tallies:
     if loss == MULTINOMIAL:
         return _multinomial(state, lane, row)
     weight, target, raw = _weight(state, lane, row), state.targets[row], state.raw[lane, row]
-    cost = loss_of(loss, target, raw, parameters[0])
-    gradient, hessian = slopes_of(loss, target, raw, parameters[1])
+    last, next_, held_out_delta, width, reach = parameters
+    if loss == HUBER:
+        last = held_out_delta if state.roles[lane, row] == HELD_OUT else last
+    cost = loss_of(loss, target, raw, last)
+    gradient, hessian = slopes_of(loss, target, raw, next_)
+    if (loss == ABSOLUTE_ERROR) | (loss == QUANTILE):
+        gradient = smoothed(gradient, target - raw, width, reach)
     peaks = keep(state, lane, row, mul(weight, gradient), mul(weight, hessian))
     return keep_loss(state, lane, row, cost, peaks[0], peaks[1])
 

@@ -43,6 +43,15 @@ def loss_of(loss: int, target: float, raw: float, parameter: float) -> float:
 
 
 @portable
+def smoothed(gradient: float, residual: float, width: float, reach: float) -> float:
+    """A gradient that is only a sign, shrunk for a residual below `width`, and 0 past `reach`."""
+    size = abs(residual)
+    if size < width:
+        return mul(gradient, size / width)
+    return 0.0 if size > reach else gradient
+
+
+@portable
 def slopes_of(loss: int, target: float, raw: float, parameter: float) -> tuple[float, float]:
     """Negative gradient and Hessian; of half of `loss_of` for squared, Poisson and binary loss.
 

@@ -1,0 +1,78 @@
+"""What a gradient-boosting model records of each round: its rate and its scores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuensemble.training.descent import Losses
+from gpuensemble.training.gradient_boosting import BoostingLane
+
+SCORES = ("train_score_", "validation_score_", "oob_scores_", "oob_improvement_", "oob_score_")
+
+
+class _GrowingArray:
+    """Its views never change, so that handing one out needs no copy."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._room, self._length = np.array(values, np.float64), len(values)
+
+    def extend(self, values: Sequence[float] | np.ndarray) -> None:
+        end = self._length + len(values)
+        if end > len(self._room):
+            self._room = np.resize(self._room, 2 * end)
+        self._room[self._length : end], self._length = values, end
+
+    def view(self) -> np.ndarray:
+        view = self._room[: self._length]
+        view.flags.writeable = False
+        return view
+
+
+class RoundRecords:
+    def __init__(self, earlier: dict[str, Any], lane: BoostingLane) -> None:
+        """`earlier` has the attributes of the model that the lane adds to.
+
+        Its scores of rounds that it did not keep give way to those of the new rounds.
+        """
+        n_earlier, subsamples = len(lane.start.rates), lane.rules.subsample < 1
+        self._applies = {
+            "train_score_": True,
+            "validation_score_": lane.held_out is not None,
+            "oob_scores_": subsamples,
+            "oob_improvement_": subsamples,
+        }
+        self._scores = {
+            name: _GrowingArray(earlier.get(name, np.full(n_earlier, np.nan))[:n_earlier])
+            for name, applies in self._applies.items()
+            if applies or name in earlier
+        }
+        self._rates, self._rate = _GrowingArray(lane.start.rates), lane.rules.rate
+        self._last_out_of_bag = earlier.get("oob_score_", np.nan)
+        self._n_losses = self._n_scores = 0
+
+    def catch_up(self, losses: list[Losses], scores: list[float], first_out_of_bag: float) -> None:
+        """Given all that the lane has so far."""
+        if not self._n_losses and np.isnan(self._last_out_of_bag):
+            self._last_out_of_bag = first_out_of_bag
+        new = losses[self._n_losses :]
+        out_of_bag = np.array([self._last_out_of_bag, *(own.out_of_bag for own in new)])
+        with np.errstate(invalid="ignore"):
+            added: dict[str, Any] = {
+                "train_score_": [own.in_bag for own in new],
+                "validation_score_": scores[self._n_scores :],
+                "oob_scores_": out_of_bag[1:],
+                "oob_improvement_": out_of_bag[:-1] - out_of_bag[1:],
+            }
+        for name, own in self._scores.items():
+            own.extend(added[name] if self._applies[name] else [np.nan] * len(new))
+        self._rates.extend([self._rate] * len(new))
+        self._n_losses, self._n_scores = len(losses), len(scores)
+        self._last_out_of_bag = out_of_bag[-1]
+
+    def attributes(self, n_kept: int) -> dict[str, Any]:
+        """For a model of the first so many rounds. The arrays are views that cannot be written."""
+        found: dict[str, Any] = {name: own.view() for name, own in self._scores.items()}
+        if n_kept and "oob_scores_" in found:
+            found["oob_score_"] = found["oob_scores_"][n_kept - 1]
+        return found | {"_rates": self._rates.view()[:n_kept], "n_estimators_": n_kept}

@@ -1,0 +1,60 @@
+"""Which residuals count as small, for the losses whose leaves are quantiles.
+
+Where many rows share a target, their residuals are zero or shrink towards it and never change
+sign. Huber's δ, a quantile of the residuals, then vanishes. And a gradient that is only a sign
+cannot tell those rows from the ones that are still far off, so every round grows the same tree.
+"""
+
+import numpy as np
+
+from gpuensemble.core.arrays import module_of, scalar
+from gpuensemble.training.losses import Loss
+from gpuensemble.training.quantiles import heaviest_value_share, weighted_quantile
+from gpuensemble_kernels.common.arithmetic import SUM_BITS
+from gpuensemble_kernels.common.boosting.losses import HUBER
+from gpuensemble_kernels.common.compile import Array
+
+_TIED_SHARE = 0.05  # of the weight, on one value of the target
+_OUTLIER_FACTOR = 10.0  # times the usual distance from the median
+
+
+class ResidualScales:
+    """For one lane. `amounts` are its rows' integer weights, and each scale is an array of one."""
+
+    def __init__(self, loss: Loss, targets: Array, amounts: Array) -> None:
+        self._xp, self._alpha, self.amounts = module_of(targets), loss.alpha, amounts
+        self._total, is_huber = scalar(amounts.sum()), loss.code == HUBER
+        least = min(_TIED_SHARE, loss.alpha) if is_huber else _TIED_SHARE
+        self.has_ties = least <= heaviest_value_share(targets, amounts) < 1
+        if not (self.has_ties or is_huber):
+            return
+        with np.errstate(over="ignore"):
+            distances = abs(targets - weighted_quantile(targets, amounts, 0.5))
+        if self.has_ties:
+            off_median = amounts * (distances > 0)
+            self._total_off_median = scalar(off_median.sum())
+            self._cap = weighted_quantile(distances, off_median, 0.5)
+            with np.errstate(over="ignore"):
+                self.reach = self._cap * _OUTLIER_FACTOR
+        if is_huber:
+            #: Held-out rows keep this δ, since losses under different ones cannot be compared.
+            self.delta_of_median = self.huber_delta(distances)
+
+    def huber_delta(self, sizes: Array) -> Array:
+        """Given the size of each row's residual."""
+        delta = weighted_quantile(sizes, self.amounts, self._alpha)
+        if not self.has_ties:
+            return delta
+        floor = self._capped_mean(sizes, self._total_off_median) * self._alpha
+        return self._xp.maximum(delta, floor)
+
+    def smoothing_width(self, sizes: Array) -> Array:
+        """The residual below which a gradient shrinks in proportion. Only if it `has_ties`."""
+        return self._capped_mean(sizes, self._total)
+
+    def _capped_mean(self, sizes: Array, weight: int) -> Array:
+        """A row adds at most the usual distance from the median, and an outlier a tenth of it."""
+        xp, scale = self._xp, 2.0**SUM_BITS / self._total
+        shares = xp.where(sizes < self.reach, xp.minimum(sizes, self._cap) / self._cap, 0.1)
+        total = xp.rint(shares * scale * self.amounts).astype(np.int64).sum().reshape(1)
+        return xp.minimum(total * (1.0 / (scale * weight)), 1.0) * self._cap
