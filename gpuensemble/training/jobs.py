@@ -194,7 +194,7 @@ class BoostingJob(LaneJob):
             lanes.append(replace(job.lane, weights=weights, held_out=held_out))
         with errors_pass_on(lanes, jobs):
             courses = train_gradient_boosting(backend, whole.table, whole.targets, lanes, report)
-        return [course.so_far() for course in courses]
+        return [course.result() for course in courses]
 
     def shortened(self, result: Boosted) -> Boosted:
         return result.first(self.length)
