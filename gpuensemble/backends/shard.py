@@ -8,7 +8,7 @@ import numpy as np
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.purity import LOOKS, find_standouts
+from gpuensemble_kernels.common.boosting.purity import LOOKS, count_copies, find_standouts
 from gpuensemble_kernels.common.boosting.records import Grove
 from gpuensemble_kernels.common.compile import Array
 
@@ -77,12 +77,22 @@ class Shard(ABC):
         self._show(True)
         return self._sum(nodes)
 
-    def impurities(self, nodes: np.ndarray) -> np.ndarray:
+    def _listed(self, nodes: np.ndarray, *more: np.ndarray) -> tuple[Array, Array]:
+        """All lists of rows end to end, and each node with its range in them."""
+        spans = self._spans[nodes] + self._list_of(nodes)[:, None] * self._rows.shape[-1]
+        return self._rows.reshape(-1), self.backend.asarray(np.column_stack([nodes, spans, *more]))
+
+    def copies(self, nodes: np.ndarray) -> np.ndarray:
+        """How many copies each node's rows here stand for, if its tree has such rows."""
+        self._show(False)
+        counts = self.backend.xp.empty(LOOKS * len(nodes), np.int64)
+        self.backend.for_each(count_copies, len(counts), self.grove, *self._listed(nodes), counts)
+        return to_host(counts).reshape(-1, LOOKS).sum(axis=1)
+
+    def impurities(self, nodes: np.ndarray, n_copies: np.ndarray) -> np.ndarray:
         """For each node, 1 if a row here shows that it is not pure."""
         self._show(False, "sums")
-        spans = self._spans[nodes] + self._list_of(nodes)[:, None] * self._rows.shape[-1]
-        found = self.backend.xp.zeros(len(nodes), np.int64)
-        listed = self._rows.reshape(-1), self.backend.asarray(np.column_stack([nodes, spans]))
+        found, listed = self.backend.xp.zeros(len(nodes), np.int64), self._listed(nodes, n_copies)
         self.backend.for_each(find_standouts, LOOKS * len(nodes), self.grove, *listed, found)
         return to_host(found)
 

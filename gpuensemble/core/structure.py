@@ -50,6 +50,8 @@ def _split_features(tree: Forest) -> np.ndarray:
 
 
 def _normalised(importances: np.ndarray) -> np.ndarray:
+    if np.isinf(importances).any():  # the gain of splitting off a target beyond 1e154
+        importances = np.isinf(importances).astype(np.float64)
     total = importances.sum()
     return importances / total if total > 0 else np.zeros(len(importances))
 

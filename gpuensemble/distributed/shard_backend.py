@@ -103,12 +103,19 @@ class _ShardedGrower:
         n_rows, histograms = _totals(shard.start_round(roots), shard.histograms(roots))
         decider.measure_roots(n_rows, histograms)
         if not decider.grove.layout.classifies:
-            decider.grove.buds["is_pure"][roots] = peers.total(shard.impurities(roots)) == 0
+            decider.grove.buds["is_pure"][roots] = peers.total(self._impurities(roots)) == 0
         decider.settle(((root, -1) for root in roots.tolist()), histograms)
         while len(nodes := decider.next_splits()):
             if families := decider.branch(nodes, peers.total(shard.partition(nodes))):
                 self._settle(np.array(families))
         shard.end_round()
+
+    def _impurities(self, nodes: np.ndarray) -> np.ndarray:
+        buds, trees = self._decider.grove.buds[nodes], self._decider.grove.trees
+        n_copies = (buds["end"] - buds["start"]).astype(np.int64)
+        if (copied := trees["most_copies"][buds["tree"]] > 1).any():
+            n_copies[copied] = peers.total(self._shard.copies(nodes[copied]))
+        return self._shard.impurities(nodes, n_copies)
 
     def _settle(self, families: np.ndarray) -> None:
         """They are given as [family, the two nodes]."""
@@ -117,7 +124,7 @@ class _ShardedGrower:
             histograms = peers.total(histograms)
         else:
             nodes = families[families >= 0]
-            impurities, histograms = _totals(self._shard.impurities(nodes), histograms)
+            impurities, histograms = _totals(self._impurities(nodes), histograms)
             grove.buds["is_pure"][nodes] = impurities == 0
         self._decider.settle(families.tolist(), histograms)
 

@@ -24,6 +24,7 @@ from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.training.committees import errors_of_members
 from gpuensemble.training.fixed_point import range_of, resolution_of
+from gpuensemble.training.wide_ranges import has_wide_targets
 from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED, SQUARE
 from gpuensemble_kernels.common.compile import Array
 
@@ -80,6 +81,8 @@ def _mean_losses(
     if isinstance(model, AdaBoost):
         n_rows = scalar(backend.xp.count_nonzero(weights))
         resolution = resolution_of(*range_of(values[0], weights), n_rows)
+        if has_wide_targets(values, rows_that_count(weights)):  # each leaf had its own unit
+            resolution = 0.0
         return errors_of_members(backend, misses, weights, model._loss_code(), resolution)[0]
     relative, peaks = errors_of_members(backend, misses, weights, SQUARE, 0.0)
     return (relative * peaks * peaks).reshape(-1, len(values)).mean(axis=1)

@@ -49,7 +49,8 @@ class OtherLearners:
             rows = np.repeat(np.arange(len(self._y)), to_host(self._sample.amounts[lane]))
             member.fit(rows_of(self._X, rows), self._y[rows])
         else:
-            weights = beside(self._X, self._sample.weights[lane]).copy()
+            copies = 1 if committee.copies is None else committee.copies
+            weights = beside(self._X, self._sample.weights[lane] * copies)
             member.fit(self._X, self._y, sample_weight=weights)
         return member
 

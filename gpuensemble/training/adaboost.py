@@ -12,7 +12,7 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core import peers
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.fixed_point import fixed_weights
+from gpuensemble.training.fixed_point import copies_of, fixed_weights, stacked_copies
 from gpuensemble.training.sampling import member_seeds, tree_keys
 from gpuensemble_kernels.common.boosting import errors as passes
 from gpuensemble_kernels.common.boosting.records import LEDGER_COLUMNS
@@ -34,7 +34,9 @@ class Committee:
 
     lane: AdaBoostLane
     n_rows: int
-    weights: Array  # float64 [row], adding up to 1
+    weights: Array  # float64 [row], of one copy; those of all copies add up to 1
+    n_copies: int
+    copies: Array | None = None  # int64 [row]: whole sample weights, which act as repeated rows
     pieces: list[Any] = field(default_factory=list)  # runs of members, from `Learners.harvest`
     errors: list[float] = field(default_factory=list)
     votes: list[float] = field(default_factory=list)
@@ -90,21 +92,31 @@ class Sample:
 
     committees: Sequence[Committee]
     resampled: bool
-    weights: Array  # float64 [lane, row]
+    weights: Array  # float64 [lane, row], of one copy
+    copies: Array  # int64 [lane, row]; no rows if all are 1
     amounts: Array  # int64 [lane, row]: the weights in fixed point, or how often each was drawn
     predictions: Array  # float64 [lane, row]
 
 
-def _new_committee(backend: Backend, n_table_rows: int, lane: AdaBoostLane) -> Committee:
+def _new_committee(
+    backend: Backend, n_table_rows: int, lane: AdaBoostLane, resamples: bool
+) -> Committee:
     xp = backend.xp
     if lane.weights is None:
         n_rows = peers.total(n_table_rows)
-        return Committee(lane, n_rows, xp.full(n_table_rows, 1 / n_rows))
+        return Committee(lane, n_rows, xp.full(n_table_rows, 1 / n_rows), n_rows)
     n_rows = peers.total(scalar(xp.count_nonzero(lane.weights)))
+    if not resamples:
+        copies, n_copies = copies_of(
+            lane.weights, peers.largest(scalar(lane.weights.max())), n_rows
+        )
+        if copies is not None:
+            weights = xp.where(copies > 0, 1 / n_copies, 0.0)
+            return Committee(lane, n_rows, weights, n_copies, copies)
     fixed = fixed_weights(lane.weights, n_rows)
     weights = lane.weights / fixed.unit / float(fixed.total)
     weights = xp.where(lane.weights > 0, xp.maximum(weights, passes.LIGHTEST), 0.0)
-    return Committee(lane, n_rows, weights)
+    return Committee(lane, n_rows, weights, n_rows)
 
 
 def train_adaboost(
@@ -118,7 +130,8 @@ def train_adaboost(
 ) -> list[Committee]:
     """The lanes are a batch, which is formed anew whenever one of them ends."""
     with closing(backend), backend.stage("boosting"):
-        committees = [_new_committee(backend, targets.values.shape[1], lane) for lane in lanes]
+        n_rows = targets.values.shape[1]
+        committees = [_new_committee(backend, n_rows, lane, resamples) for lane in lanes]
         while batch := [committee for committee in committees if committee.rounds_left]:
             rounds = _Rounds(backend, targets, batch, loss, resamples, learners_for)
             while n_rounds := min(rounds.learners.window, *(own.rounds_left for own in batch)):
@@ -143,7 +156,10 @@ class _Rounds:
             committee.weights = own
         fixed = (weights * passes.WHOLE + 0.5).astype(np.int64)
         amounts = xp.empty_like(fixed) if resamples else fixed
-        self.sample = Sample(committees, resamples, weights, amounts, xp.empty(weights.shape))
+        copies = stacked_copies(xp, [own.copies for own in committees], weights.shape[1])
+        self.sample = Sample(
+            committees, resamples, weights, copies, amounts, xp.empty(weights.shape)
+        )
         self.learners = learners_for(self.sample)
         self.state = passes.Weighting(
             n_classes=2 if targets.classes is None else len(targets.classes[0]),
@@ -153,6 +169,7 @@ class _Rounds:
             misses=self.sample.predictions,
             weights=weights,
             fixed=fixed,
+            copies=copies,
         )
         self.ledger = xp.zeros((self.learners.window, len(committees), LEDGER_COLUMNS), np.int64)
         bound = partial(
@@ -163,8 +180,9 @@ class _Rounds:
             n_rows=weights.shape[1],
         )
         self.find_misses = bound(passes.FIND_MISSES, min(loss, passes.LINEAR))
-        self.weighted_errors = bound(passes.WEIGHTED_ERRORS, loss)
-        self.reweight = bound(passes.REWEIGHT, loss)
+        flavour = loss | (passes.COPIED if len(copies) else 0)
+        self.weighted_errors = bound(passes.WEIGHTED_ERRORS, flavour)
+        self.reweight = bound(passes.REWEIGHT, flavour)
         self.normalise_weights = bound(passes.NORMALISE_WEIGHTS, 0)
         self.take_rounds = backend.repeater(self.learners.only_launches and not resamples)
 

@@ -17,9 +17,11 @@ from gpuensemble.training.class_weights import balancing_weights
 from gpuensemble.training.fixed_point import fixed_weights_by_tree
 from gpuensemble.training.lanes import Lane, PreparedLane, with_subspaces
 from gpuensemble.training.pruning import least_gains_within_leaf_limit, pruned
+from gpuensemble.training.refinement import refined_tree
 from gpuensemble.training.sampling import Sampler
+from gpuensemble.training.wide_ranges import clipped_targets, clipped_weights
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.common.records import Statistics
+from gpuensemble_kernels.common.records import N_CODES, Statistics
 
 
 class TrainedLane(NamedTuple):
@@ -35,17 +37,59 @@ def train_bagged_trees(
     report_trees: Callable[[int], object] = lambda n_trees: None,
 ) -> list[TrainedLane]:
     """Grow the trees of all lanes, in batches that may span several."""
-    job = _Job(backend, table, targets, lanes)
+    prepared = [PreparedLane(backend, targets, lane) for lane in lanes]
+    usual = [own for own in prepared if not (own.has_wide_targets or own.has_wide_weights)]
+    forests = _grow_together(_Job(backend, table, targets, usual), report_trees) if usual else {}
+    for own in prepared:
+        if own not in forests:
+            forests[own] = _grow_refined(_Job(backend, table, targets, [own]), report_trees)
+    return [TrainedLane(forests[own], own.sampler) for own in prepared]
 
+
+def _grow_together(
+    job: "_Job", report_trees: Callable[[int], object] = lambda n_trees: None
+) -> dict[PreparedLane, Forest]:
     def reported(forest: Forest) -> Forest:
         report_trees(len(forest))
         return forest
 
-    batches = backend.in_batches(job.grow, len(job.trees), table, job.size)
-    with backend.stage("growing trees"), closing(batches):
+    batches = job.backend.in_batches(job.grow, len(job.trees), job.table, job.size)
+    with job.backend.stage("growing trees"), closing(batches):
         forest = joined(map(reported, batches), len(job.trees))
     spans = zip(job.lanes, job.lane_start, job.lane_start[1:], strict=False)
-    return [TrainedLane(forest.part(first, end), lane.sampler) for lane, first, end in spans]
+    return {lane: forest.part(first, end) for lane, first, end in spans}
+
+
+def _grow_refined(job: "_Job", report_trees: Callable[[int], object]) -> Forest:
+    """The trees of one lane, whose nodes may need units of their own."""
+    (lane,), table, ranks = job.lanes, job.table, _ranks_without_outliers(job)
+    alpha, trees = np.array([lane.lane.rules.ccp_alpha]), {}
+
+    def grow(backend: Backend, first: int, end: int) -> None:
+        for number in range(first, end):
+            batch = job.batch(number, number + 1)
+            tree = refined_tree(backend, table, lane, batch, ranks[number : number + 1])
+            limit = batch.trees["max_leaves"]
+            trees[number] = pruned(tree, limit, alpha) if limit.any() or alpha.any() else tree
+            report_trees(1)
+
+    with job.backend.stage("growing trees"):
+        job.backend.in_lanes(grow, len(job.trees), table.n_rows * table.n_features)
+    return joined(map(trees.pop, range(len(job.trees))), len(job.trees))
+
+
+def _ranks_without_outliers(job: "_Job") -> np.ndarray:
+    """Each tree's order of category levels. One outlier would swamp every level's smoothed mean."""
+    if not len(job.table.bins.category_features):
+        return np.empty((len(job.trees), 0, N_CODES), np.uint8)
+    (own,), targets = job.lanes, job.targets
+    lane = replace(own.lane, rules=replace(own.lane.rules, max_depth=1))
+    if own.has_wide_weights:
+        lane = replace(lane, weights=clipped_weights(lane.weights))
+    if own.has_wide_targets:
+        targets = replace(targets, values=clipped_targets(targets.values, lane.weights))
+    stumps = PreparedLane(job.backend, targets, lane)
+    return _grow_together(_Job(job.backend, job.table, targets, [stumps]))[stumps].ranks
 
 
 def _stacked(backend: Backend, arrays: list[Array], *shape: int) -> Array:
@@ -54,10 +98,10 @@ def _stacked(backend: Backend, arrays: list[Array], *shape: int) -> Array:
 
 class _Job:
     def __init__(
-        self, backend: Backend, table: BinnedTable, targets: Targets, lanes: Sequence[Lane]
+        self, backend: Backend, table: BinnedTable, targets: Targets, prepared: list[PreparedLane]
     ) -> None:
         self.backend, self.table, self.targets = backend, table, targets
-        self.lanes = [PreparedLane(backend, targets, lane) for lane in lanes]
+        self.lanes, lanes = prepared, [own.lane for own in prepared]
         n_trees = [len(lane.seeds) for lane in lanes]
         self.lane_start = np.cumsum([0, *n_trees]).tolist()
         self.trees, self.subspaces = with_subspaces(
@@ -113,7 +157,7 @@ class _Job:
                 slice(low - first, high - first),
             )
 
-    def _batch(self, first: int, end: int) -> TreeBatch:
+    def batch(self, first: int, end: int) -> TreeBatch:
         xp, trees = self.backend.xp, self.trees[first:end].copy()
         all_counts, weights = [], self.statistics.weights
         for own, in_lane, in_batch in self._lanes_within(first, end):
@@ -131,7 +175,7 @@ class _Job:
         return TreeBatch(trees, counts, self.statistics._replace(weights=weights), self.size)
 
     def grow(self, first: int, end: int) -> Forest:
-        batch = self._batch(first, end)
+        batch = self.batch(first, end)
         forest, max_leaves = self.backend.grow(self.table, batch), batch.trees["max_leaves"]
         if max_leaves.any():
             # How far that growth overshot the limit depends on its order, and so would the last

@@ -50,6 +50,7 @@ def errors_of_members(
         state = passes.Weighting(
             2, zeros, zeros + resolution, xp.zeros(len(weights)), xp.ascontiguousarray(misses),
             xp.tile(weights, (len(misses), 1)), xp.tile(amounts, (len(misses), 1)),
+            xp.empty((0, 0), np.int64),
         )  # fmt: skip
         steps = (passes.FIND_MISSES, min(loss, passes.LINEAR)), (passes.WEIGHTED_ERRORS, loss)
         for step in steps:

@@ -15,6 +15,8 @@ from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
+from gpuensemble.training.fixed_point import copies_of, copy_fields, stacked_copies
+from gpuensemble.training.heavy_weights import with_narrower_gaps
 from gpuensemble.training.lanes import TreeRules, round_trees, with_subspaces
 from gpuensemble.training.losses import Loss
 from gpuensemble.training.quantiles import leaf_quantiles, weighted_quantile
@@ -42,18 +44,27 @@ class DescentRules:
 
 
 class Share:
-    """Some of a table's rows, with weights of at most 1 so that no product with them overflows."""
+    """Some of a table's rows, with weights of at most 1 so that no product with them overflows.
+
+    Whole weights become `copies` of rows that weigh 1.
+    """
 
     def __init__(self, backend: Backend, n_table_rows: int, weights: Array | None) -> None:
         self._xp, self._n_table_rows = backend.xp, n_table_rows
         self.n_rows, self.unit, self.weights = peers.total(n_table_rows), 1.0, weights
+        self.copies: Array | None = None
+        self.n_copies = self.n_rows
         if weights is not None:
-            mantissa, exponent = math.frexp(peers.largest(scalar(weights.max())))
-            self.unit = math.ldexp(1.0, min(exponent - (mantissa == 0.5), 1023))
+            heaviest = peers.largest(scalar(weights.max()))
             self.n_rows = peers.total(scalar(backend.xp.count_nonzero(weights)))
+            self.copies, self.n_copies = copies_of(weights, heaviest, self.n_rows)
+            if self.copies is None:
+                weights, heaviest = with_narrower_gaps(weights, heaviest, self.n_rows)
+            mantissa, exponent = math.frexp(heaviest if self.copies is None else 1.0)
+            self.unit = math.ldexp(1.0, min(exponent - (mantissa == 0.5), 1023))
             scaled = (weights / self.unit).clip(1e-300, 1.0)
             self.weights = backend.xp.where(weights > 0, scaled, 0.0)
-        self.bits = self.n_rows.bit_length()
+        self.bits = self.n_copies.bit_length()
         self.fixed_unit = float(unit_for(float_bits(1.0), self.bits))
         self.fixed_total = (
             peers.total(scalar(self.fixed().sum()))
@@ -66,6 +77,8 @@ class Share:
 
     def fixed(self) -> Array:
         """Rounded as `quantise_gradients` rounds them."""
+        if self.copies is not None:
+            return self.copies * round(1 / self.fixed_unit)
         weights = self.floats()
         return self._xp.maximum((weights / self.fixed_unit + 0.5).astype(np.int64), weights > 0)
 
@@ -79,6 +92,12 @@ class Position:
     held_out: Share | None
     raw: Array  # float64 [raw prediction, row]
     next_round: int
+
+    def copies(self) -> Array | None:
+        """Of its training and held-out rows together; None if no row is repeated."""
+        shares = [own for own in (self.training, self.held_out) if own is not None]
+        repeated = [own.copies for own in shares if own.copies is not None]
+        return sum(repeated[1:], repeated[0]).clip(1, None) if repeated else None
 
 
 class Losses(NamedTuple):
@@ -109,6 +128,7 @@ class Descent:
         self._amounts = [position.training.fixed() for position in positions if by_quantile]
         flags = passes.SEVERAL_TREES if state.per_lane > 1 else passes.ONE_TREE
         flags |= passes.SUBSAMPLED if len(state.places) else 0
+        flags |= passes.COPIED if len(state.copies) else 0
         bound = partial(backend.row_pass, state=state, ledger=self._ledger, n_rows=table.n_rows)
         self._add_round = bound(passes.ADD_ROUND, 0, n_lanes=len(state.raw))
         self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(positions))
@@ -127,15 +147,20 @@ class Descent:
         limits_weights = any(
             position.rules.trees.min_weight_fraction_leaf for position in positions
         )
+        shares = [position.training for position in positions]
+        has_weights = limits_weights or any(own.copies is not None for own in shares)
         for lane, position in enumerate(positions):
-            rules = position.rules
+            rules, share = position.rules, position.training
             trees = round_trees(
-                rules.trees, position.training.n_rows, rules.seed, position.next_round,
+                rules.trees, share.n_rows, rules.seed, position.next_round,
                 rules.loss.n_raw, lane=lane, l2=rules.l2, min_hessian=rules.min_hessian,
-                max_step=rules.max_step, weight_row=lane if limits_weights else -1,
+                max_step=rules.max_step, weight_row=lane if has_weights else -1,
+                **copy_fields(share.copies, share.n_copies, share.n_rows),
             )  # fmt: skip
             all_trees.append(trees)
-        weights = [position.training.fixed() for position in positions if limits_weights]
+        weights = [
+            own.fixed() if own.copies is None else own.copies for own in shares if has_weights
+        ]
         trees, subspaces = with_subspaces(all_trees, [own.rules.trees for own in positions])
         return RoundBatch(
             trees=trees,
@@ -190,6 +215,7 @@ class Descent:
             per_lane=per_lane,
             targets=targets.values[0].astype(np.float64, copy=False),
             weights=weights,
+            copies=stacked_copies(xp, [own.copies() for own in positions], n_rows),
             roles=roles,
             places=places,
             parameters=backend.asarray(np.array([[own.rules.loss.alpha] * 2 for own in positions])),
@@ -243,6 +269,7 @@ class Descent:
                 room,
                 quantile,
                 self._state.parameters[lane, 1:] if self._loss.code == HUBER else None,
+                position.training.copies,
             )
         if any(position.rules.trees.directions.any() for position in self._positions):
             self._backend.for_each(restore_monotony, len(self._positions), grove, round_)

@@ -1,8 +1,8 @@
 """Weights and targets as integers, whose sums are exact in any order."""
 
 import math
-import warnings
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 
 _WHOLE_WEIGHT_LIMIT = 2**31  # whole weights are kept as they are up to this total
-_LOWEST_EXPONENT = -1074
-_COARSE_UNITS = 64
+_LOWEST_EXPONENT, _HIGHEST_EXPONENT = -1074, 1023
 
 
 class FixedWeights(NamedTuple):
@@ -21,18 +20,64 @@ class FixedWeights(NamedTuple):
     unit: float
     total: int
     whole: bool  # each weighs exactly as much as so many copies of the row
+    copies: Array | None = None  # int64 [row], if each value is the sum of so many equal ones
 
 
 def unit_of(largest: float, n_terms: int, bits: int) -> float:
     """A power of two, in units of which `n_terms` values up to `largest` sum to under 2**bits."""
     exponent = math.frexp(largest)[1] + n_terms.bit_length() - bits
-    return math.ldexp(1.0, max(exponent, _LOWEST_EXPONENT))
+    return math.ldexp(1.0, min(max(exponent, _LOWEST_EXPONENT), _HIGHEST_EXPONENT))
 
 
-def _in_units(weights: Array, unit: Array | float) -> Array:
+def units_of(largest: np.ndarray, n_terms: np.ndarray, bits: int) -> np.ndarray:
+    """`unit_of` for host arrays."""
+    exponents = np.frexp(largest)[1] + np.frexp(n_terms)[1] - bits
+    return np.ldexp(1.0, np.maximum(exponents, _LOWEST_EXPONENT))
+
+
+def in_units(weights: Array, unit: Array | float) -> Array:
     """Rounded, but never to zero: a row that counts at all counts as one unit."""
     xp = module_of(weights)
     return xp.maximum(xp.rint(weights / unit), weights > 0).astype(np.int64)
+
+
+def _are_whole(weights: Array, heaviest: float, n_rows: int) -> bool:
+    return heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and peers.smallest(
+        scalar((weights == module_of(weights).rint(weights)).all())
+    )
+
+
+def copies_of(weights: Array, heaviest: float, n_rows: int) -> tuple[Array | None, int]:
+    """Whole weights as int64 numbers of copies, or None if there are no repeats; and their sum."""
+    if heaviest <= 1 or not _are_whole(weights, heaviest, n_rows):
+        return None, n_rows
+    copies = weights.astype(np.int64)
+    return copies, peers.total(scalar(copies.sum()))
+
+
+def copy_fields(copies: Array | None, n_copies: int, n_rows: int) -> dict[str, float]:
+    """What the record of a boosting round's tree says of its rows' copies."""
+    if copies is None:
+        return {}
+    return {"most_copies": peers.largest(scalar(copies.max())), "mean_copies": n_copies / n_rows}
+
+
+def stacked_copies(xp: Any, by_lane: Sequence[Array | None], n_rows: int) -> Array:
+    """int64 [lane, row]; no rows if no lane has copies."""
+    if all(own is None for own in by_lane):
+        return xp.empty((0, 0), np.int64)
+    return xp.stack([xp.ones(n_rows, np.int64) if own is None else own for own in by_lane])
+
+
+def fixed_copies(weights: Array, copies: Array) -> FixedWeights:
+    """For rows that stand for so many copies, each of which has the given weight."""
+    copies = copies * (weights > 0)
+    heaviest, n_copies = scalar(weights.max()), scalar(copies.sum())
+    if scalar(((weights == heaviest) == (copies > 0)).all()):
+        return FixedWeights(copies, heaviest, n_copies, True)
+    unit = unit_of(heaviest, n_copies, SUM_BITS)
+    values = in_units(weights, unit) * copies
+    return FixedWeights(values, unit, scalar(values.sum()), False, copies)
 
 
 def fixed_weights(weights: Array | None, n_rows: int, bits: int = SUM_BITS) -> FixedWeights:
@@ -42,11 +87,9 @@ def fixed_weights(weights: Array | None, n_rows: int, bits: int = SUM_BITS) -> F
     xp, heaviest = module_of(weights), peers.largest(scalar(weights.max()))
     if peers.total(scalar(xp.count_nonzero(weights == heaviest))) == n_rows and heaviest % 1:
         return FixedWeights(None, heaviest, n_rows, True)
-    whole = heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and peers.smallest(
-        scalar((weights == xp.rint(weights)).all())
-    )
+    whole = _are_whole(weights, heaviest, n_rows)
     unit = 1.0 if whole else unit_of(heaviest, n_rows, bits)
-    values = _in_units(weights, unit)
+    values = in_units(weights, unit)
     total = peers.total(scalar(values.sum()))
     return FixedWeights(None if total == n_rows else values, unit, total, whole)
 
@@ -54,7 +97,7 @@ def fixed_weights(weights: Array | None, n_rows: int, bits: int = SUM_BITS) -> F
 def fixed_weights_by_tree(weights: Array, n_draws: int) -> tuple[Array, np.ndarray]:
     """Integers for weights[tree, row], of which each tree adds up `n_draws`, and their units."""
     units = np.array([unit_of(top, n_draws, SUM_BITS) for top in to_host(weights.max(axis=1))])
-    return _in_units(weights, beside(weights, units)[:, None]), units
+    return in_units(weights, beside(weights, units)[:, None]), units
 
 
 class FixedTargets(NamedTuple):
@@ -78,9 +121,11 @@ def fixed_targets(
     own_weights = weights.values if rows is None or weights.values is None else weights.values[rows]
     if weights.whole:
         sums = xp.rint(scaled).astype(np.int64) * (1 if own_weights is None else own_weights)
+    elif weights.copies is not None:
+        copies = weights.copies if rows is None else weights.copies[rows]
+        sums = xp.rint(scaled * (own_weights // copies)).astype(np.int64) * copies
     else:
         sums = xp.rint(scaled * own_weights).astype(np.int64)
-    _warn_if_coarse(scaled, sums)
     if rows is not None:
         sums, own_sums = xp.zeros(targets.shape, np.int64), sums
         sums[:, rows] = own_sums
@@ -97,15 +142,3 @@ def range_of(values: Array, weights: Array) -> tuple[float, float]:
 def resolution_of(low: float, high: float, n_rows: int) -> float:
     """How far rounding may move the mean of equal targets, among targets in this range."""
     return (high / 2 - low / 2) * 2.0**-57 * n_rows + max(-low, high) * 2.0**-50
-
-
-def _warn_if_coarse(scaled: Array, sums: Array) -> None:
-    off_centre = scaled != 0
-    coarse = off_centre & (abs(sums) < _COARSE_UNITS)
-    if scalar((2 * coarse.sum(axis=1) > off_centre.sum(axis=1)).any()):
-        warnings.warn(
-            "Most values of y are too small, beside its largest, for the 62-bit sums that trees "
-            "are grown from, and will be fitted coarsely. Remove extreme outliers, transform y, "
-            "or bring its outputs to similar scales.",
-            stacklevel=2,
-        )

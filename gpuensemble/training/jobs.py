@@ -195,7 +195,8 @@ class AdaBoostJob(LaneJob):
         loss: int,
         resamples: bool,
     ) -> None:
-        super().__init__(backend, portion, lane, kin, (loss, resamples, is_shallow(lane.learner)))
+        shallow = is_shallow(lane, portion.targets)
+        super().__init__(backend, portion, lane, kin, (loss, resamples, shallow))
         self.length, self._method = lane.n_rounds, (loss, resamples)
 
     def _working_bytes(self) -> int:

@@ -15,10 +15,12 @@ from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.training.fixed_point import (
     FixedTargets,
     FixedWeights,
+    fixed_copies,
     fixed_targets,
     fixed_weights,
 )
 from gpuensemble.training.sampling import MAX_DRAWS, Sampler, tree_keys
+from gpuensemble.training.wide_ranges import has_wide_targets, has_wide_weights
 from gpuensemble_kernels.common.boosting.records import ROUND_TREE
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.keys import index_bits
@@ -70,6 +72,8 @@ class Lane:
     max_samples: float | None = None
     balance_each_tree: bool = False
     distinct: bool = False  # its bootstrap draws no row twice; only for equal weights
+    copies: Array | None = None  # int64 [row]: how many rows each stands for, all of its weight
+    keeps_light_rows: bool = True  # so they are fitted however light; AdaBoost has no need
 
 
 def count_draws(max_samples: float | None, n_rows: int, total_weight: float) -> int:
@@ -156,6 +160,7 @@ def round_trees(
     trees["member"] = next_round * per_round + np.arange(per_round)
     trees["leaf_fraction"], trees["max_step"] = rules.min_weight_fraction_leaf, np.inf
     trees["weight_row"], trees["weight_unit"], trees["target_unit"] = -1, 1.0, 1.0
+    trees["most_copies"], trees["mean_copies"] = 1, 1.0
     for name, value in (_limits(rules, n_rows, n_rows) | fields).items():
         trees[name] = value
     return trees
@@ -167,7 +172,10 @@ class PreparedLane:
     def __init__(self, backend: Backend, targets: Targets, lane: Lane) -> None:
         n_table_rows, rows = targets.values.shape[1], rows_that_count(lane.weights)
         self.lane, self.n_rows = lane, n_table_rows if rows is None else len(rows)
-        self.weights = fixed_weights(lane.weights, self.n_rows)
+        if lane.copies is None:
+            self.weights = fixed_weights(lane.weights, self.n_rows)
+        else:
+            self.weights = fixed_copies(lane.weights, lane.copies)
         n_draws = 0
         if lane.bootstrap:
             total_weight = self.weights.total * self.weights.unit
@@ -175,12 +183,17 @@ class PreparedLane:
         self.sampler = sampler_of(backend, n_table_rows, rows, self.weights, n_draws, lane.distinct)
         if lane.bootstrap:  # rows are drawn in proportion to their weight, and then just counted
             self.weights = FixedWeights(None, 1.0, n_draws, True)
+        may_be_wide = lane.keeps_light_rows and not self.weights.whole
+        self.has_wide_weights = may_be_wide and has_wide_weights(lane.weights, self.n_rows)
+        self.has_wide_targets = False
         self.targets: FixedTargets | None = None
         if targets.classes is None:
             is_poisson = lane.rules.criterion == POISSON
             if is_poisson:
                 _check_poisson(targets.values if rows is None else targets.values[:, rows])
             self.targets = fixed_targets(targets.values, rows, self.weights, not is_poisson)
+            n_terms = self.weights.total if self.weights.whole else self.n_rows
+            self.has_wide_targets = has_wide_targets(targets.values, rows, not is_poisson, n_terms)
 
     @property
     def most_distinct_rows(self) -> int:

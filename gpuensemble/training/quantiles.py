@@ -36,6 +36,7 @@ def leaf_quantiles(
     n_nodes: int,
     quantile: float,
     huber_delta: Array | None,
+    copies: Array | None = None,
 ) -> Array:
     """For each node, the quantile of the rows whose leaf it is; anything if there is none.
 
@@ -55,7 +56,8 @@ def leaf_quantiles(
     distances = xp.minimum(xp.maximum(ordered - values[keys], -huber_delta), huber_delta)
     reach = xp.where(huber_delta > 0, huber_delta, 1.0)
     scale = 2.0**SUM_BITS / xp.maximum(before[-1:], 1)
-    pulls = xp.where(amounts > 0, distances / reach, 0.0) * scale * amounts
-    pulled, weights = _running(xp.rint(pulls).astype(np.int64))[bounds], before[bounds]
+    repeats = 1 if copies is None else xp.maximum(copies[order], 1)  # each is rounded by itself
+    pulls = xp.where(amounts > 0, distances / reach, 0.0) * scale * (amounts / repeats)
+    pulled, weights = _running(xp.rint(pulls).astype(np.int64) * repeats)[bounds], before[bounds]
     mean = (pulled[1:] - pulled[:-1]) / xp.maximum(weights[1:] - weights[:-1], 1)
     return values + mean / scale * reach

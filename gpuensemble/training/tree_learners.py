@@ -8,13 +8,14 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble.data.targets import Targets
-from gpuensemble.training.adaboost import Committee, Learners, Sample
+from gpuensemble.data.targets import Targets, rows_that_count
+from gpuensemble.training.adaboost import AdaBoostLane, Committee, Learners, Sample
 from gpuensemble.training.bagged_trees import train_bagged_trees
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.fixed_point import range_of, resolution_of, unit_of
+from gpuensemble.training.fixed_point import copy_fields, range_of, resolution_of, unit_of
 from gpuensemble.training.lanes import Lane, TreeRules, round_trees, with_subspaces
 from gpuensemble.training.prediction import tree_predictions
+from gpuensemble.training.wide_ranges import has_wide_targets
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.boosting import errors as passes
 from gpuensemble_kernels.common.compile import Array
@@ -34,19 +35,22 @@ def tree_learners(
 ) -> Learners:
     """The choice must not depend on the device, since the two round weights differently."""
     widest = 8 * (int(table.bins.n_bins.max()) + 2) * (targets.channels_per_output[0] + 1)
-    learners = [committee.lane.learner for committee in sample.committees]
-    kind = (
-        _ShallowTrees if widest <= _FEATURE_BYTES and all(map(is_shallow, learners)) else _AnyTrees
-    )
+    shallow = all(is_shallow(committee.lane, targets) for committee in sample.committees)
+    kind = _ShallowTrees if widest <= _FEATURE_BYTES and shallow else _AnyTrees
     return kind(backend, table, targets, sample)
 
 
-def is_shallow(learner: TreeLearner) -> bool:
-    rules = learner.rules
+def is_shallow(lane: AdaBoostLane, targets: Targets) -> bool:
+    rules, class_weight = lane.learner
     depth = min(rules.max_depth or np.inf, (rules.max_leaf_nodes or np.inf) - 1)
     is_plain = not (rules.random_cuts or rules.ccp_alpha or rules.directions.any())
-    is_plain &= rules.criterion != POISSON and learner.class_weight is None
-    return is_plain and depth <= SHALLOW_DEPTH
+    is_plain &= rules.criterion != POISSON and class_weight is None
+    if not is_plain or depth > SHALLOW_DEPTH:
+        return False
+    # The round grower has one unit for all nodes.
+    return bool(targets.classes) or not has_wide_targets(
+        targets.values, rows_that_count(lane.weights)
+    )
 
 
 def _rules_of(committee: Committee, resampled: bool) -> TreeRules:
@@ -70,18 +74,24 @@ class _ShallowTrees:
             subspaces=subspaces,
             n_classes=0 if targets.classes is None else len(targets.classes[0]),
             directions=np.zeros((1, table.n_features), np.int8),
-            weights=xp.empty((0, 0), np.int64),
+            weights=sample.copies,
             limits_weights=False,
             most_rounds=min(committee.rounds_left for committee in committees),
         )
         self._grower = backend.round_grower(table, batch)
         self.window, self.only_launches = self._grower.window, not self._grower.waits
         values = passes.COUNTED_VALUES if sample.resampled else passes.WEIGHTED_VALUES
+        kind = passes.CLASSES if batch.n_classes else values
         grove, no_ledger = self._grower.grove, xp.empty((0, 0, 0), np.int64)
         self._load_pairs = backend.row_pass(
             passes.LOAD_PAIRS,
-            passes.CLASSES if batch.n_classes else values,
-            (sample.amounts, self._targets, grove.pairs.reshape(len(committees), -1)),
+            kind | (passes.COPIED if len(sample.copies) else 0),
+            (
+                sample.amounts,
+                self._targets,
+                sample.copies,
+                grove.pairs.reshape(len(committees), -1),
+            ),
             no_ledger,
             *sample.weights.shape,
         )
@@ -101,12 +111,15 @@ class _ShallowTrees:
             spread, total = max(high - centre, centre - low), int(passes.WHOLE)
             unit = unit_of(spread, committee.n_rows if resampled else total, SUM_BITS)
             values = (self._xp.where(committee.weights > 0, values, centre) - centre) / unit
-            self.resolutions[lane] = resolution_of(low, high, committee.n_rows)
+            self.resolutions[lane] = resolution_of(low, high, committee.n_copies)
         self._targets[lane] = values
         rules = _rules_of(committee, resampled)
         seed, next_round = committee.lane.seed, len(committee.votes)
-        units = {"target_unit": unit, "weight_unit": 1.0 if resampled else 1 / passes.WHOLE}
-        return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **units)
+        fields = {"target_unit": unit, "weight_unit": 1.0 if resampled else 1 / passes.WHOLE}
+        if committee.copies is not None:
+            fields |= copy_fields(committee.copies, committee.n_copies, committee.n_rows)
+            fields["weight_row"] = lane
+        return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **fields)
 
     def fit(self, round_: int) -> None:
         self._load_pairs(round_)
@@ -135,7 +148,9 @@ class _AnyTrees:
             weights = with_class_weights(
                 self._targets, weights, class_weight, balance_weights=False
             )
-        return Lane(rules, committee.seeds(1), weights)
+        return Lane(
+            rules, committee.seeds(1), weights, copies=committee.copies, keeps_light_rows=False
+        )
 
     def fit(self, round_: int) -> None:
         sample = self._sample

@@ -61,6 +61,19 @@ def test_with_weights(client, family):
     assert_fits_as_alone(client, families.unfitted("Classifier")[family], X, y, weights_for(y))
 
 
+@pytest.mark.parametrize("family", ["adaboost", "boosting"])
+@pytest.mark.parametrize("heaviest", [9, 1e30])
+def test_with_whole_weights_or_a_huge_one(client, family, heaviest):
+    X, y = problem("three classes")
+    weights = np.r_[heaviest, np.arange(1, len(y)) % 4]
+    assert_fits_as_alone(client, families.unfitted("Classifier")[family], X, y, weights)
+
+
+def test_with_a_huge_target(client):
+    X, y = problem("value")
+    assert_fits_as_alone(client, families.unfitted("Regressor")["forest"], X, np.r_[1e30, y[1:]])
+
+
 @pytest.mark.parametrize(
     ("task", "options"),
     [

@@ -138,12 +138,10 @@ def test_scoring_against_labels_of_another_type(device):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_targets_too_far_apart_for_exact_sums_cause_a_warning(device):
+def test_targets_too_far_apart_for_one_fixed_point_are_fitted_exactly(device):
     tree, y = DecisionTreeRegressor(device=device), np.arange(12.0)
-    tree.fit(X, with_value(y, 1e12))
-    for spread_out in (with_value(y, 1e18), np.c_[y, y * 1e18]):
-        with pytest.warns(UserWarning, match="too small, beside its largest"):
-            tree.fit(X, spread_out)
+    for spread_out in (with_value(y, 1e12), with_value(y, 1e18), np.c_[y, y * 1e18]):
+        assert np.array_equal(tree.fit(X, spread_out).predict(X), spread_out)
 
 
 def test_warm_start_on_rows_outside_the_bins_causes_a_warning(device):

@@ -43,6 +43,14 @@ def test_the_model_is_the_cpus(client, monkeypatch, family, task, options):
     assert_same_bits(predicted, model.predict(X))
 
 
+def test_whole_weights_on_shards_give_the_cpus_model(client, monkeypatch):
+    monkeypatch.setenv("GPUENSEMBLE_DEVICE", "cpu")
+    model = ours("GradientBoosting", "Regressor", loss="poisson")
+    y, weights = SIGNAL.clip(0), 2 * WEIGHTS  # nodes of zeros are pure but for rounding
+    shared = distributed.fit(clone(model), in_partitions(X), y, weights, client=client)
+    assert_same_file(shared, model.fit(X, y, weights))
+
+
 def test_workers_train_on_their_own_devices(client, counters):
     def n_launches():
         from softgpu import report

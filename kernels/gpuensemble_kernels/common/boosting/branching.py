@@ -2,7 +2,7 @@
 
 import math
 
-from gpuensemble_kernels.common.arithmetic import mul
+from gpuensemble_kernels.common.arithmetic import mul, nearest
 from gpuensemble_kernels.common.boosting.cuts import (
     clipped,
     column_of,
@@ -92,7 +92,8 @@ def score_level(grove: Grove, root: int, feature: int, level: int, sums: Array, 
     tree = grove.trees[bud.tree]
     word = ordering_channel(layout, tree, feature) if layout.classifies else GRADIENT
     total, weight = grove.sums[root * layout.width + word], weight_at(layout, sums, at)
-    return level_score(tree, feature, level, sums[at + word], weight, total, bud.end - bud.start)
+    n_rows = nearest(mul(f64(bud.end - bud.start), tree.mean_copies))
+    return level_score(tree, feature, level, sums[at + word], weight, total, n_rows)
 
 
 @portable
@@ -112,16 +113,32 @@ def is_searched(grove: Grove, index: int) -> bool:
 
 
 @portable
-def stands_out(grove: Grove, index: int, row: int) -> bool:
-    """Whether a row's gradient over its Hessian differs from the node's by more than rounding."""
+def copies_in(grove: Grove, index: int, rows: Array, first: int, end: int, step: int) -> int:
+    """How many copies a range of a node's rows stand for. Its tree must have `most_copies` > 1."""
+    weight_row, n_copies = grove.trees[grove.buds[index].tree].weight_row, 0
+    for position in range(first, end, step):
+        n_copies += grove.weights[weight_row, rows[u64(position)]]
+    return n_copies
+
+
+@portable
+def stands_out(grove: Grove, index: int, row: int, n_copies: int) -> bool:
+    """Whether a row's gradient over its Hessian differs from the node's by more than rounding.
+
+    The node's sums hold `n_copies` roundings. A row that stands out also does so among fewer.
+    """
     bud, at = grove.buds[index], i64(index) * grove.layout.width
     total = f64(grove.sums[at + HESSIAN])
     mean = f64(grove.sums[at + GRADIENT]) / total
-    hessian = f64(grove.pairs[bud.tree, row, HESSIAN])
-    gradient = f64(grove.pairs[bud.tree, row, GRADIENT])
-    roundings = 1.0 + mul(f64(bud.end - bud.start), hessian / total)
+    tree = grove.trees[bud.tree]
+    first, second = grove.pairs[bud.tree, row, HESSIAN], grove.pairs[bud.tree, row, GRADIENT]
+    if tree.most_copies > 1:
+        copies = grove.weights[tree.weight_row, row]
+        first, second = first // copies, second // copies
+    hessian, gradient = f64(first), f64(second)
+    roundings = 1.0 + mul(f64(n_copies), hessian / total)
     # AdaBoost's gradients are made from its integer weights, so those have no error of their own.
-    by_hessian = abs(mean) if grove.trees[bud.tree].bag_weight else 0.0
+    by_hessian = abs(mean) if tree.bag_weight else 0.0
     slack = mul(1.0 + by_hessian, roundings) + mul(abs(gradient), _PRODUCT_ERROR)
     return abs(gradient - mul(mean, hessian)) > slack
 

@@ -8,6 +8,7 @@ from gpuensemble_kernels.common.boosting.records import RowPass, pair_word
 from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
 
 MISCLASSIFIED, LINEAR, SQUARE, EXPONENTIAL = range(4)
+COPIED = 4  # a flag beside a loss or a kind of pair: some rows stand for several
 WHOLE = 2.0**61  # the fixed point of a lane's weights, which add up to 1
 LIGHTEST = 2.0**-52  # no row's weight falls below this, so a row can always come back
 _CHANCE_ODDS = 1.0 + 2.0**-40  # even, but for the rounding of weights
@@ -22,8 +23,9 @@ class Weighting(NamedTuple):
     resolutions: Array  # float64 [lane]: a smaller miss is only rounding
     targets: Array  # float64 [row]; a class is its index
     misses: Array  # float64 [lane, row]: the learner's predictions, and then how far off they are
-    weights: Array  # float64 [lane, row]; 0 for rows that are not the lane's
+    weights: Array  # float64 [lane, row], of one copy; 0 for rows that are not the lane's
     fixed: Array  # int64 [lane, row]: the weights times WHOLE
+    copies: Array  # int64 [lane, row]: how many rows each stands for; no rows if all are 1
 
 
 Tallies = tuple[int, int, int, int]
@@ -59,13 +61,20 @@ def _peak(state: Weighting, ledger: Array, round_: int, lane: int) -> float:
 
 
 @portable
-def weighted_errors(loss: int, state: Weighting, peak: float, lane: int, row: int) -> Tallies:
+def _kind_and_copies(flavour: int, copies: Array, lane: int, row: int) -> tuple[int, int]:
+    """One copy is rounded and then multiplied, so that the sums are those of repeated rows."""
+    return flavour & ~COPIED, copies[lane, row] if flavour & COPIED else 1
+
+
+@portable
+def weighted_errors(flavour: int, state: Weighting, peak: float, lane: int, row: int) -> Tallies:
     """The row's part of its lane's error and of its total weight. A lane may be any learner."""
+    loss, copies = _kind_and_copies(flavour, state.copies, lane, row)
     miss, weight = state.misses[lane, row], state.fixed[lane, row]
     if loss == MISCLASSIFIED:
-        return weight * i64(miss > 0.0), weight, 0, 0
+        return copies * weight * i64(miss > 0.0), copies * weight, 0, 0
     cost = mul(f64(weight), _loss_of(loss, miss / peak))
-    return nearest(cost if cost <= WHOLE else 0.0), weight, 0, 0
+    return copies * nearest(cost if cost <= WHOLE else 0.0), copies * weight, 0, 0
 
 
 @portable
@@ -84,10 +93,11 @@ def _peak_and_vote(state: Weighting, ledger: Array, round_: int, lane: int) -> t
 
 @portable
 def reweight(
-    loss: int, state: Weighting, shared: tuple[float, float], lane: int, row: int
+    flavour: int, state: Weighting, shared: tuple[float, float], lane: int, row: int
 ) -> Tallies:
     """Shrink the rows that did better than the worst, so that no weight can overflow."""
     peak, vote = shared
+    loss, copies = _kind_and_copies(flavour, state.copies, lane, row)
     miss = state.misses[lane, row]
     if loss == MISCLASSIFIED:
         factor = 1.0 if miss > 0.0 else exp(-vote)
@@ -95,7 +105,7 @@ def reweight(
         factor = exp(mul(vote, _loss_of(loss, miss / peak) - _loss_of(loss, 1.0)))
     weight = mul(state.weights[lane, row], factor if factor > 2.0**-900 else 2.0**-900)
     state.weights[lane, row] = weight
-    return i64(math.ceil(mul(weight, WHOLE))), 0, 0, 0
+    return copies * i64(math.ceil(mul(weight, WHOLE))), 0, 0, 0
 
 
 @portable
@@ -120,13 +130,14 @@ def _nothing(state: tuple[Array, ...], ledger: Array, round_: int, lane: int) ->
 
 
 @portable
-def load_pairs(kind: int, state: tuple[Array, ...], _: int, lane: int, row: int) -> Tallies:
-    """The state is each row's amount, its class or its target in fixed point, and its pair."""
-    amounts, targets, pairs = state
+def load_pairs(flavour: int, state: tuple[Array, ...], _: int, lane: int, row: int) -> Tallies:
+    """The state is each row's amount, class or target in fixed point, copies and pair."""
+    amounts, targets, all_copies, pairs = state
+    kind, copies = _kind_and_copies(flavour, all_copies, lane, row)
     amount, target = amounts[lane, row], targets[lane, row]
-    pairs[lane, pair_word(row, 0)] = amount
+    pairs[lane, pair_word(row, 0)] = copies * amount
     if kind == WEIGHTED_VALUES:
-        second = nearest(mul(f64(amount), target))
+        second = copies * nearest(mul(f64(amount), target))
     else:
         second = nearest(target) * (amount if kind == COUNTED_VALUES else 1)
     pairs[lane, pair_word(row, 1)] = second

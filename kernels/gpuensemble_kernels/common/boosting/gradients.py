@@ -35,7 +35,7 @@ DESCENT_LANE = np.dtype(
         ("next_round", np.int64),
         ("n_rows", np.int64),  # that it trains on
         ("n_in_bag", np.int64),
-        ("row_bits", np.int64),  # n_rows is below 2**row_bits
+        ("row_bits", np.int64),  # its rows, with all their copies, are fewer than 2**row_bits
         ("held_out_bits", np.int64),
         ("rate", np.float64),
         ("weight_unit", np.float64),  # the user's weight that 1 in `weights` stands for
@@ -52,6 +52,7 @@ class Descent(NamedTuple):
     per_lane: int
     targets: Array  # float64 [row]; a class is its index
     weights: Array  # float64 [lane, row], at most 1; no rows if all are 1
+    copies: Array  # int64 [lane, row]: how many rows each stands for; no rows if all are 1
     roles: Array  # int8 [lane, row]
     places: Array  # int32 [lane, row] among the rows that it trains on; no rows unless subsampled
     parameters: Array  # float64 [lane, 2]: of the loss, in the last round and in the next
@@ -207,17 +208,26 @@ def in_units(amount: float, scale: float) -> int:
     return nearest(scaled if scaled < 2.0**62 else 0.0)
 
 
-ONE_TREE, SUBSAMPLED, SEVERAL_TREES = 0, 1, 2  # flags
+ONE_TREE, SUBSAMPLED, SEVERAL_TREES, COPIED = 0, 1, 2, 4  # flags
 
 
 @portable
-def quantise_pair(state: Descent, scales: Scales, lane: int, tree: int, row: int) -> None:
+def _copies(flags: int, state: Descent, lane: int, row: int) -> int:
+    """One copy is rounded and then multiplied, so that the sums are those of repeated rows."""
+    return i64(state.copies[lane, row]) if flags & COPIED else 1
+
+
+@portable
+def quantise_pair(
+    flags: int, state: Descent, scales: Scales, lane: int, tree: int, row: int
+) -> None:
+    copies = _copies(flags, state, lane, row)
     present = (state.roles[lane, row] == IN_BAG) & scales.finite
     first, second = pair_word(row, HESSIAN), pair_word(row, GRADIENT)
     hessian = mul(from_bits(state.pairs[tree, first]), scales.hessian)
     gradient = mul(from_bits(state.pairs[tree, second]), scales.gradient)
-    state.pairs[tree, first] = max(nearest(hessian if present else 0.0), i64(present))
-    state.pairs[tree, second] = nearest(gradient if present else 0.0)
+    state.pairs[tree, first] = copies * max(nearest(hessian if present else 0.0), i64(present))
+    state.pairs[tree, second] = copies * nearest(gradient if present else 0.0)
 
 
 @portable
@@ -230,6 +240,8 @@ def change_role(flags: int, state: Descent, scales: Scales, lane: int, row: int)
         role = role if scales.has_bag else next_role
     cost = in_units(state.losses[lane, row], scales.held_out if role == HELD_OUT else scales.loss)
     weight = max(in_units(_weight(state, lane, row), scales.weight), 1)
+    copies = _copies(flags, state, lane, row)
+    cost, weight = copies * cost, copies * weight
     return (
         cost * i64(role == IN_BAG),
         cost * i64(role == OUT_OF_BAG),
@@ -243,9 +255,9 @@ def quantise_gradients(flags: int, state: Descent, scales: Scales, lane: int, ro
     tallies = change_role(flags, state, scales, lane, row)
     if flags & SEVERAL_TREES:
         for tree in range(lane * state.per_lane, (lane + 1) * state.per_lane):
-            quantise_pair(state, scales, lane, tree, row)
+            quantise_pair(flags, state, scales, lane, tree, row)
     else:
-        quantise_pair(state, scales, lane, lane, row)
+        quantise_pair(flags, state, scales, lane, lane, row)
     return tallies
 
 

@@ -17,6 +17,8 @@ ROUND_TREE = np.dtype(
         ("member_step", np.int64),
         ("centre", np.float64),  # added to every leaf
         ("leaf_fraction", np.float64),  # min_weight_fraction_leaf
+        ("most_copies", np.int64),  # of a row; if over 1, its row of `weights` has each one's
+        ("mean_copies", np.float64),
         ("l2", np.float64),
         ("min_hessian", np.float64),
         ("max_step", np.float64),

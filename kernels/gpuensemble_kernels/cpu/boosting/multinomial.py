@@ -5,7 +5,7 @@ import numpy as np
 from gpuensemble_kernels.common.arithmetic import exp
 from gpuensemble_kernels.common.boosting import gradients as passes
 from gpuensemble_kernels.common.boosting.gradients import Descent, Tallies
-from gpuensemble_kernels.common.compile import Array, i64, u64
+from gpuensemble_kernels.common.compile import Array, u64
 from gpuensemble_kernels.cpu.compile import kernel
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, stack_array
 
@@ -63,10 +63,15 @@ def quantise_gradients(
 ) -> Tallies:
     assume_no_overlap()
     scales, a, b, c, d = passes.scales_of(state, ledger, round_, lane), 0, 0, 0, 0
+    flags = passes.SUBSAMPLED * (len(state.places) > 0) + passes.COPIED * (len(state.copies) > 0)
     for row in range(u64(first), u64(end)):
-        w, x, y, z = passes.change_role(i64(len(state.places) > 0), state, scales, lane, row)
+        w, x, y, z = passes.change_role(flags, state, scales, lane, row)
         a, b, c, d = a + w, b + x, c + y, d + z
     for tree in range(lane * state.per_lane, (lane + 1) * state.per_lane):
-        for row in range(u64(first), u64(end)):
-            passes.quantise_pair(state, scales, lane, tree, row)
+        if flags & passes.COPIED:
+            for row in range(u64(first), u64(end)):
+                passes.quantise_pair(passes.COPIED, state, scales, lane, tree, row)
+        else:
+            for row in range(u64(first), u64(end)):
+                passes.quantise_pair(0, state, scales, lane, tree, row)
     return a, b, c, d

@@ -4,6 +4,7 @@ from gpuensemble_kernels.common.arithmetic import float_bits, from_bits
 from gpuensemble_kernels.common.boosting.best_first import push
 from gpuensemble_kernels.common.boosting.branching import (
     cell_with_rank,
+    copies_in,
     is_searched,
     open_root,
     record_cut,
@@ -22,7 +23,7 @@ from gpuensemble_kernels.common.boosting.cuts import (
 )
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove
 from gpuensemble_kernels.common.categories import rank_of
-from gpuensemble_kernels.common.compile import i64, u64
+from gpuensemble_kernels.common.compile import Array, i64, u64
 from gpuensemble_kernels.common.gain import NO_CUT
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import N_CODES, Table
@@ -80,13 +81,26 @@ def _best_choice(
 
 
 @inlined
-def _is_pure(grove: Grove, index: int, bench: Bench) -> bool:
+def _has_standout(grove: Grove, index: int, rows: Array, n_copies: int) -> bool:
     bud, position = grove.buds[index], i64(grove.buds[index].start)
+    while position < bud.end and not stands_out(grove, index, rows[u64(position)], n_copies):
+        position += 1
+    return position < bud.end
+
+
+@inlined
+def _is_pure(grove: Grove, index: int, bench: Bench) -> bool:
+    """Copies are counted only if a bound on their number leaves the answer open."""
+    bud = grove.buds[index]
     if len(bench.rows) == 0:
         return bud.is_pure != 0
-    while position < bud.end and not stands_out(grove, index, bench.rows[u64(position)]):
-        position += 1
-    return position == bud.end
+    start, end, most_copies = i64(bud.start), i64(bud.end), grove.trees[bud.tree].most_copies
+    if _has_standout(grove, index, bench.rows, (end - start) * most_copies):
+        return False
+    if most_copies == 1:
+        return True
+    n_copies = copies_in(grove, index, bench.rows, start, end, 1)
+    return not _has_standout(grove, index, bench.rows, n_copies)
 
 
 @inlined

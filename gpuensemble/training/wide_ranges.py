@@ -1,0 +1,93 @@
+"""Finding targets and weights that no single fixed point can hold, such as one sentinel's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
+from gpuensemble.data.targets import rows_that_count
+from gpuensemble_kernels.common.compile import Array
+
+_SAMPLE_ROWS = 2048
+_ENOUGH_DISTINCT = 256  # a sample with fewer may have missed the rows that matter
+_CLIP_WIDTHS = 32
+_CLIP_MEDIANS = 1024
+
+
+class _Cluster(NamedTuple):
+    """The shortest interval that holds a quarter of an output's distinct values."""
+
+    low: float
+    high: float
+
+
+def _least_share(n_terms: int) -> float:
+    """Of the largest value. Less is beyond ordinary data, or under 2**12 units of a long sum."""
+    return max(2.0**-26, n_terms * 2.0**-50)
+
+
+def _sample(values: Array) -> np.ndarray:
+    """Of values[output, row], on the host and with the extremes."""
+    step = -(-values.shape[1] // _SAMPLE_ROWS)
+    if step == 1:
+        return to_host(values)
+    extremes = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
+    return to_host(module_of(values).concatenate([values[:, ::step], *extremes], axis=1))
+
+
+def _distinct_values(targets: Array, rows: Array | None) -> list[np.ndarray]:
+    """Some of each output's, in ascending order from the least to the greatest."""
+    own = targets if rows is None else targets[:, rows]
+    by_output = [np.unique(sample) for sample in _sample(own)]
+    for output, distinct in enumerate(by_output):
+        if own.shape[1] > _SAMPLE_ROWS and len(distinct) < _ENOUGH_DISTINCT:
+            by_output[output] = np.unique(_sample(sized_by_data("unique", own[output])[None]))
+    return by_output
+
+
+def _cluster(distinct: np.ndarray, centred: bool) -> _Cluster:
+    """Without centring, sums resolve a value's distance from zero."""
+    step = min(max(1, len(distinct) // 4), len(distinct) - 1)
+    if not centred:
+        return _Cluster(0.0, float(distinct[step]))
+    first = np.argmin(distinct[step:] / 2 - distinct[: len(distinct) - step] / 2)
+    return _Cluster(float(distinct[first]), float(distinct[first + step]))
+
+
+def spreads_of(low: np.ndarray, high: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The centres of these ranges, and the greatest distances from them."""
+    centres = np.clip(0.0, low, high) + 0.0 if centred else np.zeros(low.shape)
+    return centres, np.maximum(high - centres, centres - low)
+
+
+def has_wide_targets(
+    targets: Array, rows: Array | None, centred: bool = True, n_terms: int = 0
+) -> bool:
+    """Whether many of targets[output, rows] differ by next to nothing beside the largest."""
+    by_output = _distinct_values(targets, rows)
+    low, high = np.array([own[[0, -1]] for own in by_output]).T
+    least = float(spreads_of(low, high, centred)[1].max()) * _least_share(n_terms)
+    clusters = (_cluster(own, centred) for own in by_output)
+    return any(0 < cluster.high - cluster.low < least for cluster in clusters)
+
+
+def has_wide_weights(weights: Array, n_rows: int) -> bool:
+    """Whether most of the `n_rows` that count weigh next to nothing beside the heaviest."""
+    is_heavy = weights > weights.max() * _least_share(n_rows)
+    return 2 * scalar(module_of(weights).count_nonzero(is_heavy)) <= n_rows
+
+
+def clipped_targets(targets: Array, weights: Array | None) -> Array:
+    """The same, with outliers brought near to the others."""
+    clusters = [_cluster(own, True) for own in _distinct_values(targets, rows_that_count(weights))]
+    reaches = [_CLIP_WIDTHS * (high - low) for low, high in clusters]
+    limits = np.array(clusters) + np.outer(reaches, [-1, 1])
+    xp, limits = module_of(targets), beside(targets, limits)
+    return xp.minimum(xp.maximum(targets, limits[:, :1]), limits[:, 1:])
+
+
+def clipped_weights(weights: Array) -> Array:
+    """The same, with outliers brought near to the others."""
+    own = np.sort(to_host(weights))
+    own = own[own > 0]
+    return module_of(weights).minimum(weights, _CLIP_MEDIANS * float(own[(len(own) - 1) // 2]))
