@@ -52,7 +52,8 @@ class OtherLearners:
                 rekey_class_weights(member, classes, learned=classes.tolist())
             member.fit(rows_of(self._X, rows), self._y[rows])
         else:
-            weights = beside(self._X, self._sample.weights[lane]).copy()
+            copies = 1 if committee.copies is None else committee.copies
+            weights = beside(self._X, self._sample.weights[lane] * copies)
             member.fit(self._X, self._y, sample_weight=weights)
         return member
 

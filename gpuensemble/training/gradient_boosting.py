@@ -111,7 +111,9 @@ class Course:
         raw = lane.start.raw_predictions(backend, table)
         self.lane, scales = lane, None
         if lane.rules.loss.leaf_quantile is not None:
-            scales = ResidualScales(lane.rules.loss, targets.values[0], training.fixed())
+            scales = ResidualScales(
+                lane.rules.loss, targets.values[0], training.fixed(), training.copies
+            )
         self.position = Position(lane.rules, training, held_out, raw, len(lane.start.rates), scales)
         self.losses: list[Losses] = []
         self.scores: list[float] = []  # on the held-out rows; higher is better

@@ -27,6 +27,7 @@ _CLEAR_EFFECT = 10.0  # a weaker mean is left out beside one that is twice as st
 _SINGLE_SHARE = 0.01
 _EXACT_BITS = 52  # float64 adds whole numbers exactly up to here
 _SAMPLE_ROWS = 4096
+_MOST_MEDIANS = 1024  # of a weight; one huge row would hide the differences between all others
 _EVEN_EDGES = 32
 
 
@@ -68,6 +69,8 @@ class _Rows:
         self.n_rows: int = peers.total(len(weights))
         self._first = int(np.sum(peers.total_before(np.array([len(weights)]))))
         self.folds = _tickets(0, self._first + np.arange(len(weights)), N_FOLDS)
+        sample = self.sample(weights)
+        weights = np.minimum(weights, _MOST_MEDIANS * float(sample[len(sample) // 2]))
         self.relative = weights / peers.largest(float(weights.max(initial=0.0)))
         self.weights = _Addends(self.relative, self.n_rows)
         self.square_weights = _Addends(self.relative * self.relative, self.n_rows)

@@ -21,7 +21,8 @@ _OUTLIER_FACTOR = 10.0  # times the usual distance from the median
 class ResidualScales:
     """For one lane. `amounts` are its rows' integer weights, and each scale is an array of one."""
 
-    def __init__(self, loss: Loss, targets: Array, amounts: Array) -> None:
+    def __init__(self, loss: Loss, targets: Array, amounts: Array, copies: Array | None) -> None:
+        self._copies = 1 if copies is None else copies.clip(1, None)  # each is rounded by itself
         self._xp, self._alpha, self.amounts = module_of(targets), loss.alpha, amounts
         self._total, is_huber = scalar(amounts.sum()), loss.code == HUBER
         least = min(_TIED_SHARE, loss.alpha) if is_huber else _TIED_SHARE
@@ -56,5 +57,6 @@ class ResidualScales:
         """A row adds at most the usual distance from the median, and an outlier a tenth of it."""
         xp, scale = self._xp, 2.0**SUM_BITS / self._total
         shares = xp.where(sizes < self.reach, xp.minimum(sizes, self._cap) / self._cap, 0.1)
-        total = xp.rint(shares * scale * self.amounts).astype(np.int64).sum().reshape(1)
+        each = xp.rint(shares * scale * (self.amounts / self._copies)).astype(np.int64)
+        total = (each * self._copies).sum().reshape(1)
         return xp.minimum(total * (1.0 / (scale * weight)), 1.0) * self._cap

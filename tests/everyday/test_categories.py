@@ -69,6 +69,12 @@ def test_one_huge_target_does_not_hide_the_levels(sentinel):
     assert np.corrcoef(clean, spoilt)[0, 1] > 0.97
 
 
+def test_one_huge_weight_does_not_hide_the_levels():
+    X, y = shops(0)
+    model = usual(BOOSTING).fit(X, y, np.r_[1e18, np.ones(len(y) - 1)])
+    assert model.score(*shops(1)) > 0.85
+
+
 def test_how_often_a_level_occurs_can_be_the_signal():
     def table(seed):
         name = np.r_[np.repeat(np.arange(20), 50), 20 + 1000 * seed + np.arange(1000)]

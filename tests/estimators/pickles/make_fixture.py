@@ -17,6 +17,7 @@ X[:, 1] = rng.choice(["ash", "elm", "oak"], 60).tolist()
 X[:, 2] = rng.integers(0, 5, 60).tolist()
 X[:, 3] = pd.date_range("2024-01-01", periods=60).to_pydatetime()
 value, weights = rng.normal(size=60), rng.integers(0, 4, 60)
+weights[:3] = 20  # heavy rows, which bags hold out
 X[:, 4] = [f"shop {rank // 3}" for rank in value.argsort().argsort()]  # for target statistics
 X[:, 5] = [f"order {row}" for row in range(60)]
 

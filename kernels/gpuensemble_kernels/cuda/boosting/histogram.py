@@ -20,7 +20,7 @@ from gpuensemble_kernels.cuda.boosting.records import (
     Agenda,
     SumFormat,
 )
-from gpuensemble_kernels.cuda.boosting.sum_format import fixed_layout
+from gpuensemble_kernels.cuda.boosting.sum_format import fixed_layout, is_plain
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP, lane_id, warp_id
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD, code_in
@@ -176,4 +176,4 @@ def sum_families(fixed: SumFormat) -> Any:
             if chunk == n_chunks:
                 first, chunk = first + width, 0
 
-    return kernel(sum_families, "".join(map(str, fixed)), min_blocks=4)
+    return kernel(sum_families, "".join(map(str, fixed)), min_blocks=3 + is_plain(fixed))

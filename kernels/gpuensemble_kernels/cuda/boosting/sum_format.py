@@ -13,6 +13,11 @@ def format_of(layout: Layout) -> SumFormat:
     return SumFormat(False, layout.width, layout.rows_word, layout.weight_word)
 
 
+def is_plain(fixed: SumFormat) -> bool:
+    """Just Hessians and gradients. Only then does a kernel fit in fewer registers with no spill."""
+    return not fixed.classifies and fixed.width == 2
+
+
 @device
 def fixed_layout(layout: Layout, fixed: SumFormat) -> Layout:
     """The same layout, with constants in it wherever `fixed` is one."""
