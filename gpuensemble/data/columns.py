@@ -23,6 +23,7 @@ class Column(NamedTuple):
     kind: Kind
     values: Array
     names: list[LevelName] | None = None
+    order: list[LevelName] | None = None  # all names of an ordered type
 
     def is_blank(self) -> bool:
         """A column with no values at all could be of any kind."""
@@ -129,6 +130,10 @@ def from_array(values: np.ndarray, label: str, declared_category: bool) -> Colum
     return _from_objects(values.tolist(), label, declared_category)
 
 
+def holds_periods(series: nw.Series[Any]) -> bool:
+    return hasattr(getattr(series.to_native(), "dt", None), "start_time")
+
+
 def _is_text(series: nw.Series[Any]) -> bool:
     """A pandas column of objects may hide anything behind its first few values."""
     holds_objects = series.implementation.is_pandas_like() and series.to_native().dtype == object
@@ -153,10 +158,23 @@ def _from_names(series: nw.Series[Any]) -> Column:
     return column._replace(values=column.values[positions])
 
 
+def _order_of(series: nw.Series[Any]) -> list[LevelName] | None:
+    """The names of an ordered type. Narwhals calls pandas' an `Enum`, as Polars does its own."""
+    if isinstance(dtype := series.dtype, nw.Enum):
+        return _factorised([*dtype.categories]).names
+    native = series.to_native()
+    native = getattr(getattr(native, "array", None), "__arrow_array__", lambda: native)()
+    if not getattr(getattr(native, "type", None), "ordered", False):  # an Arrow dictionary
+        return None
+    return _factorised(native.combine_chunks().dictionary.to_pylist()).names
+
+
 def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
     dtype = series.dtype
     is_wide = dtype in (nw.Int128, nw.UInt128)
-    if dtype in (nw.Categorical, nw.Enum) or (dtype == nw.String and _is_text(series)):
+    if dtype in (nw.Categorical, nw.Enum):
+        return _from_names(series)._replace(order=_order_of(series))
+    if dtype == nw.String and _is_text(series):
         return _from_names(series)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -164,6 +182,6 @@ def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> 
         series = series.cast(nw.Float64)
     elif declared_category and dtype.is_integer() and (series.null_count() or is_wide):
         return _factorised(series.to_list())  # floats would merge large codes
-    elif dtype == nw.Unknown and hasattr(getattr(series.to_native(), "dt", None), "start_time"):
-        series = nw.from_native(series.to_native().dt.start_time, series_only=True)  # of periods
+    elif dtype == nw.Unknown and holds_periods(series):
+        series = nw.from_native(series.to_native().dt.start_time, series_only=True)
     return from_array(series.to_numpy(), label, declared_category)

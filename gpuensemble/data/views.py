@@ -16,8 +16,10 @@ from gpuensemble.core.arrays import StandIn, beside, is_on_gpu, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
 from gpuensemble.data.features import Features
+from gpuensemble.data.lookups import with_statistics
+from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import as_table, read_features
-from gpuensemble_kernels.common.compile import Array
+from gpuensemble.data.schema import Zones, zones_of
 
 
 def rows_of(X: Any, rows: np.ndarray) -> Any:
@@ -72,24 +74,36 @@ class Source:
     def n_rows(self) -> int:
         return self.table.shape[0] if "table" in self.__dict__ else _num_samples(self._X)
 
+    @cached_property
+    def zones(self) -> dict[int, Zones]:
+        return zones_of(self.table)
+
     def rows_to_split(self, view: "View") -> Any:
         """What a splitter gets as X."""
         return view.X
 
     def for_training(
-        self, backend: Backend, categories: Collection[int], max_bins: int, rows: Array | None
+        self, backend: Backend, categories: Collection[int], max_bins: int, by: BinWeights
     ) -> tuple[Features, BinnedTable]:
-        """With bins from `rows`, which must be the same in every call; None is all."""
-        key = backend.name, frozenset(categories), max_bins
+        """With bins from the rows and weights of `by`."""
+        key = backend.name, frozenset(categories), max_bins, by.key
         if key not in self._for_training:
             features = read_features(self.table, categories)
-            table = bin_for_training(backend, features, categories, max_bins, rows)
+            table = bin_for_training(backend, features, categories, max_bins, by.rows, by.values)
             self._for_training[key] = features, table
             self._tables.append((backend.name, None, table))
         return self._for_training[key]
 
+    def found_bins(self, *arguments: Any) -> Bins:
+        """Those of `for_training`."""
+        return self.for_training(*arguments)[1].bins
+
+    def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
+        """What is known of each row's value in a column, where this source has that value."""
+        return by_row
+
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
-        """All rows of some columns, to which `bins` belong."""
+        """All rows of some columns, to which `bins` belong. They have no statistics."""
         for device, own_columns, table in self._tables:
             if device != backend.name:
                 continue
@@ -156,6 +170,13 @@ class View(StandIn):
         return as_table(self.first_row)
 
     @property
+    def zones(self) -> dict[int, Zones]:
+        zones = self.source.zones
+        if self.columns is None or not zones:
+            return zones
+        return {place: zones[j] for place, j in enumerate(self.columns.tolist()) if j in zones}
+
+    @property
     def first_row(self) -> Any:
         assert self.columns is not None
         return columns_of(rows_of(self.source.like, np.arange(1)), self.columns)
@@ -163,9 +184,10 @@ class View(StandIn):
     def in_bins(self, backend: Backend, bins: Bins) -> BinnedTable:
         if self._latest and self._latest[0] == backend.name and self._latest[1].bins is bins:
             return self._latest[1]
-        table = self.source.in_bins(backend, bins, self.columns)
+        table = self.source.in_bins(backend, bins.with_digits, self.columns)
         if self.rows is not None:
             table = rows_of_table(backend, table, self.rows)
+        table = with_statistics(backend, table, bins)
         self._latest = backend.name, table
         return table
 

@@ -20,11 +20,14 @@ from gpuensemble.core.structure import impurity_importances, mean_minimal_depths
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_with, rows_of_table
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.extension import extended
 from gpuensemble.data.features import Features
+from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import declared_categories, read_features
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
 from gpuensemble.estimators.estimator import Classifier, Estimator, Regressor, labels_at
+from gpuensemble.estimators.fitted_attributes import check_describes
 from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.prediction import (
     in_pieces,
@@ -54,21 +57,36 @@ class TreeEstimator(Estimator):
         return targets, self._weigh_classes(targets, weights)
 
     def _training_set(self, given: Dataset, bins: Bins | None = None) -> TrainingSet:
-        """Check and bin the input, with new bins unless some are given."""
+        """Check and bin the input. A warm start gives the `bins` to extend."""
         backend, source = self._training_backend(), given.view.source
         self._check_columns(given.view, reset=bins is None)
         targets, weights = self._targets_and_weights(backend, given)
+        by = self._bin_weights(backend, given, targets, weights)
+        max_bins = int(self._engine_option("max_bins"))
         if bins is not None:
+            found = source.found_bins(backend, bins.levels.keys(), max_bins, by)
             features = read_features(source.table, bins.levels)
-            return TrainingSet(
-                backend, features, source.in_bins(backend, bins, None), targets, weights
-            )
+            extension = extended(bins, found, max_bins, features.names)
+            table = source.in_bins(backend, extension.bins.with_digits, None)
+            return TrainingSet(backend, features, table, targets, weights, extension=extension)
         categories = declared_categories(self._engine_option("categorical_features"), source.table)
-        rows, max_bins = rows_that_count(weights), int(self._engine_option("max_bins"))
-        binned = source.for_training(
-            backend, categories, max_bins, given.bin_rows if given.is_shared else rows
-        )
+        binned = source.for_training(backend, categories, max_bins, by)
         return TrainingSet(backend, *binned, targets, weights, given if given.is_shared else None)
+
+    def _bin_weights(
+        self, backend: Backend, given: Dataset, targets: Targets, weights: Array | None
+    ) -> BinWeights:
+        """Those of the whole source. A fold's leave out `class_weight`, which would read all y."""
+        if not given.is_shared:
+            return BinWeights.of(weights)
+        rows_that_count(weights)  # raises if there are none
+        if given.view.rows is not None or self.__dict__.get("class_weight") is None:
+            return given.bin_weights
+        whole = given.bin_weights.in_all_rows(given.view.n_rows)
+        weights = self._weigh_classes(targets, None if whole is None else backend.asarray(whole))
+        if weights is None:
+            return given.bin_weights
+        return BinWeights.of(weights := to_host(weights), joblib.hash(weights))
 
     def _kin(self, given: Dataset, seed: int, *options: Any) -> Hashable:
         """Equal for fits that differ only in `n_estimators`."""
@@ -116,7 +134,12 @@ class TreeEstimator(Estimator):
 
     def _fitted_forest(self) -> Forest:
         check_is_fitted(self)
+        check_describes(self, self._model.bins.n_columns, self._n_channels())
         return self._model.forest
+
+    def _n_channels(self) -> int:
+        """How many classes in all, or for a regressor outputs, the trees were grown for."""
+        return self._model.forest.n_channels
 
     def _predicting_forest(self) -> Forest:
         return self._fitted_forest()
@@ -141,7 +164,7 @@ class TreeEstimator(Estimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the decrease in impurity, averaged over trees."""
-        return impurity_importances(self._fitted_forest(), self.n_features_in_)
+        return impurity_importances(self._fitted_forest(), self._model.bins)
 
     @property
     def feature_mean_depth_(self) -> np.ndarray:
@@ -149,7 +172,7 @@ class TreeEstimator(Estimator):
 
         A tree that never uses a feature counts as its own depth.
         """
-        return mean_minimal_depths(self._fitted_forest(), self.n_features_in_)
+        return mean_minimal_depths(self._fitted_forest(), self._model.bins)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__

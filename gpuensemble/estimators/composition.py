@@ -17,10 +17,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import as_float64, beside, to_host
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.schema import labels_of
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members
 from gpuensemble.estimators.estimator import Classifier, Estimator
+from gpuensemble.estimators.label_weights import rekey_class_weights
 from gpuensemble.training.plans import Plan, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
@@ -144,6 +146,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         view = given.view
         header = view.source.like if view.columns is None else view.first_row
         validate_data(self, header, skip_check_array=True)
+        self._column_labels, self._has_zone = labels_of(header), {}  # members know their own dates
         self._placement, self._is_prefit = members.placement_of(self), prefit
         data, backend = given.shared(), self._training_backend()
         if data.weights is not None and not prefit and get_config()["enable_metadata_routing"]:
@@ -156,6 +159,14 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
             return data.with_labels(data.labels.flat)
         self.classes_ = classes[0]
         return data.with_labels(data.labels.encoded(backend, self.classes_))
+
+    def _rekey_class_weights(self, clones: Layer) -> None:
+        """For the indices that `_read` puts in place of the labels."""
+        for name, member in clones if is_classifier(self) else ():
+            try:
+                rekey_class_weights(member, self.classes_)
+            except ValueError as error:
+                raise ValueError(f"In the member {name!r}: {error}") from None
 
     def _check_all_request_weights(self) -> None:
         for name, own in self._given_members():
@@ -188,6 +199,13 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
     def _knows_labels(self, member: Any) -> bool:
         return self._is_prefit or isinstance(member, FrozenEstimator)
 
+    def _view_of(self, X: Any) -> View:
+        """Other libraries' members would take columns with numbers for names in any order."""
+        check_is_fitted(self)
+        view = View.of(X)
+        self._check_labels(view, view.source.like)
+        return view
+
     def _answer(self, member: Any, method: str, view: View) -> Any:
         return members.answer(members.following(self, member), method, view)
 
@@ -203,7 +221,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         return beside(view, places[which])
 
     def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
-        view = View.of(X)
+        view = self._view_of(X)
         for name, member in self._first_layer():
             predicted = backend.asarray(self._prediction_of(name, member, view))
             yield as_float64(predicted)[None, None]

@@ -4,15 +4,19 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import r2_score
 
 from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, to_host
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.forest import Forest, joined
+from gpuensemble.core.table import BinnedTable
+from gpuensemble.data.binning import set_codes
 from gpuensemble.data.targets import Targets
 from gpuensemble.data.views import View
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
@@ -27,6 +31,12 @@ from gpuensemble.training.sampling import Sampler
 from gpuensemble_kernels.common.compile import Array
 
 _OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+
+
+def is_representative(judged: np.ndarray, heavy_rows: np.ndarray) -> bool:
+    """Whether a score on the rows in this mask would speak for the heavily weighted rows too."""
+    of_heavy = judged[heavy_rows].mean() if len(heavy_rows) else 1.0
+    return bool(judged.any() and of_heavy >= judged.mean() / 4)
 
 
 class Bagged(Ensemble):
@@ -44,10 +54,12 @@ class Bagged(Ensemble):
         with self._progress_bar(job.length, "tree") as bar:
             forest, sampler = yield from result_of(job, bar.update)
         forest, draws = data.in_own_columns(forest), [(sampler, lane.seeds)]
+        codes = data.own_codes() if self._leaves_rows_out() else {}
         if earlier:
-            forest = joined([earlier.forest, forest], len(earlier.forest) + len(forest))
-            draws = earlier.draws + draws
-        self._model = TreeModel(data.own_bins, forest, lane.rules.max_features, draws)
+            n_trees, draws = len(earlier.forest) + len(forest), earlier.draws + draws
+            forest = joined([data.carried_over(earlier.forest), forest], n_trees)
+            codes = codes | earlier.training_codes if self._was_fitted_on(data.n_rows) else {}
+        self._model = TreeModel(data.own_bins, forest, lane.rules.max_features, draws, codes)
 
     def _all_draws(self) -> list[tuple[Sampler, np.ndarray]]:
         """For each fit that added members: how they drew their rows, and their seeds."""
@@ -75,8 +87,18 @@ class Bagged(Ensemble):
     def _out_of_bag_totals(self, view: View, one_by_one: bool) -> Iterator[tuple[Array, Array]]:
         """After more and more members: the sum of their [row, channel], and each row's number."""
         with closing(self._prediction_backend()) as backend:
-            table, forest = self._binned(backend, view), self._predicting_forest()
+            table, forest = self._as_in_training(backend, view), self._predicting_forest()
             yield from out_of_bag_totals(backend, table, forest, self._all_draws(), one_by_one)
+
+    def _as_in_training(self, backend: Backend, view: View) -> BinnedTable:
+        """The training rows, with statistics that do not hold their own targets."""
+        table, bins = self._binned(backend, view), self._model.bins
+        if not (stored := self._model.training_codes):
+            return table
+        codes = backend.empty_codes(table.n_features, table.n_rows)
+        codes[...], reordered = table.arrays.codes, view.source.in_row_order
+        set_codes(backend, codes, {n: reordered(bins.columns[n], own) for n, own in stored.items()})
+        return replace(table, arrays=table.arrays._replace(codes=codes))
 
     def _out_of_bag(self, view: View) -> Array:
         """Each training row's mean over the members that never drew it, or NaN if all did."""
@@ -85,6 +107,9 @@ class Bagged(Ensemble):
 
     def _was_fitted_on(self, n_rows: int) -> bool:
         return all(sampler.n_table_rows == n_rows for sampler, _ in self._all_draws())
+
+    def _heavy_rows(self) -> np.ndarray:
+        return np.unique(np.concatenate([own.heavy_rows() for own, _ in self._all_draws()]))
 
     def _score_out_of_bag(self, view: View, targets: Targets) -> None:
         for name in _OUT_OF_BAG_ATTRIBUTES:
@@ -96,7 +121,14 @@ class Bagged(Ensemble):
         with self._prediction_backend().stage("scoring out of bag"):
             predictions = to_host(self._out_of_bag(view))
         judged = ~np.isnan(predictions[:, 0])
-        if not judged.all():
+        has_score = judged.all() or is_representative(judged, self._heavy_rows())
+        if judged.any() and not has_score:
+            warn_caller(
+                "Some inputs do not have OOB scores: every member drew most of the rows to which "
+                "class_weight or sample_weight gives much weight. A score without them would "
+                "mislead, so oob_score_ is NaN. More members would cover them."
+            )
+        elif not judged.all():
             warn_caller(
                 f"Some inputs do not have OOB scores: every member drew "
                 f"{np.count_nonzero(~judged)} of the {len(judged)} rows. Those are NaN, and left "
@@ -106,7 +138,7 @@ class Bagged(Ensemble):
         if self.n_outputs_ == 1:
             truth, predicted = truth[:, 0], predicted[:, 0]
         metric = self.oob_score if callable(self.oob_score) else self._default_metric
-        self.oob_score_ = metric(truth[judged], predicted[judged]) if judged.any() else np.nan
+        self.oob_score_ = metric(truth[judged], predicted[judged]) if has_score else np.nan
 
     @abstractmethod
     def _keep_out_of_bag(self, predictions: np.ndarray) -> np.ndarray:

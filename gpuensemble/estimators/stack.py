@@ -68,6 +68,8 @@ class Stack(Composition):
             raise ValueError("holdout and cv are two ways to hold rows out. Pass only one of them.")
         named = self._checked_layers(mode == "prefit", of_any_task=is_classifier(self))
         final, data = self._checked_final(), self._read(given, mode == "prefit")
+        unfitted = [] if mode == "prefit" else [pair for layer in named for pair in layer]
+        self._rekey_class_weights([*unfitted, ("final_estimator", final)])
         stack = [[self._stacked(*pair, self._method_of(*pair)) for pair in own] for own in named]
         for own in (own for layer in stack for own in layer if mode == "oob"):
             layers.check_has_out_of_bag(own)
@@ -171,7 +173,7 @@ class Stack(Composition):
         return [(own.name, own.member) for own in self._fitted_layers()[0]]
 
     def _transformed(self, X: Any) -> Any:
-        originals = view = View.of(X)
+        originals = view = self._view_of(X)
         for depth, layer in enumerate(self._fitted_layers()):
             names = [own.name for own in layer]
             view = View.of(self._next_table(self._outputs(layer, view), names, depth, originals))

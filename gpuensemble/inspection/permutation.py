@@ -20,8 +20,10 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.dataset import Dataset, Labels
+from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import Source, View
 from gpuensemble.estimators.members import is_ours
+from gpuensemble.estimators.scorer_weights import weights_for
 from gpuensemble.inspection.curves import check_has_out_of_bag
 from gpuensemble.model_selection.scoring import scored_input
 
@@ -33,6 +35,7 @@ class _Shuffled(Source):
         super().__init__(original.X)
         self._original, self._column, self._order = original, column, order
         self.table, self.n_rows = original.table, original.n_rows  # for names and shapes
+        self.zones = original.zones
 
     @cached_property
     def X(self) -> Any:
@@ -52,9 +55,13 @@ class _Shuffled(Source):
         table = self._original.in_bins(backend, bins, columns)
         codes = backend.empty_codes(table.n_features, table.n_rows)
         codes[...], order = table.arrays.codes, backend.asarray(self._order)
-        for place in [self._column] if columns is None else np.flatnonzero(columns == self._column):
-            codes[int(place)] = table.arrays.codes[int(place)][order]
+        sources = bins.columns if columns is None else columns[bins.columns]
+        for feature in np.flatnonzero(sources == self._column).tolist():
+            codes[feature] = table.arrays.codes[feature][order]
         return replace(table, arrays=table.arrays._replace(codes=codes))
+
+    def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
+        return by_row[self._order] if column == self._column else by_row
 
 
 class _OutOfBagAnswers(BaseEstimator):
@@ -113,6 +120,7 @@ def permutation_importance(
         X and y are the rows that a forest or bagging estimator was fitted on, and each is
         predicted by the members that never drew it. So no rows need to be held out.
     """
+    refuse_missing(y)
     if not (oob or is_ours(estimator)):
         arguments = {name: to_host(value) for name, value in locals().items() if name != "oob"}
         return inspection.permutation_importance(**arguments)
@@ -132,7 +140,8 @@ def permutation_importance(
         if oob:
             return _out_of_bag_score(estimator, scorer, part, rows)
         part = part.take(rows)
-        return scorer(estimator, *scored_input(estimator, scorer, part), **_weights_of(part))
+        options = weights_for(scorer, part.weights)
+        return scorer(estimator, *scored_input(estimator, scorer, part), **options)
 
     seed = check_random_state(random_state).randint(2**31)
     rows, orders = _shuffles(n_rows, int(n_samples), n_repeats, seed)
@@ -149,17 +158,14 @@ def permutation_importance(
     }
 
 
-def _weights_of(data: Dataset) -> dict[str, Any]:
-    return {} if data.weights is None else {"sample_weight": data.weights}
-
-
 def _out_of_bag_score(model: Any, scorer: Any, data: Dataset, rows: np.ndarray | None) -> Any:
     channels = to_host(model._out_of_bag(data.view))
     rows = np.arange(len(channels)) if rows is None else rows
     if not len(rows := rows[~np.isnan(channels[rows, 0])]):
         raise ValueError("Every member drew every row, so none is out of bag.")
     judged = data.take(rows)
-    return scorer(_OutOfBagAnswers(model, channels), rows, judged.host_y, **_weights_of(judged))
+    options = weights_for(scorer, judged.weights)
+    return scorer(_OutOfBagAnswers(model, channels), rows, judged.host_y, **options)
 
 
 def _shuffles(

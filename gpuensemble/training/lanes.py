@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.training.fixed_point import (
     FixedTargets,
     FixedWeights,
+    fixed_copies,
     fixed_targets,
     fixed_weights,
 )
-from gpuensemble.training.sampling import MAX_DRAWS, Sampler, tree_keys
+from gpuensemble.training.sampling import MAX_DRAWS, Sampler, heavy_places, tree_keys
+from gpuensemble.training.wide_ranges import has_wide_targets, has_wide_weights
 from gpuensemble_kernels.common.boosting.records import ROUND_TREE
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.keys import index_bits
@@ -44,7 +47,10 @@ class TreeRules:
     directions: np.ndarray  # int8 [feature]
     min_weight_fraction_split: float = 0.0
     #: int32 [tree, place]: the features that each tree has, or one list for all. None is all.
+    #: A shorter list is filled up with -1.
     subspaces: np.ndarray | None = None
+    #: How many columns those features come from, which is what `max_features` counts.
+    n_columns: int | None = None
 
     def counting_copies(self, n_draws: int) -> "TreeRules":
         """The rules for rows whose weights say how often each was drawn, and count as so many."""
@@ -70,6 +76,8 @@ class Lane:
     max_samples: float | None = None
     balance_each_tree: bool = False
     distinct: bool = False  # its bootstrap draws no row twice; only for equal weights
+    copies: Array | None = None  # int64 [row]: how many rows each stands for, all of its weight
+    keeps_light_rows: bool = True  # so they are fitted however light; AdaBoost has no need
 
 
 def count_draws(max_samples: float | None, n_rows: int, total_weight: float) -> int:
@@ -103,7 +111,8 @@ def sampler_of(
     if is_weighted and values is not None and scalar(values.max()) * n_rows != weights.total:
         cumulative = xp.cumsum(values if rows is None else values[rows])
     listed = xp.empty(0, np.int32) if rows is None else rows.astype(np.int32)
-    return Sampler(n_table_rows, listed, cumulative, n_draws, distinct)
+    heavy = heavy_places(cumulative, n_draws)
+    return Sampler(n_table_rows, listed, cumulative, n_draws, distinct, heavy)
 
 
 def _row_limit(limit: float, n_rows: int) -> int:
@@ -111,21 +120,24 @@ def _row_limit(limit: float, n_rows: int) -> int:
     return min(rows, n_rows + 1)
 
 
-def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str, float]:
+def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str, Any]:
     """The fields of a tree's record that its rules set."""
     min_leaf_rows = _row_limit(rules.min_samples_leaf, n_rows)
     min_split_rows = max(_row_limit(rules.min_samples_split, n_rows), 2 * min_leaf_rows)
     max_leaves = min(rules.max_leaf_nodes or _NO_LIMIT, _NO_LIMIT)
-    n_features = len(rules.directions) if rules.subspaces is None else rules.subspaces.shape[1]
+    n_features = np.array([len(rules.directions)])
+    if rules.subspaces is not None:
+        n_features = np.count_nonzero(rules.subspaces >= 0, axis=1)
+    n_columns = rules.n_columns or n_features
     return {
         "n_features": n_features,
-        "feature_bits": index_bits(n_features),
+        "feature_bits": list(map(index_bits, n_features.tolist())),
         "min_gain": rules.min_impurity_decrease,
         "min_split_share": rules.min_weight_fraction_split,
         "criterion": rules.criterion,
         "random_cuts": rules.random_cuts,
         "monotonic": bool(rules.directions.any()),
-        "max_features": rules.max_features,
+        "max_features": (rules.max_features * n_features + n_columns // 2) // n_columns,
         "max_depth": min(rules.max_depth or _NO_LIMIT, max_leaves - 1),
         "max_leaves": max_leaves if max_leaves < most_distinct_rows else 0,
         "min_split_rows": min(min_split_rows, _NO_LIMIT),
@@ -156,6 +168,7 @@ def round_trees(
     trees["member"] = next_round * per_round + np.arange(per_round)
     trees["leaf_fraction"], trees["max_step"] = rules.min_weight_fraction_leaf, np.inf
     trees["weight_row"], trees["weight_unit"], trees["target_unit"] = -1, 1.0, 1.0
+    trees["most_copies"], trees["mean_copies"] = 1, 1.0
     for name, value in (_limits(rules, n_rows, n_rows) | fields).items():
         trees[name] = value
     return trees
@@ -167,7 +180,10 @@ class PreparedLane:
     def __init__(self, backend: Backend, targets: Targets, lane: Lane) -> None:
         n_table_rows, rows = targets.values.shape[1], rows_that_count(lane.weights)
         self.lane, self.n_rows = lane, n_table_rows if rows is None else len(rows)
-        self.weights = fixed_weights(lane.weights, self.n_rows)
+        if lane.copies is None:
+            self.weights = fixed_weights(lane.weights, self.n_rows)
+        else:
+            self.weights = fixed_copies(lane.weights, lane.copies)
         n_draws = 0
         if lane.bootstrap:
             total_weight = self.weights.total * self.weights.unit
@@ -175,12 +191,17 @@ class PreparedLane:
         self.sampler = sampler_of(backend, n_table_rows, rows, self.weights, n_draws, lane.distinct)
         if lane.bootstrap:  # rows are drawn in proportion to their weight, and then just counted
             self.weights = FixedWeights(None, 1.0, n_draws, True)
+        may_be_wide = lane.keeps_light_rows and not self.weights.whole
+        self.has_wide_weights = may_be_wide and has_wide_weights(lane.weights, self.n_rows)
+        self.has_wide_targets = False
         self.targets: FixedTargets | None = None
         if targets.classes is None:
             is_poisson = lane.rules.criterion == POISSON
             if is_poisson:
                 _check_poisson(targets.values if rows is None else targets.values[:, rows])
             self.targets = fixed_targets(targets.values, rows, self.weights, not is_poisson)
+            n_terms = self.weights.total if self.weights.whole else self.n_rows
+            self.has_wide_targets = has_wide_targets(targets.values, rows, not is_poisson, n_terms)
 
     @property
     def most_distinct_rows(self) -> int:

@@ -1,8 +1,8 @@
-"""Weighted quantiles, from integer weights, with no wait for the device."""
+"""Weighted quantiles, from integer weights. Those of a round need no wait for the device."""
 
 import numpy as np
 
-from gpuensemble.core.arrays import module_of
+from gpuensemble.core.arrays import module_of, scalar
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 
@@ -29,6 +29,14 @@ def weighted_quantile(values: Array, amounts: Array, quantile: float) -> Array:
     return _quantiles(values[order], _running(amounts[order]), xp.arange(2) * len(values), quantile)
 
 
+def heaviest_value_share(values: Array, amounts: Array) -> float:
+    """The largest share of the weight that lies on one value."""
+    xp, order = module_of(values), module_of(values).argsort(values)
+    ordered, before = values[order] + 0.0, _running(amounts[order])
+    up_to_each = before[1:] - before[xp.searchsorted(ordered, ordered)]
+    return scalar(up_to_each.max()) / scalar(before[-1])
+
+
 def leaf_quantiles(
     residuals: Array,
     amounts: Array,
@@ -36,6 +44,7 @@ def leaf_quantiles(
     n_nodes: int,
     quantile: float,
     huber_delta: Array | None,
+    copies: Array | None = None,
 ) -> Array:
     """For each node, the quantile of the rows whose leaf it is; anything if there is none.
 
@@ -55,7 +64,8 @@ def leaf_quantiles(
     distances = xp.minimum(xp.maximum(ordered - values[keys], -huber_delta), huber_delta)
     reach = xp.where(huber_delta > 0, huber_delta, 1.0)
     scale = 2.0**SUM_BITS / xp.maximum(before[-1:], 1)
-    pulls = xp.where(amounts > 0, distances / reach, 0.0) * scale * amounts
-    pulled, weights = _running(xp.rint(pulls).astype(np.int64))[bounds], before[bounds]
+    repeats = 1 if copies is None else xp.maximum(copies[order], 1)  # each is rounded by itself
+    pulls = xp.where(amounts > 0, distances / reach, 0.0) * scale * (amounts / repeats)
+    pulled, weights = _running(xp.rint(pulls).astype(np.int64) * repeats)[bounds], before[bounds]
     mean = (pulled[1:] - pulled[:-1]) / xp.maximum(weights[1:] - weights[:-1], 1)
     return values + mean / scale * reach

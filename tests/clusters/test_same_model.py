@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 import gpuensemble
 from gpuensemble import distributed
 from gpuensemble.model_selection import GridSearchCV
-from support import families
+from support import families, levels
 from support.clusters import assert_fits_as_alone, assert_same_file, cluster_of, in_partitions
 from support.equality import assert_same_bits
 from support.members import NAMES, ours
@@ -55,10 +55,47 @@ def test_every_family(client, family, task):
     assert_fits_as_alone(client, model, *problem(task))
 
 
+@pytest.mark.parametrize("task", ["three classes", "value"])
+@pytest.mark.parametrize("family", ["forest", "bagged boosting", "boosting", "stack of forests"])
+def test_columns_with_many_levels(client, family, task):
+    X, y = levels.problem(task)
+    model = families.unfitted(kind_of(task))[family]
+    assert_fits_as_alone(client, model, X, y, weights_for(y) if task == "value" else None)
+
+
+def test_many_levels_in_adaboost_and_in_held_out_rows(client):
+    (X, y), (X_val, y_val) = levels.problem("two classes"), levels.problem("two classes", seed=1)
+    assert_fits_as_alone(client, ours("AdaBoost", "Classifier"), X, y)
+    model = ours("GradientBoosting", "Classifier", n_iter_no_change=2)
+    assert_fits_as_alone(client, model, X, y, X_val=X_val, y_val=y_val)
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])
+def test_warm_start_with_new_levels_and_ranges(client, family):
+    (X, y), (X_new, y_new) = levels.problem("value"), levels.problem("value", seed=1, shift=9)
+    own, alone = (ours(family, "Regressor", warm_start=True).fit(X, y) for _ in range(2))
+    alone.set_params(n_estimators=7).fit(X_new, y_new)
+    distributed.fit(own.set_params(n_estimators=7), in_partitions(X_new), y_new, client=client)
+    assert_same_file(own, alone)
+
+
 @pytest.mark.parametrize("family", ["forest", "bagging", "adaboost", "boosting", "vote"])
 def test_with_weights(client, family):
     X, y = problem("two classes")
     assert_fits_as_alone(client, families.unfitted("Classifier")[family], X, y, weights_for(y))
+
+
+@pytest.mark.parametrize("family", ["adaboost", "boosting"])
+@pytest.mark.parametrize("heaviest", [9, 1e30])
+def test_with_whole_weights_or_a_huge_one(client, family, heaviest):
+    X, y = problem("three classes")
+    weights = np.r_[heaviest, np.arange(1, len(y)) % 4]
+    assert_fits_as_alone(client, families.unfitted("Classifier")[family], X, y, weights)
+
+
+def test_with_a_huge_target(client):
+    X, y = problem("value")
+    assert_fits_as_alone(client, families.unfitted("Regressor")["forest"], X, np.r_[1e30, y[1:]])
 
 
 @pytest.mark.parametrize(
@@ -88,6 +125,22 @@ def test_a_class_of_weight_zero_shapes_no_bin(client, family, weighted):
     assert_fits_as_alone(client, model, X, y, weights_for(y) if weighted else None, **held_out)
 
 
+@pytest.mark.parametrize(
+    ("family", "class_weight", "scale"),
+    [
+        ("GradientBoosting", None, 1),
+        ("GradientBoosting", "balanced", 0.37),
+        ("GradientBoosting", {1: 3}, 100),  # more copies than the sample of quantiles holds
+        ("RandomForest", {1: 30}, 1),
+    ],
+)
+def test_weights_shape_the_bins_and_the_bags(client, family, class_weight, scale):
+    X = np.random.default_rng(0).normal(size=(900, 3))
+    weights = scale * np.random.default_rng(1).integers(0, 6, 900) * (np.arange(900) > 30)
+    model = ours(family, "Classifier", class_weight=class_weight)
+    assert_fits_as_alone(client, model, X, (X[:, 0] > 1.2).astype(int), weights)
+
+
 def test_shards_that_are_pure_in_different_ways(client):
     X = np.random.default_rng(0).normal(size=(600, 3))
     y = np.repeat([1.0, 2.0, 2.0], 200) + (X[:, 0] > 1)
@@ -99,8 +152,22 @@ def test_early_stopping(client):
     options = {"n_estimators": 200, "learning_rate": 0.8, "n_iter_no_change": 3}
     model = ours("GradientBoosting", "Classifier", **options)
     held_out = {"X_val": X.iloc[::7], "y_val": np.roll(y[::7], 9)}
-    assert len(clone(model).fit(X, y, **held_out)) < 200
+    alone = clone(model).fit(X, y, **held_out)
+    assert len(alone) < len(alone.validation_score_) < 200
     assert_fits_as_alone(client, model, X, y, **held_out)
+
+
+def test_early_stopping_in_a_warm_start(client):
+    X, y = problem("value")
+    options = {"n_estimators": 2, "n_iter_no_change": 3, "tol": 0.05, "warm_start": True}
+    held_out = {"X_val": X.iloc[::7], "y_val": y[::7]}
+    alone, shared = (
+        ours("GradientBoosting", "Regressor", **options).fit(X, y, **held_out) for _ in range(2)
+    )
+    alone.set_params(n_estimators=200).fit(X, y, **held_out)
+    assert 5 < len(alone.validation_score_) < 200
+    shared.set_params(n_estimators=200)
+    assert_same_file(distributed.fit(shared, in_partitions(X), y, client=client, **held_out), alone)
 
 
 @pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])

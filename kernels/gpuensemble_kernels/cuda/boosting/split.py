@@ -12,7 +12,7 @@ from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cuda.boosting.agenda import add_split, families_in_wave
 from gpuensemble_kernels.cuda.boosting.records import Agenda, SumFormat
-from gpuensemble_kernels.cuda.boosting.sum_format import fixed_layout
+from gpuensemble_kernels.cuda.boosting.sum_format import fixed_layout, is_plain
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import (
     WARP,
@@ -112,7 +112,7 @@ def search_features(fixed: SumFormat) -> Any:
                     agenda.scores[2 * staged + member, feature] = best
                     agenda.choices[2 * staged + member, feature] = chosen
 
-    return kernel(search_features, "".join(map(str, fixed)), min_blocks=3)
+    return kernel(search_features, "".join(map(str, fixed)), min_blocks=2 + is_plain(fixed))
 
 
 @kernel
