@@ -1,171 +1,226 @@
-"""Columns of text as numbers, dates, times or categories. No number becomes a category unasked."""
+"""Columns of text as numbers, dates or times, in the notation that the file shows."""
 
-import datetime
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from gpuensemble.cli.files import Dialect
-from gpuensemble.core.extras import optional_module
+from gpuensemble.cli import dates
+from gpuensemble.cli.amounts import Amounts, plain_numbers
+from gpuensemble.cli.files import Rows
+from gpuensemble.cli.libraries import arrow, compute, each_distinct, matching
+from gpuensemble.cli.records import LINE
+from gpuensemble.cli.terminal import say
 from gpuensemble.core.table import Kind
 
-_GAPS = ["na", "n/a", "nan", "null", "none", "#n/a", "?"]  # in a column that is not text
-_TRUTHS = ["false", "true"]
-_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-#: What people would take for one, in any notation.
-_LOOKS = {
-    Kind.DATE: r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\pL{3})[-/. ]\d{2,4}"
-    r"|(\d\d?\.? \pL{3,9}|\pL{3,9}\.? \d\d?,) \d{4})([ t].*)?$",
-    Kind.DURATION: r"^\d\d?:\d\d(:\d\d(\.\d+)?)?$",
-    Kind.NUMBER: r"^(true|false|[\p{Sc}\p{Pd}\x{2212}(+'.,\pZ]*\p{Nd}[\p{Nd}.,'\x{2019}\pZ]*"
-    r"(e[+-]?\d+)?(\pZ?[%\p{Sc})-]|\pZ\pL{1,3})?|\pL{3}\pZ\d[\d.,]*[.,]\d\d|\d+[.,]\d+[kmb])$",
-}
-_WITH_UNIT = r"^[+-]?\d[\d.,]*\pZ?(?P<unit>[°\pL][\pL/²³]*)$"
-_FEWEST_WITH_UNIT = 3
-_REMEDIES = {
-    Kind.NUMBER: "a number. Pass --decimal or --thousands if it is one",
-    Kind.DATE: "a date in ISO 8601 or --date-format. Pass that, such as %d/%m/%Y, if it is one",
+#: By column: its `decimal` mark, `unit`, `largest` magnitude and date `order`, where it has them.
+Notation = dict[str, dict[str, Any]]
+
+_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
+_GAPS = ["na", "n/a", "nan", "null", "none", "?", "nat", "<na>", "\\n"]  # outside text columns
+_ROWS_PEEKED = 2000
+_WANTED = {
+    Kind.NUMBER: "a number like the others. Pass --decimal or --thousands if it is one",
+    Kind.DATE: "a date like the others. Pass --date-format, such as %d/%m/%Y, if it is one",
     Kind.DURATION: "a time of day. Write it as 09:30:00 if it is one",
 }
 
 
-def category_name(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+def is_text(column: Any) -> bool:
+    kind = column.type.value_type if arrow.types.is_dictionary(column.type) else column.type
+    return arrow.types.is_string(kind) or arrow.types.is_large_string(kind)
 
 
 class Cells:
-    def __init__(self, dialect: Dialect, other_remedy: str = "") -> None:
-        self._arrow, self._dialect = optional_module("pyarrow", "cli"), dialect
-        self._compute, self._other_remedy = optional_module("pyarrow.compute", "cli"), other_remedy
+    """Reads one file's batches. A flag settles a column's notation; else its own values do, then
+    the file's other columns, and then what a model `learnt`."""
 
-    def is_text(self, column: Any) -> bool:
-        types, kind = self._arrow.types, getattr(column.type, "value_type", column.type)
-        return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+    def __init__(self, rows: Rows, learnt: Notation) -> None:
+        self._dialect, self._delimiter = rows.dialect, rows.delimiter
+        self._learnt, self._other_remedy = learnt, ""
+        self.notation: Notation = {}
 
-    def _trimmed(self, column: Any, gaps: list[str]) -> Any:
-        compute = self._compute
-        text = compute.utf8_trim_whitespace(column.cast(self._arrow.large_string()))
-        gaps = self._arrow.array(["", *gaps, *(own.lower() for own in self._dialect.na or ())])
-        return compute.if_else(compute.is_in(compute.utf8_lower(text), gaps), None, text)
+    def trimmed(self, column: Any, is_name: bool = False) -> Any:
+        """With null for missing values."""
+        text = compute.utf8_trim_whitespace(column.cast(arrow.large_string()))
+        gaps = ["", *_ERRORS, *_GAPS * (not is_name), *map(str.lower, self._dialect.na or ())]
+        return compute.if_else(
+            compute.is_in(compute.utf8_lower(text), arrow.array(gaps)), None, text
+        )
+
+    def stored(self, column: Any) -> Any:
+        """Parquet's text, which only --na changes."""
+        if not self._dialect.na:
+            return column
+        text = column.cast(arrow.large_string())
+        return compute.if_else(compute.is_in(text, arrow.array(self._dialect.na)), None, text)
 
     def kind_of(self, column: Any) -> Kind:
         """What at least half of the values, or of the distinct values, look like."""
-        values, counts = self._trimmed(column, _GAPS).drop_null().value_counts().flatten()
-        if not len(values):
+        if (
+            plain_numbers(column := column.cast(arrow.large_string())) is not None
+            or plain_numbers(text := self.trimmed(column)) is not None
+        ):
             return Kind.NUMBER
-        for kind, pattern in _LOOKS.items():
-            matches = self._compute.match_substring_regex(values, pattern, ignore_case=True)
-            alike = counts.filter(matches).to_numpy()
-            if 2 * len(alike) >= len(values) or 2 * alike.sum() >= counts.to_numpy().sum():
-                return kind
-        if self._reads_as_date(values[0].as_py()):
+        values, counts = text.drop_null().value_counts().flatten()
+
+        def share(is_alike: Any) -> float:
+            alike = counts.filter(is_alike).to_numpy()
+            return max(len(alike) / len(values), alike.sum() / counts.to_numpy().sum())
+
+        form = self._dialect.date_format
+        if (
+            share(matching(values, dates.LIKE_DATES)) >= 0.5
+            or share(matching(values, dates.LIKE_MONTHS)) >= 0.9
+        ):
             return Kind.DATE
-        return Kind.NUMBER if self._share_a_unit(values) else Kind.CATEGORY
+        if share(matching(values, dates.LIKE_TIMES)) >= 0.5:
+            return Kind.DURATION
+        if (
+            share(matching(values, r".{0,5}\pN.*|true|false")) >= 0.5
+        ):  # spares names the slower test
+            if share(Amounts(values, self._dialect.thousands).look_like_numbers()) >= 0.5:
+                return Kind.NUMBER
+        return Kind.DATE if form and dates.date_of(values[0].as_py(), form) else Kind.CATEGORY
 
-    def _reads_as_date(self, text: str) -> bool:
-        try:
-            return bool(self._dialect.date_format and self._date(text))
-        except ValueError:
-            return False
+    def converted(self, table: Any, name: str, kind: Kind, other_remedy: str = "") -> Any:
+        self._other_remedy = other_remedy
+        self.notation.setdefault(name, {})
+        if kind == Kind.NUMBER:
+            return self._numbers(table, name)
+        text = self.trimmed(table[name])
+        if kind == Kind.DATE:
+            return self._dates(table, name, text)
+        times = each_distinct(text, dates.since_midnight, arrow.duration("us"))
+        return self._checked(table, name, text, times, kind)
 
-    def _share_a_unit(self, distinct: Any) -> bool:
-        """As 12kg and 3kg do. Ordinals, such as 9th and 10th, are names."""
-        (units,) = self._compute.extract_regex(distinct, _WITH_UNIT).drop_null().flatten()
-        counts = Counter(own for own in units.to_pylist() if own != "th")
-        return max(counts.values(), default=0) >= max(_FEWEST_WITH_UNIT, len(distinct) / 2)
-
-    def as_stored(self, column: Any) -> Any:
-        """A Parquet column, which only --na changes."""
-        if not (self._dialect.na and self.is_text(column)):
-            return column
-        text, compute = column.cast(self._arrow.large_string()), self._compute
-        return compute.if_else(compute.is_in(text, self._arrow.array(self._dialect.na)), None, text)
-
-    def _refusal(self, name: str, text: str, kind: Kind) -> ValueError:
-        return ValueError(
-            f"The column {name!r} holds {text[:60]!r}, which is not {_REMEDIES[kind]}, or --na if "
-            f"it means missing{self._other_remedy}."
+    def _checked(self, table: Any, name: str, text: Any, values: Any, kind: Kind) -> Any:
+        if values.null_count == text.null_count:
+            return values
+        row = compute.index(compute.and_(values.is_null(), text.is_valid()), True).as_py()
+        line = table[LINE][row].as_py() if LINE in table.column_names else None
+        raise ValueError(
+            f"The column {name!r} holds {text[row].as_py()[:60]!r}{f' in line {line}' * bool(line)}, "
+            f"which is not {_WANTED[kind]}, or --na if it means missing"
+            f"{f', or --omit-line {line}' * bool(line)}{self._other_remedy}."
         )
 
-    def converted(self, column: Any, name: str, kind: Kind, known: Iterable[str] = ()) -> Any:
-        """`known` are a model's categories, which keep their spelling."""
-        if kind == Kind.NUMBER:
-            return self._numbers(column, name)
-        if kind == Kind.CATEGORY:
-            spelling = {category_name(own): own for own in known} | {own: own for own in known}
-            return self._each_distinct(
-                self._trimmed(column, []),
-                lambda text: spelling.get(text, spelling.get(own := category_name(text), own)),
-                self._arrow.large_string(),
+    def _agreed(
+        self, table: Any, name: str, key: str, shown: Callable[[Any], list[str]]
+    ) -> Iterator[set[str]]:
+        """What other columns show, what the model learnt of this one, and of the others."""
+        heads = (self.trimmed(own[:_ROWS_PEEKED]) for own in table.columns if is_text(own))
+        found = (shown(own.drop_null().unique()) for own in heads)
+        yield {own[0] for own in found if len(own) == 1}
+        for columns in ([self._learnt.get(name, {})], self._learnt.values()):
+            yield {own[key] for own in columns if key in own}
+
+    def _numbers(self, table: Any, name: str) -> Any:
+        text, noted = table[name].cast(arrow.large_string()), self.notation[name]
+        if self._dialect.na or (values := plain_numbers(text)) is None:
+            values = plain_numbers(text := self.trimmed(text))
+        mark, unit = self._dialect.decimal or noted.get("decimal"), ""
+        if values is not None and compute.any(compute.match_substring(text, ".")).as_py():
+            if mark is None and Amounts(text[:_ROWS_PEEKED]).marks() == ["."]:
+                mark = "."
+            values = values if mark == "." else None
+        if values is None:
+            amounts = Amounts(text := self.trimmed(text), self._dialect.thousands)
+            if mark is None and amounts.share_with(".,"):
+                mark = self._decimal_mark(table, name, text, amounts)
+            values = self._checked(table, name, text, amounts.values(mark or "."), Kind.NUMBER)
+            unit = self._unit(name, amounts, values)
+        noted |= {"decimal": mark} if mark else {}
+        self._check_unit(name, unit, compute.max(compute.abs(values)).as_py() or 0.0)
+        return values
+
+    def _decimal_mark(self, table: Any, name: str, text: Any, amounts: Amounts) -> str:
+        def shown(distinct: Any) -> list[str]:
+            own = Amounts(distinct)
+            return own.marks() if compute.all(own.look_like_numbers()).as_py() else []
+
+        if len(marks := amounts.marks()) == 1:
+            return marks[0]
+        agreed = list(self._agreed(table, name, "decimal", shown))
+        if mark := next((own.pop() for own in agreed if len(own) == 1), None):
+            return mark
+        has_commas = bool(amounts.share_with(","))
+        if not (has_commas or agreed[0] or self._delimiter == ";"):
+            return "."
+        example = text.filter(matching(amounts.digits, ".*[.,].*"))[0].as_py()
+        if self._delimiter == "," or not (has_commas or agreed[0] or amounts.share_with(".") < 1):
+            say(
+                f"Reading {example!r} in {name!r} with a decimal point. --decimal , changes that.",
+                stderr=True,
             )
+            return "."
+        raise ValueError(
+            f"The column {name!r} holds {example!r}, and nothing in the file shows whether that "
+            "mark is a decimal one or divides thousands. Pass --decimal . or --decimal ,"
+        )
 
-        def parsed(text: str) -> Any:
-            try:
-                return self._date(text) if kind == Kind.DATE else _since_midnight(text)
-            except ValueError:
-                raise self._refusal(name, text, kind) from None
+    def _unit(self, name: str, amounts: Amounts, values: Any) -> str:
+        written = amounts.units.filter(compute.not_equal(values, 0)).unique().to_pylist()
+        units = sorted({own.lower().removesuffix("s") or own for own in written})
+        if len(units := units if "%" in units else [*filter(None, units)]) > 1:
+            raise ValueError(
+                f"The column {name!r} holds numbers in different units, {units[0] or 'none'!r} and "
+                f"{units[1]!r}. Write them in one{self._other_remedy}."
+            )
+        if units and "unit" not in self.notation[name]:
+            how = "as fractions" if units == ["%"] else f"without their {units[0]!r}"
+            say(f"Reading the numbers of {name!r} {how}.", stderr=True)
+        return "".join(units)
 
-        text = self._trimmed(column, _GAPS)
-        if kind != Kind.DATE:
-            return self._each_distinct(text, parsed, self._arrow.duration("us"))
-        dates = {own: parsed(own) for own in text.drop_null().unique().to_pylist()}
-        examples = {date.tzinfo is not None: own for own, date in dates.items()}
+    def _check_unit(self, name: str, unit: str, largest: float) -> None:
+        """A plain number stands for a percentage only if it can be a fraction."""
+        noted = self.notation[name]
+        for earlier in filter(None, (self._learnt.get(name), noted)):
+            then, bound = earlier.get("unit", ""), earlier.get("largest", 0.0)
+            if then and unit:
+                differs = not (then.endswith(unit) or unit.endswith(then))
+            else:
+                plain, percent = (largest, bound) if then else (bound, largest)
+                differs = "%" in (then, unit) and plain > max(1.0, 2 * percent)
+            if differs:
+                raise ValueError(
+                    f"The column {name!r} had the unit {then or 'none'!r}, and now has "
+                    f"{unit or 'none'!r}. Write it as it was."
+                )
+        noted |= {"largest": max(largest, noted.get("largest", 0.0))} | (
+            {"unit": unit} if unit else {}
+        )
+
+    def _dates(self, table: Any, name: str, text: Any) -> Any:
+        distinct, noted = text.drop_null().unique().to_pylist(), self.notation[name]
+        order = (
+            self._dialect.date_format or noted.get("order") or self._order(table, name, distinct)
+        )
+        noted |= {"order": order} if order else {}
+        found = {own: dates.date_of(own, order or dates.DAY_FIRST) for own in distinct}
+        examples = {date.tzinfo is not None: own for own, date in found.items() if date}
         if len(examples) > 1:
             raise ValueError(
                 f"The column {name!r} mixes dates with and without a time zone, such as "
                 f"{examples[True]!r} and {examples[False]!r}. Give a zone to all or to none."
             )
-        in_arrow = self._arrow.timestamp("us", "UTC" if True in examples else None)
-        return self._each_distinct(text, dates.__getitem__, in_arrow)
+        values = each_distinct(
+            text, found.get, arrow.timestamp("us", "UTC" if True in examples else None)
+        )
+        return self._checked(table, name, text, values, Kind.DATE)
 
-    def labels(self, column: Any) -> Any:
-        """Integers if that is how they are all written, and else categories."""
-        gaps = _GAPS if self.kind_of(column) == Kind.NUMBER else []
-        names = self.converted(self._trimmed(column, gaps), "", Kind.CATEGORY)
-        matches = self._compute.match_substring_regex(names, r"^(0|-?[1-9]\d{0,17})$")
-        return names.cast("int64") if self._compute.all(matches).as_py() else names
+    def _order(self, table: Any, name: str, distinct: list[str]) -> str | None:
+        def shown(own: Any) -> list[str]:
+            are_dates = compute.all(matching(own, dates.LIKE_DATES)).as_py()
+            return dates.orders_of(own.to_pylist()) if are_dates else []
 
-    def codes(self, column: Any, name: str) -> Any:
-        """For a model whose categories are no text. A word is then a new category."""
-        if not self.is_text(codes := self.labels(column)):
-            return codes
-        if (kind := self.kind_of(column)) in (Kind.DATE, Kind.DURATION):
-            return self.converted(column, name, kind)
-        compute, text = self._compute, self._trimmed(column, _GAPS)
-        is_code = compute.match_substring_regex(text, _LOOKS[Kind.NUMBER], ignore_case=True)
-        return self._numbers(compute.if_else(is_code, text, None), name)
-
-    def _each_distinct(self, text: Any, convert: Callable[[str], Any], arrow_type: Any) -> Any:
-        distinct = text.drop_null().unique()
-        converted = self._arrow.array(list(map(convert, distinct.to_pylist())), arrow_type)
-        return converted.take(self._compute.index_in(text, distinct))
-
-    def _date(self, text: str) -> datetime.datetime:
-        pattern = self._dialect.date_format
-        if pattern is None or (re.match(r"\d{4}-", text) and not pattern.startswith("%Y")):
-            return datetime.datetime.fromisoformat(text)
-        return datetime.datetime.strptime(text, pattern)
-
-    def _numbers(self, column: Any, name: str) -> Any:
-        compute, dialect, given = self._compute, self._dialect, self._trimmed(column, _GAPS)
-        text = compute.utf8_lower(given)
-        if mark := dialect.thousands:
-            mark = r"\pZ" if mark.isspace() else re.escape(mark)
-            pattern = rf"^[+-]?\d{{1,3}}({mark}\d{{3}})+({re.escape(dialect.decimal)}\d*)?$"
-            joined = compute.replace_substring_regex(text, mark, "")
-            text = compute.if_else(compute.match_substring_regex(text, pattern), joined, text)
-        if dialect.decimal == ",":  # a point must then spoil the number
-            text = compute.replace_substring(compute.replace_substring(text, ".", "!"), ",", ".")
-        truths = compute.index_in(text, self._arrow.array(_TRUTHS))
-        text = compute.coalesce(truths.cast(text.type), text)
-        strays = given.filter(compute.invert(compute.match_substring_regex(text, _NUMBER)))
-        if len(strays):
-            raise self._refusal(name, strays[0].as_py(), Kind.NUMBER)
-        return text.cast(self._arrow.float64())
-
-
-def _since_midnight(text: str) -> datetime.timedelta:
-    time = datetime.time.fromisoformat(text if text[2:3] == ":" else "0" + text)
-    return datetime.datetime.combine(datetime.date.min, time) - datetime.datetime.min
+        form = self._learnt.get(name, {}).get("order", dates.DAY_FIRST)
+        if form not in dates.ORDERS and all(dates.date_of(own, form) for own in distinct):
+            return form
+        if len(orders := dates.orders_of([own for own in distinct if not own[:4].isdigit()])) < 2:
+            return next(iter(orders), None)
+        for agreed in self._agreed(table, name, "order", shown):
+            if len(agreed) == 1 and agreed <= {*orders}:
+                return agreed.pop()
+        raise ValueError(
+            f"The column {name!r} holds dates such as {distinct[0]!r}, which may be "
+            f"{' or '.join(orders)}. Pass --date-format, such as %d/%m/%Y or %m/%d/%Y."
+        )

@@ -39,6 +39,7 @@ def compare(
     task: flags.TaskFlag = flags.Task.auto,
     drop: flags.Drop = None,
     categorical: flags.Categorical = None,
+    numeric: flags.Numeric = None,
     seed: flags.Seed = 0,
     device: flags.DeviceFlag = "auto",
     scheduler: flags.Scheduler = None,
@@ -46,10 +47,13 @@ def compare(
     encoding: flags.Encoding = "utf-8",
     delimiter: flags.Delimiter = None,
     skip: flags.Skip = None,
-    decimal: flags.Decimal = ".",
+    decimal: flags.Decimal = None,
     thousands: flags.Thousands = "",
     date_format: flags.DateFormat = None,
     na: flags.Missing = None,
+    sheet: flags.Sheet = None,
+    omit_line: flags.OmitLine = None,
+    keep_case: flags.KeepCase = False,
 ) -> None:
     """Cross-validate every family, a vote and a stack, and rank them."""
     request = Request(file, Dialect.among(locals()), target, task, drop or [], categorical or [])

@@ -1,185 +1,229 @@
-"""A user's data file, as batches of Arrow columns. Those of a CSV file are text."""
+"""A user's data file, as Arrow tables. The columns of a CSV file or a sheet are text."""
 
-import re
-import tempfile
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, fields
+import codecs
+import csv
+import datetime
+import io
+import math
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpuensemble.cli import parquet_files
+from gpuensemble.cli.libraries import arrow, calamine, webencodings
+from gpuensemble.cli.records import HEAD_ROWS, Records, find_names, folded, usual_width
 from gpuensemble.cli.terminal import say
-from gpuensemble.core.extras import optional_module
 from gpuensemble.core.text import listed
 
 _BATCH_CELLS = 2**21
-_DUCKDB_MEMORY = "512MB"
-_SAVE_AS = "Save it as CSV or Parquet, uncompressed."
-_PADDING = " \t,;|"
-_HEADER_HINT = (
-    " If those are not its names, it needs a row of them, --skip for rows above them, or "
-    "--delimiter, or some rows have another number of fields."
-)
-_OTHER_FORMATS = (".xls", ".xlsx", ".ods", ".gz", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl")
+_READ_BYTES, _MOST_FIELD_CHARACTERS = 2**20, 2**24
+_DELIMITERS, _NO_DELIMITER = "\t;|,", "\x1f"
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+_WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+_OTHER_FORMATS = ".zip", ".xz", ".json", ".jsonl"
+_HEADER_HINT = " If those are not its names, it needs a row of them, --delimiter or --encoding."
 
 
 @dataclass(frozen=True)
 class Dialect:
-    encoding: str
-    delimiter: str | None
-    skip: int | None
-    decimal: str
-    thousands: str
-    date_format: str | None
-    na: list[str] | None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    skip: int | None = None
+    decimal: str | None = None
+    thousands: str = ""
+    date_format: str | None = None
+    na: list[str] | None = None
+    sheet: str | None = None
+    omit_line: list[int] | None = None
+    keep_case: bool = False
 
     @classmethod
     def among(cls, arguments: dict[str, Any]) -> "Dialect":
         dialect = cls(*(arguments[field.name] for field in fields(cls)))
-        if dialect.decimal not in (".", ",") or dialect.decimal == dialect.thousands:
+        decimal = dialect.decimal or {".": ",", ",": "."}.get(dialect.thousands)
+        if decimal not in (None, ".", ",") or decimal == dialect.thousands:
             raise ValueError("--decimal must be '.' or ',', and not the same as --thousands.")
-        return dialect
+        delimiter = "\t" if dialect.delimiter == r"\t" else dialect.delimiter
+        if delimiter is not None and len(delimiter) != 1:
+            raise ValueError(f"--delimiter must be one character; got {delimiter!r}.")
+        return replace(dialect, decimal=decimal, delimiter=delimiter)
 
 
 class Rows(NamedTuple):
     path: Path
-    schema: Any
-    batches: Iterator[Any]
-    is_csv: bool
+    dialect: Dialect
+    names: list[str]
+    tables: Iterator[Any]
+    written: Collection[str]  # the columns whose text may stand for numbers or dates
+    delimiter: str | None = None
 
     def column_named(self, wanted: str) -> str:
-        """Capitals and outer spaces count only where they tell columns apart."""
-        names = self.schema.names
-        alike = [name for name in names if _folded(name) == _folded(wanted)]
-        if wanted in names or len(alike) == 1:
-            return wanted if wanted in names else alike[0]
+        """Capitals, spaces and underscores count only where they tell columns apart."""
+        alike = [name for name in self.names if folded(name) == folded(wanted)]
+        if wanted in self.names or len(alike) == 1:
+            return wanted if wanted in self.names else alike[0]
         raise ValueError(
-            f"{self.path} has no column {wanted!r}, only {listed(names)}."
-            + _HEADER_HINT * self.is_csv
+            f"{self.path} has no column {wanted!r}, only {listed(self.names)}."
+            + _HEADER_HINT * bool(self.delimiter)
         )
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
-
-
-def is_parquet(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in (".parquet", ".pq", ".parq")
 
 
 @contextmanager
-def opened(path: Path, dialect: Dialect) -> Iterator[Rows]:
-    duckdb, arrow = (optional_module(name, "cli") for name in ("duckdb", "pyarrow"))
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, arrow.ArrowException) as error:
+        raise ValueError(f"{path} cannot be read: {error}") from None
+
+
+@contextmanager
+def opened(
+    path: Path,
+    dialect: Dialect,
+    wanted: Collection[str],
+    known: Collection[str] = (),
+    whole: bool = False,
+) -> Iterator[Rows]:
+    """The `wanted` names show which row has the names. `known` are a model's categories."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"{path} cannot be read. {_SAVE_AS}")
+    if (suffix := path.suffix.lower()) in _OTHER_FORMATS:
+        raise ValueError(f"{path} cannot be read. Save it as CSV, Parquet or a workbook.")
+    if dialect.sheet is not None and suffix not in _WORKBOOKS:
+        raise ValueError(f"--sheet needs a workbook, which {path} is not.")
+
+    def named(tables: Iterator[Any]) -> Iterator[Any]:
+        with _naming(path):
+            yield from filter(len, tables)
+
+    with ExitStack() as stack:
+        with _naming(path):
+            if path.is_dir() or suffix in (".parquet", ".pq", ".parq"):
+                folder = parquet_files.Folder(path)
+                rows = Rows(
+                    path, dialect, folder.names, folder.tables(_BATCH_CELLS), folder.written
+                )
+            else:
+                if suffix in _WORKBOOKS:
+                    dialect = replace(dialect, decimal=dialect.decimal or ".")
+                    reader: Any = _SheetReader(path, dialect, wanted)
+                else:
+                    stream = stack.enter_context(
+                        arrow.input_stream(path.open("rb"), _COMPRESSIONS.get(suffix))
+                    )
+                    reader = _CsvReader(_lines(stream, dialect.encoding), dialect, wanted)
+                records = Records(reader, dialect.skip, wanted, dialect.omit_line or (), known)
+                tables = records.tables(math.inf if whole else _BATCH_CELLS)
+                rows = Rows(
+                    path, dialect, [*records.places], tables, records.places, reader.delimiter
+                )
+        yield rows._replace(tables=named(rows.tables))
+
+
+def _lines(stream: Any, encoding: str) -> Iterator[str]:
+    """A byte-order mark overrules the encoding."""
+    rest, blocks = "", iter(partial(stream.read, _READ_BYTES), b"")
     try:
-        if is_parquet(path):
-            yield _parquet_rows(path)
-            return
-        with tempfile.TemporaryDirectory() as folder:
-            settings = {"memory_limit": _DUCKDB_MEMORY, "temp_directory": folder, "threads": 1}
-            with duckdb.connect(config=settings) as database:
-                yield _csv_rows(path, dialect, Path(folder, "copy.csv"), database)
-    except (duckdb.Error, arrow.ArrowException) as error:
-        raise ValueError(f"{path} cannot be read: {_cause(error)}") from None
-
-
-def _cause(error: Exception) -> str:
-    if "sniff" in str(error).lower():
-        return (
-            "it is empty, or its rows differ in their number of fields or leave a quote open. "
-            "--delimiter and --skip may settle it."
-        )
-    return re.split(r"\nPossible|\n\n", str(error).removeprefix("Invalid Input Error: "))[0]
-
-
-def _batch_rows(names: Sequence[str]) -> int:
-    return max(1, _BATCH_CELLS // max(len(names), 1))
-
-
-def parquet_dataset(path: Path) -> Any:
-    return optional_module("pyarrow.dataset", "cli").dataset(
-        str(path.absolute()), partitioning="hive"
-    )
-
-
-def files_of(dataset: Any) -> Iterator[Any]:
-    """Copies, since the data set's own keep their footers once those are read."""
-    for file in dataset.get_fragments():
-        yield dataset.format.make_fragment(file.path, file.filesystem, file.partition_expression)
-
-
-def _parquet_rows(path: Path) -> Rows:
-    dataset = parquet_dataset(path)
-    names = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
-    batches = (  # a row group at a time, since one scan reads a gigabyte ahead of its reader
-        batch
-        for file in files_of(dataset)
-        for group in file.split_by_row_group()
-        for batch in group.to_batches(dataset.schema, names, batch_size=_batch_rows(names))
-    )
-    return Rows(path, dataset.scanner(columns=names).projected_schema, batches, is_csv=False)
-
-
-def _csv_rows(path: Path, dialect: Dialect, copy: Path, database: Any) -> Rows:
-    """DuckDB takes few encodings and one kind of line end, so it reads a copy."""
-    try:
-        with path.open(encoding=dialect.encoding) as text, copy.open("w", encoding="utf-8") as out:
-            out.writelines(_up_to_the_last_value(text))
+        given = webencodings.Encoding(encoding, codecs.lookup(encoding))
+        for text in webencodings.iter_decode(blocks, given, "strict")[0]:
+            *lines, rest = io.StringIO(rest + text, newline="").readlines()
+            yield from io.StringIO("".join(lines), newline=None)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"{path} cannot be read as {dialect.encoding} text ({error}). Pass its --encoding, "
-            "such as cp1252 or utf-16."
+            f"it is not {encoding} text ({error}). Pass its --encoding, such as cp1252."
         ) from None
-    table = database.read_csv(
-        str(copy), header=False, all_varchar=True, quotechar='"', escapechar='"', comment="",
-        delimiter=dialect.delimiter, skiprows=dialect.skip,
-    )  # fmt: skip
-    # As a header, DuckDB would rename columns that differ only in their capitals.
-    places = _named_columns(path, next(iter(table.limit(1).fetchall()), ()))
-    reader = table.to_arrow_reader(_batch_rows(table.columns))
-
-    def named(batch: Any) -> Any:
-        return batch.select([*places.values()]).rename_columns([*places])
-
-    schema = named(reader.schema.empty_table()).schema
-    return Rows(path, schema, map(named, _after_the_names(path, reader)), is_csv=True)
+    yield from io.StringIO(rest, newline=None)
 
 
-def _up_to_the_last_value(lines: Iterable[str]) -> Iterator[str]:
-    """Spreadsheets pad a table with empty rows."""
-    empty: list[str] = []
-    for line in lines:
-        if line.strip().strip(_PADDING):
-            yield from empty
-            empty.clear()
-            yield line
-        else:
-            empty.append("\n" if line.isspace() else line)
-    if n_rows := len(empty) - empty.count("\n"):
-        say(f"Leaving out {n_rows:,} empty rows at the end.", stderr=True)
+def _delimiter(lines: list[str], wanted: Collection[str]) -> str:
+    """The one that gives the wanted names, or else the most rows of one width."""
+
+    def merit(delimiter: str) -> tuple[int, bool, int]:
+        head: list[list[str]] = []
+        with suppress(csv.Error):
+            head += csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        (row, n_found), (width, n_rows) = find_names(head, wanted), usual_width(head)
+        is_split = bool(head) and len(head[row]) > 1
+        return n_found, is_split or delimiter == _NO_DELIMITER, n_rows * is_split * (width > 1)
+
+    return max(_DELIMITERS + _NO_DELIMITER, key=merit)
 
 
-def _named_columns(path: Path, first_row: Sequence[str | None]) -> dict[str, int]:
-    """One with no name is an index, as pandas and R write it, or padding."""
-    names = [(own or "").strip() for own in first_row]
-    counts = Counter(filter(None, names))
-    if not counts:
-        raise ValueError(f"{path} cannot be read: it is empty, or needs --skip to reach its names.")
-    if (most := counts.most_common(1)[0])[1] > 1:
-        raise ValueError(f"{path} has {most[1]} columns named {most[0]!r}.{_HEADER_HINT}")
-    if unnamed := [str(place + 1) for place, name in enumerate(names) if not name]:
-        say(f"Leaving out the columns with no name: number {', '.join(unnamed)}.", stderr=True)
-    return {name: place for place, name in enumerate(names) if name}
+class _CsvReader:
+    def __init__(self, lines: Iterator[str], dialect: Dialect, wanted: Collection[str]) -> None:
+        head = list(islice(lines, HEAD_ROWS + (dialect.skip or 0)))
+        csv.field_size_limit(_MOST_FIELD_CHARACTERS)
+        self.delimiter = dialect.delimiter or _delimiter(head[dialect.skip :], wanted)
+        self._rows = csv.reader(
+            chain(head, lines), delimiter=self.delimiter, skipinitialspace=True, strict=True
+        )
+
+    @property
+    def line_num(self) -> int:
+        return self._rows.line_num
+
+    def __iter__(self) -> Iterator[list[str]]:
+        last = self.line_num
+        try:
+            for row in self._rows:
+                yield row
+                last = self._rows.line_num
+        except csv.Error as error:
+            raise ValueError(
+                f"a quote in line {last + 1} is not closed where its field ends ({error})."
+            ) from None
 
 
-def _after_the_names(path: Path, reader: Any) -> Iterator[Any]:
-    try:
-        yield reader.read_next_batch().slice(1)
-        yield from reader
-    except OSError as error:  # as which Arrow passes on DuckDB's
-        raise ValueError(f"{path} cannot be read: {_cause(error)}") from None
+class _SheetReader:
+    """Gives a sheet's cells as the text that a clean CSV file would have."""
+
+    delimiter = None
+
+    def __init__(self, path: Path, dialect: Dialect, wanted: Collection[str]) -> None:
+        self._mark, self.line_num = dialect.decimal or ".", 0
+        try:
+            book = calamine.CalamineWorkbook.from_path(path)
+            names = book.sheet_names
+            if dialect.sheet is not None:
+                names = [
+                    own
+                    for n, own in enumerate(names, 1)
+                    if folded(dialect.sheet) == folded(own)
+                    or (dialect.sheet == str(n) and dialect.sheet not in names)
+                ]
+            sheets = {own: book.get_sheet_by_name(own) for own in names}
+        except calamine.CalamineError as error:
+            raise ValueError(f"it is no sound workbook ({error}).") from None
+        heads = {
+            name: [*map(self._texts, own.to_python(False, HEAD_ROWS))]
+            for name, own in sheets.items()
+            if own.height
+        }
+        found = {name: find_names(head, wanted)[1] for name, head in heads.items()}
+        best = [name for name, n_found in found.items() if n_found == max(found.values())]
+        if len(best) != 1:
+            raise ValueError(
+                f"pass --sheet, to choose a table among {listed(best or book.sheet_names)}."
+            )
+        if len(heads) > 1:
+            say(f"Reading the sheet {best[0]!r}.", stderr=True)
+        self._rows = iter(sheets[best[0]].to_python(False))
+
+    def _text(self, cell: Any) -> str:
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0").replace(".", self._mark)
+        if isinstance(cell, datetime.timedelta):
+            return f"{cell // datetime.timedelta(hours=1)}:{str(cell).split(':', 1)[1]}"
+        return str(cell)
+
+    def _texts(self, row: list[Any]) -> list[str]:
+        return list(map(self._text, row))
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for row in self._rows:
+            self.line_num += 1
+            yield self._texts(row)

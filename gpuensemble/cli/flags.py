@@ -22,7 +22,7 @@ class Task(enum.StrEnum):
 
 
 DataFile = Annotated[
-    Path, typer.Argument(metavar="FILE", help="CSV, Parquet, or a folder of Parquet files.")
+    Path, typer.Argument(metavar="FILE", help="CSV, a workbook, Parquet, or a Parquet folder.")
 ]
 Target = Annotated[str, typer.Option("--target", metavar="COLUMN", help="The column to predict.")]
 TaskFlag = Annotated[Task, typer.Option("--task", help="By default, judged from the target.")]
@@ -39,20 +39,29 @@ Categorical = Annotated[
     list[str] | None,
     typer.Option("--categorical", metavar="COLUMN", help="It holds categories; repeatable."),
 ]
+Numeric = Annotated[
+    list[str] | None,
+    typer.Option("--numeric", metavar="COLUMN", help="It holds numbers; repeatable."),
+]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="For splits and models.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Scheduler = Annotated[
     str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster.")
 ]
 
-Encoding = Annotated[str, typer.Option("--encoding", help="CSV: such as cp1252 or utf-16.")]
+Encoding = Annotated[str, typer.Option("--encoding", help="CSV: such as cp1252.")]
 Delimiter = Annotated[str | None, typer.Option("--delimiter", help="CSV: found by default.")]
 Skip = Annotated[int | None, typer.Option("--skip", min=0, help="CSV: rows above the names.")]
-Decimal = Annotated[str, typer.Option("--decimal", help="The decimal mark, '.' or ','.")]
+Decimal = Annotated[str | None, typer.Option("--decimal", help="'.' or ','; found by default.")]
 Thousands = Annotated[str, typer.Option("--thousands", help="The mark between thousands.")]
 DateFormat = Annotated[
-    str | None, typer.Option("--date-format", help="Unless ISO 8601; such as %d/%m/%Y.")
+    str | None, typer.Option("--date-format", help="Such as %d/%m/%Y; found by default.")
 ]
 Missing = Annotated[
     list[str] | None, typer.Option("--na", metavar="TEXT", help="It means missing; repeatable.")
 ]
+Sheet = Annotated[str | None, typer.Option("--sheet", help="Of a workbook: its name or number.")]
+OmitLine = Annotated[
+    list[int] | None, typer.Option("--omit-line", metavar="N", help="Leave it out; repeatable.")
+]
+KeepCase = Annotated[bool, typer.Option("--keep-case", help="Yes and yes are different names.")]

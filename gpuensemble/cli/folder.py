@@ -1,67 +1,55 @@
-"""A folder of Parquet files that a cluster's workers read. The client opens only their footers."""
+"""A folder of Parquet files that a cluster's workers read. The client gets footers and levels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpuensemble.cli.files import files_of, opened, parquet_dataset
-from gpuensemble.cli.problem import Problem, Request
+from gpuensemble.cli.libraries import arrow, compute
+from gpuensemble.cli.parquet_files import Folder, RowGroups
+from gpuensemble.cli.problem import Problem, Reading, Request
 from gpuensemble.cli.tally import Tally
-from gpuensemble.core.extras import optional_module
 from gpuensemble.distributed.cluster import Cluster
 from gpuensemble.distributed.partitions import Pieces, constant, merged, task
 
-_CELLS_PER_PIECE = 2**22  # unless one row group has more
-_ROWS_FOR_NOTICES = 1000
+_CELLS_PER_PIECE = 2**22
+#: For the columns of text that change: their distinct values, and what each becomes.
+_Recodings = dict[str, tuple[Any, Any]]
 
 
-@dataclass(frozen=True)
-class _RowGroups:
-    path: str
-    partition: Any  # the values that the names of its folders give
-    numbers: list[int]
-    n_rows: int
-
-    def read(self, schema: Any, names: list[str]) -> Any:
-        arrow, files, datasets = (
-            optional_module(name, "cli") for name in ("pyarrow", "pyarrow.fs", "pyarrow.dataset")
-        )
-        try:
-            fragment = datasets.ParquetFileFormat().make_fragment(
-                self.path, files.LocalFileSystem(), self.partition, self.numbers
-            )
-            return fragment.to_table(schema, names, use_threads=False)
-        except (OSError, arrow.ArrowException) as error:
-            remedy = " Each needs the folder at that path." * isinstance(error, FileNotFoundError)
-            raise ValueError(f"A worker cannot read {self.path}: {error}.{remedy}") from None
+def _read(reading: Reading, schema: Any, groups: RowGroups, names: list[str]) -> Any:
+    """The rows that have a target."""
+    wanted = arrow.schema([own for own in schema if own.name in (reading.target, *names)])
+    try:
+        return reading.with_targets(arrow.concat_tables(groups.tables(wanted, groups.n_rows)))
+    except (OSError, arrow.ArrowException) as error:
+        remedy = " Each needs the folder at that path." * isinstance(error, FileNotFoundError)
+        raise ValueError(f"A worker cannot read {groups.path}: {error}.{remedy}") from None
 
 
-def _in_pieces(dataset: Any) -> Iterator[_RowGroups]:
-    most_rows = _CELLS_PER_PIECE // len(dataset.schema.names)
-    for file in files_of(dataset):
-        numbers: list[int] = []
-        n_rows = 0
-        for group in file.row_groups:
-            if n_rows and n_rows + group.num_rows > most_rows:
-                yield _RowGroups(file.path, file.partition_expression, numbers, n_rows)
-                numbers, n_rows = [], 0
-            numbers.append(group.id)
-            n_rows += group.num_rows
-        if n_rows:
-            yield _RowGroups(file.path, file.partition_expression, numbers, n_rows)
+def _counts(table: Any, names: list[str]) -> list[Any]:
+    return [arrow.Table.from_struct_array(table[name].value_counts()) for name in names]
 
 
-def _features(request: Request, schema: Any, groups: _RowGroups) -> Any:
-    names = [name for name in schema.names if name == request.target or name not in request.drop]
-    table = groups.read(schema, names)
-    X, (_, is_there) = request.features(table), request.targets(table)
-    return X if is_there.all() else X.filter(is_there)
+def _summed(all_counts: list[list[Any]]) -> list[Any]:
+    groups = (arrow.concat_tables(own).group_by("values") for own in zip(*all_counts, strict=True))
+    return [
+        own.aggregate([("counts", "sum")]).rename_columns({"counts_sum": "counts"})
+        for own in groups
+    ]
 
 
-def _targets(request: Request, schema: Any, groups: _RowGroups) -> np.ndarray:
-    return request.targets(groups.read(schema, [request.target]))[0]
+def _converted(reading: Reading, recodings: _Recodings, table: Any, names: list[str]) -> Any:
+    def column(name: str) -> Any:
+        if name in recodings:
+            return recodings[name][1].take(compute.index_in(table[name], recodings[name][0]))
+        return table[name] if table[name].type == "large_string" else reading.column(table, name)
+
+    return arrow.table({name: column(name) for name in names})
+
+
+def _targets(table: Any) -> np.ndarray:
+    return np.asarray(table[0])
 
 
 def _take(table: Any, rows: np.ndarray) -> Any:
@@ -83,28 +71,51 @@ class LazyTable(Pieces):
             if len(own)
         ]
         found = self.cluster.results(self.cluster.compute(tasks))
-        return optional_module("pyarrow", "cli").concat_tables(found).take(np.argsort(order))
+        return arrow.concat_tables(found).take(np.argsort(order))
 
 
 def read_folder(cluster: Cluster, request: Request) -> Problem:
     """The problem that `read_problem` finds, with X and y left where they are."""
-    with opened(request.path, request.dialect) as rows:
-        request, all_groups = request.as_named_in(rows), [*_in_pieces(parquet_dataset(rows.path))]
-    if not all_groups:
+    with request.opened() as rows:
+        reading, folder = Reading(request, rows), Folder(rows.path)
+    if not (pieces := [*folder.pieces(_CELLS_PER_PIECE)]):
         raise ValueError(f"{request.path} has no rows.")
-    names = request.features(rows.schema.empty_table()).column_names
-    shared = constant(request), constant(rows.schema)
+    sent, schema, recodings = constant(reading), constant(folder.schema), {}
+
+    def tables(names: list[str]) -> list[Any]:
+        return [task(_read, sent, schema, constant(own), names) for own in pieces]
+
+    texts = [
+        own.name
+        for own in folder.schema
+        if own.type == "large_string" and own.name in (reading.target, *reading.features)
+    ]
+    counted = [task(_counts, own, texts) for own in tables(texts)]
+    for name, own in zip(
+        texts, cluster.result_of(merged(_summed, counted)) if texts else (), strict=True
+    ):
+        if not (
+            new := reading.column(arrow.table({name: own["values"]}), name, own["counts"])
+        ).equals(own["values"]):
+            recodings[name] = own["values"].combine_chunks(), new
+    shared = sent, constant(recodings)
     X, y = (
-        [task(read, *shared, constant(groups)) for groups in all_groups]
-        for read in (_features, _targets)
+        [task(_converted, *shared, own, names) for own in tables(names)]
+        for names in (reading.features, [reading.target])
     )
+    y = [task(_targets, own) for own in y]
     summaries = merged(Tally.merged, [task(Tally.of, own) for own in y]), [task(len, n) for n in y]
     tally, lengths = cluster.result_of(task(list, summaries))
-    table = LazyTable(X, lengths, cluster, names)
-    n_left_out = sum(groups.n_rows for groups in all_groups) - len(table)
-    numbered = request.announce(
-        table.take(np.arange(min(len(table), _ROWS_FOR_NOTICES))), n_left_out
+    if not any(lengths):
+        raise ValueError(f"No row of {request.path} has a {reading.target!r}.")
+    by_role = {}
+    if reading.roles:
+        found = cluster.results(cluster.compute(tables([*reading.roles.values()])))
+        by_role = reading.by_role(arrow.concat_tables(found))
+    table, n_left_out = (
+        LazyTable(X, lengths, cluster, reading.features),
+        sum(own.n_rows for own in pieces) - sum(lengths),
     )
-    asked, sent = tally.task(request.target, request.task), constant(tally)
-    typed = Pieces([task(Tally.typed, sent, own, asked) for own in y], lengths)
-    return Problem(table, typed, request.target, asked, numbered)
+    problem = reading.problem(table, None, tally, n_left_out, by_role)
+    typed = [task(Tally.typed, constant(tally), own, problem.task) for own in y]
+    return problem._replace(y=Pieces(typed, lengths))

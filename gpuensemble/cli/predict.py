@@ -2,8 +2,8 @@
 
 import re
 import sys
-import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,12 +14,14 @@ from tqdm import tqdm
 import gpuensemble
 from gpuensemble.backends.calls import running_on
 from gpuensemble.cli import flags
-from gpuensemble.cli.cells import Cells
+from gpuensemble.cli.cells import Cells, is_text
 from gpuensemble.cli.files import Dialect, Rows, opened
+from gpuensemble.cli.libraries import arrow, compute
+from gpuensemble.cli.names import KnownNames
+from gpuensemble.cli.records import TOTAL
 from gpuensemble.cli.results import Columns, write_csv, write_json
 from gpuensemble.cli.terminal import check_output, say, say_json
-from gpuensemble.core.extras import optional_module
-from gpuensemble.core.table import Kind, LevelName
+from gpuensemble.core.table import Kind
 from gpuensemble.export.inputs import InputColumns
 from gpuensemble.io.atomic import replacing
 from gpuensemble.io.model_files import MAX_BYTES
@@ -43,10 +45,13 @@ def predict(
     encoding: flags.Encoding = "utf-8",
     delimiter: flags.Delimiter = None,
     skip: flags.Skip = None,
-    decimal: flags.Decimal = ".",
+    decimal: flags.Decimal = None,
     thousands: flags.Thousands = "",
     date_format: flags.DateFormat = None,
     na: flags.Missing = None,
+    sheet: flags.Sheet = None,
+    omit_line: flags.OmitLine = None,
+    keep_case: flags.KeepCase = False,
 ) -> None:
     """Predict each row of a file of any size. Columns are matched by name."""
     dialect = Dialect.among(locals())
@@ -57,8 +62,14 @@ def predict(
         estimator._training_backend()  # refuses a demand for CUDA that cannot be met
     if probabilities and not hasattr(estimator, "predict_proba"):
         raise ValueError(f"--probabilities: this {type(estimator).__name__} has none.")
-    with opened(file, dialect) as rows:
-        results = _results(estimator, rows, Cells(dialect), keep or [], probabilities)
+    inputs, learnt = InputColumns(estimator), _notation_of(estimator)
+    na, keep_case = [*(na or ()), *learnt["na"]], keep_case or learnt["keep_case"]
+    wanted = [*(inputs.names or estimator._column_labels or ()), *(keep or ())]
+    known = {name for own in inputs.levels.values() for name in own if TOTAL.fullmatch(str(name))}
+    with opened(
+        file, replace(dialect, na=na, keep_case=keep_case), wanted, {*map(str, known)}
+    ) as rows:
+        results = _results(estimator, inputs, rows, keep or [], probabilities)
         if out is None:
             (write_json if json else write_csv)(results, sys.stdout)
             return
@@ -70,67 +81,89 @@ def predict(
         say(f"Wrote {n_rows:,} predictions to {out}", stderr=True)
 
 
+class _Features:
+    """Makes a model's table from each batch of a file, as `train` would have read it."""
+
+    def __init__(self, model: Any, inputs: InputColumns, rows: Rows, kept: list[str]) -> None:
+        names, labels = inputs.names, model._column_labels
+        if labels and {*labels} <= {*rows.names}:  # numbers, which a file's header has as text
+            names = labels
+        names = names or _names_in_order(rows, kept, len(inputs.columns))
+        self._sources = list(map(rows.column_named, names))
+        if len(set(self._sources)) < len(names):
+            missing = [name for name in names if name not in self._sources]
+            raise ValueError(f"{rows.path} has no column {missing[0]!r}.")
+        learnt = _notation_of(model)["columns"]
+        spelled = dict(zip(names, self._sources, strict=True))
+        self._cells = Cells(rows, {spelled.get(name, name): own for name, own in learnt.items()})
+        self._inputs, self._written = inputs, rows.written
+        self.known = {
+            n: KnownNames(name, inputs.levels[n], rows.dialect.keep_case)
+            for n, name in enumerate(self._sources)
+            if inputs.kinds[n] == Kind.CATEGORY
+        }
+
+    def of(self, table: Any) -> Any:
+        columns = [self._column(table, n, name) for n, name in enumerate(self._sources)]
+        if self._inputs.names:
+            return arrow.table(columns, self._inputs.names)
+        return np.column_stack(list(map(_as_objects, columns)))
+
+    def _column(self, table: Any, number: int, name: str) -> Any:
+        column, cells, kind = table[name], self._cells, Kind(self._inputs.kinds[number])
+        if kind != Kind.CATEGORY:
+            if number not in self._inputs.with_thresholds and kind == Kind.NUMBER:
+                present = cells.trimmed(column) if is_text(column) else column
+                return compute.if_else(present.is_null(nan_is_null=True), np.nan, 0.0)
+            return cells.converted(table, name, kind) if is_text(column) else column
+        known = self.known[number]
+        if not is_text(column):
+            if known.are_numbers and arrow.types.is_temporal(column.type):
+                return column
+            return known.matched(cells.trimmed(column))
+        if known.are_numbers and (kind := cells.kind_of(column)) in (Kind.DATE, Kind.DURATION):
+            return cells.converted(table, name, kind)
+        is_written = name in self._written
+        return known.matched(
+            cells.trimmed(column, not known.are_numbers) if is_written else cells.stored(column)
+        )
+
+
+def _notation_of(model: Any) -> dict[str, Any]:
+    """What `train` learnt of its file. A model from Python has none."""
+    return vars(model).get("_file_notation", {"na": [], "keep_case": False, "columns": {}})
+
+
 def _results(
-    model: Any, rows: Rows, cells: Cells, keep: list[str], probabilities: bool
+    model: Any, inputs: InputColumns, rows: Rows, keep: list[str], probabilities: bool
 ) -> Iterator[Columns]:
-    inputs, kept, n_rows = InputColumns(model), list(map(rows.column_named, keep)), 0
-    names, labels = inputs.names, model._column_labels
-    if labels and {*labels} <= {*rows.schema.names}:  # numbers, which a file's header has as text
-        names = labels
-    names = names or _names_in_order(rows, kept, len(inputs.columns))
-    sources = list(map(rows.column_named, names))
-    if len(set(sources)) < len(sources):
-        missing = [name for name in names if name not in sources]
-        raise ValueError(f"{rows.path} has no column {missing[0]!r}.")
+    kept, n_rows = list(map(rows.column_named, keep)), 0
+    features = _Features(model, inputs, rows, kept)
     with tqdm(unit=" rows", unit_scale=True, leave=False, disable=None) as progress:
-        for batch in filter(len, rows.batches):
-            columns = [
-                _as_in_fit(cells, rows, batch[own], own, Kind(inputs.kinds[n]), inputs.levels[n])
-                for n, own in enumerate(sources)
-            ]
-            X = _table_of(columns, inputs.names)
-            found = _predictions(model, X, probabilities)
+        for table in rows.tables:
+            found = _predictions(model, features.of(table), probabilities)
             if clashes := found.keys() & kept:
                 raise ValueError(f"--keep {clashes.pop()} has the name of a column of results.")
-            yield {name: batch[name].to_pylist() for name in kept} | found
-            n_rows += len(batch)
-            progress.update(len(batch))
+            yield {name: table[name].to_pylist() for name in kept} | found
+            n_rows += len(table)
+            progress.update(len(table))
     if n_rows == 0:
         raise ValueError(f"{rows.path} has no rows.")
+    for known in features.known.values():
+        known.announce()
 
 
 def _names_in_order(rows: Rows, kept: list[str], n_columns: int) -> list[str]:
-    names = [name for name in rows.schema.names if name not in kept]
+    names = [name for name in rows.names if name not in kept]
     if len(names) != n_columns:
         raise ValueError(
             f"The model knows its {n_columns} columns only by their order, and "
             f"{rows.path} has {len(names)} beside any that --keep names."
         )
     are_numbers = all(re.fullmatch(r"[-+]?[.\d][-+.,\de]*", name) for name in names)
-    if rows.is_csv and are_numbers and names != list(map(str, range(n_columns))):
+    if rows.delimiter and are_numbers and names != list(map(str, range(n_columns))):
         raise ValueError(f"{rows.path} starts with numbers. Add a row of column names above them.")
     return names
-
-
-def _as_in_fit(
-    cells: Cells, rows: Rows, column: Any, name: str, kind: Kind, known: Collection[LevelName]
-) -> Any:
-    if kind != Kind.CATEGORY:
-        return cells.converted(column, name, kind) if cells.is_text(column) else column
-    if not (texts := [own for own in known if isinstance(own, str)]):
-        return cells.codes(column, name) if cells.is_text(column) else column
-    is_stored = not rows.is_csv and cells.is_text(column)
-    names = cells.as_stored(column) if is_stored else cells.converted(column, name, kind, texts)
-    if (found := set(names.drop_null().unique().to_pylist())) and found.isdisjoint(texts):
-        warnings.warn(f"The model knows none of the categories in {name!r}.", stacklevel=1)
-    return names
-
-
-def _table_of(columns: list[Any], names: list[str] | None) -> Any:
-    arrow = optional_module("pyarrow", "cli")
-    if names:
-        return arrow.table(columns, names)
-    return np.column_stack(list(map(_as_objects, columns)))
 
 
 def _as_objects(column: Any) -> np.ndarray:

@@ -32,6 +32,7 @@ def train(
     task: flags.TaskFlag = flags.Task.auto,
     drop: flags.Drop = None,
     categorical: flags.Categorical = None,
+    numeric: flags.Numeric = None,
     seed: flags.Seed = 0,
     device: flags.DeviceFlag = "auto",
     scheduler: flags.Scheduler = None,
@@ -39,10 +40,13 @@ def train(
     encoding: flags.Encoding = "utf-8",
     delimiter: flags.Delimiter = None,
     skip: flags.Skip = None,
-    decimal: flags.Decimal = ".",
+    decimal: flags.Decimal = None,
     thousands: flags.Thousands = "",
     date_format: flags.DateFormat = None,
     na: flags.Missing = None,
+    sheet: flags.Sheet = None,
+    omit_line: flags.OmitLine = None,
+    keep_case: flags.KeepCase = False,
 ) -> None:
     """Score a model on held-out rows, then train it on all rows and save it."""
     dialect = Dialect.among(locals())

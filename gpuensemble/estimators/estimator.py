@@ -58,6 +58,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         self._refuse_by_name()
         self._validate_params()
         draft = self._twin()
+        draft.__dict__.pop("_file_notation", None)  # the command line's, of an earlier fit's file
         yield from draft._fit(given, **options)
         self.__dict__ = draft.__dict__
         return self

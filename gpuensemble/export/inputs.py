@@ -91,12 +91,15 @@ class InputColumns:
         self.kinds = np.full(len(self.columns), Kind.CATEGORY, np.uint8)
         #: For each column that some member takes as categories.
         self.levels: dict[int, set[LevelName]] = defaultdict(set)
+        self.with_thresholds: set[int] = set()  # in the others, only being missing can matter
         #: The columns in which some member tells a missing value from a new name.
         self.tells_new: set[int] = set()
         for bins, columns in _readers(model, self.columns, "the model"):
             kinds = np.full(len(columns), Kind.NUMBER) if bins is None else bins.column_kinds
             is_numeric = (kinds != Kind.CATEGORY) & (columns != DERIVED)
             self.kinds[columns[is_numeric]] = kinds[is_numeric]
+            varied = columns if bins is None else columns[bins.columns[bins.n_bins > 1]]
+            self.with_thresholds.update(varied.tolist())
             for feature, levels in ({} if bins is None else bins.levels).items():
                 self.levels[int(columns[feature])].update(levels)
             for feature, lookup in ({} if bins is None else bins.lookups).items():

@@ -1,0 +1,127 @@
+"""Categories and labels that are one name in several spellings."""
+
+import re
+import string
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from gpuensemble.cli.libraries import arrow, compute, each_distinct
+from gpuensemble.cli.terminal import say
+from gpuensemble.core.table import LevelName
+from gpuensemble.core.text import listed
+
+WHOLE = r"0|-?[1-9]\d{0,17}"
+_MOST_SHOWN = 5
+
+
+def _has_plain_case(text: str) -> bool:
+    """A word in lower, upper or capitalised letters. In `A` or `hId`, the case has a meaning."""
+    forms = text.lower(), text.upper(), text.capitalize(), text.title(), string.capwords(text)
+    return text in forms and sum(map(str.isalpha, text)) > 1
+
+
+def _key(name: str, keep_case: bool) -> str:
+    """Equal for the spellings of one name. pandas writes 1 as 1.0 once its column has a gap."""
+    text = " ".join(unicodedata.normalize("NFKC", name).split())
+    text = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text)
+    return text.casefold() if not keep_case and _has_plain_case(text) else text
+
+
+def composed(text: Any) -> Any:
+    """With accents as Windows and Linux store them, and plain spaces."""
+    if compute.all(compute.string_is_ascii(text), min_count=0).as_py():
+        return text
+    return each_distinct(
+        text, lambda own: unicodedata.normalize("NFC", own).replace("\xa0", " "), text.type
+    )
+
+
+def _say_merged(column: str, merged: Mapping[str, Any]) -> None:
+    if merged:
+        shown = [
+            f"{listed([own])} as {listed([str(merged[own])])}" for own in [*merged][:_MOST_SHOWN]
+        ]
+        more = f", and {len(merged) - len(shown):,} more" * (len(merged) > len(shown))
+        say(f"In {column!r}, taking {', '.join(shown)}{more}. See --keep-case.", stderr=True)
+
+
+def respellings(column: str, counts: Any, keep_case: bool) -> dict[str, str]:
+    """From each rarer spelling to the commonest, given a table of `values` and `counts`."""
+    rough = compute.utf8_lower(compute.utf8_normalize(counts["values"], "NFKD"))
+    rough = compute.replace_substring_regex(rough, r"\pZ|\s|[.,]0{1,2}\s*$", "")
+    roughs, n_alike = rough.value_counts().flatten()
+    alike = counts.filter(compute.is_in(rough, roughs.filter(compute.greater(n_alike, 1))))
+    groups = defaultdict(list)
+    for row in alike.sort_by([("counts", "descending"), ("values", "ascending")]).to_pylist():
+        groups[_key(row["values"], keep_case)].append(row["values"])
+    merged = {name: names[0] for names in groups.values() for name in names[1:]}
+    _say_merged(column, merged)
+    return merged
+
+
+def respelled(text: Any, merged: Mapping[str, str]) -> Any:
+    return each_distinct(text, lambda own: merged.get(own, own), text.type) if merged else text
+
+
+class KnownNames:
+    """A model's categories in one column, and a count of the values that are none of them."""
+
+    def __init__(self, column: str, known: Collection[LevelName], keep_case: bool) -> None:
+        self._column, self._known, self._keep_case = column, known, keep_case
+        self.are_numbers = not any(isinstance(own, str) for own in known)
+        # One name stands for all new ones, which the model might take for misspelt numbers.
+        self._new = str(int(max(known, default=0)) + 1) if self.are_numbers else "\0"
+        self._merged: dict[str, LevelName] = {}
+        self._n_new, self._examples = 0, Counter[str]()
+
+    @cached_property
+    def _by_key(self) -> dict[str, LevelName]:
+        names = sorted(self._known, key=str, reverse=True)
+        exact = {_key(str(own), self._keep_case): own for own in names}
+        if self._keep_case:
+            return exact
+        folded = Counter(key.casefold() for key in exact)
+        return {
+            key.casefold(): own
+            for key, own in exact.items()
+            if folded[key.casefold()] == 1 and sum(map(str.isalpha, key)) > 1
+        } | exact
+
+    def _known_as(self, text: str) -> LevelName | None:
+        if text in self._known:
+            return text
+        key = _key(text, self._keep_case)
+        if self.are_numbers and key not in self._by_key and not re.fullmatch(r"-?\d+", key):
+            with suppress(ValueError):
+                number = float({"true": "1", "false": "0"}.get(key.lower(), key.replace(",", ".")))
+                key = str(int(number) if number.is_integer() else number)
+        if isinstance(name := self._by_key.get(key), str) and len(self._merged) < 1000:
+            self._merged[text] = name
+        return name
+
+    def matched(self, text: Any) -> Any:
+        """Text that the model reads as those categories."""
+
+        def name_of(own: str) -> str:
+            return self._new if (name := self._known_as(own)) is None else str(name)
+
+        names = each_distinct(text, name_of, arrow.large_string())
+        new = text.filter(compute.equal(names, self._new))
+        self._n_new += len(new)
+        if len(self._examples) < _MOST_SHOWN:
+            self._examples.update(new[:1000].to_pylist())
+        return names
+
+    def announce(self) -> None:
+        _say_merged(self._column, self._merged)
+        if self._n_new:
+            values = f"{self._n_new:,} value{'s' * (self._n_new > 1)}"
+            examples = listed([own for own, _ in self._examples.most_common(3)])
+            say(
+                f"Warning: {self._column!r} has {values} that the model never saw, such as {examples}.",
+                stderr=True,
+            )
