@@ -107,4 +107,10 @@ def read_folder(cluster: Cluster, request: Request) -> Problem:
     )
     asked, sent = tally.task(request.target, request.task), constant(tally)
     typed = Pieces([task(Tally.typed, sent, own, asked) for own in y], lengths)
-    return Problem(table, typed, request.target, asked, numbered)
+    by_role = {}
+    if request.roles:
+        wanted = [*{request.target, *request.roles.values()}]
+        read = [task(_RowGroups.read, constant(own), shared[1], wanted) for own in all_groups]
+        arrow = optional_module("pyarrow", "cli")
+        by_role = request.by_role(arrow.concat_tables(cluster.results(cluster.compute(read))))
+    return Problem(table, typed, request.target, asked, numbered, by_role)

@@ -14,6 +14,7 @@ from gpuensemble.cli.terminal import say
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.table import Kind
 from gpuensemble.core.text import listed
+from gpuensemble.data.columns import from_array
 
 
 class Problem(NamedTuple):
@@ -24,6 +25,7 @@ class Problem(NamedTuple):
     target: str
     task: Task
     categorical: list[str]  # columns of numbers that are categories
+    by_role: dict[str, np.ndarray]  # "weight", "group" and "time", always in memory
 
     @property
     def classifies(self) -> bool:
@@ -47,6 +49,7 @@ class Request(NamedTuple):
     task: Task
     drop: list[str]
     categorical: list[str]
+    roles: dict[str, str]  # "weight", "group" or "time", and its column
 
     def as_named_in(self, rows: Rows) -> "Request":
         target = rows.column_named(self.target)
@@ -54,7 +57,24 @@ class Request(NamedTuple):
             [*map(rows.column_named, own)] for own in (self.drop, self.categorical)
         )
         task = Task.classification if target in categorical else self.task
-        return Request(self.path, self.dialect, target, task, drop, categorical)
+        roles = {role: rows.column_named(name) for role, name in self.roles.items()}
+        drop += [name for role, name in roles.items() if role != "time"]
+        return Request(self.path, self.dialect, target, task, drop, categorical, roles)
+
+    def by_role(self, table: Any) -> dict[str, np.ndarray]:
+        """For the rows that have a target."""
+        found = {}
+        for role, name in self.roles.items():
+            column = self._feature(table[name], name).filter(self.targets(table)[1])
+            if np.asarray(column.is_null(nan_is_null=True)).any():
+                raise ValueError(f"The --{role} column {name!r} has missing values.")
+            values = np.asarray(column)
+            found[role] = (
+                np.unique(values, return_inverse=True)[1]
+                if role == "group"
+                else from_array(values, name, False).values.astype(np.float64)
+            )
+        return found
 
     @property
     def cells(self) -> Cells:
@@ -121,4 +141,4 @@ def read_problem(request: Request) -> Problem:
     X = X if is_there.all() else X.filter(is_there)
     numbered, tally = request.announce(X, len(table) - len(y)), Tally.of(y)
     task = tally.task(request.target, request.task)
-    return Problem(X, tally.typed(y, task), request.target, task, numbered)
+    return Problem(X, tally.typed(y, task), request.target, task, numbered, request.by_role(table))
