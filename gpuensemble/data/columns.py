@@ -4,15 +4,18 @@ import datetime
 import numbers
 from decimal import Decimal
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import narwhals as nw
 import numpy as np
 
 from gpuensemble.core.arrays import comparable, module_of, scalar, sized_by_data, to_host
 from gpuensemble.core.table import Kind, LevelName
+from gpuensemble.data.arrow import in_plain_types, is_view_or_uuid
 from gpuensemble_kernels.common.compile import Array
 
 _SECOND = np.timedelta64(1, "s")
+_TEXT = (str, bytes, UUID)
 _DATES = (datetime.date, np.datetime64)
 _DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)  # the last, since midnight
 
@@ -92,7 +95,7 @@ def _from_objects(items: list[Any], label: str, declared_category: bool) -> Colu
     types = set(map(type, items))
     if all(issubclass(kind, int | float) for kind in types) and not declared_category:
         return Column(Kind.NUMBER, np.array(items, np.float64))
-    known = (str, bytes, numbers.Real, Decimal, np.generic, *_DATES, *_DURATIONS)
+    known = (*_TEXT, numbers.Real, Decimal, np.generic, *_DATES, *_DURATIONS)
     for item in {type(item): item for item in items}.values():
         if not isinstance(item, known) and (np.ndim(item) or not is_missing(item)):
             raise TypeError(
@@ -100,7 +103,7 @@ def _from_objects(items: list[Any], label: str, declared_category: bool) -> Colu
                 "be a string, a date or a real number."
             )
     present = [item for item in items if not is_missing(item)]
-    if declared_category or (present and all(isinstance(item, str | bytes) for item in present)):
+    if declared_category or (present and all(isinstance(item, _TEXT) for item in present)):
         return _factorised(items)
     for kind, belongs, convert in (
         (Kind.NUMBER, _is_number, float),
@@ -170,6 +173,9 @@ def _order_of(series: nw.Series[Any]) -> list[LevelName] | None:
 
 
 def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
+    native = series.to_native()
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype") and is_view_or_uuid(native.dtype):
+        series = nw.from_native(in_plain_types(native.array.__arrow_array__()), series_only=True)
     dtype = series.dtype
     is_wide = dtype in (nw.Int128, nw.UInt128)
     if dtype in (nw.Categorical, nw.Enum):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gpuensemble.core.arrays import as_cupy, is_on_gpu, to_host
+from gpuensemble.data.arrow import in_plain_types
 from gpuensemble.data.columns import from_array, from_series
 from gpuensemble.data.features import ArrayFeatures, ColumnFeatures, Features, column_label
 from gpuensemble.data.sparse import SparseFeatures
@@ -23,7 +24,7 @@ def as_array(values: Any) -> Array:
     if np.ma.is_masked(values):
         is_numeric = values.dtype.kind in "biuf"
         return np.where(values.mask, np.nan if is_numeric else np.array(None), values.data)
-    array = as_cupy(values) if is_on_gpu(values) else np.asarray(values)
+    array = as_cupy(values) if is_on_gpu(values) else np.asarray(in_plain_types(values))
     if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
         objects = np.asarray(values, dtype=object)
         if array.ndim == 2 or not all(isinstance(item, str | bytes) for item in objects.flat):
@@ -33,6 +34,7 @@ def as_array(values: Any) -> Array:
 
 def as_table(X: Any) -> Any:
     """X as a data frame, sparse matrix or array, with a shape that a model can take."""
+    X = in_plain_types(X)
     if type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X):  # a slow test
         table = nw.from_native(X, eager_only=True)
     elif sparse.issparse(X):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
+from gpuensemble.data.arrow import is_view_or_uuid
 from gpuensemble.data.columns import holds_periods, is_missing
 from gpuensemble.data.features import column_label
 from gpuensemble.data.reading import names_of
@@ -98,7 +99,7 @@ def _zones_in_series(series: nw.Series[Any]) -> Zones:
 def _is_plain(dtype: Any) -> bool:
     """Whether a pandas type holds only numbers or text."""
     dtype = dtype.categories.dtype if hasattr(dtype, "categories") else dtype
-    return dtype.kind not in "OM" or dtype.type is str
+    return dtype.kind not in "OM" or is_view_or_uuid(dtype) or dtype.type is str
 
 
 def _series_with_dates(

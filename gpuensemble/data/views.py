@@ -14,6 +14,7 @@ from sklearn.utils.validation import _num_samples
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import StandIn, beside, is_on_gpu, to_host
 from gpuensemble.core.table import BinnedTable, Bins
+from gpuensemble.data.arrow import in_plain_types
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
 from gpuensemble.data.features import Features
 from gpuensemble.data.lookups import with_statistics
@@ -24,7 +25,9 @@ from gpuensemble_kernels.common.compile import Array
 
 def rows_of(X: Any, rows: np.ndarray) -> Any:
     """Some rows of a user's table or column, as the same kind of thing."""
-    return X[beside(X, rows)] if is_on_gpu(X) else _safe_indexing(*indexable(X), rows)
+    if is_on_gpu(X):
+        return X[beside(X, rows)]
+    return _safe_indexing(*indexable(in_plain_types(X)), rows)
 
 
 def columns_of(X: Any, columns: np.ndarray) -> Any:
@@ -53,7 +56,7 @@ class Source:
     """A user's X. Only models that bin it need it to be a table."""
 
     def __init__(self, X: Any, keeps_every_table: bool = False) -> None:
-        self._X, self._keeps_every_table = X, keeps_every_table
+        self._X, self._keeps_every_table = in_plain_types(X), keeps_every_table
         self._for_training: dict[Hashable, tuple[Features, BinnedTable]] = {}
         self._tables: list[tuple[str, np.ndarray | None, BinnedTable]] = []
 

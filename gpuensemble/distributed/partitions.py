@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils.validation import _num_samples
 
 from gpuensemble.core.arrays import to_host
+from gpuensemble.data.arrow import in_plain_types
 from gpuensemble.data.reading import MAX_ROWS, as_array, as_table
 from gpuensemble.distributed.cluster import Cluster, dask_module
 
@@ -55,7 +56,7 @@ def delayed_pieces(given: Any) -> tuple[list[Any], list[float]]:
     if isinstance(given, Pieces):
         return given.delayed, [*given.lengths]
     if not is_lazy(given):
-        given = to_host(given)
+        given = in_plain_types(to_host(given))
         given = given.tocsr() if sparse.issparse(given) else given
         given = given if hasattr(given, "shape") else as_array(given)
         n_rows = _num_samples(given)
