@@ -15,6 +15,8 @@ _ML = "ai.onnx.ml"
 _OPSETS = {"": 21, _ML: 5}  # the first with float64 trees and sets of categories
 _IR_VERSION = 10
 _AT_MOST, _MEMBER = 0, 6
+_WIDER_FROM = 2**7, 2**14, 2**21, 2**28  # the integers that take another byte
+_MOST_BYTES = 2 * 10**9  # protobuf ends at 2**31, which leaves room for the error of an estimate
 INPUT = "X"
 
 
@@ -26,6 +28,8 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._outputs: list[Any] = []
+        #: Nodes that get their trees only when the whole model is known to fit.
+        self._ensembles: list[tuple[int, list[PlainTree]]] = []
 
     def _type_of(self, dtype: Any) -> int:
         return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -81,14 +85,18 @@ class Graph:
 
     def trees(self, X: str, trees: list[PlainTree], n_channels: int) -> str:
         """[row, channel]: their sum."""
-        parts: dict[str, list[np.ndarray]] = defaultdict(list)
-        n_splits, n_leaves = 0, 0
         if any(tree.looked_up for tree in trees):
             X, trees = self._with_lookups(X, trees)
         if any(tree.listed for tree in trees):
             width = 1 + max(int(tree.column.max()) for tree in trees)
             X = self("Gather", X, np.tile(np.arange(width), 2), axis=1)
             trees = [_alternating(tree, width) for tree in trees]
+        self._ensembles.append((len(self._nodes), trees))
+        return self("TreeEnsemble", X, domain=_ML, n_targets=n_channels)
+
+    def _tree_attributes(self, trees: list[PlainTree]) -> list[Any]:
+        parts: dict[str, list[np.ndarray]] = defaultdict(list)
+        n_splits, n_leaves = 0, 0
         for tree in trees:
             for channels, amounts in _one_amount_at_a_time(tree):
                 own = _attributes(tree, channels, amounts, n_splits, n_leaves)
@@ -103,7 +111,7 @@ class Graph:
             for name, arrays in parts.items()
             if len(whole := np.concatenate(arrays))
         }
-        return self("TreeEnsemble", X, domain=_ML, n_targets=n_channels, **attributes)
+        return [self._onnx.helper.make_attribute(*pair) for pair in attributes.items()]
 
     def finished(self, title: str, n_columns: int, notes: dict[str, str]) -> Any:
         helper = self._onnx.helper
@@ -115,7 +123,50 @@ class Graph:
             producer_name="gpuensemble",
         )
         helper.set_model_props(model, notes)
+        n_bytes = model.ByteSize() + sum(_bytes_of(trees) for _, trees in self._ensembles)
+        if n_bytes > _MOST_BYTES:
+            raise ValueError(
+                f"As ONNX this model would take about {n_bytes / 1e9:.3g} GB, and protobuf limits "
+                f"it to {_MOST_BYTES / 1e9:.3g} GB. Fit fewer or smaller trees, as with max_depth "
+                "or min_samples_leaf, or use to_treelite."
+            )
+        while self._ensembles:
+            node, trees = self._ensembles.pop()
+            model.graph.node[node].attribute.extend(self._tree_attributes(trees))
         return model
+
+
+def _bytes_of(trees: list[PlainTree]) -> int:
+    """About what their attributes take. An integer has a tag, and a byte for every 7 bits."""
+    n_splits, n_trees, n_bytes = 0, 0, 330  # for the attributes' names
+    for tree in trees:
+        n_amounts = np.count_nonzero(tree.values, axis=1) * (tree.right < 0)
+        # A split is repeated as often as any leaf below it has amounts.
+        spans = np.c_[np.arange(len(n_amounts)), _last_below(tree) + 1].ravel()
+        repeats = np.maximum.reduceat(np.r_[n_amounts, 0], spans)[::2]
+        n_own = max(1, int(repeats[0]))
+        repeats *= tree.right >= 0
+        n_trees, n_splits = n_trees + n_own, n_splits + max(n_own, int(repeats.sum()))
+        n_bytes += sum(int(repeats[tree.column >= own].sum()) for own in _WIDER_FROM)
+        n_bytes += sum(8 * (len(own) + 1) * int(repeats[n]) for n, own in tree.listed.items())
+    n_leaves = n_splits + n_trees
+    n_channels = max(tree.values.shape[1] + (tree.channel or 0) for tree in trees)
+
+    def index(n: int) -> float:
+        """The mean size of those below n."""
+        return 2 + sum(max(0, 1 - own / n) for own in _WIDER_FROM)
+
+    # A split has a mode, a threshold, three flags and a column. Each node has a place in its list.
+    n_bytes += round(n_splits * (1 + 8 + 3 * 2 + 2 + index(n_splits)))
+    return n_bytes + round(n_leaves * (8 + index(n_channels) + index(n_leaves)))
+
+
+def _last_below(tree: PlainTree) -> np.ndarray:
+    """The last node of each subtree."""
+    last = np.where(tree.right < 0, np.arange(len(tree.right)), tree.right)
+    while not np.array_equal(last, last := last[last]):
+        pass
+    return last
 
 
 def _alternating(tree: PlainTree, width: int) -> PlainTree:
@@ -143,10 +194,7 @@ def _attributes(
     tree: PlainTree, channels: np.ndarray, amounts: np.ndarray, first_split: int, first_leaf: int
 ) -> dict[str, np.ndarray]:
     """A subtree that adds nothing becomes one leaf."""
-    last = np.where(tree.right < 0, np.arange(len(amounts)), tree.right)
-    while not np.array_equal(last, last := last[last]):
-        pass  # until it is the last node of each subtree
-    n_amounts = np.r_[0, np.cumsum(amounts != 0)]
+    last, n_amounts = _last_below(tree), np.r_[0, np.cumsum(amounts != 0)]
     is_split = (tree.right >= 0) & (n_amounts[last + 1] > n_amounts[:-1])
     splits = np.flatnonzero(is_split) if is_split[0] else np.zeros(1, np.int64)
     yes, no = (splits + 1, tree.right[splits]) if is_split[0] else (splits, splits)
