@@ -1,5 +1,7 @@
 """`gpuensemble compare`."""
 
+import warnings
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
@@ -7,18 +9,23 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
-from sklearn.metrics import get_scorer_names
+from sklearn.base import clone
 
-from gpuensemble.cli import flags
-from gpuensemble.cli.families import Family, model_of, shuffled_folds
+from gpuensemble.cli import flags, scores, splits
+from gpuensemble.cli.families import Family, model_of
 from gpuensemble.cli.files import Dialect
 from gpuensemble.cli.problem import Problem, Request
 from gpuensemble.cli.report import table_cells, write_report
 from gpuensemble.cli.sites import site_at
-from gpuensemble.cli.terminal import check_output, console, say, say_json
+from gpuensemble.cli.terminal import check_output, say, say_json, say_table
 from gpuensemble.core.extras import optional_module
-from gpuensemble.model_selection import cross_val_score
-from gpuensemble.profiling.text import plain_table
+from gpuensemble.estimators import members
+from gpuensemble.model_selection.trials import shared_data
+from gpuensemble.training.plans import Plan, most_open_plans, together
+from gpuensemble.training.scheduler import run
+
+#: Each fold's scores, which are worked out only as they are asked for.
+_ByFold = Iterator[dict[str, float]]
 
 _WARM_UP_ROWS = 2000
 
@@ -32,10 +39,11 @@ def compare(
     models: Annotated[
         list[Family] | None, typer.Option("--model", help="Only this family; repeatable.")
     ] = None,
-    folds: Annotated[int, typer.Option(min=2, help="Shuffled, and stratified by class.")] = 5,
-    scoring: Annotated[
-        str | None, typer.Option(help="A scikit-learn scorer, in place of accuracy or r2.")
-    ] = None,
+    folds: Annotated[int, typer.Option(min=2, help="How many times to train and score.")] = 5,
+    scoring: flags.Scorer = None,
+    weight: flags.Weight = None,
+    group: flags.Group = None,
+    time: flags.Time = None,
     task: flags.TaskFlag = flags.Task.auto,
     drop: flags.Drop = None,
     categorical: flags.Categorical = None,
@@ -52,12 +60,12 @@ def compare(
     na: flags.Missing = None,
 ) -> None:
     """Cross-validate every family, a vote and a stack, and rank them."""
-    request = Request(file, Dialect.among(locals()), target, task, drop or [], categorical or [])
+    dialect, roles = Dialect.among(locals()), flags.roles(weight=weight, group=group, time=time)
+    request = Request(file, dialect, target, task, drop or [], categorical or [], roles)
     if report:
         check_output(report, file)
         optional_module("matplotlib", "plot")
-    if scoring not in (None, *get_scorer_names()):
-        raise ValueError(f"--scoring {scoring!r} is none of {', '.join(get_scorer_names())}.")
+    scores.check_scorer(scoring)
 
     def make(family: str) -> Any:
         return model_of(family, problem.classifies, problem.categorical, seed, device)
@@ -66,54 +74,83 @@ def compare(
         site = stack.enter_context(site_at(scheduler))
         device_name = site.device_name(device)
         X, problem = stack.enter_context(site.for_many_fits(site.read(request), device))
-        splits = _splits(shuffled_folds(folds, problem.classifies, seed), problem)
-        metric, results = scoring or problem.metric, []
+        splits.check_roles(problem)
+        cv, families = splits.folds_of(problem, folds, seed), [*dict.fromkeys(models or Family)]
+        classes = np.unique(problem.y) if problem.classifies else None
+        judge = scores.Scoring(scores.metrics_for(make(families[0]), scoring), classes)
+        results = []
+        baseline = _result(scores.BASELINE, judge, len(cv), _of_baseline(problem, cv, judge))
+        if baseline["error"]:
+            raise ValueError(baseline["error"])
         rows = np.arange(0, len(problem.y), max(1, len(problem.y) // _WARM_UP_ROWS))
         sample = problem.X.take(rows), problem.y[rows]
         say("Compiling kernels, which takes a minute the first time only ...", stderr=True)
-        for family in dict.fromkeys(models or Family):
+        for family in families:
             site.warm_up(make(family), *sample)
-            results.append(_result(family.value, make(family), X, problem.y, splits, metric))
+            say(f"Cross-validating {family} ...", stderr=True)
+            by_fold = _of_model(make(family), X, problem, cv, judge, seed)
+            results.append(_result(family.value, judge, len(cv), by_fold))
         results.sort(key=lambda own: -np.nan_to_num(own["mean"], nan=-np.inf))
         if results[0]["error"]:
             raise ValueError(results[0]["error"])
-        found = problem.summary() | {"metric": metric, "folds": folds, "device": device_name}
-        found["results"] = results
+        found = problem.summary() | {"metric": judge.metrics[0], "folds": len(cv)}
+        found |= {"device": device_name, "results": results, "baseline": baseline}
         if json:
             say_json(found)
         else:
             _print_table(found)
         if report:
             say("Drawing the report ...", stderr=True)
-            write_report(report, file.name, found, problem, make, seed)
+            write_report(report, file.name, found, problem, cv[-1], make, seed)
             say(f"Wrote {report}", stderr=True)
 
 
-def _splits(splitter: Any, problem: Problem) -> list[tuple[np.ndarray, np.ndarray]]:
+def _truth(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    weights = problem.by_role.get("weight")
+    return problem.y[rows], None if weights is None else weights[rows]
+
+
+def _of_baseline(problem: Problem, cv: list[splits.Split], judge: scores.Scoring) -> _ByFold:
+    for train, test in cv:
+        baseline = scores.baseline_of(*_truth(problem, train), problem.classifies)
+        yield judge.of_constant(baseline, *_truth(problem, test))
+
+
+def _of_model(
+    model: Any, X: Any, problem: Problem, cv: list[splits.Split], judge: scores.Scoring, seed: int
+) -> _ByFold:
+    """The folds are trained together, as in `cross_validate`, which takes no weights to score."""
+    data, _ = shared_data(X, problem.y, {"sample_weight": problem.by_role.get("weight")})
+
+    def in_fold(train: np.ndarray, test: np.ndarray) -> Plan[dict[str, float]]:
+        inner = splits.inner_folds(model, splits.part_of(problem._replace(X=data), train), seed)
+        own = clone(model).set_params(**inner)
+        fitted = yield from members.fitting_to_part(own, data.take(train), None)
+        X_test = data.take(test).host_view if members.is_ours(fitted) else test
+        return judge.of(fitted, scores.answers_of(fitted, X_test), *_truth(problem, test))
+
+    yield from run(together((in_fold(*fold) for fold in cv), most_open_plans(len(problem.y))))
+
+
+def _result(name: str, judge: scores.Scoring, n_folds: int, by_fold: _ByFold) -> dict[str, Any]:
+    """A mean is over the folds in which its metric is defined."""
+    start, failure = perf_counter(), None
     try:
-        return list(splitter.split(problem.y, problem.y))
+        table = np.array([[*own.values()] for own in by_fold]).T
     except ValueError as error:
-        raise ValueError(f"There are too few rows for --folds: {error}") from None
-
-
-def _result(family: str, model: Any, X: Any, y: Any, splits: Any, metric: str) -> dict[str, Any]:
-    say(f"Cross-validating {family} ...", stderr=True)
-    start, failure, options = perf_counter(), None, {"scoring": metric, "error_score": "raise"}
-    try:
-        scores = cross_val_score(model, X, y, cv=splits, **options)
-    except (ValueError, AttributeError) as error:  # the latter if the metric needs a missing method
-        scores, failure = np.full(len(splits), np.nan), str(error)
-    found = {"model": family, "mean": float(scores.mean()), "std": float(scores.std())}
-    return found | {"seconds": perf_counter() - start, "scores": scores.tolist(), "error": failure}
+        table, failure = np.full((len(judge.metrics), n_folds), np.nan), str(error)
+    if not failure and np.isnan(table[0]).all():
+        failure = f"{judge.metrics[0]} is undefined in every fold. Choose another --scoring."
+    with warnings.catch_warnings(action="ignore"):
+        means, spread = [float(np.nanmean(own)) for own in table], float(np.nanstd(table[0]))
+    found = {"model": name, "mean": means[0], "std": spread, "seconds": perf_counter() - start}
+    metrics = dict(zip(judge.metrics, means, strict=True))
+    return found | {"scores": table[0].tolist(), "metrics": metrics, "error": failure}
 
 
 def _print_table(found: dict[str, Any]) -> None:
-    headings, *rows = table_cells(found)
-    table = plain_table(headings[:2], headings[2:])
-    for row in rows:
-        table.add_row(*row)
     say(f"{found['folds']} folds of {found['rows']:,} rows, on {found['device']}")
-    console().print(table)
+    say_table(table_cells(found), n_labels=2)
     for own in found["results"]:
         if own["error"]:
             say(f"{own['model']} failed: {own['error']}")

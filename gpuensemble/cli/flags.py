@@ -15,6 +15,10 @@ def _checked_device(device: str) -> str:
     return device
 
 
+def roles(**columns: str | None) -> dict[str, str]:
+    return {role: name for role, name in columns.items() if name is not None}
+
+
 class Task(enum.StrEnum):
     auto = "auto"
     classification = "classification"
@@ -38,6 +42,18 @@ Drop = Annotated[
 Categorical = Annotated[
     list[str] | None,
     typer.Option("--categorical", metavar="COLUMN", help="It holds categories; repeatable."),
+]
+Weight = Annotated[
+    str | None, typer.Option("--weight", metavar="COLUMN", help="Weighs rows, in fits and scores.")
+]
+Group = Annotated[
+    str | None, typer.Option("--group", metavar="COLUMN", help="No split divides a group.")
+]
+Time = Annotated[
+    str | None, typer.Option("--time", metavar="COLUMN", help="Train on the past, score on later.")
+]
+Scorer = Annotated[
+    str | None, typer.Option("--scoring", help="A scikit-learn scorer, for neg_log_loss or r2.")
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="For splits and models.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

@@ -13,17 +13,19 @@ import numpy as np
 
 from gpuensemble import inspection, plots
 from gpuensemble.cli.problem import Problem
+from gpuensemble.cli.scores import as_shown, figure, title
+from gpuensemble.cli.splits import Split, part_of
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.text import printable
 from gpuensemble.io.atomic import replacing
-from gpuensemble.model_selection import holdout_split
 from gpuensemble.plots.axes import name_bars
 
 #: A caption, the width and height in inches, and what draws it on `ax`.
 Picture = tuple[str, tuple[float, float], Callable[..., Any]]
 
-_MOST_ROWS = 10_000  # for the pictures' own fits
+_MOST_ROWS = 7500, 2500  # for the pictures' own fits, and held out from them
 _BOOTSTRAPS = 10
+_UNWEIGHTED = " The errors that they show, and the bootstraps, count every row alike."
 _USUAL = 6.0, 3.8
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -58,10 +60,12 @@ img {{ width: 100%; }}
 
 
 def table_cells(found: dict[str, Any]) -> list[tuple[str, ...]]:
-    cells: list[tuple[str, ...]] = [("rank", "model", found["metric"], "spread", "seconds")]
-    for rank, own in enumerate(found["results"], 1):
-        figures = f"{own['mean']:.4f}", f"{own['std']:.4f}", f"{own['seconds']:.2f}"
-        failed = "-", own["model"], "failed", "", ""
+    first, *others = map(title, found["baseline"]["metrics"])
+    cells: list[tuple[str, ...]] = [("rank", "model", first, "spread", *others, "seconds")]
+    for rank, own in [*enumerate(found["results"], 1), ("", found["baseline"])]:
+        first, *rest = (figure(*pair) for pair in own["metrics"].items())
+        figures = first, f"{own['std']:.4f}", *rest, f"{own['seconds']:.2f}"
+        failed = "-", own["model"], "failed", *[""] * (len(figures) - 1)
         cells.append(failed if own["error"] else (str(rank), own["model"], *figures))
     return cells
 
@@ -75,20 +79,23 @@ def write_report(
     name: str,
     found: dict[str, Any],
     problem: Problem,
+    fold: Split,
     make: Callable[[str], Any],
     seed: int,
 ) -> None:
-    rows = np.random.default_rng(seed).permutation(len(problem.y))[:_MOST_ROWS]
-    X, X_test, y, y_test = holdout_split(
-        problem.X.take(rows), problem.y[rows], 0.25, random_state=seed
+    shuffled = np.random.default_rng(seed).permutation
+    train, test = (
+        part_of(problem, shuffled(rows)[:most]) for rows, most in zip(fold, _MOST_ROWS, strict=True)
     )
-    pictures = _pictures(found, make, (X, y, X_test, y_test), seed)
+    weights = train.by_role.get("weight")
+    pictures = _pictures(found, make, (train.X, train.y, test.X, test.y), weights, seed)
     page = _PAGE.format(
         title=_text(f"Ensembles for {problem.target} in {name}"),
         summary=_text(
             f"{problem.task.capitalize()} of {found['rows']:,} rows from "
             f"{len(found['features']):,} features, in {found['folds']} folds on {found['device']}. "
-            "The spread is the standard deviation over folds, and the time is for all folds."
+            "The spread is the standard deviation over folds, and the time is for all folds. "
+            "The baseline answers with the mean, or the classes' shares, of its training rows."
         ),
         table="".join(
             "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row) + "</tr>\n"
@@ -100,7 +107,8 @@ def write_report(
             for own in found["results"]
             if own["error"]
         ),
-        method=f"All but the first are of fits to {len(y):,} rows, with {len(y_test):,} held out.",
+        method=f"All but the first are of fits to {len(train.y):,} rows of the last fold, with "
+        f"{len(test.y):,} held out." + _UNWEIGHTED * (weights is not None),
         figures="\n".join(_figure(*picture) for picture in pictures),
     )
     with replacing(path, "w", encoding="utf-8") as file:
@@ -108,20 +116,25 @@ def write_report(
 
 
 def _plot_scores(found: dict[str, Any], ax: Any) -> None:
-    results = [own for own in found["results"] if not own["error"]]
+    results = [own for own in (*found["results"], found["baseline"]) if not own["error"]]
     for place, own in enumerate(results):
-        ax.plot(own["scores"], [place] * len(own["scores"]), "o", color="C0", alpha=0.45)
-        ax.plot(own["mean"], place, "k|", markersize=16, markeredgewidth=2)
+        scores, mean = (as_shown(found["metric"], own[name]) for name in ("scores", "mean"))
+        ax.plot(scores, [place] * len(scores), "o", color="C0", alpha=0.45)
+        ax.plot(mean, place, "k|", markersize=16, markeredgewidth=2)
     name_bars(ax, (own["model"] for own in results))
-    ax.set_xlabel(found["metric"])
+    ax.set_xlabel(title(found["metric"]))
 
 
 def _pictures(
-    found: dict[str, Any], make: Callable[[str], Any], split: tuple[Any, ...], seed: int
+    found: dict[str, Any],
+    make: Callable[[str], Any],
+    split: tuple[Any, ...],
+    weights: Any,
+    seed: int,
 ) -> Iterator[Picture]:
     def fitted(family: str) -> Any:
         if family not in models:
-            models[family] = make(family).fit(*split[:2])
+            models[family] = make(family).fit(*split[:2], weights)
         return models[family]
 
     def of(family: str, plot: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
@@ -156,15 +169,15 @@ def _pictures(
 
 def _figure(caption: str, inches: tuple[float, float], draw: Callable[..., Any]) -> str:
     matplotlib, drawing = optional_module("matplotlib", "plot"), io.BytesIO()
-    figure = optional_module("matplotlib.figure", "plot").Figure(inches, layout="constrained")
+    sheet = optional_module("matplotlib.figure", "plot").Figure(inches, layout="constrained")
     try:
-        draw(figure.subplots())
+        draw(sheet.subplots())
     except ValueError as error:
         return f"<p>{_text(caption)} could not be drawn: {_text(error)}</p>"
     # The browser sets the text, so names in any script are shown.
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
+        sheet.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
     return (
         f'<figure class="{"usual" if inches == _USUAL else "wide"}"><figcaption>{_text(caption)}'

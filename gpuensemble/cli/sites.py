@@ -6,17 +6,18 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from gpuensemble import distributed
 from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import training_backend
+from gpuensemble.cli import splits
 from gpuensemble.cli.folder import read_folder
 from gpuensemble.cli.problem import Problem, Request, read_problem
+from gpuensemble.cli.scores import answers_of, baseline_of, totals_of
 from gpuensemble.distributed.cluster import Cluster, connected
-from gpuensemble.distributed.partitions import Pieces, constant, gathered, task
+from gpuensemble.distributed.partitions import Pieces, constant, gathered, parts_of, task
 from gpuensemble.distributed.spread import shared_table
-from gpuensemble.model_selection import holdout_split
 
 
 def _warm_up(model: Any, X: Any, y: np.ndarray) -> None:
@@ -33,14 +34,22 @@ class Site:
     def read(self, request: Request) -> Problem:
         return read_problem(request)
 
-    def split(self, problem: Problem, share: float, seed: int) -> tuple[Any, ...]:
-        return holdout_split(problem.X, problem.y, share, random_state=seed)
+    def split(self, problem: Problem, share: float, seed: int) -> list[Problem]:
+        """The part to train on, and the part to score on, whose targets are in memory."""
+        return [splits.part_of(problem, rows) for rows in splits.held_out(problem, share, seed)]
 
-    def fit(self, model: Any, X: Any, y: Any) -> Any:
-        return model.fit(X, y)
+    def fit(self, model: Any, problem: Problem, **options: Any) -> Any:
+        return model.fit(problem.X, problem.y, problem.by_role.get("weight"), **options)
 
-    def score(self, model: Any, X: Any, y: Any) -> float:
-        return model.score(X, y)
+    def baseline(self, problem: Problem) -> Any:
+        return baseline_of(problem.y, problem.by_role.get("weight"), problem.classifies)
+
+    def answers(self, model: Any, X: Any) -> dict[str, np.ndarray]:
+        return answers_of(model, X)
+
+    def with_targets(self, problem: Problem) -> Problem:
+        """In memory."""
+        return problem
 
     def warm_up(self, model: Any, X: Any, y: np.ndarray) -> None:
         """So that no time includes compilation."""
@@ -64,40 +73,51 @@ class _ClusterSite(Site):
             read_folder(self._cluster, request) if request.path.is_dir() else read_problem(request)
         )
 
-    def split(self, problem: Problem, share: float, seed: int) -> tuple[Any, ...]:
-        """Each piece of a folder gives its share, since no process has all the targets."""
+    def split(self, problem: Problem, share: float, seed: int) -> list[Problem]:
+        """At random, each piece of a folder gives its share: no process has all the targets."""
         if not isinstance(problem.y, Pieces):
             return super().split(problem, share, seed)
         lengths = problem.y.lengths
-        n_test = np.diff(np.ceil(np.round(share * np.cumsum([0, *lengths]), 6))).astype(int)
-        masks = [
-            task(_held_out, int(own), length, (seed, number))
-            for number, (own, length) in enumerate(zip(n_test, lengths, strict=True))
-        ]
-        return tuple(
-            Pieces(
-                [task(_side, *own, is_test) for own in zip(given.delayed, masks, strict=True)],
-                (n_test if is_test else lengths - n_test).tolist(),
+        if splits.is_random(problem):
+            n_test = np.diff(np.ceil(np.round(share * np.cumsum([0, *lengths]), 6)))
+            is_test = np.concatenate(
+                [
+                    np.random.default_rng((seed, number)).permutation(length) < n_test[number]
+                    for number, length in enumerate(lengths)
+                ]
             )
-            for given in (problem.X, problem.y)
-            for is_test in (False, True)
-        )
+            masks = np.stack([~is_test, is_test])
+        else:
+            masks = np.zeros((2, len(problem.y)), bool)
+            for mask, rows in zip(masks, splits.held_out(problem, share, seed), strict=True):
+                mask[rows] = True
+        train, test = (_lazy_part(problem, mask) for mask in masks)
+        return [train, self.with_targets(test)]
 
-    def fit(self, model: Any, X: Any, y: Any) -> Any:
-        return distributed.fit(model, X, y, client=self._cluster.client)
+    def fit(self, model: Any, problem: Problem, **options: Any) -> Any:
+        given = problem.X, problem.y, problem.by_role.get("weight")
+        return distributed.fit(model, *given, client=self._cluster.client, **options)
 
-    def score(self, model: Any, X: Any, y: Any) -> float:
-        if not isinstance(y, Pieces):
-            return super().score(model, X, y)
-        sent, pieces = constant(model), zip(X.delayed, y.delayed, y.lengths, strict=True)
-        tasks = [task(_loss_and_moments, sent, *own) for *own, n_rows in pieces if n_rows]
-        n_rows, losses, means, variances = np.transpose(self._cluster.result_of(task(list, tasks)))
-        loss = np.average(losses, weights=n_rows)
-        if is_classifier(model):
-            return float(1 - loss)
-        shifts = means - np.average(means, weights=n_rows)
-        variance = np.average(variances + shifts**2, weights=n_rows)
-        return float(1 - loss / variance if variance else loss == 0)
+    def baseline(self, problem: Problem) -> Any:
+        if not isinstance(problem.y, Pieces):
+            return super().baseline(problem)
+        parts = parts_of(self._cluster, problem.X, problem.y, problem.by_role.get("weight"))
+        tasks = [task(totals_of, own.y, own.weights, problem.classifies) for own in parts]
+        y, weights = map(np.concatenate, zip(*self._results(tasks), strict=True))
+        return baseline_of(y, weights, problem.classifies)
+
+    def answers(self, model: Any, X: Any) -> dict[str, np.ndarray]:
+        if not isinstance(X, Pieces):
+            return super().answers(model, X)
+        sent = constant(model)
+        found = self._results([task(answers_of, sent, own.X) for own in parts_of(self._cluster, X)])
+        return {method: np.concatenate([own[method] for own in found]) for method in found[0]}
+
+    def with_targets(self, problem: Problem) -> Problem:
+        return problem._replace(y=gathered(self._cluster, problem.y))
+
+    def _results(self, tasks: list[Any]) -> list[Any]:
+        return self._cluster.results(self._cluster.compute(tasks))
 
     def warm_up(self, model: Any, X: Any, y: np.ndarray) -> None:
         cluster = self._cluster
@@ -112,22 +132,22 @@ class _ClusterSite(Site):
     @contextmanager
     def for_many_fits(self, problem: Problem, device: str) -> Iterator[tuple[Any, Problem]]:
         with shared_table(self._cluster, problem.X, device) as table:
-            yield table, problem._replace(y=gathered(self._cluster, problem.y))
+            yield table, self.with_targets(problem)
 
 
-def _held_out(n_test: int, n_rows: int, seed: tuple[int, int]) -> np.ndarray:
-    return np.random.default_rng(seed).permutation(n_rows) < n_test
+def _lazy_part(problem: Problem, mask: np.ndarray) -> Problem:
+    masks = np.split(mask, np.cumsum(problem.y.lengths)[:-1])
+    sent, lengths = [constant(np.packbits(own)) for own in masks], [int(n.sum()) for n in masks]
+    X, y = (
+        Pieces([task(_masked, *own) for own in zip(given.delayed, sent, strict=True)], lengths)
+        for given in (problem.X, problem.y)
+    )
+    by_role = {role: values[mask] for role, values in problem.by_role.items()}
+    return problem._replace(X=X, y=y, by_role=by_role)
 
 
-def _side(piece: Any, is_held_out: np.ndarray, is_test: bool) -> Any:
-    return piece.take(np.flatnonzero(is_held_out == is_test))
-
-
-def _loss_and_moments(model: Any, X: Any, y: np.ndarray) -> tuple[float, ...]:
-    if is_classifier(model):
-        return len(y), np.mean(model.predict(X) != y), 0, 0
-    y = y.astype(np.float64)
-    return len(y), np.mean((model.predict(X) - y) ** 2), y.mean(), y.var()
+def _masked(piece: Any, bits: np.ndarray) -> Any:
+    return piece.take(np.flatnonzero(np.unpackbits(bits)))
 
 
 @contextmanager

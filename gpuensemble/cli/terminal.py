@@ -12,7 +12,9 @@ from gpuensemble.cli.results import as_json
 from gpuensemble.core.recorder import Function
 from gpuensemble.core.text import printable
 from gpuensemble.io.atomic import check_writable
+from gpuensemble.profiling.text import plain_table
 
+_WIDEST = 1000
 _MISTAKES = ValueError, TypeError, OverflowError, OSError, MemoryError, RuntimeError, ImportError
 
 
@@ -22,6 +24,15 @@ def console(stderr: bool = False) -> Console:
 
 def say(text: str = "", stderr: bool = False) -> None:
     console(stderr).print(printable(text), soft_wrap=True)
+
+
+def say_table(cells: list[tuple[str, ...]], n_labels: int) -> None:
+    """Headings and rows, whose figures come after the labels and are never cut short."""
+    table, screen = plain_table(cells[0][:n_labels], cells[0][n_labels:]), console()
+    for row in cells[1:]:
+        table.add_row(*row)
+    screen.width = _WIDEST
+    screen.print(table)
 
 
 def say_json(value: Any) -> None:

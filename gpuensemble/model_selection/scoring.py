@@ -43,11 +43,11 @@ class _InAllClasses:
         return wraps(found)(lambda X: in_all_classes(found(X), name, own, self.classes_))
 
 
-def _told_of(classes: np.ndarray, scorer: Any) -> Any:
+def told_of(classes: np.ndarray | None, scorer: Any) -> Any:
     """A metric of probabilities otherwise takes their columns to be the classes of the test."""
     scorer = copy(scorer)
     if isinstance(scorer, _MultimetricScorer):
-        scorer._scorers = {name: _told_of(classes, own) for name, own in scorer._scorers.items()}
+        scorer._scorers = {name: told_of(classes, own) for name, own in scorer._scorers.items()}
     elif (
         isinstance(scorer, _BaseScorer)
         and "predict_proba" in np.atleast_1d(scorer._response_method)
@@ -65,4 +65,4 @@ def agreed_on_classes(model: Any, scorer: Any, data: Dataset) -> tuple[Any, Any]
     if other_outputs or np.array_equal(tested, model.classes_):
         return model, scorer
     classes = np.union1d(tested, model.classes_)
-    return _InAllClasses(model, classes), _told_of(classes, scorer)
+    return _InAllClasses(model, classes), told_of(classes, scorer)

@@ -1,5 +1,6 @@
 """`train` and `compare` with --scheduler."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -79,7 +80,9 @@ def test_train_saves_the_model_of_one_machine(data, on_cluster, tmp_path, family
     assert_same_file(*(gpuensemble.load(tmp_path / name) for name in ("spread", "alone")))
     assert spread.stderr == alone.stderr
     assert "Leaving out 32 rows" in spread.stderr
-    assert "on 294 held-out rows: 0." in spread.stdout
+    assert re.search(
+        rf"on 294 held-out rows: \d.*{family}[ .\d]+ 0\.\d+\n", spread.stdout, re.DOTALL
+    )
 
 
 @pytest.mark.parametrize("target", ["amount", "label"])
@@ -87,15 +90,46 @@ def test_a_folders_score_is_that_of_its_held_out_rows(data, client, target):
     dialect = Dialect("utf-8", None, None, ".", "", None, None)
     with connected(client) as cluster:
         site = sites._ClusterSite(cluster)
-        problem = site.read(Request(data, dialect, target, Task.auto, ["grade"], []))
-        lazy = site.split(problem, 0.3, 0)
-        X, X_test = (pa.concat_tables(client.gather(client.compute(n.delayed))) for n in lazy[:2])
-        y, y_test = (gathered(cluster, own) for own in lazy[2:])
-        kind = {"amount": "Regressor", "label": "Classifier"}[target]
+        problem = site.read(Request(data, dialect, target, Task.auto, ["grade"], [], {}))
+        train, test = site.split(problem, 0.3, 0)
+        X, X_test = (
+            pa.concat_tables(client.gather(client.compute(own.X.delayed))) for own in (train, test)
+        )
+        y, kind = gathered(cluster, train.y), {"amount": "Regressor", "label": "Classifier"}[target]
         model = getattr(gpuensemble, f"DecisionTree{kind}")(max_depth=2).fit(X, y[::-1])
-        assert site.score(model, lazy[1], lazy[3]) == pytest.approx(model.score(X_test, y_test))
-    assert [len(own) for own in lazy] == [len(X), len(X_test)] * 2 == [1027, 441] * 2
+        assert (site.answers(model, test.X)["predict"] == model.predict(X_test)).all()
+    if target == "amount":  # the label is among its features
+        assert ((test.y > 2) == (np.asarray(X_test["label"]) == "high")).all()
+    lengths = [len(own) for own in (train.X, test.X, train.y, test.y)]
+    assert lengths == [len(X), len(X_test)] * 2 == [1027, 441] * 2
     assert not np.intersect1d(X["x"].drop_null(), X_test["x"].drop_null()).size
+
+
+@pytest.mark.parametrize(
+    ("target", "family", "flags"),
+    [
+        ("amount", "gradient-boosting", "--time x0 --weight code --set n_iter_no_change=2"),
+        ("grade", "stacking", "--group code --weight x0 --set cv=2"),
+        ("label", "voting", "--time x0 --set voting=hard"),
+    ],
+)
+def test_weights_groups_and_times_as_on_one_machine(
+    data, on_cluster, tmp_path, target, family, flags
+):
+    table = pd.read_parquet(data).drop(columns="shop")
+    table["x0"] = np.arange(len(table)) * 7 % 50
+    (parts := tmp_path / "parts").mkdir()
+    for number, (first, end) in enumerate([(0, 30), (30, 700), (700, 1500)]):
+        table[first:end].to_parquet(parts / f"{number}.parquet", row_group_size=300)
+    dropped = [f"--drop={name}" for name in ("amount", "label", "grade") if name != target]
+    given, flags = (parts, "--target", target, *dropped), flags.split()
+    line = "train", *given, *flags, "--model", family, "--out", tmp_path / "model"
+    alone, spread = json_of(*line), json_of(*line, *on_cluster)
+    assert spread["metrics"] == alone["metrics"]
+    assert spread["baseline"]["metrics"] == pytest.approx(alone["baseline"]["metrics"])
+    line = "compare", *given, *flags[:-2], "--model", "decision-tree", "--folds", 2
+    alone, spread = (json_of(*line, *own)["results"][0] for own in ((), on_cluster))
+    assert (spread["metrics"], spread["error"]) == (alone["metrics"], None)
 
 
 def test_a_single_file_is_sent_to_the_workers(data, on_cluster, tmp_path):

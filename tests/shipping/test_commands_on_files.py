@@ -47,7 +47,8 @@ def test_train_then_predict_gives_what_python_gives(task, name, monkeypatch):
     kind = getattr(gpuensemble, "RandomForest" + ("Regressor" if task == "value" else "Classifier"))
     model = kind(7, max_features="sqrt", categorical_features=["shop"], random_state=3)
     settings = "--set", "n_estimators=7", "--set", "max_features=sqrt", "--categorical", "shop"
-    found = json_of("train", name, *TRAIN[2:], *settings, "--seed", 3)
+    usual = "r2" if task == "value" else "accuracy"
+    found = json_of("train", name, *TRAIN[2:], *settings, "--seed", 3, "--scoring", usual)
     X_train, X_test, y_train, y_test = holdout_split(X, y, random_state=3)
     assert found["score"] == model.fit(X_train, y_train).score(X_test, y_test)
     assert found["task"] == ("regression" if task == "value" else "classification")
@@ -160,7 +161,8 @@ def test_the_ranking_is_that_of_cross_validation():
     by_name, means = {own["model"]: own for own in results}, [own["mean"] for own in results]
     assert (set(by_name), means) == (set(Family), sorted(means, reverse=True))
     cv = StratifiedKFold(2, shuffle=True, random_state=0)
-    expected = cross_val_score(gpuensemble.ExtraTreesClassifier(random_state=0), X, y, cv=cv)
+    model = gpuensemble.ExtraTreesClassifier(random_state=0)
+    expected = cross_val_score(model, X, y, cv=cv, scoring="neg_log_loss")
     assert by_name["extra-trees"]["scores"] == expected.tolist()
     assert by_name["extra-trees"]["std"] == expected.std()
 
@@ -168,7 +170,7 @@ def test_the_ranking_is_that_of_cross_validation():
 def test_one_failing_family_does_not_lose_the_comparison():
     Path("data.csv").write_text("a,y\n" + "1,no\n1,yes\n" * 10)
     output = run("compare", *TRAIN[1:4], "--model", "adaboost", "--model", "bagging").stdout
-    assert re.search(r"1 +bagging +0.5000", output)
+    assert re.search(r"1 +bagging +0.69\d\d +[.\d]+ +0.5000 +0.5000", output)
     assert "adaboost failed: The first learner is no better than chance" in output
 
 

@@ -69,7 +69,7 @@ def test_an_example_draws_its_picture(name):
 
 def test_the_demo_ranks_every_family():
     output = subprocess.check_output([sys.executable, ROOT / "examples/demo.py"], text=True)
-    assert len(re.findall(r"^\d +[a-z-]+ +0\.9", output, re.M)) == 8
+    assert len(re.findall(r"^\d +[a-z-]+(?: +[.\d]+){3} +0\.9", output, re.M)) == 8
     assert Path("demo-report.html").read_text("utf-8").count("<img") == 8
 
 
