@@ -17,6 +17,7 @@ from gpuensemble.cli import parquet_files
 from gpuensemble.cli.libraries import arrow, calamine, webencodings
 from gpuensemble.cli.records import HEAD_ROWS, Records, find_names, folded, usual_width
 from gpuensemble.cli.terminal import say
+from gpuensemble.core.extras import optional_module
 from gpuensemble.core.text import listed
 
 _BATCH_CELLS = 2**21
@@ -89,6 +90,7 @@ def opened(
     whole: bool = False,
 ) -> Iterator[Rows]:
     """The `wanted` names show which row has the names. `known` are a model's categories."""
+    optional_module("pyarrow", "cli")
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     if (suffix := path.suffix.lower()) in _OTHER_FORMATS:

@@ -1,14 +1,14 @@
 """A Parquet file, or a folder of them as one table."""
 
 import re
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpuensemble.cli.libraries import arrow, datasets, each_distinct, parquet
+from gpuensemble.cli.libraries import arrow, datasets, parquet
 from gpuensemble.cli.names import WHOLE
+from gpuensemble.data.arrow import in_plain_types, is_view_or_uuid
 
 
 def _by_number(path: str) -> list[Any]:
@@ -21,7 +21,7 @@ def _plain_type(kind: Any) -> Any:
     if types.is_dictionary(kind) and kind.ordered:
         return kind
     values = kind.value_type if types.is_dictionary(kind) else kind
-    is_text = values in (arrow.string(), arrow.string_view(), arrow.large_string(), arrow.uuid())
+    is_text = values in (arrow.string(), arrow.large_string()) or is_view_or_uuid(kind)
     return arrow.large_string() if is_text else kind
 
 
@@ -45,9 +45,7 @@ class RowGroups:
             return arrow.repeat(arrow.scalar(self.partition.get(field.name)), len(batch)).cast(
                 field.type
             )
-        if (column := batch[field.name]).type == arrow.uuid():
-            return each_distinct(column.storage, lambda own: str(uuid.UUID(bytes=own)), field.type)
-        return column.cast(field.type)
+        return in_plain_types(batch[field.name]).cast(field.type)
 
 
 class Folder:

@@ -36,10 +36,6 @@ class Problem(NamedTuple):
     def classifies(self) -> bool:
         return self.task == Task.classification
 
-    @property
-    def metric(self) -> str:
-        return "accuracy" if self.classifies else "r2"
-
     def summary(self) -> dict[str, Any]:
         found = {"task": self.task.value, "target": self.target, "rows": len(self.y)}
         return found | {"features": self.X.column_names}

@@ -15,7 +15,7 @@ from gpuensemble.distributed.cluster import connected
 from gpuensemble.distributed.sharded import ShardedFit
 from support.clusters import cluster_of, in_partitions
 
-pytest.importorskip("duckdb")
+pytest.importorskip("webencodings")
 
 MEMORY_LIMIT, FILE_ROWS, N_FEATURES = 1_200_000_000, 20_000, 100
 

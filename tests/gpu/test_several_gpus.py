@@ -183,7 +183,7 @@ def test_the_doctor_examines_the_gpu_named(used, monkeypatch):
 
 
 def test_the_command_line_takes_a_gpus_number(used, tmp_path):
-    pytest.importorskip("duckdb")
+    pytest.importorskip("webencodings")
     data, model = tmp_path / "data.csv", tmp_path / "model.gpe"
     pd.DataFrame({"x": X[:, 0], "y": SIGNAL}).to_csv(data, index=False)
     options = "--target", "y", "--model", "decision-tree", "--out", model

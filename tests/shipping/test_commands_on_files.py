@@ -19,7 +19,7 @@ from support.commands import error_of, frame_of, json_of, run
 from support.families import problem
 from support.members import coarse_problem
 
-pytest.importorskip("duckdb")
+pytest.importorskip("webencodings")
 pytest.importorskip("pyarrow")
 pytest.importorskip("matplotlib")
 
@@ -47,7 +47,8 @@ def test_train_then_predict_gives_what_python_gives(task, name, monkeypatch):
     kind = getattr(gpuensemble, "RandomForest" + ("Regressor" if task == "value" else "Classifier"))
     model = kind(7, max_features="sqrt", categorical_features=["shop"], random_state=3)
     settings = "--set", "n_estimators=7", "--set", "max_features=sqrt", "--categorical", "shop"
-    found = json_of("train", name, *TRAIN[2:], *settings, "--seed", 3)
+    usual = "r2" if task == "value" else "accuracy"
+    found = json_of("train", name, *TRAIN[2:], *settings, "--seed", 3, "--scoring", usual)
     X_train, X_test, y_train, y_test = holdout_split(X, y, random_state=3)
     assert found["score"] == model.fit(X_train, y_train).score(X_test, y_test)
     assert found["task"] == ("regression" if task == "value" else "classification")
@@ -110,10 +111,10 @@ def test_a_first_row_of_values_is_not_lost():
     assert predicted() == [1, 2]
 
 
-def test_parquet_keeps_its_text_as_stored():
+def test_parquet_keeps_its_text_as_stored_if_asked():
     frame = pd.DataFrame({"text": ["", "a", "a ", None] * 5, "y": [0, 1, 2, 3] * 5})
     frame.to_parquet("data.parquet")
-    run("train", "data.parquet", *TRAIN[2:], "--model", "decision-tree")
+    run("train", "data.parquet", *TRAIN[2:], "--model", "decision-tree", "--keep-case")
     assert predicted("data.parquet") == frame["y"].tolist()
     assert frame_of(*PREDICT[:2], "data.parquet", "--na", "a ")["prediction"][2] == 3
 
@@ -121,13 +122,13 @@ def test_parquet_keeps_its_text_as_stored():
 def test_a_folder_is_read_in_order_and_no_sooner_than_it_is_needed():
     frame = pd.DataFrame({"x": range(60), "part": np.repeat(["a", "b", "c"], 20)})
     frame.to_parquet("folder", partition_cols=["part"], row_group_size=7)
-    with files.opened(Path("folder"), None) as rows:
-        assert [row for own in rows.batches for row in own.to_pylist()] == frame.to_dict("records")
-    with files.opened(Path("folder"), None) as rows:
-        next(rows.batches)
+    with files.opened(Path("folder"), files.Dialect(), []) as rows:
+        assert [row for own in rows.tables for row in own.to_pylist()] == frame.to_dict("records")
+    with files.opened(Path("folder"), files.Dialect(), []) as rows:
+        next(rows.tables)
         (last,) = Path("folder/part=c").iterdir()
         pd.DataFrame({"x": [-1]}).to_parquet(last)
-        assert [*rows.batches][-1].to_pydict() == {"x": [-1], "part": ["c"]}
+        assert [*rows.tables][-1].to_pydict() == {"x": [-1], "part": ["c"]}
 
 
 def test_codes_that_members_take_in_different_ways_or_do_not_know():
@@ -160,7 +161,8 @@ def test_the_ranking_is_that_of_cross_validation():
     by_name, means = {own["model"]: own for own in results}, [own["mean"] for own in results]
     assert (set(by_name), means) == (set(Family), sorted(means, reverse=True))
     cv = StratifiedKFold(2, shuffle=True, random_state=0)
-    expected = cross_val_score(gpuensemble.ExtraTreesClassifier(random_state=0), X, y, cv=cv)
+    model = gpuensemble.ExtraTreesClassifier(random_state=0)
+    expected = cross_val_score(model, X, y, cv=cv, scoring="neg_log_loss")
     assert by_name["extra-trees"]["scores"] == expected.tolist()
     assert by_name["extra-trees"]["std"] == expected.std()
 
@@ -168,7 +170,7 @@ def test_the_ranking_is_that_of_cross_validation():
 def test_one_failing_family_does_not_lose_the_comparison():
     Path("data.csv").write_text("a,y\n" + "1,no\n1,yes\n" * 10)
     output = run("compare", *TRAIN[1:4], "--model", "adaboost", "--model", "bagging").stdout
-    assert re.search(r"1 +bagging +0.5000", output)
+    assert re.search(r"1 +bagging +0.69\d\d +[.\d]+ +0.5000 +0.5000", output)
     assert "adaboost failed: The first learner is no better than chance" in output
 
 
@@ -219,7 +221,7 @@ def test_a_wrong_flag_is_one_line_from_the_real_program():
 @pytest.mark.parametrize(
     ("package", "extra", "line"),
     [
-        ("duckdb", "cli", TRAIN),
+        ("pyarrow", "cli", TRAIN),
         ("matplotlib", "plot", ["compare", *TRAIN[1:4], "--report", "page.html"]),
     ],
 )

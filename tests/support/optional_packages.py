@@ -6,7 +6,17 @@ from importlib.machinery import PathFinder
 
 #: `make test` installs these, so there a test may not skip for want of one.
 INSTALLED_FOR_TESTS = (
-    *("dask", "distributed", "duckdb", "matplotlib", "mkdocs", "onnx", "onnxruntime"),
+    *(
+        "dask",
+        "distributed",
+        "openpyxl",
+        "python_calamine",
+        "webencodings",
+        "matplotlib",
+        "mkdocs",
+        "onnx",
+        "onnxruntime",
+    ),
     *("polars", "pyarrow", "shap", "treelite"),
 )
 PEERS = ("cuml", "lightgbm", "sklearnex", "xgboost")
