@@ -16,6 +16,7 @@ _PARTS = (
     r"(?P<unit>(?:[%\p{Sc}°\pL][\p{Sc}\pL/.23]*)?)(?P<after>[)-]?)$"
 )
 _PLAIN_FORMS = {r"[\p{Pd}\x{2212}]": "-", r"\x{2019}": "'", "^(?i:true)$": "1", "^(?i:false)$": "0"}
+_CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|MXN|SEK|NOK|DKK|PLN|kr|zł|Kč"
 _FEWEST_WITH_UNIT = 3
 
 
@@ -56,7 +57,7 @@ class Amounts:
         counts = Counter(self.units.filter(fits).to_pylist())
         least = max(_FEWEST_WITH_UNIT, len(fits) / 2)
         shared = [unit for unit, count in counts.items() if count >= least and unit != "th"]
-        is_usual = matching(self.units, r"|%|[A-Z]{0,3}\p{Sc}")
+        is_usual = matching(self.units, rf"|%|[A-Z]{{0,3}}\p{{Sc}}|{_CURRENCIES}")
         is_shared = compute.is_in(self.units, arrow.array(shared, self.units.type))
         is_code = compute.and_not(
             matching(self._currency, "[A-Z]+ "), matching(self.digits, r".*[.,]\d\d")

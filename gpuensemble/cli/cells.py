@@ -74,11 +74,12 @@ class Cells:
             return Kind.DATE
         if share(matching(values, dates.LIKE_TIMES)) >= 0.5:
             return Kind.DURATION
+        has_digits = share(matching(values, r".{0,5}\pN.*|true|false")) >= 0.5  # a quicker test
         if (
-            share(matching(values, r".{0,5}\pN.*|true|false")) >= 0.5
-        ):  # spares names the slower test
-            if share(Amounts(values, self._dialect.thousands).look_like_numbers()) >= 0.5:
-                return Kind.NUMBER
+            has_digits
+            and share(Amounts(values, self._dialect.thousands).look_like_numbers()) >= 0.5
+        ):
+            return Kind.NUMBER
         return Kind.DATE if form and dates.date_of(values[0].as_py(), form) else Kind.CATEGORY
 
     def converted(self, table: Any, name: str, kind: Kind, other_remedy: str = "") -> Any:
@@ -97,10 +98,11 @@ class Cells:
             return values
         row = compute.index(compute.and_(values.is_null(), text.is_valid()), True).as_py()
         line = table[LINE][row].as_py() if LINE in table.column_names else None
+        where, omitting = (f" in line {line}", f", or --omit-line {line}") if line else ("", "")
         raise ValueError(
-            f"The column {name!r} holds {text[row].as_py()[:60]!r}{f' in line {line}' * bool(line)}, "
-            f"which is not {_WANTED[kind]}, or --na if it means missing"
-            f"{f', or --omit-line {line}' * bool(line)}{self._other_remedy}."
+            f"The column {name!r} holds {text[row].as_py()[:60]!r}{where}, "
+            f"which is not {_WANTED[kind]}, or --na if it means missing{omitting}"
+            f"{self._other_remedy}."
         )
 
     def _agreed(

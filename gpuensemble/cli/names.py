@@ -121,7 +121,5 @@ class KnownNames:
         if self._n_new:
             values = f"{self._n_new:,} value{'s' * (self._n_new > 1)}"
             examples = listed([own for own, _ in self._examples.most_common(3)])
-            say(
-                f"Warning: {self._column!r} has {values} that the model never saw, such as {examples}.",
-                stderr=True,
-            )
+            warning = f"{self._column!r} has {values} that the model never saw, such as {examples}."
+            say(f"Warning: {warning}", stderr=True)

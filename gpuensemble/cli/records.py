@@ -132,7 +132,8 @@ class Records:
             return bool(_leave_out([line], "it repeats the column names"))
         if 2 * n_names > max(len(self._keys), 2):
             raise ValueError(
-                f"line {line} starts a table with other columns, or another order. Save each table in its own file."
+                f"line {line} starts a table with other columns, or another order. "
+                "Save each table in its own file."
             )
         if (
             filled

@@ -151,7 +151,8 @@ def test_appended_exports():
 def test_a_field_too_many_is_named_by_its_line():
     lines = lines_of(ROWS)
     lines[57] = "Washington, " + lines[57]
-    assert "line 58 " in error_of(*training(file := save("sales.csv", lines)))
+    file = save("sales.csv", lines)
+    assert "line 58 " in error_of(*training(file))
     assert_reads_as(file, ROWS[:56] + ROWS[57:], "--omit-line", 58)
 
 
