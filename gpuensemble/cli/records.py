@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate, chain, islice
@@ -84,7 +85,7 @@ class Records:
         self._rows, self._omitted, self._known = rows, set(omitted), known
         self._chunks = self._read_chunks(HEAD_ROWS + (skip or 0))
         lines, head = next(self._chunks, ([], []))
-        first = find_names(head, wanted)[0] if skip is None else np.searchsorted(lines, skip + 1)
+        first = find_names(head, wanted)[0] if skip is None else bisect_right(lines, skip)
         if above := [row for row in range(first) if _filled(head[row])] * (skip is None):
             _leave_out(lines[:first], f"{_shown(head[above[0]])} is above the column names")
         self._names = [own.strip() for own in head[first]] if first < len(head) else []
@@ -129,7 +130,8 @@ class Records:
         if n_names == len(self._keys) == len(filled) > 0 and [*map(folded, filled)] == [
             *map(folded, self.places)
         ]:
-            return bool(_leave_out([line], "it repeats the column names"))
+            _leave_out([line], "it repeats the column names")
+            return False
         if 2 * n_names > max(len(self._keys), 2):
             raise ValueError(
                 f"line {line} starts a table with other columns, or another order. "
@@ -140,7 +142,8 @@ class Records:
             and re.fullmatch(_SUBTOTAL, filled[0], re.IGNORECASE)
             and filled[0] not in self._known
         ):
-            return bool(_leave_out([line], f"{_shown(row)} is a total"))
+            _leave_out([line], f"{_shown(row)} is a total")
+            return False
         if len(row) != self._width:
             raise ValueError(
                 f"line {line} has {len(row)} fields, where there are {self._width} columns: "
@@ -169,9 +172,7 @@ class Records:
             if footer:
                 lines, rows = [*footer_lines, *lines], footer + rows
             end = self._start_of_footer(rows)
-            (lines, footer_lines), (rows, footer) = (
-                (own[:end], own[end:]) for own in (lines, rows)
-            )  # type: ignore[assignment]
+            lines, footer_lines, rows, footer = lines[:end], lines[end:], rows[:end], rows[end:]
             if not self._are_plain(rows):
                 kept = [
                     n for n, own in enumerate(zip(lines, rows, strict=True)) if self._is_data(*own)
@@ -204,7 +205,7 @@ class Records:
         return arrow.table([*columns, np.asarray(lines, np.int64)], [*self.places, LINE])
 
     def tables(self, most_cells: float) -> Iterator[Any]:
-        tables, n_cells, is_whole = [], 0, True
+        tables, n_cells, is_whole = list[Any](), 0, True
         for lines, rows in self._data():
             if n_cells >= most_cells:
                 yield arrow.concat_tables(tables).combine_chunks()
@@ -229,7 +230,7 @@ def _without_sums(table: Any) -> Any:
         n_numbers += last == last
         if last > np.nanmax([0, *first]) + np.nansum(first) / 2:
             *others, total = Amounts(compute.utf8_trim_whitespace(column)).values(mark).to_numpy()
-            n_sums += np.count_nonzero(np.nan_to_num(others)) > 3 and np.isclose(
+            n_sums += int(np.count_nonzero(np.nan_to_num(others))) > 3 and np.isclose(
                 np.nansum(others), total, 1e-4, 0.01
             )
     if n_sums < max(1 + (len(table) < 20), n_numbers / 3):
