@@ -10,6 +10,12 @@ from gpuensemble import DecisionTreeClassifier, DecisionTreeRegressor, RandomFor
 from support.naive_tree import MISSING, NaiveTree
 
 
+@pytest.fixture(autouse=True)
+def _trees_order_all_levels(monkeypatch):
+    """In tables this small most would become statistics, which the engine takes as numbers."""
+    monkeypatch.setattr("gpuensemble.data.levels._ROWS_FOR_LEVELS", {MISSING: 0})
+
+
 @st.composite
 def problems(draw, criterion):
     """Few distinct values, so that ties, gaps and pure nodes are common."""
