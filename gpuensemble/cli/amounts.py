@@ -23,6 +23,7 @@ _FEWEST_WITH_UNIT = 3
 def plain_numbers(text: Any) -> Any:
     """As float64, if all are written as programs write them; else None."""
     try:
+        text[:100].cast("float64")  # since each value that fails costs a message
         return text.cast("float64")
     except arrow.ArrowInvalid:
         return None

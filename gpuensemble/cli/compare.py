@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from gpuensemble.cli import flags, scores, splits
 from gpuensemble.cli.families import Family, model_of
-from gpuensemble.cli.files import Dialect
+from gpuensemble.cli.flags import Dialect
 from gpuensemble.cli.problem import Problem, Request
 from gpuensemble.cli.report import table_cells, write_report
 from gpuensemble.cli.sites import site_at

@@ -1,8 +1,9 @@
 """Flags that several commands take."""
 
 import enum
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -81,3 +82,30 @@ OmitLine = Annotated[
     list[int] | None, typer.Option("--omit-line", metavar="N", help="Leave it out; repeatable.")
 ]
 KeepCase = Annotated[bool, typer.Option("--keep-case", help="Yes and yes are different names.")]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The flags that say how a file is written."""
+
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    skip: int | None = None
+    decimal: str | None = None
+    thousands: str = ""
+    date_format: str | None = None
+    na: list[str] | None = None
+    sheet: str | None = None
+    omit_line: list[int] | None = None
+    keep_case: bool = False
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "Dialect":
+        dialect = cls(*(arguments[field.name] for field in fields(cls)))
+        decimal = dialect.decimal or {".": ",", ",": "."}.get(dialect.thousands)
+        if decimal not in (None, ".", ",") or decimal == dialect.thousands:
+            raise ValueError("--decimal must be '.' or ',', and not the same as --thousands.")
+        delimiter = "\t" if dialect.delimiter == r"\t" else dialect.delimiter
+        if delimiter is not None and len(delimiter) != 1:
+            raise ValueError(f"--delimiter must be one character; got {delimiter!r}.")
+        return replace(dialect, decimal=decimal, delimiter=delimiter)

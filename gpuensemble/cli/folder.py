@@ -22,9 +22,11 @@ def _read(reading: Reading, schema: Any, groups: RowGroups, names: list[str]) ->
     wanted = arrow.schema([own for own in schema if own.name in (reading.target, *names)])
     try:
         return reading.with_targets(arrow.concat_tables(groups.tables(wanted, groups.n_rows)))
-    except (OSError, arrow.ArrowException) as error:
-        remedy = " Each needs the folder at that path." * isinstance(error, FileNotFoundError)
-        raise ValueError(f"A worker cannot read {groups.path}: {error}.{remedy}") from None
+    except ValueError as error:
+        remedy = " Each needs the folder at that path." * isinstance(
+            error.__cause__, FileNotFoundError
+        )
+        raise ValueError(f"A worker cannot read the folder: {error}.{remedy}") from None
 
 
 def _counts(table: Any, names: list[str]) -> list[Any]:

@@ -13,8 +13,8 @@ class _Lazy:
         return getattr(optional_module(self._name, "cli"), attribute)
 
 
-arrow, compute, datasets, parquet = (
-    _Lazy("pyarrow" + part) for part in ("", ".compute", ".dataset", ".parquet")
+arrow, arrow_csv, compute, datasets, parquet = (
+    _Lazy("pyarrow" + part) for part in ("", ".csv", ".compute", ".dataset", ".parquet")
 )
 calamine, webencodings = _Lazy("python_calamine"), _Lazy("webencodings")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,22 @@ def _plain_type(kind: Any) -> Any:
     return arrow.large_string() if is_text else kind
 
 
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    """Arrow's errors do not say which of a folder's files is damaged."""
+    try:
+        yield
+    except (OSError, arrow.ArrowException) as error:
+        raise ValueError(f"{error} ({path})") from error
+
+
+def _schema_of(path: str) -> Any:
+    with _naming(path):
+        return arrow.schema(
+            [(own.name, _plain_type(own.type)) for own in parquet.read_schema(path)]
+        )
+
+
 @dataclass(frozen=True)
 class RowGroups:
     """Some of one file's."""
@@ -35,7 +52,7 @@ class RowGroups:
     n_rows: int
 
     def tables(self, schema: Any, most_rows: int) -> Iterator[Any]:
-        with parquet.ParquetFile(self.path) as file:
+        with _naming(self.path), parquet.ParquetFile(self.path) as file:
             stored = [name for name in schema.names if name in file.schema_arrow.names]
             for batch in file.iter_batches(most_rows, self.numbers, stored, use_threads=False):
                 yield arrow.table([self._column(batch, own) for own in schema], schema=schema)
@@ -53,12 +70,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self._partitions = self._find_files(str(path.absolute()), path.is_dir())
-        schemas = {
-            arrow.schema(
-                [(own.name, _plain_type(own.type)) for own in parquet.read_schema(file)]
-            ): None
-            for file in self._partitions
-        }
+        schemas = dict.fromkeys(map(_schema_of, self._partitions))
         if not schemas:
             raise ValueError("it holds no Parquet file.")
         stored = arrow.unify_schemas([*schemas], promote_options="permissive")

@@ -15,7 +15,8 @@ import gpuensemble
 from gpuensemble.backends.calls import running_on
 from gpuensemble.cli import flags
 from gpuensemble.cli.cells import Cells, is_text
-from gpuensemble.cli.files import Dialect, Rows, opened
+from gpuensemble.cli.files import Rows, opened
+from gpuensemble.cli.flags import Dialect
 from gpuensemble.cli.libraries import arrow, compute
 from gpuensemble.cli.names import KnownNames
 from gpuensemble.cli.records import TOTAL

@@ -8,8 +8,8 @@ import numpy as np
 
 from gpuensemble.cli.amounts import plain_numbers
 from gpuensemble.cli.cells import Cells, Notation, is_text
-from gpuensemble.cli.files import Dialect, Rows, opened
-from gpuensemble.cli.flags import Task
+from gpuensemble.cli.files import Rows, opened
+from gpuensemble.cli.flags import Dialect, Task
 from gpuensemble.cli.libraries import arrow, compute, matching
 from gpuensemble.cli.names import WHOLE, composed, respelled, respellings
 from gpuensemble.cli.tally import Tally

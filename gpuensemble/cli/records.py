@@ -4,14 +4,14 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate, chain, islice
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuensemble.cli.amounts import Amounts
-from gpuensemble.cli.libraries import arrow, compute
+from gpuensemble.cli.libraries import arrow, compute, matching
 from gpuensemble.cli.terminal import say
 from gpuensemble.core.text import shortened
 
@@ -19,12 +19,18 @@ Record = list[str]
 
 LINE = "\0line"  # the column that has each row's line in the file
 HEAD_ROWS = 200  # among which the names are
-_CHUNK_CELLS = 2**14  # as Python objects at a time
+_CHUNK_CELLS = 2**16  # as Python objects at a time
 _SUBTOTAL = r"(sub-?total|grand total|zwischensumme|sous-total)\b.*"
 TOTAL = re.compile(
     rf"(totals?|totale|totaal|sum|summe|suma|gesamt|average|итого|合計|合计)\s*(:|\(.*\))?|{_SUBTOTAL}",
     re.IGNORECASE,
 )
+
+
+class Chunk(NamedTuple):
+    lines: Sequence[int]  # in which each row starts
+    rows: Iterable[Record]
+    table: Any = None  # the same with null for empty cells, if all have the expected width
 
 
 def folded(name: str) -> str:
@@ -56,10 +62,6 @@ def find_names(head: Sequence[Record], wanted: Collection[str]) -> tuple[int, in
     return row, hits[row]
 
 
-def _n_lines(record: Record) -> int:
-    return 1 + "".join(record).count("\n")
-
-
 def _leave_out(lines: Sequence[int], why: str) -> None:
     if lines:
         span = f"line {lines[0]}" if len(lines) == 1 else f"lines {lines[0]} to {lines[-1]}"
@@ -75,16 +77,16 @@ class Records:
 
     def __init__(
         self,
-        rows: Any,
+        read: Callable[[int, int], Chunk],
         skip: int | None,
         wanted: Collection[str],
         omitted: Collection[int],
         known: Collection[str],
     ) -> None:
-        """`rows` is a `csv.reader`, or the like. No `known` category is taken for a total."""
-        self._rows, self._omitted, self._known = rows, set(omitted), known
-        self._chunks = self._read_chunks(HEAD_ROWS + (skip or 0))
-        lines, head = next(self._chunks, ([], []))
+        """`read` takes a number of rows and their width. No `known` category is a total."""
+        self._read, self._omitted, self._known = read, set(omitted), known
+        lines, rows, _ = read(HEAD_ROWS + (skip or 0), 0)
+        head = list(rows)
         first = find_names(head, wanted)[0] if skip is None else bisect_right(lines, skip)
         if above := [row for row in range(first) if _filled(head[row])] * (skip is None):
             _leave_out(lines[:first], f"{_shown(head[above[0]])} is above the column names")
@@ -99,17 +101,10 @@ class Records:
         self._keys = {folded(own) for own in self.places if not own.lstrip("-")[:1].isdigit()}
         self._first_cells = {*self._names, *("\ufeff" + own for own in self._names), *head[first]}
 
-    def _read_chunks(self, n_rows: int) -> Iterator[tuple[Sequence[int], list[Record]]]:
-        """Rows, and the line in which each starts."""
-        while True:
-            first = self._rows.line_num + 1
-            if not (rows := list(islice(self._rows, n_rows))):
-                return
-            lines: Sequence[int] = range(first, first + len(rows))
-            if self._rows.line_num != lines[-1]:
-                lines = list(accumulate(map(_n_lines, rows[:-1]), initial=first))
-            yield lines, rows
-            n_rows = max(16, _CHUNK_CELLS // max(1, *map(len, rows[:16])))
+    def _chunks(self) -> Iterator[Chunk]:
+        yield Chunk(*self._head)
+        while (chunk := self._read(1 + _CHUNK_CELLS // self._width, self._width)).lines:
+            yield chunk
 
     def _named_places(self) -> dict[str, int]:
         """A column with no name is an index, as pandas and R write it, or padding."""
@@ -165,20 +160,23 @@ class Records:
             end -= 1
         return start
 
-    def _data(self) -> Iterator[tuple[Sequence[int], list[Record]]]:
+    def _data(self) -> Iterator[tuple[Sequence[int], Any]]:
         footer_lines: Sequence[int] = []
         footer: list[Record] = []
-        for lines, rows in chain([self._head], self._chunks):
-            if footer:
-                lines, rows = [*footer_lines, *lines], footer + rows
+        for lines, given, table in self._chunks():
+            if table is not None and not footer and self._is_all_data(table):
+                yield lines, table
+                continue
+            lines, rows = [*footer_lines, *lines], [*footer, *given]
             end = self._start_of_footer(rows)
             lines, footer_lines, rows, footer = lines[:end], lines[end:], rows[:end], rows[end:]
-            if not self._are_plain(rows):
+            is_regular = set(map(len, rows)) == {self._width}
+            if not (is_regular and self._is_all_data(table := self._table(rows))):
                 kept = [
                     n for n, own in enumerate(zip(lines, rows, strict=True)) if self._is_data(*own)
                 ]
-                lines, rows = [lines[n] for n in kept], [rows[n] for n in kept]
-            yield lines, rows
+                lines, table = [lines[n] for n in kept], self._table([rows[n] for n in kept])
+            yield lines, table
         shown = [
             (line, own)
             for line, own in zip(footer_lines, footer, strict=True)
@@ -188,30 +186,29 @@ class Records:
         why = f"{_shown(notes[0])} is below the table" if notes else "the table ends in empty rows"
         _leave_out([line for line, _ in shown], why)
 
-    def _are_plain(self, rows: list[Record]) -> bool:
-        if self._omitted or set(map(len, rows)) != {self._width}:
-            return False
-        firsts = {row[0] for row in rows}
-        has_total = re.search(f"^{_SUBTOTAL}", "\n".join(firsts), re.IGNORECASE | re.MULTILINE)
-        return not has_total and self._first_cells.isdisjoint(firsts)
+    def _is_all_data(self, table: Any) -> bool:
+        """A quick test, which errs towards looking at each row."""
+        firsts, last = table[0].fill_null(""), [own[-1].as_py() or "" for own in table.columns]
+        is_name = compute.is_in(firsts, arrow.array(self._first_cells, firsts.type))
+        is_odd = compute.any(compute.or_(is_name, matching(firsts, _SUBTOTAL))).as_py()
+        is_short = len(filled := _filled(last)) < min(2, self._width)
+        return not (self._omitted or is_odd or is_short or TOTAL.fullmatch(filled[0]))
 
-    def _table(self, lines: Sequence[int], rows: list[Record]) -> Any:
+    def _table(self, rows: list[Record]) -> Any:
         cells = arrow.array(list(chain.from_iterable(rows)), arrow.large_string())
         cells = compute.if_else(compute.equal(cells, ""), None, cells)
-        by_column = cells.take(
-            np.add.outer([*self.places.values()], np.arange(len(rows)) * self._width).ravel()
-        )
-        columns = (by_column[n * len(rows) : (n + 1) * len(rows)] for n in range(len(self.places)))
-        return arrow.table([*columns, np.asarray(lines, np.int64)], [*self.places, LINE])
+        columns = [cells.take(np.arange(n, len(cells), self._width)) for n in range(self._width)]
+        return arrow.table(columns, list(map(str, range(self._width))))
 
     def tables(self, most_cells: float) -> Iterator[Any]:
         tables, n_cells, is_whole = list[Any](), 0, True
-        for lines, rows in self._data():
+        for lines, table in self._data():
             if n_cells >= most_cells:
                 yield arrow.concat_tables(tables).combine_chunks()
                 tables, n_cells, is_whole = [], 0, False
-            tables.append(self._table(lines, rows))
-            n_cells += len(rows) * self._width
+            named = table.select([*self.places.values()]).rename_columns([*self.places])
+            tables.append(named.append_column(LINE, [np.fromiter(lines, np.int64, len(lines))]))
+            n_cells += len(table) * self._width
         table = arrow.concat_tables(tables).combine_chunks()
         yield _without_sums(table) if is_whole else table
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 import gpuensemble
 from gpuensemble.cli import flags, scores, splits
 from gpuensemble.cli.families import Family, model_of, with_settings
-from gpuensemble.cli.files import Dialect
+from gpuensemble.cli.flags import Dialect
 from gpuensemble.cli.problem import Problem, Request
 from gpuensemble.cli.sites import Site, site_at
 from gpuensemble.cli.terminal import check_output, say, say_json, say_table

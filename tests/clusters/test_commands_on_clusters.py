@@ -11,8 +11,7 @@ import pytest
 
 import gpuensemble
 from gpuensemble.cli import folder, sites
-from gpuensemble.cli.files import Dialect
-from gpuensemble.cli.flags import Task
+from gpuensemble.cli.flags import Dialect, Task
 from gpuensemble.cli.problem import Request
 from gpuensemble.distributed.cluster import connected
 from gpuensemble.distributed.partitions import gathered
@@ -44,7 +43,10 @@ def _small_pieces(monkeypatch):
 def data(tmp_path_factory):
     """Files of uneven sizes, in folders that name a column. One has no rows, and one no targets."""
     path, generator, n_rows = tmp_path_factory.mktemp("data"), np.random.default_rng(0), 1500
-    x, town = generator.normal(size=n_rows), generator.choice(["Oslo", "Lima", "?", None], n_rows)
+    x, town = (
+        generator.normal(size=n_rows),
+        generator.choice(["Oslo", "Lima", "?", None, "Oslo", "OSLO "], n_rows),
+    )
     amount = x + (town == "Lima") + generator.normal(0, 0.3, n_rows) + np.arange(n_rows) / 500
     table = pd.DataFrame({"x": np.where(x > 2, np.nan, x), "town": town, "amount": amount})
     table["code"], table["label"] = np.arange(n_rows) % 7, np.where(amount > 2, "high", "low")
@@ -54,7 +56,7 @@ def data(tmp_path_factory):
     for number, (first, end) in enumerate(
         [(0, 30), (30, 30), (30, 1100), (1100, 1101), (1101, 1500)]
     ):
-        (part := path / f"shop={number // 2}").mkdir(exist_ok=True)
+        (part := path / f"shop=00{number // 2}").mkdir(exist_ok=True)
         parquet.write_table(table[first:end], part / f"{number}.parquet", row_group_size=100)
     return path
 
@@ -80,6 +82,7 @@ def test_train_saves_the_model_of_one_machine(data, on_cluster, tmp_path, family
     assert_same_file(*(gpuensemble.load(tmp_path / name) for name in ("spread", "alone")))
     assert spread.stderr == alone.stderr
     assert "Leaving out 32 rows" in spread.stderr
+    assert "taking 'OSLO ' as 'Oslo'" in spread.stderr
     assert re.search(
         rf"on 294 held-out rows: \d.*{family}[ .\d]+ 0\.\d+\n", spread.stdout, re.DOTALL
     )
@@ -149,8 +152,8 @@ def test_compare_gives_the_scores_of_one_machine(data, on_cluster, tmp_path):
 
 
 def test_a_folder_that_workers_cannot_see_is_named(data, on_cluster, tmp_path, monkeypatch):
-    gone = folder._RowGroups(str(tmp_path / "gone.parquet"), None, [0], 5)
-    monkeypatch.setattr(folder, "_in_pieces", lambda _: [gone])
+    gone = folder.RowGroups(str(tmp_path / "gone.parquet"), {}, [0], 5)
+    monkeypatch.setattr(folder.Folder, "pieces", lambda *_: [gone])
     error = error_of("train", data, "--target", "label", "--out", tmp_path / "model", *on_cluster)
     assert "gone.parquet" in error
     assert error.endswith("Each needs the folder at that path.")

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuensemble.cli import files
+from gpuensemble.cli import files, readers, records
 from support.commands import error_of, json_of, run
 from support.sales import (
     assert_reads_as,
@@ -128,11 +128,25 @@ def test_encodings():
 
 
 def test_characters_and_line_ends_across_blocks_and_batches(monkeypatch):
-    monkeypatch.setattr(files, "_READ_BYTES", 7)
+    monkeypatch.setattr(readers, "_READ_BYTES", 7)
+    monkeypatch.setattr(records, "_CHUNK_CELLS", 200)
     monkeypatch.setattr(files, "_BATCH_CELLS", 50)
     rows = sales(700)
     lines = [*lines_of(rows), "Total,1"]
     assert_reads_as(save("sales.csv", lines, "utf-8-sig", "\r\n"), rows)
+
+
+@pytest.mark.parametrize("chunk_cells", [4, 49, 2**16])
+@pytest.mark.parametrize(
+    "odd", ["", "city,price,units,day,y", "Subtotal,1,2,,3", '"Two\nlines",1,2,2024-01-01,', ",,,,"]
+)
+def test_odd_rows_far_down_a_file(odd, chunk_cells, monkeypatch):
+    monkeypatch.setattr(records, "_CHUNK_CELLS", chunk_cells)
+    lines = [*lines_of(rows := sales(240)), "Total,1,2,,3", ",,,,"]
+    lines[230:230] = [odd]
+    assert predict(train(save("sales.csv", lines)), save_csv("clean.csv", rows)) == targets(rows)
+    lines[235] += ",more"
+    assert f"line {236 + odd.count(chr(10))} " in error_of(*training(save("sales.csv", lines)))
 
 
 @pytest.mark.parametrize("above", [["Report,,,,"], ["Report,,,,", ",,,,"], ["Order,,,Outcome,"]])

@@ -4,8 +4,7 @@ import datetime
 
 import pytest
 
-from gpuensemble.cli.files import Dialect
-from gpuensemble.cli.flags import Task
+from gpuensemble.cli.flags import Dialect, Task
 from gpuensemble.cli.problem import Request, read_problem
 
 pytest.importorskip("webencodings")

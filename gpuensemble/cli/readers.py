@@ -1,0 +1,153 @@
+"""The rows of a CSV file or of a workbook's sheet, as text."""
+
+import codecs
+import csv
+import datetime
+import io
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate, chain, islice
+from pathlib import Path
+from typing import Any
+
+from gpuensemble.cli.flags import Dialect
+from gpuensemble.cli.libraries import arrow, arrow_csv, calamine, webencodings
+from gpuensemble.cli.records import HEAD_ROWS, Chunk, Record, find_names, folded, usual_width
+from gpuensemble.cli.terminal import say
+from gpuensemble.core.text import listed
+
+_READ_BYTES, _MOST_FIELD_CHARACTERS = 2**20, 2**24
+_DELIMITERS, _NO_DELIMITER = "\t;|,", "\x1f"
+
+
+def _blocks_of_lines(stream: Any, encoding: str) -> Iterator[io.StringIO]:
+    """A byte-order mark overrules the encoding."""
+    rest, blocks = "", iter(partial(stream.read, _READ_BYTES), b"")
+    try:
+        given = webencodings.Encoding(encoding, codecs.lookup(encoding))
+        for text in webencodings.iter_decode(blocks, given, "strict")[0]:
+            text = rest + text
+            end = 1 + max(text.rfind("\n"), text.rfind("\r", 0, -1))
+            yield io.StringIO(text[:end], newline=None)
+            rest = text[end:]
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"it is not {encoding} text ({error}). Pass its --encoding, such as cp1252."
+        ) from None
+    yield io.StringIO(rest, newline=None)
+
+
+def _delimiter(lines: list[str], wanted: Collection[str]) -> str:
+    """The one that gives the wanted names, or else the most rows of one width."""
+
+    def merit(delimiter: str) -> tuple[int, bool, int]:
+        head: list[list[str]] = []
+        with suppress(csv.Error):
+            head += csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        (row, n_found), (width, n_rows) = find_names(head, wanted), usual_width(head)
+        is_split = bool(head) and len(head[row]) > 1
+        return n_found, is_split or delimiter == _NO_DELIMITER, n_rows * is_split * (width > 1)
+
+    return max(_DELIMITERS + _NO_DELIMITER, key=merit)
+
+
+class CsvReader:
+    def __init__(self, stream: Any, dialect: Dialect, wanted: Collection[str]) -> None:
+        lines = chain.from_iterable(_blocks_of_lines(stream, dialect.encoding))
+        head = list(islice(lines, HEAD_ROWS + (dialect.skip or 0)))
+        csv.field_size_limit(_MOST_FIELD_CHARACTERS)
+        self.delimiter = dialect.delimiter or _delimiter(head[dialect.skip :], wanted)
+        self._lines, self._next_line = chain(head, lines), 1
+
+    def read(self, n_rows: int, width: int) -> Chunk:
+        first, block, rows = self._next_line, list(islice(self._lines, n_rows)), list[Record]()
+        reader = csv.reader(
+            chain(block, self._lines), delimiter=self.delimiter, skipinitialspace=True, strict=True
+        )
+        if width and (table := self._regular(block, width)) is not None:
+            self._next_line += len(block)
+            return Chunk(range(first, self._next_line), islice(reader, len(block)), table)
+        try:
+            rows.extend(islice(reader, len(block)))
+        except csv.Error as error:
+            line = first + sum(map(_n_lines, rows))
+            raise ValueError(
+                f"a quote in line {line} is not closed where its field ends ({error})."
+            ) from None
+        self._next_line += reader.line_num
+        return Chunk(list(accumulate(map(_n_lines, rows), initial=first))[:-1], rows)
+
+    def _regular(self, block: list[str], width: int) -> Any:
+        """If each line is a row of this width. Arrow reads those five times as fast."""
+        text, names = "".join(block), list(map(str, range(width)))
+        if text.count('"') % 2 or f"{self.delimiter} " in text or text.startswith("\ufeff"):
+            return None
+        with suppress(ValueError):
+            table = arrow_csv.read_csv(
+                arrow.py_buffer(text.encode()),
+                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30),
+                arrow_csv.ParseOptions(delimiter=self.delimiter),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, arrow.large_string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+            return table if len(table) == len(block) else None
+        return None
+
+
+def _n_lines(record: Record) -> int:
+    return 1 + "".join(record).count("\n")
+
+
+class SheetReader:
+    """Gives a sheet's cells as the text that a clean CSV file would have."""
+
+    delimiter = None
+
+    def __init__(self, path: Path, dialect: Dialect, wanted: Collection[str]) -> None:
+        self._mark, self._next_line = dialect.decimal or ".", 1
+        try:
+            book = calamine.CalamineWorkbook.from_path(path)
+            names = book.sheet_names
+            if dialect.sheet is not None:
+                names = [
+                    own
+                    for n, own in enumerate(names, 1)
+                    if folded(dialect.sheet) == folded(own)
+                    or (dialect.sheet == str(n) and dialect.sheet not in names)
+                ]
+            sheets = {own: book.get_sheet_by_name(own) for own in names}
+        except calamine.CalamineError as error:
+            raise ValueError(f"it is no sound workbook ({error}).") from None
+        heads = {
+            name: [*map(self._texts, own.to_python(False, HEAD_ROWS))]
+            for name, own in sheets.items()
+            if own.height
+        }
+        found = {name: find_names(head, wanted)[1] for name, head in heads.items()}
+        best = [name for name, n_found in found.items() if n_found == max(found.values())]
+        if len(best) != 1:
+            raise ValueError(
+                f"pass --sheet, to choose a table among {listed(best or book.sheet_names)}."
+            )
+        if len(heads) > 1:
+            say(f"Reading the sheet {best[0]!r}.", stderr=True)
+        self._rows = iter(sheets[best[0]].to_python(False))
+
+    def _text(self, cell: Any) -> str:
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0").replace(".", self._mark)
+        if isinstance(cell, datetime.timedelta):
+            return f"{cell // datetime.timedelta(hours=1)}:{str(cell).split(':', 1)[1]}"
+        return str(cell)
+
+    def _texts(self, row: list[Any]) -> list[str]:
+        return list(map(self._text, row))
+
+    def read(self, n_rows: int, width: int) -> Chunk:
+        first, rows = self._next_line, list(map(self._texts, islice(self._rows, n_rows)))
+        self._next_line += len(rows)
+        return Chunk(range(first, self._next_line), rows)
