@@ -73,7 +73,8 @@ class _Rows:
         weights = np.minimum(weights, _MOST_MEDIANS * float(sample[len(sample) // 2]))
         self.relative = weights / peers.largest(float(weights.max(initial=0.0)))
         self.weights = _Addends(self.relative, self.n_rows)
-        self.square_weights = _Addends(self.relative * self.relative, self.n_rows)
+        squares = _Addends(self.relative * self.relative, self.n_rows)
+        self.usual_weight = squares.total() / self.weights.total()
 
     def sample(self, values: np.ndarray) -> np.ndarray:
         """Sorted. One row is drawn from each run, so that a period in the rows does no harm."""
@@ -108,24 +109,27 @@ def _channels(rows: _Rows, targets: Targets) -> Iterator[np.ndarray]:
 
 
 class _Channel:
-    """Each row's weight, times its distance from the mean of all."""
+    """Each row's weight, times its distance from the mean of all; and that without weights."""
 
     def __init__(self, rows: _Rows, values: np.ndarray) -> None:
         mean = _Addends(rows.relative * values, rows.n_rows).total() / rows.weights.total()
         distances = values - mean
-        amounts = rows.relative * distances
-        self.amounts = _Addends(amounts, rows.n_rows)
-        self.squares = _Addends(amounts * amounts, rows.n_rows)
-        self.sum_of_squares = _Addends(amounts * distances, rows.n_rows).total()
+        self.amounts = self.distances = _Addends(rows.relative * distances, rows.n_rows)
+        if rows.weights.total() != rows.n_rows:
+            distances = values - _Addends(values * 1.0, rows.n_rows).total() / rows.n_rows
+            self.distances = _Addends(distances, rows.n_rows)
+        self.squares = _Addends(distances * distances, rows.n_rows)
+        self.sum_of_squares = self.squares.total()
 
 
 class _Sums(NamedTuple):
-    """Over the rows of each group."""
+    """Over the rows of each group, without their weights.
+
+    A few heavy rows would hide an effect, and weights that follow the class would feign one.
+    """
 
     rows: np.ndarray
-    weights: np.ndarray
-    square_weights: np.ndarray
-    amounts: np.ndarray
+    distances: np.ndarray
     squares: np.ndarray
 
     def by_count(self) -> "_Sums":
@@ -134,21 +138,19 @@ class _Sums(NamedTuple):
         return _Sums(*(np.bincount(octaves, own) for own in self))
 
     def effect(self, sum_of_squares: float) -> tuple[float, float]:
-        """The variance between groups, in its standard errors; and the weight of the prior.
+        """The variance between groups, in its standard errors; and the prior's weight in rows.
 
         That variance is the mean product of the distances of two rows in one group. The weight is
         the variance within groups over it.
         """
-        filled = _Sums(*(own[self.weights > 0] for own in self))
-        n, w, v, s, q = (own[filled.rows > 1] for own in filled)
-        products, pairs = _total((s * s - q) / w), _total(w - v / w)
-        if products <= 0 or pairs <= 0:
+        filled = _Sums(*(own[self.rows > 0] for own in self))
+        n, s, q = (own[filled.rows > 1] for own in filled)
+        if (products := _total((s * s - q) / n)) <= 0:
             return 0.0, 0.0
-        variance = _total(self.squares) / _total(self.square_weights)
-        error = variance * math.sqrt(2 * _total((v / w) * (v / w) * (1 - 1 / n)))
-        explained = _total(filled.amounts * filled.amounts / filled.weights)
-        usual_weight = _total(self.square_weights) / _total(self.weights)
-        prior_weight = max(sum_of_squares - explained, 0.0) / products * usual_weight
+        variance = _total(self.squares) / _total(self.rows)
+        error = variance * math.sqrt(2 * _total(1 - 1 / n))
+        explained = _total(filled.distances * filled.distances / filled.rows)
+        prior_weight = max(sum_of_squares - explained, 0.0) / products
         return products / error if error else 0.0, prior_weight
 
 
@@ -181,31 +183,33 @@ class _Column:
         self._rows, self._counted, self._all_places, self._n = rows, counted, places, n
         self._places = places[counted].astype(np.intp, copy=False)
         self._counts = peers.total(np.bincount(self._places, minlength=n))
-        self._weights = rows.weights.by(self._places, n), rows.square_weights.by(self._places, n)
+        self._weights = rows.weights.by(self._places, n)
         self._means: list[tuple[float, Statistic]] = []
         self._count_matters = False
 
     def try_channel(self, channel: _Channel) -> None:
         """Keep its mean if the levels differ in it. Trees would fit noise, however shrunken."""
-        by_level = (own.by(self._places, self._n) for own in (channel.amounts, channel.squares))
-        sums = _Sums(self._counts, *self._weights, *by_level)
+        by_level = (own.by(self._places, self._n) for own in (channel.distances, channel.squares))
+        sums = _Sums(self._counts, *by_level)
         effect, prior_weight = sums.effect(channel.sum_of_squares)
         if effect >= _LEAST_LEVEL_EFFECT:
-            self._means.append((effect, self._mean(channel, sums, prior_weight)))
+            self._means.append((effect, self._mean(channel, prior_weight)))
             if len(self._means) > MOST_MEANS:
                 self._means.pop(int(np.argmin([effect for effect, _ in self._means])))
         if sums.by_count().effect(channel.sum_of_squares)[0] >= _LEAST_COUNT_EFFECT:
             self._count_matters = True
 
-    def _mean(self, channel: _Channel, sums: _Sums, prior_weight: float) -> Statistic:
-        means = _means(sums.amounts, sums.weights, prior_weight)
+    def _mean(self, channel: _Channel, prior_rows: float) -> Statistic:
+        totals = channel.amounts.by(self._places, self._n)
+        prior_weight = prior_rows * self._rows.usual_weight
+        means = _means(totals, self._weights, prior_weight)
         edges = _edges(means, self._counts)
         cells, addends = self._places * N_FOLDS + self._rows.folds, channel.amounts
         amounts, weights = (
             own.by(cells, self._n * N_FOLDS) for own in (addends, self._rows.weights)
         )
-        amounts = np.repeat(sums.amounts, N_FOLDS) - amounts
-        weights = np.repeat(sums.weights, N_FOLDS) - weights
+        amounts = np.repeat(totals, N_FOLDS) - amounts
+        weights = np.repeat(self._weights, N_FOLDS) - weights
         statistic = self._of_levels(_coded(edges, means))
         statistic.codes[self._counted] = _coded(edges, _means(amounts, weights, prior_weight))[
             cells

@@ -293,3 +293,20 @@ def test_every_library_says_which_types_are_ordered(form):
     model = ours(FOREST, "Regressor").fit(given, y)
     assert model._model.bins.kinds.tolist() == [Kind.ORDERED, Kind.CATEGORY]
     assert_same_model(model, ours(FOREST, "Regressor").fit(X, y))
+
+
+@pytest.mark.parametrize("family", ["ExtraTrees", BOOSTING])
+@pytest.mark.parametrize("heavy", [300, 1e12])
+def test_a_few_heavy_rows_do_not_hide_the_levels(family, heavy):
+    X, y = shops(0, 300, 13)
+    weights = np.r_[heavy, heavy, np.ones(len(y) - 2)]
+    assert usual(family).fit(X, y, sample_weight=weights).score(*shops(1, 300, 13)) > 0.8
+
+
+@pytest.mark.parametrize("family", [FOREST, BOOSTING])
+def test_class_weights_do_not_make_noise_look_useful(family):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.random(4000), "clerk": named("clerk", rng.integers(0, 1000, 4000))})
+    y = rng.random(4000) < 0.1 * X["x"]
+    model = ours(family, "Classifier", class_weight="balanced").fit(X, y)
+    assert model.feature_importances_.tolist() == [1, 0]
