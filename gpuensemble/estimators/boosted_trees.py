@@ -1,6 +1,7 @@
 """What the gradient-boosting classifier and regressor share."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from copy import deepcopy
@@ -149,6 +150,10 @@ class BoostedTrees(Ensemble):
         data = data.with_statistics()
         if earlier:
             start = self._staged()._replace(forest=data.carried_over(earlier.forest))
+            raw_of = partial(start.raw_predictions, data.backend)
+            data = data.with_residual_statistics(
+                earlier.bins, lambda table: self._expected(data.backend, raw_of(table).T.copy())
+            )
         else:
             start = self._first_guess(data, loss)
         rules, before = self._rules(data, loss), self._twin()
@@ -181,6 +186,10 @@ class BoostedTrees(Ensemble):
         self.__dict__ = before._twin().__dict__
         if boosted.losses:
             self._keep(data, lane, boosted)
+
+    @abstractmethod
+    def _expected(self, backend: Backend, raw: Array) -> Array:
+        """The `Finish` that gives means, or the classes' probabilities."""
 
     def _split(self, data: TrainingSet, loss: Loss, validation: _Validation) -> Split:
         if validation.X is None and self.n_iter_no_change is None:

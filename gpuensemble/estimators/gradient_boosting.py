@@ -119,6 +119,8 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
     def _probabilities(self, backend: Backend, raw: Array) -> Array:
         return probabilities(backend, self._class_scores(backend, raw))
 
+    _expected = _probabilities
+
     def _predict_channels(self, X: Any) -> Array:
         return self._from_raw(X, self._probabilities)
 
@@ -216,6 +218,8 @@ class GradientBoostingRegressor(BoostedTrees, TreeRegressor):
         if self._loss_name == "poisson":
             backend.for_each(exponentiate, len(raw), raw)
         return raw
+
+    _expected = _means
 
     def _predict_channels(self, X: Any) -> Array:
         return self._from_raw(X, self._means)

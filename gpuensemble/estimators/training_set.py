@@ -1,6 +1,6 @@
 """A fit's input, as the engine needs it."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -16,9 +16,10 @@ from gpuensemble.data.binning import rows_of_table
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.extension import Extension
 from gpuensemble.data.features import Features
+from gpuensemble.data.lookups import with_statistics
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.merging import Portion
-from gpuensemble.training.recoding import Recoding, find_recoding
+from gpuensemble.training.recoding import Recoding, find_recoding, with_residual_means
 from gpuensemble_kernels.common.compile import Array
 
 #: Of the fits that are under way, so that the candidates of a search share each fold's.
@@ -74,6 +75,28 @@ class TrainingSet(NamedTuple):
                     self.table, self.rows, self.columns, targets, weights, self.extension
                 )
         return self._replace(recoding=recoding)
+
+    def with_residual_statistics(
+        self, earlier: Bins, predict: Callable[[BinnedTable], Array]
+    ) -> "TrainingSet":
+        """For a warm start of boosting; `predict` gives the earlier rounds' [row, channel].
+
+        A level's mean target does not say how much of it those rounds have already learnt.
+        The same rows again have no new statistics and get none here, so that they equal one fit.
+        """
+        features = self.bins.statistic_features
+        columns = np.unique(self.bins.columns[features[features >= len(earlier.kinds)]]).tolist()
+        if self.recoding is None or not columns:
+            return self
+        predicted = to_host(predict(with_statistics(self.backend, self.table, self.bins))).T
+        actual = to_host(self.targets.values)
+        if self.targets.classes is not None:
+            labels = np.arange(len(predicted) == 2, len(predicted))
+            actual, predicted = actual == labels[:, None], predicted[labels]
+        residuals, weights = actual / 2 - predicted / 2, to_host(self.weights)  # cannot overflow
+        return self._replace(
+            recoding=with_residual_means(self.recoding, self.table, columns, residuals, weights)
+        )
 
     def subspaces(self, columns: np.ndarray | None) -> np.ndarray | None:
         """As `TreeRules` has them, for [tree, place] among the table's columns; None is all."""

@@ -219,14 +219,16 @@ class _Column:
     def _of_levels(self, lookup: np.ndarray) -> Statistic:
         return Statistic(lookup, lookup[self._all_places])
 
-    def statistics(self) -> list[Statistic]:
+    def statistics(self, only_means: bool) -> list[Statistic]:
         """As few as will do, since each takes the place of a better feature in a node's draw."""
-        if not (self._means or self._count_matters):
+        if not (self._means or self._count_matters or only_means):
             return [self._of_levels(np.zeros(self._n, np.uint8))]
         strongest = max((effect for effect, _ in self._means), default=0.0)
         means = [
             mean for effect, mean in self._means if effect >= min(strongest / 2, _CLEAR_EFFECT)
         ]
+        if only_means:
+            return means
         counts = np.maximum(self._counts, 1)  # a new level is like one that was seen once
         n_levels, n_single = np.count_nonzero(self._counts), np.count_nonzero(self._counts == 1)
         if means and n_levels < MISSING and n_single < _SINGLE_SHARE * self._rows.n_rows:
@@ -236,7 +238,10 @@ class _Column:
 
 
 def level_statistics(
-    places: dict[int, tuple[np.ndarray, int]], targets: Targets, weights: np.ndarray | None
+    places: dict[int, tuple[np.ndarray, int]],
+    targets: Targets,
+    weights: np.ndarray | None,
+    only_means: bool = False,
 ) -> dict[int, list[Statistic]]:
     """For each column, given its rows' places in its lookups, and their length. All on the host.
 
@@ -249,4 +254,4 @@ def level_statistics(
         channel = _Channel(rows, values)
         for own in columns.values():
             own.try_channel(channel)
-    return {column: own.statistics() for column, own in columns.items()}
+    return {column: own.statistics(only_means) for column, own in columns.items()}

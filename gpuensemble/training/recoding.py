@@ -85,6 +85,26 @@ def find_recoding(
     )
 
 
+def with_residual_means(
+    recoding: Recoding,
+    table: BinnedTable,
+    columns: list[int],
+    residuals: np.ndarray,
+    weights: np.ndarray | None,
+) -> Recoding:
+    """Adds these columns' mean residuals[channel, row], wherever the levels differ in them."""
+    levels, features = recoding.bins.levels, recoding.bins.features()
+    places = {j: (own, count_places(levels[j])) for j, own in places_in(table, columns).items()}
+    found = level_statistics(places, Targets(residuals, None), weights, only_means=True)
+    n_before, codes = len(features), dict(recoding.codes)
+    for column, means in found.items():
+        for own in means:
+            codes[len(features)] = own.codes
+            features.append(Feature.looked_up(column, Kind.STATISTIC, own.lookup))
+    usable = np.r_[recoding.usable, n_before : len(features)]
+    return Recoding(Bins.of_features(features, levels), codes, usable)
+
+
 def _taken_from(earlier: list[Feature], column: int, lookup: np.ndarray) -> Feature | None:
     """Remove and return an equal feature, so that a warm start on the same rows equals one fit."""
     for place, own in enumerate(earlier):

@@ -74,6 +74,21 @@ def test_on_the_same_rows_it_equals_one_fit(family):
     assert_same_model(grown, ours(family, "Classifier", n_estimators=9, **options).fit(X, y))
 
 
+@pytest.mark.parametrize("task", ["Regressor", "Classifier"])
+@pytest.mark.parametrize("change", ["further shops", "other effects"])
+def test_boosting_learns_what_the_earlier_rounds_lack(task, change):
+    def sales(n_shops, first_effect, seed):
+        shop = np.random.default_rng(seed).integers(0, n_shops, 15 * n_shops)
+        y = levels.EFFECTS[first_effect + shop]
+        X = pd.DataFrame({"shop": levels.named("shop", shop)})
+        return X, y if task == "Regressor" else np.digitize(y, [-0.5, 0.5])
+
+    later = (600, 0) if change == "further shops" else (300, 1000)
+    model = ours("GradientBoosting", task, n_estimators=50, warm_start=True).fit(*sales(300, 0, 0))
+    model.set_params(n_estimators=110).fit(*sales(*later, 1))
+    assert model.score(*sales(*later, 2)) > 0.98
+
+
 def test_more_rows_of_the_same_kind_seldom_add_features():
     rng = np.random.default_rng(0)
     model = ours("GradientBoosting", "Regressor", warm_start=True)
