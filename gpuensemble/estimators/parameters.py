@@ -170,6 +170,23 @@ def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Tar
     return directions[bins.columns].astype(np.int8)
 
 
+def _check_orders_are_kept(directions: np.ndarray, data: TrainingSet) -> None:
+    """Earlier trees take a level that their type lacked as missing, which breaks the order."""
+    bins = data.bins
+    if data.extension is None:
+        return
+    for feature in np.flatnonzero((bins.kinds == Kind.ORDERED) & (directions != 0)).tolist():
+        column = bins.columns[feature]
+        now, before = bins.lookups[int(data.extension.latest[column])], bins.lookups[feature]
+        now, before = now[now != MISSING], before[now != MISSING]
+        before = before[np.lexsort((before, now))]
+        if MISSING in before or (before[1:] < before[:-1]).any():
+            raise ValueError(
+                f"With warm_start=True, monotonic_cst cannot hold for {data.features.label(column)}"
+                ", whose type has new levels or another order. List all levels in the first fit."
+            )
+
+
 def tree_rules(
     estimator: Any,
     criterion: str,
@@ -181,7 +198,8 @@ def tree_rules(
     if data.columns is not None:
         subspaces = data.columns[None] if subspaces is None else data.columns[subspaces]
     n_columns = data.bins.n_columns if subspaces is None else subspaces.shape[1]
-    described = data.features, data.bins, data.targets
+    directions = _directions(estimator.monotonic_cst, data.features, data.bins, data.targets)
+    _check_orders_are_kept(directions, data)
     return TreeRules(
         criterion=_CRITERIA[criterion],
         random_cuts=splitter == "random",
@@ -195,5 +213,5 @@ def tree_rules(
         min_weight_fraction_leaf=estimator.min_weight_fraction_leaf,
         min_impurity_decrease=estimator.min_impurity_decrease,
         ccp_alpha=float(estimator.ccp_alpha),
-        directions=_directions(estimator.monotonic_cst, *described),
+        directions=directions,
     )

@@ -25,9 +25,10 @@ def check_has_out_of_bag(model: Any, data: Dataset) -> None:
     if not model._leaves_rows_out():
         raise ValueError("No rows are out of bag. Fit the model with bootstrap=True.")
     if not model._was_fitted_on(data.view.n_rows):
+        sizes = dict.fromkeys(str(sampler.n_table_rows) for sampler, _ in model._all_draws())
         raise ValueError(
             f"X must be the rows that the model was fitted on, in the same order; it has "
-            f"{data.view.n_rows} and the fit had {model._all_draws()[0][0].n_table_rows}."
+            f"{data.view.n_rows} and the fit had {', then '.join(sizes)}."
         )
     _check_outputs(model, data)
 

@@ -98,6 +98,30 @@ def test_more_rows_of_the_same_kind_seldom_add_features():
     assert len(model._model.bins.kinds) <= 20
 
 
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])
+def test_a_constrained_column_stays_monotonic_or_is_refused(family):
+    def sizes(present, listed):
+        size = np.resize(present, 200)
+        return pd.DataFrame({"size": pd.Categorical(size, listed, ordered=True)}), size
+
+    model = ours(family, "Regressor", warm_start=True, monotonic_cst=[1])
+    model.fit(*sizes([0, 2, 4], range(5))).set_params(n_estimators=9)
+    for listed in (range(6), [4, 0, 2]):
+        with pytest.raises(ValueError, match="monotonic_cst cannot hold for column 'size'"):
+            model.fit(*sizes([0, 2, 4], listed))
+    X, y = sizes(range(5), range(5))
+    assert (np.diff(model.fit(X, y).predict(X[:5])) >= 0).all()
+    assert len(model.set_params(n_estimators=11).fit(*sizes([1, 3], [1, 3]))) == 11
+
+
+def test_out_of_bag_curves_name_a_warm_start_on_other_rows():
+    X, y = weeks("fractions", 30, 0)
+    model = ours("RandomForest", "Regressor", warm_start=True).fit(X, y)
+    model.set_params(n_estimators=6).fit(X[:500], y[:500])
+    with pytest.raises(ValueError, match="has 2000 and the fit had 2000, then 500"):
+        gpuensemble.inspection.oob_curve(model, X, y)
+
+
 def test_a_column_that_was_blank_is_learnt_later():
     X, y = weeks("whole numbers", 30, 0)
     model = ours("GradientBoosting", "Regressor", warm_start=True).fit(X * np.nan, y)
