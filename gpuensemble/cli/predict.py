@@ -1,6 +1,5 @@
 """`gpuensemble predict`."""
 
-import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +18,7 @@ from gpuensemble.cli.files import Rows, opened
 from gpuensemble.cli.flags import Dialect
 from gpuensemble.cli.libraries import arrow, compute
 from gpuensemble.cli.names import KnownNames
-from gpuensemble.cli.records import TOTAL
+from gpuensemble.cli.records import is_number
 from gpuensemble.cli.results import Columns, write_csv, write_json
 from gpuensemble.cli.terminal import check_output, say, say_json
 from gpuensemble.core.table import Kind
@@ -65,11 +64,10 @@ def predict(
         raise ValueError(f"--probabilities: this {type(estimator).__name__} has none.")
     inputs, learnt = InputColumns(estimator), _notation_of(estimator)
     na, keep_case = [*(na or ()), *learnt["na"]], keep_case or learnt["keep_case"]
-    wanted = [*(inputs.names or estimator._column_labels or ()), *(keep or ())]
-    known = {name for own in inputs.levels.values() for name in own if TOTAL.fullmatch(str(name))}
-    with opened(
-        file, replace(dialect, na=na, keep_case=keep_case), wanted, {*map(str, known)}
-    ) as rows:
+    dialect = replace(dialect, na=na, keep_case=keep_case)
+    wanted = [*(inputs.names or ()), *(keep or ())]
+    known = {name for levels in inputs.levels.values() for name in levels if isinstance(name, str)}
+    with opened(file, dialect, wanted, known) as rows:
         results = _results(estimator, inputs, rows, keep or [], probabilities)
         if out is None:
             (write_json if json else write_csv)(results, sys.stdout)
@@ -89,14 +87,16 @@ class _Features:
         names, labels = inputs.names, model._column_labels
         if labels and {*labels} <= {*rows.names}:  # numbers, which a file's header has as text
             names = labels
-        names = names or _names_in_order(rows, kept, len(inputs.columns))
+        names = names or _names_in_order(rows, kept, inputs)
         self._sources = list(map(rows.column_named, names))
         if len(set(self._sources)) < len(names):
             missing = [name for name in names if name not in self._sources]
             raise ValueError(f"{rows.path} has no column {missing[0]!r}.")
         learnt = _notation_of(model)["columns"]
         spelled = dict(zip(names, self._sources, strict=True))
-        self._cells = Cells(rows, {spelled.get(name, name): own for name, own in learnt.items()})
+        self._cells = Cells(
+            rows, {spelled.get(name, name): notes for name, notes in learnt.items()}
+        )
         self._inputs, self._written = inputs, rows.written
         self.known = {
             n: KnownNames(name, inputs.levels[n], rows.dialect.keep_case)
@@ -154,15 +154,17 @@ def _results(
         known.announce()
 
 
-def _names_in_order(rows: Rows, kept: list[str], n_columns: int) -> list[str]:
+def _names_in_order(rows: Rows, kept: list[str], inputs: InputColumns) -> list[str]:
+    n_columns = len(inputs.columns)
     names = [name for name in rows.names if name not in kept]
     if len(names) != n_columns:
         raise ValueError(
             f"The model knows its {n_columns} columns only by their order, and "
             f"{rows.path} has {len(names)} beside any that --keep names."
         )
-    are_numbers = all(re.fullmatch(r"[-+]?[.\d][-+.,\de]*", name) for name in names)
-    if rows.delimiter and are_numbers and names != list(map(str, range(n_columns))):
+    of_numbers = [name for n, name in enumerate(names) if inputs.kinds[n] == Kind.NUMBER]
+    are_values = all(name in rows.written and is_number(name) for name in of_numbers or names)
+    if are_values and names != list(map(str, range(n_columns))):
         raise ValueError(f"{rows.path} starts with numbers. Add a row of column names above them.")
     return names
 
@@ -176,13 +178,15 @@ def _as_objects(column: Any) -> np.ndarray:
 def _predictions(model: Any, X: Any, probabilities: bool) -> Columns:
     predicted = model.predict(X).reshape(len(X), -1).T
     suffixes = [""] if len(predicted) == 1 else [f"_{n}" for n in range(len(predicted))]
-    found = {f"prediction{n}": own.tolist() for n, own in zip(suffixes, predicted, strict=True)}
+    found = {
+        f"prediction{suffix}": output.tolist()
+        for suffix, output in zip(suffixes, predicted, strict=True)
+    }
     if probabilities:
         chances, classes = model.predict_proba(X), model.classes_
-        outputs = (
-            [(chances, classes)] if len(predicted) == 1 else zip(chances, classes, strict=True)
-        )
-        for suffix, (own, labels) in zip(suffixes, outputs, strict=True):
+        if len(predicted) == 1:
+            chances, classes = [chances], [classes]
+        for suffix, matrix, labels in zip(suffixes, chances, classes, strict=True):
             names = (f"probability{suffix}_{label}" for label in labels)
-            found |= dict(zip(names, own.T.tolist(), strict=True))
+            found |= dict(zip(names, matrix.T.tolist(), strict=True))
     return found

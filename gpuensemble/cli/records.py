@@ -5,14 +5,14 @@ import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuensemble.cli.amounts import Amounts
 from gpuensemble.cli.libraries import arrow, compute, matching
 from gpuensemble.cli.terminal import say
+from gpuensemble.cli.totals import SUBTOTAL, TOTAL, rows_of_sums
 from gpuensemble.core.text import shortened
 
 Record = list[str]
@@ -20,11 +20,7 @@ Record = list[str]
 LINE = "\0line"  # the column that has each row's line in the file
 HEAD_ROWS = 200  # among which the names are
 _CHUNK_CELLS = 2**16  # as Python objects at a time
-_SUBTOTAL = r"(sub-?total|grand total|zwischensumme|sous-total)\b.*"
-TOTAL = re.compile(
-    rf"(totals?|totale|totaal|sum|summe|suma|gesamt|average|итого|合計|合计)\s*(:|\(.*\))?|{_SUBTOTAL}",
-    re.IGNORECASE,
-)
+_SUMMARY = r"(count|mean|median|min|max|minimum|maximum):?"  # no data, if a total is above it
 
 
 class Chunk(NamedTuple):
@@ -42,24 +38,44 @@ def _filled(record: Record) -> Record:
     return [cell for cell in map(str.strip, record) if cell]
 
 
+def _matches(pattern: str, cell: str) -> bool:
+    return bool(re.fullmatch(pattern, cell, re.IGNORECASE))
+
+
+def is_number(cell: str) -> bool:
+    return _matches(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?|nan", cell)
+
+
 def usual_width(head: Sequence[Record]) -> tuple[int, int]:
     """The commonest number of fields, and how many rows have it."""
-    return (Counter(len(own) for own in head if _filled(own)).most_common(1) or [(0, 0)])[0]
+    widths = Counter(len(row) for row in head if _filled(row))
+    return widths.most_common(1)[0] if widths else (0, 0)
 
 
 def find_names(head: Sequence[Record], wanted: Collection[str]) -> tuple[int, int]:
     """The row of names, and how many of the wanted ones it has. A title has fewer, or is sparse."""
     keys = set(map(folded, wanted))
-    hits = [len(keys.intersection(map(folded, own))) for own in head]
-    sizes = [len(_filled(own)) for own in head]
-    rows = [row for row, own in enumerate(hits) if own and 2 * own > max(hits)]
-    if not rows:
-        width = min(usual_width(head)[0], max(sizes, default=0))
-        return next((row for row, size in enumerate(sizes) if 2 * size >= max(width, 3)), 0), 0
-    row = next(
-        (own for own in rows if own <= rows[0] + 3 and sizes[own] >= 2 * sizes[rows[0]]), rows[0]
-    )
-    return row, hits[row]
+    hits = [len(keys.intersection(map(folded, row))) for row in head]
+    sizes = [len(_filled(row)) for row in head]
+    if not any(hits):
+        return _first_full_row(head, min(usual_width(head)[0], max(sizes, default=0))), 0
+    first, *others = (n for n, n_hits in enumerate(hits) if 2 * n_hits > max(hits))
+    fuller = (n for n in others if n <= first + 3 and sizes[n] >= 2 * sizes[first])
+    found = next(fuller, first)
+    return found, hits[found]
+
+
+def _first_full_row(head: Sequence[Record], width: int) -> int:
+    """Numbers are names only in the first row, or as pandas counts three or more columns."""
+    for n, row in enumerate(head):
+        filled = _filled(row)
+        is_after_index = bool(filled) and row == ["", *filled]
+        if is_after_index or 2 * len(filled) >= max(width, 3):
+            is_counted = len(filled) > 2 and filled == list(map(str, range(len(filled))))
+            if is_counted or not all(map(is_number, filled)):
+                return n
+            break
+    return next((n for n, row in enumerate(head) if _filled(row)), 0)
 
 
 def _leave_out(lines: Sequence[int], why: str) -> None:
@@ -83,23 +99,23 @@ class Records:
         omitted: Collection[int],
         known: Collection[str],
     ) -> None:
-        """`read` takes a number of rows and their width. No `known` category is a total."""
+        """`read` takes a number of rows and their width. A `known` category shows data."""
         self._read, self._omitted, self._known = read, set(omitted), known
         lines, rows, _ = read(HEAD_ROWS + (skip or 0), 0)
         head = list(rows)
         first = find_names(head, wanted)[0] if skip is None else bisect_right(lines, skip)
-        if above := [row for row in range(first) if _filled(head[row])] * (skip is None):
-            _leave_out(lines[:first], f"{_shown(head[above[0]])} is above the column names")
-        self._names = [own.strip() for own in head[first]] if first < len(head) else []
+        if skip is None and (title := next(filter(_filled, head[:first]), None)):
+            _leave_out(lines[:first], f"{_shown(title)} is above the column names")
+        self._names = [name.strip() for name in head[first]] if first < len(head) else []
         self.places = self._named_places()
-        self._head, self._width = (lines[first + 1 :], head[first + 1 :]), len(self._names)
-        width, n_named = usual_width(self._head[1])[0], 1 + max(self.places.values())
-        if width >= n_named and not any(
-            _filled(own[self._width :]) for own in self._head[1] if len(own) == width
-        ):
+        body = head[first + 1 :]
+        self._head, self._width = (lines[first + 1 :], body), len(self._names)
+        width = usual_width(body)[0]
+        overflows = any(_filled(row[self._width :]) for row in body if len(row) == width)
+        if width > max(self.places.values()) and not overflows:
             self._width = width  # only the names, or only the rows, end in empty fields
-        self._keys = {folded(own) for own in self.places if not own.lstrip("-")[:1].isdigit()}
-        self._first_cells = {*self._names, *("\ufeff" + own for own in self._names), *head[first]}
+        self._keys = [folded(name) for name in self.places]
+        self._first_cells = {*self._names, *("\ufeff" + name for name in self._names), *head[first]}
 
     def _chunks(self) -> Iterator[Chunk]:
         yield Chunk(*self._head)
@@ -116,27 +132,41 @@ class Records:
             say(f"Leaving out the columns with no name: number {', '.join(unnamed)}.", stderr=True)
         return {name: place for place, name in enumerate(self._names) if name}
 
-    def _is_data(self, line: int, row: Record) -> bool:
-        """Raises if it is unclear."""
-        filled = _filled(row)
-        if line in self._omitted or (not filled and len(row) != self._width):
+    def _is_known(self, cell: str) -> bool:
+        return any(form in self._known for form in (cell, cell.capitalize(), cell.lower()))
+
+    def _repeats_names(self, line: int, filled: Record) -> bool:
+        """Raises if the row has the names of another table."""
+        cells = list(map(folded, filled))
+        n_names = len(set(cells).intersection(self._keys))
+        if not n_names or any(is_number(cell) and cell not in self._keys for cell in cells):
             return False
-        n_names = len(self._keys.intersection(map(folded, filled)))
-        if n_names == len(self._keys) == len(filled) > 0 and [*map(folded, filled)] == [
-            *map(folded, self.places)
-        ]:
-            _leave_out([line], "it repeats the column names")
+        if all(map(is_number, cells)) or all(map(self._is_known, filled)):
             return False
-        if 2 * n_names > max(len(self._keys), 2):
+        if cells != self._keys and 2 * n_names > max(len(self._keys), 2):
             raise ValueError(
                 f"line {line} starts a table with other columns, or another order. "
                 "Save each table in its own file."
             )
-        if (
-            filled
-            and re.fullmatch(_SUBTOTAL, filled[0], re.IGNORECASE)
-            and filled[0] not in self._known
-        ):
+        return cells == self._keys
+
+    def _is_subtotal(self, filled: Record) -> bool:
+        """In a full row, other words after `Subtotal` may make a name."""
+        pattern = SUBTOTAL if len(filled) >= len(self.places) else rf"{SUBTOTAL}\b.*"
+        return _matches(pattern, filled[0]) and not self._is_known(filled[0])
+
+    def _is_data(self, line: int, row: Record) -> bool:
+        """Raises if it is unclear."""
+        if line in self._omitted:
+            return False
+        if not (filled := _filled(row)):
+            if not row and self._width == 1:  # where it may have meant a missing value
+                _leave_out([line], 'it is blank. Write "" for a missing value')
+            return len(row) == self._width
+        if self._repeats_names(line, filled):
+            _leave_out([line], "it repeats the column names")
+            return False
+        if self._is_subtotal(filled):
             _leave_out([line], f"{_shown(row)} is a total")
             return False
         if len(row) != self._width:
@@ -146,18 +176,37 @@ class Records:
             )
         return True
 
-    def _start_of_footer(self, rows: list[Record]) -> int:
+    def _is_total(self, row: Record, above: Iterable[Record]) -> bool:
+        """A label that other rows have too is a category."""
+        label, *figures = _filled(row)
+        if not _matches(TOTAL, label) or self._is_known(label):
+            return False
+        has_figures = bool(re.search(r"\d", "".join(figures)))
+        return has_figures and not any(label in _filled(other) for other in above)
+
+    def _is_note(self, row: Record) -> bool:
+        """A short row of values is none: it is ragged."""
+        label, *others = _filled(row)
+        if len(row) >= self._width or is_number(label) or self._is_known(label):
+            return False
+        return not others or _matches(rf"#.*|[^\d:]+:.*|{_SUMMARY}|{TOTAL}", label)
+
+    def _may_be_note(self, row: Record) -> bool:
+        """One of full width, which is a note only below an empty row or a total."""
+        label, *others = _filled(row)
+        is_phrase = not others and self._width > 2 and _matches(r".*[^\W\d].*\s.*", label)
+        return (is_phrase or _matches(_SUMMARY, label)) and not self._is_known(label)
+
+    def _start_of_footer(self, lines: Sequence[int], rows: list[Record]) -> int:
         """Empty rows, totals and notes. They are data after all if other rows follow."""
-        end = start = len(rows)
-        while end and len(rows) - end < _CHUNK_CELLS:
-            row, filled = rows[end - 1], _filled(rows[end - 1])
-            is_total = bool(filled) and TOTAL.fullmatch(filled[0]) and filled[0] not in self._known
-            is_total = is_total and sum(filled[0] in _filled(own) for own in rows[:end]) == 1
-            if not filled or len(row) < self._width or is_total:
-                start = end - 1
-            elif len(filled) > 1 or self._width < 3 or not re.search(r"[^\W\d].*\s", filled[0]):
-                break  # else it is a note, if a row above it belongs to the footer
-            end -= 1
+        start = len(rows)
+        for n in reversed(range(len(rows))[-_CHUNK_CELLS:]):
+            row, is_first = rows[n], lines[n] == self._head[0][0]
+            is_spare = not _filled(row) or self._is_note(row)
+            if is_spare or (not is_first and self._is_total(row, islice(rows, n))):
+                start = n
+            elif not self._may_be_note(row):
+                break
         return start
 
     def _data(self) -> Iterator[tuple[Sequence[int], Any]]:
@@ -168,31 +217,29 @@ class Records:
                 yield lines, table
                 continue
             lines, rows = [*footer_lines, *lines], [*footer, *given]
-            end = self._start_of_footer(rows)
-            lines, footer_lines, rows, footer = lines[:end], lines[end:], rows[:end], rows[end:]
+            end = self._start_of_footer(lines, rows)
+            lines, footer_lines = lines[:end], lines[end:]
+            rows, footer = rows[:end], rows[end:]
             is_regular = set(map(len, rows)) == {self._width}
             if not (is_regular and self._is_all_data(table := self._table(rows))):
-                kept = [
-                    n for n, own in enumerate(zip(lines, rows, strict=True)) if self._is_data(*own)
-                ]
-                lines, table = [lines[n] for n in kept], self._table([rows[n] for n in kept])
+                are_data = list(map(self._is_data, lines, rows))
+                lines = list(compress(lines, are_data))
+                table = self._table(list(compress(rows, are_data)))
             yield lines, table
-        shown = [
-            (line, own)
-            for line, own in zip(footer_lines, footer, strict=True)
-            if len(own) > 1 or _filled(own)
-        ]
-        notes = [own for _, own in shown if _filled(own)]
-        why = f"{_shown(notes[0])} is below the table" if notes else "the table ends in empty rows"
-        _leave_out([line for line, _ in shown], why)
+        note = next(filter(_filled, footer), None)
+        why = f"{_shown(note)} is below the table" if note else "the table ends in empty rows"
+        _leave_out(list(compress(footer_lines, footer)), why)  # blank lines need no notice
 
     def _is_all_data(self, table: Any) -> bool:
         """A quick test, which errs towards looking at each row."""
-        firsts, last = table[0].fill_null(""), [own[-1].as_py() or "" for own in table.columns]
+        last = _filled([column[-1].as_py() or "" for column in table.columns])
+        if self._omitted or len(last) < min(2, self._width):
+            return False
+        if _matches(f"{TOTAL}|{_SUMMARY}", last[0]):
+            return False
+        firsts = table[0].fill_null("")
         is_name = compute.is_in(firsts, arrow.array(self._first_cells, firsts.type))
-        is_odd = compute.any(compute.or_(is_name, matching(firsts, _SUBTOTAL))).as_py()
-        is_short = len(filled := _filled(last)) < min(2, self._width)
-        return not (self._omitted or is_odd or is_short or TOTAL.fullmatch(filled[0]))
+        return not compute.any(compute.or_(is_name, matching(firsts, f"{SUBTOTAL}.*"))).as_py()
 
     def _table(self, rows: list[Record]) -> Any:
         cells = arrow.array(list(chain.from_iterable(rows)), arrow.large_string())
@@ -214,23 +261,8 @@ class Records:
 
 
 def _without_sums(table: Any) -> Any:
-    """A last row that holds the sums of the others, whatever it is called."""
-    columns, n_sums, n_numbers = table.drop_columns(LINE).columns, 0, 0
-    if len(table) < 5:
+    if not (rows := rows_of_sums(table.drop_columns(LINE))):
         return table
-    for column in columns:
-        ends = arrow.chunked_array(
-            [*column[: min(20, len(column) - 1)].chunks, *column[-1:].chunks]
-        )
-        amounts = Amounts(compute.utf8_trim_whitespace(ends))
-        *first, last = np.abs(amounts.values(mark := amounts.marks()[0]).to_numpy())
-        n_numbers += last == last
-        if last > np.nanmax([0, *first]) + np.nansum(first) / 2:
-            *others, total = Amounts(compute.utf8_trim_whitespace(column)).values(mark).to_numpy()
-            n_sums += int(np.count_nonzero(np.nan_to_num(others))) > 3 and np.isclose(
-                np.nansum(others), total, 1e-4, 0.01
-            )
-    if n_sums < max(1 + (len(table) < 20), n_numbers / 3):
-        return table
-    _leave_out(table[LINE][-1:].to_pylist(), "it holds the sums of the rows above")
-    return table[:-1]
+    for line in table[LINE].take(rows).to_pylist():
+        _leave_out([line], "it holds the sums of other rows")
+    return table.take(np.delete(np.arange(len(table)), rows))
