@@ -72,7 +72,7 @@ class Cells:
             or share(matching(values, dates.LIKE_MONTHS)) >= 0.9
         ):
             return Kind.DATE
-        if share(matching(values, dates.LIKE_TIMES)) >= 0.5:
+        if share(matching(values, dates.LIKE_DURATIONS)) >= 0.5:
             return Kind.DURATION
         has_digits = share(matching(values, r".{0,5}\pN.*|true|false")) >= 0.5  # a quicker test
         if (

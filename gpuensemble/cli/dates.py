@@ -34,6 +34,9 @@ LIKE_MONTHS = (
     rf"|{_MONTH}([-/., ]*\d{{4}}|-\d\d| '\d\d)"
 )
 LIKE_TIMES = r"\d\d?(:[0-5]\d(:[0-5]\d([.,]\d+)?)?(\s*[ap]\.?m\.?)?|\s*[ap]\.?m\.?)"
+_DAYS = r"(-?\d+) days?,? ?\+?"  # as Python and pandas write them
+_HOURS = r"\d+:[0-5]\d:[0-5]\d(\.\d+)?"
+LIKE_DURATIONS = rf"{LIKE_TIMES}|({_DAYS})?{_HOURS}"
 _STAMP = re.compile(
     rf"(?:{_WEEKDAY})?(?P<day>.*?)(?:(?:[\s,t:]|\sat\s)+(?P<time>{LIKE_TIMES})\s*"
     r"(?P<zone>z|(?:utc|gmt)?(?P<offset>[+-]\d\d:?(\d\d)?)|utc|gmt)?)?",
@@ -43,7 +46,10 @@ _STAMP = re.compile(
 
 @functools.lru_cache(2**17)
 def since_midnight(text: str) -> datetime.timedelta | None:
-    if not re.fullmatch(LIKE_TIMES, text, re.IGNORECASE):
+    if days := re.fullmatch(rf"{_DAYS}({_HOURS})?", text):
+        rest = since_midnight(days[2] or "0:00")
+        return None if rest is None else datetime.timedelta(int(days[1])) + rest
+    if not re.fullmatch(LIKE_DURATIONS, text, re.IGNORECASE):
         return None
     hours, minutes, seconds, *_ = *re.findall(r"\d+(?:\.\d+)?", text.replace(",", ".")), "0", "0"
     if half := re.search("[ap]", text.lower()):
@@ -93,6 +99,7 @@ def orders_of(texts: list[str]) -> list[str]:
         del readings[YEAR_FIRST]
     if any("." in day for day in days) and None not in readings[DAY_FIRST]:
         return [DAY_FIRST]
-    fewest = min(own.count(None) for own in readings.values())
-    best = [order for order, own in readings.items() if own.count(None) == fewest]
-    return best if len(best) == 1 or len({tuple(readings[own]) for own in best}) > 1 else []
+    fewest = min(reading.count(None) for reading in readings.values())
+    best = [order for order, reading in readings.items() if reading.count(None) == fewest]
+    are_alike = len(best) > 1 and all(readings[order] == readings[best[0]] for order in best)
+    return [] if are_alike else best

@@ -2,8 +2,8 @@
 
 import codecs
 import csv
-import datetime
 import io
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -21,6 +21,13 @@ _READ_BYTES, _MOST_FIELD_CHARACTERS = 2**20, 2**24
 _DELIMITERS, _NO_DELIMITER = "\t;|,", "\x1f"
 
 
+def _lines(text: str) -> io.StringIO:
+    """Spark writes a backslash before a quote in a field, where others double the quote."""
+    if '\\"' in text:
+        text = re.sub(r'(?m)^.*\\"\w.*', lambda line: line[0].replace('\\"', '""'), text)
+    return io.StringIO(text, newline=None)
+
+
 def _blocks_of_lines(stream: Any, encoding: str) -> Iterator[io.StringIO]:
     """A byte-order mark overrules the encoding."""
     rest, blocks = "", iter(partial(stream.read, _READ_BYTES), b"")
@@ -29,13 +36,13 @@ def _blocks_of_lines(stream: Any, encoding: str) -> Iterator[io.StringIO]:
         for text in webencodings.iter_decode(blocks, given, "strict")[0]:
             text = rest + text
             end = 1 + max(text.rfind("\n"), text.rfind("\r", 0, -1))
-            yield io.StringIO(text[:end], newline=None)
+            yield _lines(text[:end])
             rest = text[end:]
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"it is not {encoding} text ({error}). Pass its --encoding, such as cp1252."
         ) from None
-    yield io.StringIO(rest, newline=None)
+    yield _lines(rest)
 
 
 def _delimiter(lines: list[str], wanted: Collection[str]) -> str:
@@ -45,9 +52,11 @@ def _delimiter(lines: list[str], wanted: Collection[str]) -> str:
         head: list[list[str]] = []
         with suppress(csv.Error):
             head += csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        (row, n_found), (width, n_rows) = find_names(head, wanted), usual_width(head)
+        row, n_found = find_names(head, wanted)
+        width, n_rows = usual_width(head)
         is_split = bool(head) and len(head[row]) > 1
-        return n_found, is_split or delimiter == _NO_DELIMITER, n_rows * is_split * (width > 1)
+        n_regular = n_rows if is_split and width > 1 else 0
+        return n_found, is_split or delimiter == _NO_DELIMITER, n_regular
 
     return max(_DELIMITERS + _NO_DELIMITER, key=merit)
 
@@ -61,19 +70,21 @@ class CsvReader:
         self._lines, self._next_line = chain(head, lines), 1
 
     def read(self, n_rows: int, width: int) -> Chunk:
-        first, block, rows = self._next_line, list(islice(self._lines, n_rows)), list[Record]()
+        first, block = self._next_line, list(islice(self._lines, n_rows))
         reader = csv.reader(
             chain(block, self._lines), delimiter=self.delimiter, skipinitialspace=True, strict=True
         )
         if width and (table := self._regular(block, width)) is not None:
             self._next_line += len(block)
             return Chunk(range(first, self._next_line), islice(reader, len(block)), table)
+        rows: list[Record] = []
         try:
             rows.extend(islice(reader, len(block)))
         except csv.Error as error:
             line = first + sum(map(_n_lines, rows))
             raise ValueError(
-                f"a quote in line {line} is not closed where its field ends ({error})."
+                f"a quote in line {line} is not closed where its field ends ({error}). "
+                "Mend it, or pass the right --delimiter."
             ) from None
         self._next_line += reader.line_num
         return Chunk(list(accumulate(map(_n_lines, rows), initial=first))[:-1], rows)
@@ -113,19 +124,17 @@ class SheetReader:
             book = calamine.CalamineWorkbook.from_path(path)
             names = book.sheet_names
             if dialect.sheet is not None:
-                names = [
-                    own
-                    for n, own in enumerate(names, 1)
-                    if folded(dialect.sheet) == folded(own)
-                    or (dialect.sheet == str(n) and dialect.sheet not in names)
+                named = [name for name in names if folded(name) == folded(dialect.sheet)]
+                names = named or [
+                    name for n, name in enumerate(names, 1) if str(n) == dialect.sheet
                 ]
-            sheets = {own: book.get_sheet_by_name(own) for own in names}
+            sheets = {name: book.get_sheet_by_name(name) for name in names}
         except calamine.CalamineError as error:
             raise ValueError(f"it is no sound workbook ({error}).") from None
         heads = {
-            name: [*map(self._texts, own.to_python(False, HEAD_ROWS))]
-            for name, own in sheets.items()
-            if own.height
+            name: [*map(self._texts, sheet.to_python(False, HEAD_ROWS))]
+            for name, sheet in sheets.items()
+            if sheet.height
         }
         found = {name: find_names(head, wanted)[1] for name, head in heads.items()}
         best = [name for name, n_found in found.items() if n_found == max(found.values())]
@@ -140,8 +149,6 @@ class SheetReader:
     def _text(self, cell: Any) -> str:
         if isinstance(cell, float):
             return repr(cell).removesuffix(".0").replace(".", self._mark)
-        if isinstance(cell, datetime.timedelta):
-            return f"{cell // datetime.timedelta(hours=1)}:{str(cell).split(':', 1)[1]}"
         return str(cell)
 
     def _texts(self, row: list[Any]) -> list[str]:
