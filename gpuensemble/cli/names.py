@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from gpuensemble.cli.libraries import arrow, compute, each_distinct
@@ -36,16 +37,16 @@ def composed(text: Any) -> Any:
     if compute.all(compute.string_is_ascii(text), min_count=0).as_py():
         return text
     return each_distinct(
-        text, lambda own: unicodedata.normalize("NFC", own).replace("\xa0", " "), text.type
+        text, lambda name: unicodedata.normalize("NFC", name).replace("\xa0", " "), text.type
     )
 
 
 def _say_merged(column: str, merged: Mapping[str, Any]) -> None:
     if merged:
-        shown = [
-            f"{listed([own])} as {listed([str(merged[own])])}" for own in [*merged][:_MOST_SHOWN]
-        ]
-        more = f", and {len(merged) - len(shown):,} more" * (len(merged) > len(shown))
+        first = islice(merged.items(), _MOST_SHOWN)
+        shown = [f"{listed([rare])} as {listed([str(usual)])}" for rare, usual in first]
+        n_more = len(merged) - len(shown)
+        more = f", and {n_more:,} more" if n_more else ""
         say(f"In {column!r}, taking {', '.join(shown)}{more}. See --keep-case.", stderr=True)
 
 
@@ -64,7 +65,7 @@ def respellings(column: str, counts: Any, keep_case: bool) -> dict[str, str]:
 
 
 def respelled(text: Any, merged: Mapping[str, str]) -> Any:
-    return each_distinct(text, lambda own: merged.get(own, own), text.type) if merged else text
+    return each_distinct(text, lambda name: merged.get(name, name), text.type) if merged else text
 
 
 class KnownNames:
@@ -72,7 +73,7 @@ class KnownNames:
 
     def __init__(self, column: str, known: Collection[LevelName], keep_case: bool) -> None:
         self._column, self._known, self._keep_case = column, known, keep_case
-        self.are_numbers = not any(isinstance(own, str) for own in known)
+        self.are_numbers = not any(isinstance(name, str) for name in known)
         # One name stands for all new ones, which the model might take for misspelt numbers.
         self._new = str(int(max(known, default=0)) + 1) if self.are_numbers else "\0"
         self._merged: dict[str, LevelName] = {}
@@ -81,15 +82,12 @@ class KnownNames:
     @cached_property
     def _by_key(self) -> dict[str, LevelName]:
         names = sorted(self._known, key=str, reverse=True)
-        exact = {_key(str(own), self._keep_case): own for own in names}
+        exact = {_key(str(name), self._keep_case): name for name in names}
         if self._keep_case:
             return exact
         folded = Counter(key.casefold() for key in exact)
-        return {
-            key.casefold(): own
-            for key, own in exact.items()
-            if folded[key.casefold()] == 1 and sum(map(str.isalpha, key)) > 1
-        } | exact
+        words = [key for key in exact if sum(map(str.isalpha, key)) > 1]
+        return {key.casefold(): exact[key] for key in words if folded[key.casefold()] == 1} | exact
 
     def _known_as(self, text: str) -> LevelName | None:
         if text in self._known:
@@ -106,9 +104,10 @@ class KnownNames:
     def matched(self, text: Any) -> Any:
         """Text that the model reads as those categories."""
 
-        def name_of(own: str) -> str:
-            return self._new if (name := self._known_as(own)) is None else str(name)
+        def name_of(cell: str) -> str:
+            return self._new if (name := self._known_as(cell)) is None else str(name)
 
+        text = text.cast(arrow.large_string())
         names = each_distinct(text, name_of, arrow.large_string())
         new = text.filter(compute.equal(names, self._new))
         self._n_new += len(new)
@@ -120,6 +119,6 @@ class KnownNames:
         _say_merged(self._column, self._merged)
         if self._n_new:
             values = f"{self._n_new:,} value{'s' * (self._n_new > 1)}"
-            examples = listed([own for own, _ in self._examples.most_common(3)])
+            examples = listed([name for name, _ in self._examples.most_common(3)])
             warning = f"{self._column!r} has {values} that the model never saw, such as {examples}."
             say(f"Warning: {warning}", stderr=True)

@@ -1,7 +1,8 @@
 """A Parquet file, or a folder of them as one table."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from gpuensemble.data.arrow import in_plain_types, is_view_or_uuid
 
 
 def _by_number(path: str) -> list[Any]:
-    return [int(own) if n % 2 else own for n, own in enumerate(re.split(r"(\d+)", path))]
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path))]
 
 
 def _plain_type(kind: Any) -> Any:
@@ -24,6 +25,26 @@ def _plain_type(kind: Any) -> Any:
     values = kind.value_type if types.is_dictionary(kind) else kind
     is_text = values in (arrow.string(), arrow.large_string()) or is_view_or_uuid(kind)
     return arrow.large_string() if is_text else kind
+
+
+def _widened(kind: Any) -> Any:
+    if arrow.types.is_date(kind):
+        return arrow.timestamp("ms")
+    if arrow.types.is_timestamp(kind) and kind.tz:
+        return arrow.timestamp(kind.unit, "UTC")
+    return arrow.float64() if arrow.types.is_decimal(kind) else kind
+
+
+def _joined_schema(schemas: Collection[Any]) -> Any:
+    """Arrow does not join two zones, dates with timestamps, or decimals with integers."""
+    typed = {(field.name, field.type) for schema in schemas for field in schema}
+    n_types = Counter(name for name, _ in typed)
+
+    def widened(field: Any) -> Any:
+        return field.with_type(_widened(field.type)) if n_types[field.name] > 1 else field
+
+    wide = [arrow.schema(map(widened, schema)) for schema in schemas]
+    return arrow.unify_schemas(wide, promote_options="permissive")
 
 
 @contextmanager
@@ -38,7 +59,7 @@ def _naming(path: str) -> Iterator[None]:
 def _schema_of(path: str) -> Any:
     with _naming(path):
         return arrow.schema(
-            [(own.name, _plain_type(own.type)) for own in parquet.read_schema(path)]
+            [(field.name, _plain_type(field.type)) for field in parquet.read_schema(path)]
         )
 
 
@@ -55,13 +76,12 @@ class RowGroups:
         with _naming(self.path), parquet.ParquetFile(self.path) as file:
             stored = [name for name in schema.names if name in file.schema_arrow.names]
             for batch in file.iter_batches(most_rows, self.numbers, stored, use_threads=False):
-                yield arrow.table([self._column(batch, own) for own in schema], schema=schema)
+                yield arrow.table([self._column(batch, field) for field in schema], schema=schema)
 
     def _column(self, batch: Any, field: Any) -> Any:
         if field.name not in batch.schema.names:
-            return arrow.repeat(arrow.scalar(self.partition.get(field.name)), len(batch)).cast(
-                field.type
-            )
+            value = arrow.scalar(self.partition.get(field.name))
+            return arrow.repeat(value, len(batch)).cast(field.type)
         return in_plain_types(batch[field.name]).cast(field.type)
 
 
@@ -73,18 +93,20 @@ class Folder:
         schemas = dict.fromkeys(map(_schema_of, self._partitions))
         if not schemas:
             raise ValueError("it holds no Parquet file.")
-        stored = arrow.unify_schemas([*schemas], promote_options="permissive")
         columns = {
-            own.name: own.type for own in stored if not own.name.startswith("__index_level_")
+            field.name: field.type
+            for field in _joined_schema(schemas)
+            if not field.name.startswith("__index_level_")
         }
         #: The partitions' columns that are not plain whole numbers.
         self.written = set[str]()
-        for key in dict.fromkeys(
-            key for own in self._partitions.values() for key in own if key not in columns
-        ):
-            values = (own.get(key) or "0" for own in self._partitions.values())
-            self.written |= set() if all(re.fullmatch(WHOLE, own) for own in values) else {key}
-            columns[key] = arrow.large_string() if key in self.written else arrow.int64()
+        partitions = self._partitions.values()
+        for key in (key for partition in partitions for key in partition if key not in columns):
+            if all(re.fullmatch(WHOLE, partition.get(key) or "0") for partition in partitions):
+                columns[key] = arrow.int64()
+            else:
+                columns[key] = arrow.large_string()
+                self.written.add(key)
         self.schema, self.names = arrow.schema(columns), [*columns]
 
     @staticmethod
