@@ -15,8 +15,16 @@ _PARTS = (
     r"(?P<sign>[(+-]?)(?P<digits>[\d.,' ]*\d[.,]?)(?P<exponent>(?:[eE][+-]?\d+)?)\)? ?"
     r"(?P<unit>(?:[%\p{Sc}°\pL][\p{Sc}\pL/.23]*)?)(?P<after>[)-]?)$"
 )
-_PLAIN_FORMS = {r"[\p{Pd}\x{2212}]": "-", r"\x{2019}": "'", "^(?i:true)$": "1", "^(?i:false)$": "0"}
+_PLAIN_FORMS = {
+    r"[\p{Pd}\x{2212}]": "-",
+    r"\x{2019}": "'",
+    r"^(\p{Sc}) *-$": r"\1 0",  # the zero of accounts
+    "^(?i:true)$": "1",
+    "^(?i:false)$": "0",
+}
+_BAND = r"[<>≤≥]=? ?\d.*|\d+ ?\+.*|\d{1,3} ?- ?\d{1,3}( .*)?"
 _CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|MXN|SEK|NOK|DKK|PLN|kr|zł|Kč"
+_USUAL_UNITS = rf"|%|[A-Z]{{0,3}}\p{{Sc}}|{_CURRENCIES}"
 _FEWEST_WITH_UNIT = 3
 
 
@@ -29,10 +37,16 @@ def plain_numbers(text: Any) -> Any:
         return None
 
 
+def unit_name(unit: str) -> str:
+    """The same for `Star` and `stars`."""
+    return re.sub(r"(?<=..)s$", "", unit.lower())
+
+
 class Amounts:
     """A column of trimmed text, taken apart. What is no amount has null parts."""
 
     def __init__(self, text: Any, thousands: str = "") -> None:
+        self._written = text
         text = compute.utf8_normalize(text, "NFKC")
         custom = {rf"(\d){re.escape(thousands)}": r"\1'"} if thousands.strip("., ") else {}
         for pattern, plain in (_PLAIN_FORMS | custom).items():
@@ -58,7 +72,7 @@ class Amounts:
         counts = Counter(self.units.filter(fits).to_pylist())
         least = max(_FEWEST_WITH_UNIT, len(fits) / 2)
         shared = [unit for unit, count in counts.items() if count >= least and unit != "th"]
-        is_usual = matching(self.units, rf"|%|[A-Z]{{0,3}}\p{{Sc}}|{_CURRENCIES}")
+        is_usual = matching(self.units, _USUAL_UNITS)
         is_shared = compute.is_in(self.units, arrow.array(shared, self.units.type))
         is_code = compute.and_not(
             matching(self._currency, "[A-Z]+ "), matching(self.digits, r".*[.,]\d\d")
@@ -68,6 +82,15 @@ class Amounts:
         )
         has_unit = compute.or_(compute.and_not(is_shared, is_code), is_scaled)
         return compute.and_kleene(fits, compute.or_(is_usual, has_unit))
+
+    def look_like_labels(self) -> bool:
+        """For distinct values: bands such as `10+ years`, or sizes such as `32A` and `34B`."""
+        if compute.any(matching(self._written, _BAND)).as_py():
+            return True
+        is_usual = matching(self.units, _USUAL_UNITS).fill_null(False)
+        is_bare = compute.and_not(is_usual, matching(self._written, "true|false"))
+        units = {unit and unit_name(unit) for unit in self.units.to_pylist()}
+        return compute.mean(is_bare).as_py() < 0.5 and len(units) > 1
 
     def values(self, mark: str) -> Any:
         """float64, with null for what cannot be read. 12% is 0.12."""

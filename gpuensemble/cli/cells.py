@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpuensemble.cli import dates
-from gpuensemble.cli.amounts import Amounts, plain_numbers
+from gpuensemble.cli.amounts import Amounts, plain_numbers, unit_name
 from gpuensemble.cli.files import Rows
 from gpuensemble.cli.libraries import arrow, compute, each_distinct, matching
 from gpuensemble.cli.records import LINE
@@ -16,7 +16,10 @@ Notation = dict[str, dict[str, Any]]
 
 _ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
 _GAPS = ["na", "n/a", "nan", "null", "none", "?", "nat", "<na>", "\\n"]  # outside text columns
-_ROWS_PEEKED = 2000
+_GAPS += ["0000-00-00", "0000-00-00 00:00:00"]  # MySQL's missing dates
+_SCALES = {"%", "k", "m", "b", "mn", "bn"}  # units that a number cannot do without
+_VERSION, _PADDED_DATE = r"\d\d?\.\d\d?\.\d\d?", r"\d\d\.\d\d\.\d\d"
+_ROWS_PEEKED, _MOST_LABELS = 2000, 30
 _WANTED = {
     Kind.NUMBER: "a number like the others. Pass --decimal or --thousands if it is one",
     Kind.DATE: "a date like the others. Pass --date-format, such as %d/%m/%Y, if it is one",
@@ -36,15 +39,17 @@ class Cells:
     def __init__(self, rows: Rows, learnt: Notation) -> None:
         self._dialect, self._delimiter = rows.dialect, rows.delimiter
         self._learnt, self._other_remedy = learnt, ""
+        self._assumed_point: str | None = None  # a column in which nothing showed the mark
         self.notation: Notation = {}
 
     def trimmed(self, column: Any, is_name: bool = False) -> Any:
         """With null for missing values."""
         text = compute.utf8_trim_whitespace(column.cast(arrow.large_string()))
-        gaps = ["", *_ERRORS, *_GAPS * (not is_name), *map(str.lower, self._dialect.na or ())]
-        return compute.if_else(
-            compute.is_in(compute.utf8_lower(text), arrow.array(gaps)), None, text
+        gaps = ["", *_ERRORS, *map(str.lower, self._dialect.na or ())]
+        is_gap = compute.is_in(
+            compute.utf8_lower(text), arrow.array(gaps if is_name else gaps + _GAPS)
         )
+        return compute.if_else(is_gap, None, text)
 
     def stored(self, column: Any) -> Any:
         """Parquet's text, which only --na changes."""
@@ -55,10 +60,8 @@ class Cells:
 
     def kind_of(self, column: Any) -> Kind:
         """What at least half of the values, or of the distinct values, look like."""
-        if (
-            plain_numbers(column := column.cast(arrow.large_string())) is not None
-            or plain_numbers(text := self.trimmed(column)) is not None
-        ):
+        text = column.cast(arrow.large_string())
+        if plain_numbers(text) is not None or plain_numbers(text := self.trimmed(text)) is not None:
             return Kind.NUMBER
         values, counts = text.drop_null().value_counts().flatten()
 
@@ -66,20 +69,21 @@ class Cells:
             alike = counts.filter(is_alike).to_numpy()
             return max(len(alike) / len(values), alike.sum() / counts.to_numpy().sum())
 
+        def share_like(pattern: str) -> float:
+            return share(matching(values, pattern))
+
         form = self._dialect.date_format
-        if (
-            share(matching(values, dates.LIKE_DATES)) >= 0.5
-            or share(matching(values, dates.LIKE_MONTHS)) >= 0.9
-        ):
+        are_few = len(values) <= min(_MOST_LABELS, counts.to_numpy().sum() / 2)
+        if are_few and not form and share_like(_VERSION) == 1 and share_like(_PADDED_DATE) < 1:
+            return Kind.CATEGORY
+        if share_like(dates.LIKE_DATES) >= 0.5 or share_like(dates.LIKE_MONTHS) >= 0.9:
             return Kind.DATE
-        if share(matching(values, dates.LIKE_DURATIONS)) >= 0.5:
+        if share_like(dates.LIKE_DURATIONS) >= 0.5:
             return Kind.DURATION
-        has_digits = share(matching(values, r".{0,5}\pN.*|true|false")) >= 0.5  # a quicker test
-        if (
-            has_digits
-            and share(Amounts(values, self._dialect.thousands).look_like_numbers()) >= 0.5
-        ):
-            return Kind.NUMBER
+        if share_like(r".{0,5}\pN.*|true|false") >= 0.5:  # a quicker test
+            amounts = Amounts(values, self._dialect.thousands)
+            if share(amounts.look_like_numbers()) >= 0.5:
+                return Kind.CATEGORY if are_few and amounts.look_like_labels() else Kind.NUMBER
         return Kind.DATE if form and dates.date_of(values[0].as_py(), form) else Kind.CATEGORY
 
     def converted(self, table: Any, name: str, kind: Kind, other_remedy: str = "") -> Any:
@@ -109,11 +113,11 @@ class Cells:
         self, table: Any, name: str, key: str, shown: Callable[[Any], list[str]]
     ) -> Iterator[set[str]]:
         """What other columns show, what the model learnt of this one, and of the others."""
-        heads = (self.trimmed(own[:_ROWS_PEEKED]) for own in table.columns if is_text(own))
-        found = (shown(own.drop_null().unique()) for own in heads)
-        yield {own[0] for own in found if len(own) == 1}
+        heads = (self.trimmed(column[:_ROWS_PEEKED]) for column in table.columns if is_text(column))
+        found = (shown(head.drop_null().unique()) for head in heads)
+        yield {readings[0] for readings in found if len(readings) == 1}
         for columns in ([self._learnt.get(name, {})], self._learnt.values()):
-            yield {own[key] for own in columns if key in own}
+            yield {notes[key] for notes in columns if key in notes}
 
     def _numbers(self, table: Any, name: str) -> Any:
         text, noted = table[name].cast(arrow.large_string()), self.notation[name]
@@ -136,19 +140,27 @@ class Cells:
 
     def _decimal_mark(self, table: Any, name: str, text: Any, amounts: Amounts) -> str:
         def shown(distinct: Any) -> list[str]:
-            own = Amounts(distinct)
-            return own.marks() if compute.all(own.look_like_numbers()).as_py() else []
+            other = Amounts(distinct)
+            return other.marks() if compute.all(other.look_like_numbers()).as_py() else []
 
         if len(marks := amounts.marks()) == 1:
+            if marks == [","] and self._assumed_point:
+                raise ValueError(
+                    f"The column {name!r} has decimal commas, so the points in "
+                    f"{self._assumed_point!r} may divide thousands. Pass --decimal , if they do."
+                )
             return marks[0]
         agreed = list(self._agreed(table, name, "decimal", shown))
-        if mark := next((own.pop() for own in agreed if len(own) == 1), None):
+        if mark := next((found.pop() for found in agreed if len(found) == 1), None):
             return mark
-        has_commas = bool(amounts.share_with(","))
-        if not (has_commas or agreed[0] or self._delimiter == ";"):
-            return "."
+        has_commas, others_differ = bool(amounts.share_with(",")), bool(agreed[0])
+        has_only_points = not (has_commas or others_differ)
+        if has_only_points:
+            self._assumed_point = name
+            if self._delimiter != ";":
+                return "."
         example = text.filter(matching(amounts.digits, ".*[.,].*"))[0].as_py()
-        if self._delimiter == "," or not (has_commas or agreed[0] or amounts.share_with(".") < 1):
+        if self._delimiter == "," or (has_only_points and amounts.share_with(".") == 1):
             say(
                 f"Reading {example!r} in {name!r} with a decimal point. --decimal , changes that.",
                 stderr=True,
@@ -161,8 +173,10 @@ class Cells:
 
     def _unit(self, name: str, amounts: Amounts, values: Any) -> str:
         written = amounts.units.filter(compute.not_equal(values, 0)).unique().to_pylist()
-        units = sorted({own.lower().removesuffix("s") or own for own in written})
-        if len(units := units if "%" in units else [*filter(None, units)]) > 1:
+        units = sorted(set(map(unit_name, written)))
+        if _SCALES.isdisjoint(units):
+            units = list(filter(None, units))
+        if len(units) > 1:
             raise ValueError(
                 f"The column {name!r} holds numbers in different units, {units[0] or 'none'!r} and "
                 f"{units[1]!r}. Write them in one{self._other_remedy}."
@@ -178,18 +192,20 @@ class Cells:
         for earlier in filter(None, (self._learnt.get(name), noted)):
             then, bound = earlier.get("unit", ""), earlier.get("largest", 0.0)
             if then and unit:
-                differs = not (then.endswith(unit) or unit.endswith(then))
+                is_same_sign = then[-1] == unit[-1] == "$" and "$" in (then, unit)  # as in US$
+                differs = then != unit and not is_same_sign
             else:
-                plain, percent = (largest, bound) if then else (bound, largest)
-                differs = "%" in (then, unit) and plain > max(1.0, 2 * percent)
+                plain, scaled = (largest, bound) if then else (bound, largest)
+                most_plain = max(1.0, 2 * scaled) if "%" in (then, unit) else 0.0
+                differs = (then or unit) in _SCALES and plain > most_plain
             if differs:
                 raise ValueError(
                     f"The column {name!r} had the unit {then or 'none'!r}, and now has "
                     f"{unit or 'none'!r}. Write it as it was."
                 )
-        noted |= {"largest": max(largest, noted.get("largest", 0.0))} | (
-            {"unit": unit} if unit else {}
-        )
+        noted["largest"] = max(largest, noted.get("largest", 0.0))
+        if unit:
+            noted["unit"] = unit
 
     def _dates(self, table: Any, name: str, text: Any) -> Any:
         distinct, noted = text.drop_null().unique().to_pylist(), self.notation[name]
@@ -197,8 +213,8 @@ class Cells:
             self._dialect.date_format or noted.get("order") or self._order(table, name, distinct)
         )
         noted |= {"order": order} if order else {}
-        found = {own: dates.date_of(own, order or dates.DAY_FIRST) for own in distinct}
-        examples = {date.tzinfo is not None: own for own, date in found.items() if date}
+        found = {cell: dates.date_of(cell, order or dates.DAY_FIRST) for cell in distinct}
+        examples = {date.tzinfo is not None: cell for cell, date in found.items() if date}
         if len(examples) > 1:
             raise ValueError(
                 f"The column {name!r} mixes dates with and without a time zone, such as "
@@ -210,14 +226,15 @@ class Cells:
         return self._checked(table, name, text, values, Kind.DATE)
 
     def _order(self, table: Any, name: str, distinct: list[str]) -> str | None:
-        def shown(own: Any) -> list[str]:
-            are_dates = compute.all(matching(own, dates.LIKE_DATES)).as_py()
-            return dates.orders_of(own.to_pylist()) if are_dates else []
+        def shown(cells: Any) -> list[str]:
+            are_dates = compute.all(matching(cells, dates.LIKE_DATES)).as_py()
+            return dates.orders_of(cells.to_pylist()) if are_dates else []
 
         form = self._learnt.get(name, {}).get("order", dates.DAY_FIRST)
-        if form not in dates.ORDERS and all(dates.date_of(own, form) for own in distinct):
+        if form not in dates.ORDERS and all(dates.date_of(cell, form) for cell in distinct):
             return form
-        if len(orders := dates.orders_of([own for own in distinct if not own[:4].isdigit()])) < 2:
+        orders = dates.orders_of([cell for cell in distinct if not cell[:4].isdigit()])
+        if len(orders) < 2:
             return next(iter(orders), None)
         for agreed in self._agreed(table, name, "order", shown):
             if len(agreed) == 1 and agreed <= {*orders}:

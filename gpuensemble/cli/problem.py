@@ -65,11 +65,12 @@ def _all(text: Any, pattern: str) -> bool:
 def _are_codes(text: Any) -> bool:
     """Digits that a number would not keep: 007, 07 beside 7, or more than float64 has."""
     marked = text.filter(matching(text, r"0\d+|\d{16,}")).unique()
-    if not len(marked) or not _all(text, r"\d+"):
+    if not len(marked) or compute.any(matching(text, r".*\d[.,]\d.*")).as_py():
         return False
     if not _all(marked, r"0\d|[1-8]\d{15}"):
         return True
-    return len(plain_numbers(distinct := text.unique()).unique()) < len(distinct)
+    distinct = text.filter(matching(text, r"\d+")).unique()
+    return len(plain_numbers(distinct).unique()) < len(distinct)
 
 
 class Reading:
@@ -77,10 +78,9 @@ class Reading:
 
     def __init__(self, request: Request, rows: Rows) -> None:
         self.target, self._written = rows.column_named(request.target), rows.written
-        drop, self._categorical, self._numeric = (
-            [*map(rows.column_named, own)]
-            for own in (request.drop, request.categorical, request.numeric)
-        )
+        drop = list(map(rows.column_named, request.drop))
+        self._categorical = list(map(rows.column_named, request.categorical))
+        self._numeric = list(map(rows.column_named, request.numeric))
         self.roles = {role: rows.column_named(name) for role, name in request.roles.items()}
         drop += [self.target, *(name for role, name in self.roles.items() if role != "time")]
         self.features = [name for name in rows.names if name not in drop]
@@ -124,11 +124,8 @@ class Reading:
             return Kind.CATEGORY
         if (kind := self._cells.kind_of(column)) != Kind.NUMBER:
             return Kind.CATEGORY if is_target else kind
-        text = (
-            column
-            if plain_numbers(column[:100]) is not None and not is_target
-            else self._cells.trimmed(column)
-        )
+        is_plain = not is_target and plain_numbers(column[:100]) is not None
+        text = column if is_plain else self._cells.trimmed(column)
         if is_target and _all(text, r"true|false|\d+") and not _all(text, WHOLE):
             return Kind.CATEGORY  # labels stay as they are written
         return Kind.CATEGORY if _are_codes(text) else Kind.NUMBER
@@ -186,16 +183,15 @@ class Reading:
                 )
         if n_left_out:
             say(f"Leaving out {n_left_out:,} rows that have no {self.target!r}.", stderr=True)
-        is_coded = {
-            name for name in self._written if name in self.features and sample[name].type == "int64"
-        }
-        numbered = [
-            name for name in self.features if name in {*self._categorical, *is_coded} - {*text}
+        codes = [
+            name for name in self.features if name in self._written and sample[name].type == "int64"
         ]
+        numbered = {*self._categorical, *codes}.difference(text)
+        categorical = [name for name in self.features if name in numbered]
         if names := [name for name in self.features if name in (*numbered, *text)]:
             say(f"Categories: {listed(names, len(names))}.", stderr=True)
         task, notation = tally.task(self.target, self.task), self._cells.notation
-        return Problem(X, y, self.target, task, numbered, by_role, notation)
+        return Problem(X, y, self.target, task, categorical, by_role, notation)
 
 
 def read_problem(request: Request) -> Problem:
