@@ -19,13 +19,12 @@ _Recodings = dict[str, tuple[Any, Any]]
 
 def _read(reading: Reading, schema: Any, groups: RowGroups, names: list[str]) -> Any:
     """The rows that have a target."""
-    wanted = arrow.schema([own for own in schema if own.name in (reading.target, *names)])
+    wanted = arrow.schema([field for field in schema if field.name in (reading.target, *names)])
     try:
         return reading.with_targets(arrow.concat_tables(groups.tables(wanted, groups.n_rows)))
     except ValueError as error:
-        remedy = " Each needs the folder at that path." * isinstance(
-            error.__cause__, FileNotFoundError
-        )
+        is_absent = isinstance(error.__cause__, FileNotFoundError)
+        remedy = " Each needs the folder at that path." if is_absent else ""
         raise ValueError(f"A worker cannot read the folder: {error}.{remedy}") from None
 
 
@@ -34,11 +33,11 @@ def _counts(table: Any, names: list[str]) -> list[Any]:
 
 
 def _summed(all_counts: list[list[Any]]) -> list[Any]:
-    groups = (arrow.concat_tables(own).group_by("values") for own in zip(*all_counts, strict=True))
-    return [
-        own.aggregate([("counts", "sum")]).rename_columns({"counts_sum": "counts"})
-        for own in groups
-    ]
+    def summed(counts: Any) -> Any:
+        groups = arrow.concat_tables(counts).group_by("values")
+        return groups.aggregate([("counts", "sum")]).rename_columns({"counts_sum": "counts"})
+
+    return list(map(summed, zip(*all_counts, strict=True)))
 
 
 def _converted(reading: Reading, recodings: _Recodings, table: Any, names: list[str]) -> Any:
@@ -68,9 +67,9 @@ class LazyTable(Pieces):
         starts, order = np.cumsum([0, *self.lengths]), np.argsort(rows)
         by_piece = np.split(rows[order], np.searchsorted(rows[order], starts[1:-1]))
         tasks = [
-            task(_take, piece, own - first)
-            for piece, own, first in zip(self.delayed, by_piece, starts, strict=False)
-            if len(own)
+            task(_take, piece, chosen - first)
+            for piece, chosen, first in zip(self.delayed, by_piece, starts, strict=False)
+            if len(chosen)
         ]
         found = self.cluster.results(self.cluster.compute(tasks))
         return arrow.concat_tables(found).take(np.argsort(order))
@@ -85,28 +84,27 @@ def read_folder(cluster: Cluster, request: Request) -> Problem:
     sent, schema, recodings = constant(reading), constant(folder.schema), {}
 
     def tables(names: list[str]) -> list[Any]:
-        return [task(_read, sent, schema, constant(own), names) for own in pieces]
+        return [task(_read, sent, schema, constant(piece), names) for piece in pieces]
 
+    used = reading.target, *reading.features
     texts = [
-        own.name
-        for own in folder.schema
-        if own.type == "large_string" and own.name in (reading.target, *reading.features)
+        field.name for field in folder.schema if field.type == "large_string" and field.name in used
     ]
-    counted = [task(_counts, own, texts) for own in tables(texts)]
-    for name, own in zip(
-        texts, cluster.result_of(merged(_summed, counted)) if texts else (), strict=True
-    ):
-        if not (
-            new := reading.column(arrow.table({name: own["values"]}), name, own["counts"])
-        ).equals(own["values"]):
-            recodings[name] = own["values"].combine_chunks(), new
+    counted = [task(_counts, table, texts) for table in tables(texts)]
+    all_counts = cluster.result_of(merged(_summed, counted)) if texts else []
+    for name, counts in zip(texts, all_counts, strict=True):
+        values = counts["values"]
+        recoded = reading.column(arrow.table({name: values}), name, counts["counts"])
+        if not recoded.equals(values):
+            recodings[name] = values.combine_chunks(), recoded
     shared = sent, constant(recodings)
     X, y = (
-        [task(_converted, *shared, own, names) for own in tables(names)]
+        [task(_converted, *shared, table, names) for table in tables(names)]
         for names in (reading.features, [reading.target])
     )
-    y = [task(_targets, own) for own in y]
-    summaries = merged(Tally.merged, [task(Tally.of, own) for own in y]), [task(len, n) for n in y]
+    y = [task(_targets, table) for table in y]
+    tallies = merged(Tally.merged, [task(Tally.of, piece) for piece in y])
+    summaries = tallies, [task(len, piece) for piece in y]
     tally, lengths = cluster.result_of(task(list, summaries))
     if not any(lengths):
         raise ValueError(f"No row of {request.path} has a {reading.target!r}.")
@@ -114,10 +112,8 @@ def read_folder(cluster: Cluster, request: Request) -> Problem:
     if reading.roles:
         found = cluster.results(cluster.compute(tables([*reading.roles.values()])))
         by_role = reading.by_role(arrow.concat_tables(found))
-    table, n_left_out = (
-        LazyTable(X, lengths, cluster, reading.features),
-        sum(own.n_rows for own in pieces) - sum(lengths),
-    )
+    table = LazyTable(X, lengths, cluster, reading.features)
+    n_left_out = sum(piece.n_rows for piece in pieces) - sum(lengths)
     problem = reading.problem(table, None, tally, n_left_out, by_role)
-    typed = [task(Tally.typed, constant(tally), own, problem.task) for own in y]
+    typed = [task(Tally.typed, constant(tally), piece, problem.task) for piece in y]
     return problem._replace(y=Pieces(typed, lengths))
