@@ -1,6 +1,6 @@
 """Columns of text as numbers, dates or times, in the notation that the file shows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from gpuensemble.cli import dates
@@ -42,10 +42,11 @@ class Cells:
         self._assumed_point: str | None = None  # a column in which nothing showed the mark
         self.notation: Notation = {}
 
-    def trimmed(self, column: Any, is_name: bool = False) -> Any:
-        """With null for missing values."""
+    def trimmed(self, column: Any, is_name: bool = False, known: Collection[Any] = ()) -> Any:
+        """With null for missing values. An error that is a `known` category is none."""
         text = compute.utf8_trim_whitespace(column.cast(arrow.large_string()))
-        gaps = ["", *_ERRORS, *map(str.lower, self._dialect.na or ())]
+        errors = [error for error in _ERRORS if error.upper() not in known]
+        gaps = ["", *errors, *map(str.lower, self._dialect.na or ())]
         is_gap = compute.is_in(
             compute.utf8_lower(text), arrow.array(gaps if is_name else gaps + _GAPS)
         )

@@ -124,10 +124,10 @@ class _Features:
             return known.matched(cells.trimmed(column))
         if known.are_numbers and (kind := cells.kind_of(column)) in (Kind.DATE, Kind.DURATION):
             return cells.converted(table, name, kind)
-        is_written = name in self._written
-        return known.matched(
-            cells.trimmed(column, not known.are_numbers) if is_written else cells.stored(column)
-        )
+        if name not in self._written:
+            return known.matched(cells.stored(column))
+        levels = self._inputs.levels[number]
+        return known.matched(cells.trimmed(column, not known.are_numbers, levels))
 
 
 def _notation_of(model: Any) -> dict[str, Any]:

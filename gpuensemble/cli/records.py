@@ -189,6 +189,8 @@ class Records:
         label, *others = _filled(row)
         if len(row) >= self._width or is_number(label) or self._is_known(label):
             return False
+        if len(re.split(r"[;\t|]", label)) == self._width:  # a row with another delimiter
+            return False
         return not others or _matches(rf"#.*|[^\d:]+:.*|{_SUMMARY}|{TOTAL}", label)
 
     def _may_be_note(self, row: Record) -> bool:

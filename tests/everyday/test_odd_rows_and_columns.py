@@ -69,7 +69,9 @@ def test_rows_of_data_are_kept(lines):
     assert len(read(lines).y) == len(lines) - 1
 
 
-@pytest.mark.parametrize("last", [["shop 1,3"], ["7"], ["c,y", "shop 1,3", "shop 2,4"]])
+@pytest.mark.parametrize(
+    "last", [["shop 1,3"], ["7"], ["shop;1;3"], ["c,y", "shop 1,3", "shop 2,4"]]
+)
 def test_short_last_rows_are_no_notes(last):
     with pytest.raises(ValueError, match="line 10 "):
         read(["c,x,y", *SHOPS, *last])
@@ -87,6 +89,11 @@ def test_short_last_rows_are_no_notes(last):
 def test_a_short_file_keeps_its_rows(lines, n_rows):
     model = model_of(pd.DataFrame({"c": ["New York", "c", "Average"]}))
     assert len(predict(model, save("new.csv", lines))) == n_rows
+
+
+def test_an_error_that_a_model_learnt_stays_a_category():
+    model = model_of(pd.DataFrame({"c": ["#N/A", "a", None], "n": 0}))
+    assert predict(model, save("new.csv", ["c,n", "#N/A,0", "#REF!,0"])) == [0, 2]
 
 
 def test_models_with_no_names():
