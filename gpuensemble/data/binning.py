@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import as_float64, module_of, scalar
+from gpuensemble.core.arrays import as_float64, is_on_gpu, module_of, scalar
 from gpuensemble.core.table import BinnedTable, Bins, Feature, Kind, Levels
 from gpuensemble.data.columns import Column
 from gpuensemble.data.edges import (
@@ -30,6 +31,7 @@ CONTENTS = {
     Kind.DURATION: "durations",
     Kind.CATEGORY: "categories",
 }
+_ROWS_BINNED_ON_HOST = 1024  # if some codes are looked up there, so that all go in one upload
 _UNCHECKED_BYTES = 2**20  # asking for the free memory would cost more than binning so little
 
 
@@ -70,6 +72,10 @@ def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
     with backend.stage("binning"):
         on_device = backend.resident(bins.derived, "bins", partial(_for_encoding, bins))
         codes = _empty_codes(backend, features, len(bins.kinds))
+        is_small = backend.xp is not np and features.shape[0] <= _ROWS_BINNED_ON_HOST
+        if is_small and bins.lookups and not is_on_gpu(features.column(0).values):
+            codes[...] = backend.asarray(bin_with(CpuBackend(1), features, bins).arrays.codes)
+            return BinnedTable(Table(codes, *on_device[1:]), bins, features.is_sparse)
         return _encode_all(backend, features, bins, codes, on_device)
 
 
