@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -31,17 +31,17 @@ _CHECK = f"Check that nvidia-smi lists a GPU and CUDA_VISIBLE_DEVICES. {_INSTALL
 
 _cuda_owner: int | None = None  # the process that started CUDA; a forked child cannot use it
 
-_stand_in: ContextVar[Callable[[str, int | None], Any] | None] = ContextVar("backend", default=None)
+_gpus_hidden: ContextVar[bool] = ContextVar("gpus hidden", default=False)
 
 
 @contextlib.contextmanager
-def serving(backend_for: Callable[[str, int | None], Any]) -> Iterator[None]:
-    """Meanwhile, this thread's estimators get their back ends from the function."""
-    token = _stand_in.set(backend_for)
+def gpus_hidden() -> Iterator[None]:
+    """Meanwhile this thread uses the CPU, whatever an estimator's `device` says."""
+    token = _gpus_hidden.set(True)
     try:
         yield
     finally:
-        _stand_in.reset(token)
+        _gpus_hidden.reset(token)
 
 
 def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
@@ -49,7 +49,7 @@ def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
 
     None if it needs none. A GPU that cannot be used is passed over, and left for `fit` to refuse.
     """
-    given = [] if _stand_in.get() else [own for own in devices if is_device(own)]
+    given = [] if _gpus_hidden.get() else [own for own in devices if is_device(own)]
     wanted = list(map(resolved, sorted(given, key="auto".__eq__)))  # the default counts last
     for gpu in map(gpu_named, wanted):
         if gpu is not None and not cuda_problem(gpu):
@@ -62,7 +62,7 @@ def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
 def training_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for `fit`. A demand for CUDA is met or refused."""
     wanted = resolved(device)
-    if wanted.startswith("cuda") and not _stand_in.get():
+    if wanted.startswith("cuda") and not _gpus_hidden.get():
         if problem := cuda_problem(gpu := gpu_named(wanted)):
             raise RuntimeError(
                 f"device={wanted!r} cannot be used: {problem}, or pass device='cpu'."
@@ -77,10 +77,8 @@ def training_backend(device: str, n_jobs: int | None) -> Backend:
 
 def prediction_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for a fitted model, which works wherever it is opened."""
-    if backend_for := _stand_in.get():
-        return backend_for(device, n_jobs)
     cpu = CpuBackend(n_jobs)
-    if resolved(device) == "cpu":
+    if _gpus_hidden.get() or resolved(device) == "cpu":
         return cpu
     if problem := cuda_problem():
         _warn_once_of_unusable_gpu(problem)

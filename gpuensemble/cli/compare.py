@@ -21,8 +21,8 @@ from gpuensemble.cli.terminal import check_output, say, say_json, say_table
 from gpuensemble.core.extras import optional_module
 from gpuensemble.estimators import members
 from gpuensemble.model_selection.trials import shared_data
-from gpuensemble.training.plans import Plan, most_open_plans, together
 from gpuensemble.training.scheduler import run
+from gpuensemble.training.scheduler.plans import Plan, most_open_plans, together
 
 #: Each fold's scores, which are worked out only as they are asked for.
 _ByFold = Iterator[dict[str, float]]

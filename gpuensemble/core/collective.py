@@ -1,52 +1,38 @@
-"""Sums over all rows, for a fit that runs in several processes with some of the rows in each.
+"""All-reduce: sums, maxima and minima over the processes among which a fit's rows are divided."""
 
-Every process must ask for the same sums in the same order. Alone, each gives back its argument.
-"""
-
-from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, to_host
 
+class Collective:
+    """The processes that hold one table's rows, as seen from one of them.
 
-class Peers(Protocol):
-    rank: int  # the processes' rows follow one another in this order
-    size: int
+    All must ask for the same reductions in the same order. This class serves a single process, so
+    each method gives back its argument. A cluster overrides `all_reduce`.
+    """
 
-    def combine(self, own: np.ndarray, how: np.ufunc) -> np.ndarray:
-        """Wait for every process's array, and reduce them."""
+    rank = 0  # of this process; the processes' rows follow one another in this order
+    size = 1  # the number of processes
 
+    def all_reduce(self, local: Any, operation: np.ufunc) -> Any:
+        """Reduce a number or an array from each process. The result is of the same kind."""
+        return local
 
-present: ContextVar[Peers | None] = ContextVar("peers", default=None)
+    def sum(self, local: Any) -> Any:
+        """The sum of whole numbers, which alone does not depend on their order."""
+        return self.all_reduce(local, np.add)
 
+    def max(self, local: Any) -> Any:
+        return self.all_reduce(local, np.maximum)
 
-def _combined(own: Any, how: np.ufunc) -> Any:
-    if (peers := present.get()) is None:
-        return own
-    if isinstance(own, int | float):
-        return peers.combine(np.array([own]), how).item()
-    return beside(own, peers.combine(to_host(own), how))
+    def min(self, local: Any) -> Any:
+        return self.all_reduce(local, np.minimum)
 
-
-def total(own: Any) -> Any:
-    """Only for whole numbers, whose sum does not depend on its order."""
-    return _combined(own, np.add)
-
-
-def largest(own: Any) -> Any:
-    return _combined(own, np.maximum)
-
-
-def smallest(own: Any) -> Any:
-    return _combined(own, np.minimum)
-
-
-def total_before(own: Any) -> Any:
-    """Over the processes that hold earlier rows."""
-    if (peers := present.get()) is None:
+    def exclusive_sum(self, local: Any) -> Any:
+        """The sum of an array over the processes that hold earlier rows."""
         return 0
-    by_rank = np.zeros((peers.size, *own.shape), own.dtype)
-    by_rank[peers.rank] = to_host(own)
-    return beside(own, peers.combine(by_rank, np.add)[: peers.rank].sum(axis=0, dtype=own.dtype))
+
+
+#: For rows that all lie in this process.
+LOCAL = Collective()

@@ -223,7 +223,6 @@ class BinnedTable:
     arrays: Table  # on the back end's device
     bins: Bins
     was_sparse: bool = False  # so its codes may be the largest thing in memory
-    elsewhere: Any = None  # if other processes have a copy: its `do(jobs)` trains lanes there
 
     @property
     def n_features(self) -> int:

@@ -84,7 +84,7 @@ def table_from(backend: Backend, host_codes: np.ndarray, bins: Bins) -> BinnedTa
 def rows_of_table(backend: Backend, table: BinnedTable, rows: np.ndarray) -> BinnedTable:
     codes = backend.empty_codes(table.n_features, len(rows))
     codes[...] = backend.xp.take(table.arrays.codes, backend.asarray(rows.astype(np.int32)), axis=1)
-    return replace(table, arrays=table.arrays._replace(codes=codes), elsewhere=None)
+    return replace(table, arrays=table.arrays._replace(codes=codes))
 
 
 def columns_of_table(backend: Backend, table: BinnedTable, columns: np.ndarray) -> BinnedTable:

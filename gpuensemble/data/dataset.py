@@ -1,6 +1,7 @@
-"""What one fit learns from: a view of a table, with its targets and weights."""
+"""What the user gave: a view of a table, with its labels and weights."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -62,47 +63,41 @@ class Labels:
         return Labels(self.columns[:, 0] if is_column else self.columns, self._source)
 
 
+@dataclass(eq=False)
 class Dataset:
-    def __init__(
-        self,
-        view: View,
-        labels: Labels,
-        weights: Any,
-        is_shared: bool = True,
-        bin_weights: BinWeights | None = None,
-    ) -> None:
-        """`weights` are for the view's rows. A shared source is binned by `bin_weights`."""
-        self.view, self.labels, self.weights = view, labels, weights
-        self.is_shared, self.bin_weights = is_shared, bin_weights or BinWeights()
-        self._targets: dict[Hashable, Targets] = {}
+    """What the user gave to `fit`: X, y and weights, or some rows and columns of them."""
+
+    view: View  # the rows and columns of X
+    labels: Labels  # for all rows of the view's source
+    weights: Any  # for the view's rows; may be None
+    #: The weights by which all fits that share the source bin it. None if there is just one fit.
+    bin_weights: BinWeights | None = None
+    _targets: dict[Hashable, Targets] = field(default_factory=dict)  # a cache
 
     @classmethod
     def given(cls, X: Any, y: Any, sample_weight: Any = None) -> "Dataset":
         """The arguments of one `fit`, not yet checked."""
         source = X if isinstance(X, Source) else Source(X)
-        return cls(View(source), Labels(y, source), sample_weight, is_shared=False)
+        return cls(View(source), Labels(y, source), sample_weight)
 
     def shared(self) -> "Dataset":
-        """For several fits. Its weights are checked, and on the host."""
-        if self.is_shared:
+        """The same data for several fits. Its weights are checked, and on the host."""
+        if self.bin_weights is not None:
             return self
         weights = read_weights(CpuBackend(), self.weights, self.view.n_rows)
-        return Dataset(self.view, self.labels, weights, bin_weights=BinWeights.of(weights))
+        return Dataset(self.view, self.labels, weights, BinWeights.of(weights))
 
     def take(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "Dataset":
+        """Some rows and columns, which share the source's bins. None is all."""
         weights = self.weights if rows is None or self.weights is None else self.weights[rows]
-        taken = Dataset(self.view.take(rows, columns), self.labels, weights, True, self.bin_weights)
-        if rows is None:
-            taken._targets = self._targets
-        return taken
+        view, targets = self.view.take(rows, columns), self._targets if rows is None else {}
+        return Dataset(view, self.labels, weights, self.bin_weights or BinWeights(), targets)
 
     def with_weights(self, weights: np.ndarray | None) -> "Dataset":
-        weighted = self.take()
-        weighted.weights = weights
-        return weighted
+        return replace(self.take(), weights=weights)
 
     def with_labels(self, labels: Labels) -> "Dataset":
-        return Dataset(self.view, labels, self.weights, True, self.bin_weights)
+        return Dataset(self.view, labels, self.weights, self.bin_weights or BinWeights())
 
     @cached_property
     def key(self) -> Hashable:
@@ -122,7 +117,9 @@ class Dataset:
     @cached_property
     def host_view(self) -> View:
         """The view, for results that should come to the host."""
-        return View(self.view.source, self.view.rows, self.view.columns, answers_on_host=True)
+        view = self.view.take()
+        view.like = None
+        return view
 
     def targets(self, backend: Backend, classifies: bool) -> Targets:
         """As if only the view's rows had been given, so with only their classes."""

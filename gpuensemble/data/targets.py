@@ -11,6 +11,7 @@ from scipy import sparse
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import comparable, is_on_gpu, module_of, scalar, sized_by_data, to_host
+from gpuensemble.core.collective import LOCAL, Collective
 from gpuensemble.data.columns import is_missing
 from gpuensemble.data.reading import as_array
 from gpuensemble_kernels.common.compile import Array
@@ -18,8 +19,11 @@ from gpuensemble_kernels.common.compile import Array
 
 @dataclass(frozen=True, eq=False)
 class Targets:
+    """The labels or values that a model learns, on the device."""
+
     values: Array  # [output, row]: float64, or int32 indices into each output's classes
-    classes: list[np.ndarray] | None
+    classes: list[np.ndarray] | None  # of each output; None for regression
+    collective: Collective = LOCAL  # reduces over all rows, if these are one shard of them
 
     @property
     def n_outputs(self) -> int:

@@ -1,7 +1,7 @@
 """One table for many models: it is read and binned once, and each model gets a view of it."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from functools import cached_property
 from typing import Any
 
@@ -53,7 +53,9 @@ def names_apart(names: list[Any]) -> list[Any]:
 
 
 class Source:
-    """A user's X. Only models that bin it need it to be a table."""
+    """The user's X, with a cache of its binned tables. Only models that bin it need a table."""
+
+    backend: Backend | None = None  # to train on; None leaves the choice to the estimator
 
     def __init__(self, X: Any, keeps_every_table: bool = False) -> None:
         self._X, self._keeps_every_table = in_plain_types(X), keeps_every_table
@@ -97,6 +99,10 @@ class Source:
             self._tables.append((backend.name, None, table))
         return self._for_training[key]
 
+    def remote_trainer(self, table: BinnedTable) -> Callable[..., None] | None:
+        """A function that does jobs on the workers that hold a copy of this table, if any do."""
+        return None
+
     def found_bins(self, *arguments: Any) -> Bins:
         """Those of `for_training`."""
         return self.for_training(*arguments)[1].bins
@@ -129,14 +135,10 @@ class View(StandIn):
     """Some rows and columns of a source, where None is all. Our estimators take it as X."""
 
     def __init__(
-        self,
-        source: Source,
-        rows: np.ndarray | None = None,
-        columns: np.ndarray | None = None,
-        answers_on_host: bool = False,
+        self, source: Source, rows: np.ndarray | None = None, columns: np.ndarray | None = None
     ) -> None:
         self.source, self.rows, self.columns = source, rows, columns
-        self.like = None if answers_on_host else source.like
+        self.like = source.like
         self._latest: tuple[str, BinnedTable] | None = None
 
     @classmethod
@@ -144,8 +146,10 @@ class View(StandIn):
         return X if isinstance(X, View) else cls(Source(X))
 
     def take(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "View":
-        rows, columns = _within(self.rows, rows), _within(self.columns, columns)
-        return View(self.source, rows, columns, self.like is None)
+        """A view of some of this one's rows and columns."""
+        view = View(self.source, _within(self.rows, rows), _within(self.columns, columns))
+        view.like = self.like
+        return view
 
     @property
     def n_rows(self) -> int:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.collective import Collective
 from gpuensemble.distributed.cluster import Cluster, cancellation_check, dask_module
 
 _POLL_SECONDS = 0.5
@@ -53,7 +55,7 @@ def started_hub(cluster: Cluster, addresses: list[str]) -> tuple[Any, bytes]:
         raise PeerLostError from None
 
 
-class HubPeers:
+class HubPeers(Collective):
     """One task's end of it. It counts what it sends, and gets as much back."""
 
     def __init__(self, hub: bytes, rank: int, size: int) -> None:
@@ -61,7 +63,17 @@ class HubPeers:
         self.rank, self.size = rank, size
         self.n_bytes, self.n_trips = 0, 0
 
-    def combine(self, own: np.ndarray, how: np.ufunc) -> np.ndarray:
+    def all_reduce(self, local: Any, operation: np.ufunc) -> Any:
+        if isinstance(local, int | float):
+            return self._exchange(np.array([local]), operation).item()
+        return beside(local, self._exchange(to_host(local), operation))
+
+    def exclusive_sum(self, local: Any) -> Any:
+        by_rank = np.zeros((self.size, *local.shape), local.dtype)
+        by_rank[self.rank] = to_host(local)
+        return beside(local, self.sum(by_rank)[: self.rank].sum(axis=0, dtype=local.dtype))
+
+    def _exchange(self, own: np.ndarray, how: np.ufunc) -> np.ndarray:
         self._check()
         self.n_bytes, self.n_trips = self.n_bytes + own.nbytes, self.n_trips + 1
         if self.size == 1:

@@ -8,8 +8,8 @@ import numpy as np
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.cpu.decider import Decider
 from gpuensemble.backends.protocol import Backend, Repeater, in_turn
-from gpuensemble.core import peers
 from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.collective import Collective
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.prediction import leaf_numbers
@@ -21,9 +21,14 @@ class ShardBackend:
     """All else is the device's own back end. `earlier` has the trees of finished rounds."""
 
     def __init__(
-        self, backend: Backend, earlier: list[Forest], keep: Callable[[Forest], object]
+        self,
+        backend: Backend,
+        collective: Collective,
+        earlier: list[Forest],
+        keep: Callable[[Forest], object],
     ) -> None:
-        self._backend, self._earlier, self._keep = backend, earlier, keep
+        self._backend, self._collective = backend, collective
+        self._earlier, self._keep = earlier, keep
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
@@ -41,13 +46,15 @@ class ShardBackend:
         return in_turn
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> "_ShardedGrower":
-        return _ShardedGrower(self._backend, table, batch, self._earlier, self._keep)
+        return _ShardedGrower(
+            self._backend, self._collective, table, batch, self._earlier, self._keep
+        )
 
     def row_pass(
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
         run = self._backend.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
-        combined = peers.largest if row_pass.takes_maxima else peers.total
+        combined = self._collective.max if row_pass.takes_maxima else self._collective.sum
 
         def run_everywhere(round_: int) -> None:
             run(round_)
@@ -65,12 +72,14 @@ class _ShardedGrower:
     def __init__(
         self,
         backend: Backend,
+        collective: Collective,
         table: BinnedTable,
         batch: RoundBatch,
         earlier: list[Forest],
         keep: Callable[[Forest], object],
     ) -> None:
-        self._decider = Decider(CpuBackend(1), table, batch, peers.total(table.n_rows))
+        self._collective = collective
+        self._decider = Decider(CpuBackend(1), table, batch, collective.sum(table.n_rows))
         self._shard = backend.shard(table, batch, self._decider.grove)
         self.grove, self._earlier, self._keep = self._shard.grove, iter(earlier), keep
         self._trees: Forest
@@ -100,13 +109,15 @@ class _ShardedGrower:
     def _grow(self) -> None:
         decider, shard, roots = self._decider, self._shard, self._decider.roots
         decider.plant()
-        n_rows, histograms = _totals(shard.start_round(roots), shard.histograms(roots))
+        n_rows, histograms = self._totals(shard.start_round(roots), shard.histograms(roots))
         decider.measure_roots(n_rows, histograms)
         if not decider.grove.layout.classifies:
-            decider.grove.buds["is_pure"][roots] = peers.total(self._impurities(roots)) == 0
+            decider.grove.buds["is_pure"][roots] = (
+                self._collective.sum(self._impurities(roots)) == 0
+            )
         decider.settle(((root, -1) for root in roots.tolist()), histograms)
         while len(nodes := decider.next_splits()):
-            if families := decider.branch(nodes, peers.total(shard.partition(nodes))):
+            if families := decider.branch(nodes, self._collective.sum(shard.partition(nodes))):
                 self._settle(np.array(families))
         shard.end_round()
 
@@ -114,22 +125,21 @@ class _ShardedGrower:
         buds, trees = self._decider.grove.buds[nodes], self._decider.grove.trees
         n_copies = (buds["end"] - buds["start"]).astype(np.int64)
         if (copied := trees["most_copies"][buds["tree"]] > 1).any():
-            n_copies[copied] = peers.total(self._shard.copies(nodes[copied]))
+            n_copies[copied] = self._collective.sum(self._shard.copies(nodes[copied]))
         return self._shard.impurities(nodes, n_copies)
 
     def _settle(self, families: np.ndarray) -> None:
         """They are given as [family, the two nodes]."""
         grove, histograms = self._decider.grove, self._shard.histograms(families[:, 0])
         if grove.layout.classifies:
-            histograms = peers.total(histograms)
+            histograms = self._collective.sum(histograms)
         else:
             nodes = families[families >= 0]
-            impurities, histograms = _totals(self._impurities(nodes), histograms)
+            impurities, histograms = self._totals(self._impurities(nodes), histograms)
             grove.buds["is_pure"][nodes] = impurities == 0
         self._decider.settle(families.tolist(), histograms)
 
-
-def _totals(counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both in one round trip."""
-    both = peers.total(np.concatenate([counts, histograms.ravel()]))
-    return both[: len(counts)], both[len(counts) :].reshape(histograms.shape)
+    def _totals(self, counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sums of both over all shards, in one round trip."""
+        both = self._collective.sum(np.concatenate([counts, histograms.ravel()]))
+        return both[: len(counts)], both[len(counts) :].reshape(histograms.shape)

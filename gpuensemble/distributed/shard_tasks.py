@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuensemble.backends.calls import running_on
-from gpuensemble.backends.choice import serving, training_backend
+from gpuensemble.backends.choice import training_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core import peers
+from gpuensemble.core.collective import Collective
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import table_from
@@ -26,9 +26,9 @@ from gpuensemble.data.targets import (
     read_weights,
 )
 from gpuensemble.data.views import Source, View
+from gpuensemble.distributed.all_reduce import HubPeers, PeerLostError
 from gpuensemble.distributed.binning import codes_of, counted_rows
 from gpuensemble.distributed.cluster import dask_module, own_threads
-from gpuensemble.distributed.hub import HubPeers, PeerLostError
 from gpuensemble.distributed.shard_backend import ShardBackend
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.scheduler import run
@@ -116,8 +116,9 @@ def joined(pieces: list[Rows]) -> Rows:
 
 
 class _ShardSource(Source):
-    def __init__(self, recipe: Recipe, codes: np.ndarray) -> None:
+    def __init__(self, recipe: Recipe, codes: np.ndarray, backend: Backend | None = None) -> None:
         super().__init__(recipe.header)
+        self.backend = backend
         self._recipe, self._codes, self.n_rows = recipe, codes, codes.shape[1]
 
     def found_bins(self, *arguments: Any) -> Bins:
@@ -135,12 +136,15 @@ class _ShardSource(Source):
 class _ShardLabels(Labels):
     """A shard may lack some of the classes."""
 
-    def __init__(self, recipe: Recipe, targets: np.ndarray, source: Source) -> None:
+    def __init__(
+        self, recipe: Recipe, targets: np.ndarray, source: Source, collective: Collective
+    ) -> None:
         super().__init__(targets, source)
+        self._collective = collective
         self._classes = None if recipe.classes is None else [recipe.classes]
 
     def targets(self, backend: Backend, classifies: bool) -> Targets:
-        return Targets(backend.asarray(self.y[None]), self._classes)
+        return Targets(backend.asarray(self.y[None]), self._classes, self._collective)
 
 
 def _validation(recipe: Recipe, rows: Rows, held_out: list[Rows]) -> dict[str, Any]:
@@ -183,19 +187,18 @@ def train(
         if queue:
             queue.put(pickle.dumps(Finished(trees, own.n_bytes, own.n_trips)))
 
-    source, estimator = _ShardSource(recipe, rows.codes), recipe.estimator._twin()
-    data = Dataset(View(source), _ShardLabels(recipe, rows.targets, source), rows.weights, False)
+    estimator = recipe.estimator._twin()
     options = {} if held_out is None else _validation(recipe, rows, held_out)
-    token = peers.present.set(own)
     try:
         with running_on(recipe.device):
-            backend = ShardBackend(training_backend(recipe.device, own_threads()), earlier, keep)
-            with serving(lambda *_: backend):
-                run(estimator._fitting(data, **options))
+            backend = training_backend(recipe.device, own_threads())
+            sharded: Any = ShardBackend(backend, own, earlier, keep)
+            source = _ShardSource(recipe, rows.codes, sharded)
+            labels = _ShardLabels(recipe, rows.targets, source, own)
+            run(estimator._fitting(Dataset(View(source), labels, rows.weights), **options))
     except PeerLostError:
         return PeerLostError()  # if raised, it would fill the workers' logs
     finally:
-        peers.present.reset(token)
         if queue:
             queue.close()
     return estimator if own.rank == 0 else None

@@ -13,6 +13,7 @@ from gpuensemble.core.table import Bins
 from gpuensemble.data.extension import extended
 from gpuensemble.data.reading import as_table, declared_categories, names_of
 from gpuensemble.distributed import shard_tasks
+from gpuensemble.distributed.all_reduce import PeerLostError, started_hub
 from gpuensemble.distributed.binning import Reading, find_bins, header_of
 from gpuensemble.distributed.cluster import (
     Cluster,
@@ -21,15 +22,14 @@ from gpuensemble.distributed.cluster import (
     check_fits,
     dask_module,
 )
-from gpuensemble.distributed.hub import PeerLostError, started_hub
 from gpuensemble.distributed.partitions import Part, constant, merged, parts_of, runs_within, task
 from gpuensemble.distributed.shard_tasks import Finished, Recipe
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.adaboost import AdaBoostRegressor
 from gpuensemble.estimators.boosted_trees import BoostedTrees
+from gpuensemble.training.adaboost.tree_learners import SHALLOW_DEPTH
 from gpuensemble.training.class_weights import balancing_factors
 from gpuensemble.training.losses import loss_named
-from gpuensemble.training.tree_learners import SHALLOW_DEPTH
 
 _MOST_FRUITLESS_TRIES = 3
 _BYTES_PER_ROW, _BYTES_PER_PREDICTION = 48, 40

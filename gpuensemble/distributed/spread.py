@@ -1,7 +1,7 @@
 """Spreading models: the client runs the estimator, and workers train its trees and lanes."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuensemble.backends.calls import running_on
-from gpuensemble.backends.choice import serving, training_backend
+from gpuensemble.backends.choice import gpus_hidden, training_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
@@ -24,7 +24,9 @@ from gpuensemble.data.views import Source
 from gpuensemble.distributed.binning import Reading, codes_of, find_bins, header_of
 from gpuensemble.distributed.cluster import Cluster, cancellation_check, check_fits, own_threads
 from gpuensemble.distributed.partitions import constant, is_lazy, parts_of, task
-from gpuensemble.training.jobs import LaneJob, TreesJob
+from gpuensemble.training.forest.train import Lane
+from gpuensemble.training.scheduler.jobs import BaseLane, LaneJob
+from gpuensemble.training.training_set import TrainingSet
 
 _TASKS_PER_THREAD = 4  # so that a lost worker costs little, and a slow one is helped
 
@@ -34,6 +36,7 @@ class ClusterSource(Source):
 
     def __init__(self, cluster: Cluster, X: Any, device: str) -> None:
         self.cluster, self._device, self._given = cluster, device, X
+        self._workers: dict[BinnedTable, _Workers] = {}
         self.parts = parts_of(cluster, X)
         super().__init__(cluster.result_of(task(header_of, self.parts[0].X)))
         self.n_rows = self.parts[-1].first + self.parts[-1].n_rows
@@ -77,13 +80,16 @@ class ClusterSource(Source):
             self._for_training[key] = read_features(self.table, categories), self._encoded(bins)
         return self._for_training[key]
 
+    def remote_trainer(self, table: BinnedTable) -> Callable[..., None]:
+        return self._workers[table].do
+
     def _encoded(self, bins: Bins) -> BinnedTable:
         self._check_room_for_another_table()
         sent = constant(bins)
         pieces = [task(codes_of, part.X, sent, self._device) for part in self.parts]
         (codes,) = self.cluster.compute([task(np.hstack, pieces)])
         table = table_from(CpuBackend(), self.cluster.results([codes])[0], bins)
-        table = replace(table, elsewhere=_Workers(self.cluster, codes, bins, self._device))
+        self._workers[table] = _Workers(self.cluster, codes, bins, self._device)
         self._tables.append((CpuBackend.name, None, table))
         return table
 
@@ -97,12 +103,14 @@ class ClusterSource(Source):
 @contextmanager
 def shared_table(cluster: Cluster, X: Any, device: str) -> Iterator[ClusterSource]:
     """An X for our estimators and searches, with which they train on the cluster."""
-    with serving(lambda _, n_jobs: CpuBackend(n_jobs)):  # the client needs no GPU
+    with gpus_hidden():  # the client needs no GPU
         yield ClusterSource(cluster, X, device)
 
 
 @dataclass(frozen=True, eq=False)
 class _Workers:
+    """The workers' copy of one binned table, on which they do jobs."""
+
     cluster: Cluster
     codes: Any  # a future
     bins: Bins
@@ -112,10 +120,10 @@ class _Workers:
         """A forest is divided into runs of trees. Other jobs go whole, several to a task."""
         slots = [own.address for own in self.cluster.workers() for _ in range(own.n_threads)]
         shares = _shares(jobs, _TASKS_PER_THREAD * len(slots))
-        sent = {job: self.cluster.submit(copy, _without_table(job)) for job in jobs}
+        sent = {job: self.cluster.submit(copy, _to_send(job)) for job in jobs}
         futures = [
             self.cluster.submit(
-                _done, self.codes, self.bins, self.device, [sent[job] for job, _ in share],
+                _do_on_worker, self.codes, self.bins, self.device, [sent[job] for job, _ in share],
                 [span for _, span in share], math.ceil(len(slots) / len(shares)),
                 workers=[slots[number % len(slots)]], allow_other_workers=True,
             )
@@ -142,23 +150,33 @@ def _shares(jobs: Sequence[LaneJob], n_wanted: int) -> list[list[tuple[LaneJob, 
     runs = [
         (job, span)
         for job in jobs
-        for span in (ranges(job.length, step) if isinstance(job, TreesJob) else [(0, job.length)])
+        for span in (ranges(job.length, step) if isinstance(job.lane, Lane) else [(0, job.length)])
     ]
     return [runs[first:end] for first, end in ranges(len(runs), math.ceil(len(runs) / n_wanted))]
 
 
-def _without_table(job: LaneJob) -> LaneJob:
-    sent = copy(job)
-    sent.portion = replace(job.portion, table=None, origin=None)  # type: ignore[arg-type]
-    sent.__dict__.update(backend=None, listeners=[], batch_key=None, kin=None)
-    return sent
+def _to_send(job: LaneJob) -> tuple[TrainingSet, BaseLane]:
+    """A job without what only the client needs, and without the table, which workers have."""
+    names = "backend", "features", "table", "remote_trainer", "extension", "labels"
+    dropped: dict[str, Any] = dict.fromkeys(names)
+    return replace(job.data, **dropped), job.lane
 
 
-def _done(
+def _received(
+    backend: Backend, table: BinnedTable, data: TrainingSet, lane: BaseLane, span: tuple[int, int]
+) -> LaneJob:
+    """The job on a worker's device. Of a forest, only the trees in `span`."""
+    values = backend.asarray(np.require(data.targets.values, None, "W"))
+    data = replace(data, backend=backend, table=table, targets=replace(data.targets, values=values))
+    lane = lane.map_weights(lambda weights: None if weights is None else backend.asarray(weights))
+    return LaneJob(data, lane.part(*span) if isinstance(lane, Lane) else lane)
+
+
+def _do_on_worker(
     codes: np.ndarray,
     bins: Bins,
     device: str,
-    jobs: list[LaneJob],
+    sent: list[tuple[TrainingSet, BaseLane]],
     spans: list[tuple[int, int]],
     n_threads: int,
 ) -> list[tuple[Any, Exception | None, float]]:
@@ -168,10 +186,12 @@ def _done(
             cancellation_check(),
         )
         table = table_from(backend, codes, bins)
-        jobs = [job.moved_to(backend, table, *span) for job, span in zip(jobs, spans, strict=True)]
+        jobs = [
+            _received(backend, table, *job, span) for job, span in zip(sent, spans, strict=True)
+        ]
         for job in jobs:
             job.listeners = [check]
         while waiting := [job for job in jobs if not job.is_done]:
-            type(waiting[0]).do(waiting)
+            LaneJob.do(waiting)
             check()
     return [(job.result, job.error, job.seconds) for job in jobs]

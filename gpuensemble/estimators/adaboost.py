@@ -18,7 +18,7 @@ from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
 from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from gpuensemble.training.committees import median_amounts, weighted_median
+from gpuensemble.training.adaboost.voting import median_amounts, weighted_median
 from gpuensemble.training.prediction import probabilities, tree_predictions
 from gpuensemble_kernels.common.boosting import errors
 from gpuensemble_kernels.common.compile import Array

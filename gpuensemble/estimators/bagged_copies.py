@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import as_float64, to_host
+from gpuensemble.core.collective import LOCAL
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.data.views import View, names_apart
@@ -24,9 +25,10 @@ from gpuensemble.estimators.out_of_bag import Bagged
 from gpuensemble.estimators.state import TreeModel, draws_from_plain, draws_to_plain
 from gpuensemble.estimators.uniform import UniformEnsemble
 from gpuensemble.training.fixed_point import fixed_weights
-from gpuensemble.training.lanes import Lane, count_draws, sampler_of
-from gpuensemble.training.plans import Plan, most_open_plans, reporting, together
+from gpuensemble.training.forest.prepared_lane import count_draws, sampler_of
+from gpuensemble.training.forest.train import Lane
 from gpuensemble.training.sampling import Sampler, draw_subspaces, member_seeds
+from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -157,7 +159,7 @@ class Bagging(UniformEnsemble, Bagged):
     def _sampler(self, data: Dataset) -> Sampler:
         rows, n_table_rows = rows_that_count(data.weights), data.view.n_rows
         n_rows = n_table_rows if rows is None else len(rows)
-        weights = fixed_weights(data.weights, n_rows)
+        weights = fixed_weights(data.weights, n_rows, LOCAL)
         n_draws = self._n_draws(n_rows, weights.total * weights.unit)
         return sampler_of(CpuBackend(), n_table_rows, rows, weights, n_draws, not self.bootstrap)
 

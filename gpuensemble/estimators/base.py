@@ -28,7 +28,6 @@ from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
 from gpuensemble.estimators.estimator import Classifier, Estimator, Regressor, labels_at
 from gpuensemble.estimators.fitted_attributes import check_describes
-from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.prediction import (
     in_pieces,
     leaf_numbers,
@@ -36,6 +35,7 @@ from gpuensemble.training.prediction import (
     mean_prediction,
     tree_predictions,
 )
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -58,7 +58,8 @@ class TreeEstimator(Estimator):
 
     def _training_set(self, given: Dataset, bins: Bins | None = None) -> TrainingSet:
         """Check and bin the input. A warm start gives the `bins` to extend."""
-        backend, source = self._training_backend(), given.view.source
+        source = given.view.source
+        backend = source.backend or self._training_backend()
         self._check_columns(given.view, reset=bins is None)
         targets, weights = self._targets_and_weights(backend, given)
         by = self._bin_weights(backend, given, targets, weights)
@@ -68,16 +69,19 @@ class TreeEstimator(Estimator):
             features = read_features(source.table, bins.levels)
             extension = extended(bins, found, max_bins, features.names)
             table = source.in_bins(backend, extension.bins.with_digits, None)
-            return TrainingSet(backend, features, table, targets, weights, extension=extension)
+            return TrainingSet(
+                backend, features, table, targets, weights, source.remote_trainer(table), extension
+            )
         categories = declared_categories(self._engine_option("categorical_features"), source.table)
-        binned = source.for_training(backend, categories, max_bins, by)
-        return TrainingSet(backend, *binned, targets, weights, given if given.is_shared else None)
+        features, table = source.for_training(backend, categories, max_bins, by)
+        data = TrainingSet(backend, features, table, targets, weights, source.remote_trainer(table))
+        return data if given.bin_weights is None else data.within(given)
 
     def _bin_weights(
         self, backend: Backend, given: Dataset, targets: Targets, weights: Array | None
     ) -> BinWeights:
         """Those of the whole source. A fold's leave out `class_weight`, which would read all y."""
-        if not given.is_shared:
+        if given.bin_weights is None:
             return BinWeights.of(weights)
         rows_that_count(weights)  # raises if there are none
         if given.view.rows is not None or self.__dict__.get("class_weight") is None:
@@ -90,7 +94,7 @@ class TreeEstimator(Estimator):
 
     def _kin(self, given: Dataset, seed: int, *options: Any) -> Hashable:
         """Equal for fits that differ only in `n_estimators`."""
-        if not given.is_shared:
+        if given.bin_weights is None:
             return None
         settings = {
             name: type(value) if hasattr(value, "get_params") else value

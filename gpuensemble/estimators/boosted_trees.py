@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, scalar, to_host
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.structure import gain_importances
@@ -26,26 +25,26 @@ from gpuensemble.data.views import View
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.decision_tree import DecisionTreeRegressor
 from gpuensemble.estimators.ensemble import Ensemble
-from gpuensemble.estimators.held_out import Split, as_given, split_off, with_rows_added
+from gpuensemble.estimators.held_out import as_given, split_off, with_rows_added
 from gpuensemble.estimators.model_so_far import ModelSoFar, RunningPredictions
 from gpuensemble.estimators.round_records import SCORES, RoundRecords
 from gpuensemble.estimators.scorer_weights import weights_for
 from gpuensemble.estimators.state import TreeModel
-from gpuensemble.estimators.training_set import TrainingSet
-from gpuensemble.training.class_weights import class_factors
-from gpuensemble.training.descent import DescentRules
-from gpuensemble.training.early_stopping import Yardstick
-from gpuensemble.training.gradient_boosting import (
+from gpuensemble.training.boosting.early_stopping import Yardstick
+from gpuensemble.training.boosting.rounds import DescentRules
+from gpuensemble.training.boosting.train import (
     Boosted,
     BoostingLane,
     Course,
     Staged,
 )
-from gpuensemble.training.jobs import BoostingJob
+from gpuensemble.training.class_weights import class_factors
 from gpuensemble.training.losses import Loss, baseline_of, check_domain, loss_named, starting_point
-from gpuensemble.training.plans import Plan, result_of
 from gpuensemble.training.sampling import member_seeds
 from gpuensemble.training.scheduler import run
+from gpuensemble.training.scheduler.jobs import LaneJob
+from gpuensemble.training.scheduler.plans import Plan, result_of
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
 #: Turns raw[row, raw prediction] into what a method returns. It may overwrite them.
@@ -145,8 +144,7 @@ class BoostedTrees(Ensemble):
         check_domain(loss, data.targets, data.weights)
         if not earlier:
             self._loss_name, self._seed = self.loss, parameters.seed_of(self.random_state)
-        data, held_out = self._split(data, loss, validation)
-        data = data.with_statistics()
+        data = self._with_held_out_rows(data, loss, validation).with_statistics()
         if earlier:
             start = self._staged()._replace(forest=data.carried_over(earlier.forest))
         else:
@@ -160,7 +158,7 @@ class BoostedTrees(Ensemble):
             start=start,
             n_rounds=int(self.n_estimators),
             weights=data.weights,
-            held_out=held_out,
+            held_out=data.held_out,
         )
         so_far = before._models_so_far(data, lane)
 
@@ -170,34 +168,35 @@ class BoostedTrees(Ensemble):
 
         lane = replace(
             before._with_early_stopping(data, lane),
-            scorer=self._scorer(given.view, validation, Split(data, held_out), so_far),
+            scorer=self._scorer(given.view, validation, data, so_far),
             monitor=monitored if monitor else None,
         )
-        job = BoostingJob(
-            data.backend, data.portion(), lane, self._kin(given, self._seed, *validation)
-        )
+        job = LaneJob(data, lane, None if monitor else self._kin(given, self._seed, *validation))
         with self._progress_bar(job.length, "round") as bar:
             boosted = yield from result_of(job, bar.update)
         self.__dict__ = before._twin().__dict__
         if boosted.losses:
             self._keep(data, lane, boosted)
 
-    def _split(self, data: TrainingSet, loss: Loss, validation: _Validation) -> Split:
+    def _with_held_out_rows(
+        self, data: TrainingSet, loss: Loss, validation: _Validation
+    ) -> TrainingSet:
         if validation.X is None and self.n_iter_no_change is None:
-            return Split(data, None)
+            return data
         if validation.X is None:
             return split_off(data, self.validation_fraction, self._seed)
         try:
             more = self._validation_set(data, validation)
         except ValueError as error:
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
-        data, held_out = with_rows_added(data, more)
+        data = with_rows_added(data, more)
+        held_out: Array = data.held_out
         if (class_weight := self.__dict__.get("class_weight")) is not None:
             held_out = held_out * class_factors(data.targets, data.weights, class_weight, False)
-        if not peers.largest(scalar(data.backend.xp.any(held_out))):
+        if not data.targets.collective.max(scalar(data.backend.xp.any(held_out))):
             raise ValueError("Every row of X_val has weight zero.")
         check_domain(loss, more.targets, more.weights, "y_val")
-        return Split(data, held_out)
+        return replace(data, held_out=held_out)
 
     def _validation_set(self, data: TrainingSet, validation: _Validation) -> TrainingSet:
         backend, classes = data.backend, data.targets.classes
@@ -238,12 +237,12 @@ class BoostedTrees(Ensemble):
         self,
         view: View,
         validation: _Validation,
-        split: Split,
+        data: TrainingSet,
         so_far: _SoFar,
     ) -> Callable[[Course, Array], float] | None:
         if isinstance(self.scoring, str) and self.scoring == "loss":
             return None
-        scorer, (data, held_out) = check_scoring(self, self.scoring), split
+        scorer, held_out = check_scoring(self, self.scoring), data.held_out
         if held_out is None:
             return None
         if validation.X is None:

@@ -20,11 +20,11 @@ from gpuensemble.estimators.members import takes_weights
 from gpuensemble.estimators.other_learners import OtherLearners, predictions_of
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.uniform import UniformEnsemble
-from gpuensemble.training.adaboost import AdaBoostLane, Committee, train_adaboost
-from gpuensemble.training.jobs import AdaBoostJob
-from gpuensemble.training.plans import Plan, result_of
+from gpuensemble.training.adaboost.train import AdaBoostLane, Committee, train_adaboost
+from gpuensemble.training.adaboost.tree_learners import TreeLearner
 from gpuensemble.training.sampling import member_seeds
-from gpuensemble.training.tree_learners import TreeLearner
+from gpuensemble.training.scheduler.jobs import LaneJob
+from gpuensemble.training.scheduler.plans import Plan, result_of
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -57,10 +57,8 @@ class AdaBoost(UniformEnsemble):
 
     def _lane(self, learner: Any, weights: Array | None) -> AdaBoostLane:
         n_rounds, rate = int(self.n_estimators), float(self.learning_rate)
-        return AdaBoostLane(learner, n_rounds, rate, self._seed, weights)
-
-    def _method(self) -> tuple[int, bool]:
-        return self._loss_code(), self.sampling == "resample"
+        loss, resamples = self._loss_code(), self.sampling == "resample"
+        return AdaBoostLane(learner, n_rounds, rate, self._seed, weights, loss, resamples)
 
     def _fit_trees(self, given: Dataset) -> Plan[Committee]:
         tree = self._as_own_tree()
@@ -68,7 +66,7 @@ class AdaBoost(UniformEnsemble):
         rules = parameters.tree_rules(tree, tree.criterion, tree.splitter, data)
         lane = self._lane(TreeLearner(rules, tree.__dict__.get("class_weight")), data.weights)
         kin = self._kin(given, self._seed)
-        job = AdaBoostJob(data.backend, data.portion(), lane, kin, *self._method())
+        job = LaneJob(data, lane, kin)
         with self._progress_bar(self.n_estimators, "round") as bar:
             forest, committee = yield from result_of(job, bar.update)
         self.estimator_ = tree
@@ -88,9 +86,7 @@ class AdaBoost(UniformEnsemble):
             partial(OtherLearners, backend, X, targets),
         )
         with self._progress_bar(self.n_estimators, "round") as bar:
-            (committee,) = train_adaboost(
-                backend, targets, lanes, *self._method(), learners, bar.update
-            )
+            (committee,) = train_adaboost(backend, targets, lanes, learners, bar.update)
         self.estimator_ = learner
         self._members = [member for piece in committee.pieces for member in piece]
         return committee

@@ -23,7 +23,7 @@ from gpuensemble.data.views import View
 from gpuensemble.estimators import members
 from gpuensemble.estimators.estimator import Classifier, Estimator
 from gpuensemble.estimators.label_weights import rekey_class_weights
-from gpuensemble.training.plans import Plan, reporting, together
+from gpuensemble.training.scheduler.plans import Plan, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
 Layer = list[tuple[str, Any]]

@@ -18,10 +18,10 @@ from gpuensemble.estimators.base import TreeClassifier, TreeEstimator, TreeRegre
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.tree_view import TreeView
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.jobs import TreesJob
-from gpuensemble.training.lanes import Lane
-from gpuensemble.training.plans import Plan, result_of
-from gpuensemble.training.pruning import pruning_path
+from gpuensemble.training.forest.pruning import pruning_path
+from gpuensemble.training.forest.train import Lane
+from gpuensemble.training.scheduler.jobs import LaneJob
+from gpuensemble.training.scheduler.plans import Plan, result_of
 from gpuensemble_kernels.common.compile import Array
 
 _UNROUTED = {"check_input": metadata_routing.UNUSED}
@@ -41,7 +41,7 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
         seed = parameters.seed_of(self.random_state)
         rules = parameters.tree_rules(self, self.criterion, self.splitter, data)
         lane = Lane(rules, np.array([seed], np.uint32), data.weights)
-        tree, _ = yield from result_of(TreesJob(data.backend, data.portion(), lane, None))
+        tree, _ = yield from result_of(LaneJob(data, lane))
         self._model = TreeModel(data.own_bins, data.in_own_columns(tree), rules.max_features, [])
 
     def _check_outputs(self, y: Array) -> None:

@@ -10,7 +10,7 @@ from gpuensemble.core.forest import Forest
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.state import TreeModel
-from gpuensemble.estimators.training_set import TrainingSet
+from gpuensemble.training.training_set import TrainingSet
 
 _MEMBER_ATTRIBUTES = (
     *("n_features_in_", "feature_names_in_", "_column_labels", "_has_zone"),

@@ -23,8 +23,8 @@ from gpuensemble.data.targets import as_columns, refuse_missing
 from gpuensemble.data.views import View
 from gpuensemble.estimators.migrations import FORMAT_VERSION, migrated
 from gpuensemble.estimators.state import TreeModel
-from gpuensemble.training.plans import Plan
 from gpuensemble.training.scheduler import run
+from gpuensemble.training.scheduler.plans import Plan
 from gpuensemble_kernels.common.compile import Array
 
 

@@ -16,9 +16,9 @@ from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuensemble.estimators.out_of_bag import Bagged, BaggedClassifier, BaggedRegressor
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.lanes import Lane
-from gpuensemble.training.plans import Plan
+from gpuensemble.training.forest.train import Lane
 from gpuensemble.training.sampling import member_seeds
+from gpuensemble.training.scheduler.plans import Plan
 from gpuensemble_kernels.common.compile import Array
 
 

@@ -1,30 +1,23 @@
 """The rows on which a boosted model is judged as it trains."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.model_selection import train_test_split
 
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.table import BinnedTable
+from gpuensemble.data.binning import rows_of_table
 from gpuensemble.data.targets import Targets
-from gpuensemble.estimators.training_set import TrainingSet
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
-
-
-class Split(NamedTuple):
-    """A table whose rows train or judge, by which of the two weights is above zero."""
-
-    data: TrainingSet
-    held_out: Array | None
 
 
 def _weights_of(data: TrainingSet) -> Array:
     return data.backend.xp.ones(data.n_rows) if data.weights is None else data.weights
 
 
-def split_off(data: TrainingSet, fraction: float, seed: int) -> Split:
+def split_off(data: TrainingSet, fraction: float, seed: int) -> TrainingSet:
     """Hold out the rows that scikit-learn would, with each class in proportion."""
     weights = _weights_of(data)
     rows = np.flatnonzero(to_host(weights))
@@ -39,22 +32,27 @@ def split_off(data: TrainingSet, fraction: float, seed: int) -> Split:
     is_held_out = np.zeros(len(weights), bool)
     is_held_out[chosen] = True
     held_out = weights * data.backend.asarray(is_held_out)
-    return Split(data._replace(weights=weights - held_out), held_out)
+    return replace(data, weights=weights - held_out, held_out=held_out)
 
 
-def with_rows_added(data: TrainingSet, more: TrainingSet) -> Split:
-    """Hold out `more`, which has the same bins."""
-    data = data.with_own_rows()
-    xp, n_rows, n_more = data.backend.xp, data.table.n_rows, more.table.n_rows
-    codes = data.backend.empty_codes(data.table.n_features, n_rows + n_more)
-    codes[:, :n_rows], codes[:, n_rows:] = data.table.arrays.codes, more.table.arrays.codes
+def with_rows_added(data: TrainingSet, more: TrainingSet) -> TrainingSet:
+    """Append `more`, which has the same bins, as held-out rows. The result shares no table."""
+    assert data.columns is None
+    backend, xp = data.backend, data.backend.xp
+    table = data.table if data.rows is None else rows_of_table(backend, data.table, data.rows)
+    n_rows, n_more = table.n_rows, more.table.n_rows
+    codes = backend.empty_codes(table.n_features, n_rows + n_more)
+    codes[:, :n_rows], codes[:, n_rows:] = table.arrays.codes, more.table.arrays.codes
     values = xp.concatenate([data.targets.values, more.targets.values], axis=1)
-    both = data._replace(
-        table=BinnedTable(data.table.arrays._replace(codes=codes), data.table.bins),
-        targets=replace(data.targets, values=values),
+    return TrainingSet(
+        backend,
+        data.features,
+        BinnedTable(table.arrays._replace(codes=codes), table.bins),
+        replace(data.targets, values=values),
         weights=xp.concatenate([_weights_of(data), xp.zeros(n_more)]),
+        held_out=xp.concatenate([xp.zeros(n_rows), _weights_of(more)]),
+        extension=data.extension,
     )
-    return Split(both, xp.concatenate([xp.zeros(n_rows), _weights_of(more)]))
 
 
 def as_given(targets: Targets, rows: np.ndarray) -> np.ndarray:

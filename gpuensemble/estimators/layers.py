@@ -15,7 +15,7 @@ from gpuensemble.data.reading import as_table
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members
 from gpuensemble.estimators.out_of_bag import Bagged
-from gpuensemble.training.plans import Plan, most_open_plans, together
+from gpuensemble.training.scheduler.plans import Plan, most_open_plans, together
 from gpuensemble_kernels.common.compile import Array
 
 Folds = list[tuple[np.ndarray, np.ndarray]]

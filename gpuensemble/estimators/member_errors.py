@@ -22,7 +22,7 @@ from gpuensemble.data.targets import (
 from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.committee import AdaBoost
-from gpuensemble.training.committees import errors_of_members
+from gpuensemble.training.adaboost.voting import errors_of_members
 from gpuensemble.training.fixed_point import range_of, resolution_of
 from gpuensemble.training.wide_ranges import has_wide_targets
 from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED, SQUARE

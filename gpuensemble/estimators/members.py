@@ -16,7 +16,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
 from gpuensemble.estimators.estimator import Estimator
-from gpuensemble.training.plans import Call, Plan, result_of
+from gpuensemble.training.scheduler.plans import Call, Plan, result_of
 from gpuensemble_kernels.common.compile import Array
 
 ENGINE_DEFAULTS = {"device": "auto", "max_bins": 255, "n_jobs": None, "categorical_features": None}

@@ -12,7 +12,7 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.estimators.state import TreeModel
-from gpuensemble.training.gradient_boosting import Staged
+from gpuensemble.training.boosting.train import Staged
 from gpuensemble_kernels.common.compile import Array
 
 _MOST_TABLES = 8

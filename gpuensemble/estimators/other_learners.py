@@ -12,7 +12,7 @@ from gpuensemble.data.views import rows_of
 from gpuensemble.estimators.held_out import as_given
 from gpuensemble.estimators.label_weights import rekey_class_weights
 from gpuensemble.estimators.members import seeded
-from gpuensemble.training.adaboost import Sample
+from gpuensemble.training.adaboost.train import Sample
 from gpuensemble_kernels.common.compile import Array
 
 

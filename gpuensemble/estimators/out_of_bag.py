@@ -22,12 +22,12 @@ from gpuensemble.data.views import View
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
 from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble.estimators.state import TreeModel
-from gpuensemble.estimators.training_set import TrainingSet
-from gpuensemble.training.jobs import TreesJob
-from gpuensemble.training.lanes import Lane
-from gpuensemble.training.plans import Plan, result_of
+from gpuensemble.training.forest.train import Lane
 from gpuensemble.training.prediction import out_of_bag_totals
 from gpuensemble.training.sampling import Sampler
+from gpuensemble.training.scheduler.jobs import LaneJob
+from gpuensemble.training.scheduler.plans import Plan, result_of
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
 _OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
@@ -50,7 +50,7 @@ class Bagged(Ensemble):
     def _add_trees(
         self, data: TrainingSet, lane: Lane, kin: Hashable, earlier: TreeModel | None
     ) -> Plan[None]:
-        job = TreesJob(data.backend, data.portion(), lane, kin)
+        job = LaneJob(data, lane, kin)
         with self._progress_bar(job.length, "tree") as bar:
             forest, sampler = yield from result_of(job, bar.update)
         forest, draws = data.in_own_columns(forest), [(sampler, lane.seeds)]

@@ -18,8 +18,8 @@ from gpuensemble.backends.choice import DEVICES, is_device
 from gpuensemble.core.table import Bins, Kind
 from gpuensemble.data.features import Features
 from gpuensemble.data.targets import Targets
-from gpuensemble.estimators.training_set import TrainingSet
-from gpuensemble.training.lanes import TreeRules
+from gpuensemble.training.training_set import TrainingSet
+from gpuensemble.training.tree_params import TreeRules
 from gpuensemble_kernels.common.records import ENTROPY, MISSING, POISSON, SQUARED
 
 _CRITERIA = {

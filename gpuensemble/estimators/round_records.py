@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.training.descent import Losses
-from gpuensemble.training.gradient_boosting import BoostingLane
+from gpuensemble.training.boosting.rounds import Losses
+from gpuensemble.training.boosting.train import BoostingLane
 
 SCORES = ("train_score_", "validation_score_", "oob_scores_", "oob_improvement_", "oob_score_")
 

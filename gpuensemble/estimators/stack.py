@@ -20,8 +20,8 @@ from gpuensemble.data.views import View
 from gpuensemble.estimators import layers, members
 from gpuensemble.estimators.composition import Composition, Layer
 from gpuensemble.estimators.layers import Folds, Stacked
-from gpuensemble.training.plans import Plan
 from gpuensemble.training.scheduler import run
+from gpuensemble.training.scheduler.plans import Plan
 from gpuensemble_kernels.common.compile import Array
 
 _METHODS = ("predict_proba", "decision_function", "predict")

@@ -16,7 +16,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.composition import Composition, Layer, is_dropped
 from gpuensemble.estimators.estimator import Classifier, Regressor, labels_at
-from gpuensemble.training.plans import Plan
+from gpuensemble.training.scheduler.plans import Plan
 from gpuensemble_kernels.common.compile import Array
 
 _SHARED_CONSTRAINTS = parameters.COMPOSITION | {

@@ -22,7 +22,7 @@ from gpuensemble.export.trees import (
     sum_of_own_trees,
 )
 from gpuensemble.io.classes import LINEAR
-from gpuensemble.training.committees import median_amounts
+from gpuensemble.training.adaboost.voting import median_amounts
 
 
 class _Table(NamedTuple):

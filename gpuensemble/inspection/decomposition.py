@@ -15,8 +15,8 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among, read_known_labels
 from gpuensemble.estimators import members
 from gpuensemble.model_selection.bootstrap import draw_rows
-from gpuensemble.training.plans import Plan, most_open_plans, reporting, together
 from gpuensemble.training.scheduler import run
+from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together
 
 
 class BiasVariance(NamedTuple):

@@ -19,7 +19,7 @@ from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble.data.dataset import Dataset, Labels
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import Source, View
 from gpuensemble.estimators.members import is_ours
@@ -125,7 +125,7 @@ def permutation_importance(
         arguments = {name: to_host(value) for name, value in locals().items() if name != "oob"}
         return inspection.permutation_importance(**arguments)
     source = Source(X, keeps_every_table=True)
-    data = Dataset(View(source), Labels(y, source), sample_weight, is_shared=False).shared()
+    data = Dataset.given(source, y, sample_weight).shared()
     n_rows, n_features = source.table.shape
     data.labels.columns  # noqa: B018 (checks its length)
     if oob:
@@ -136,7 +136,7 @@ def permutation_importance(
     scorer = check_scoring(estimator, scoring)
 
     def score(own: Source, rows: np.ndarray | None) -> Any:
-        part = Dataset(View(own), data.labels, data.weights)
+        part = Dataset(View(own), data.labels, data.weights, data.bin_weights)
         if oob:
             return _out_of_bag_score(estimator, scorer, part, rows)
         part = part.take(rows)

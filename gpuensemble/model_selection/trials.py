@@ -24,8 +24,8 @@ from gpuensemble.data.views import rows_of
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.layers import Folds
 from gpuensemble.model_selection.scoring import agreed_on_classes, scored_input
-from gpuensemble.training.plans import Plan, attempt, most_open_plans, together
 from gpuensemble.training.scheduler import run
+from gpuensemble.training.scheduler.plans import Plan, attempt, most_open_plans, together
 
 
 def is_fused(estimator: Any, y: Any, params: dict[str, Any] | None) -> bool:
@@ -47,8 +47,8 @@ def shared_data(X: Any, y: Any, params: dict[str, Any] | None) -> tuple[Dataset,
     return data, options
 
 
-def options_for(options: dict[str, Any], rows: np.ndarray, n_rows: int) -> dict[str, Any]:
-    """Those with a value for each row are cut down to the rows."""
+def options_for(options: dict[str, Any], rows: Any, n_rows: int) -> dict[str, Any]:
+    """The options for some rows: of those with a value for each row, only theirs."""
 
     def is_by_row(name: str, value: Any) -> bool:
         is_listed = _is_arraylike(value) and not isinstance(value, str | dict)
@@ -90,7 +90,7 @@ class Trials:
 
         def plans() -> Iterator[Plan[Any]]:
             for fold, rows in enumerate(folds):
-                parts, seed = [_Part(self, own) for own in rows], parameters.seed_of(None)
+                parts, seed = [self.data.take(side) for side in rows], parameters.seed_of(None)
                 for kin in kins:
                     yield together([recorded(number, fold, seed, *parts) for number in kin])
 
@@ -101,13 +101,14 @@ class Trials:
         return records
 
     def _trial(
-        self, model: Any, report: Any, train: "_Part", test: "_Part"
+        self, model: Any, report: Any, train: Dataset, test: Dataset
     ) -> Plan[dict[str, Any]]:
-        fitting = members.fitting(model, train.data, self.n_jobs, **train.fit_options)
+        options = options_for(self.fit_options, train.view.rows, self.data.view.n_rows)
+        fitting = members.fitting(model, train, self.n_jobs, **options)
         fitted, error, seconds = yield from attempt(fitting, report)
         if error is not None and self.error_score == "raise":
             raise error
-        record: dict[str, Any] = {"fit_time": seconds, "n_test_samples": test.data.view.n_rows}
+        record: dict[str, Any] = {"fit_time": seconds, "n_test_samples": test.view.n_rows}
         record["fit_error"] = error and "".join(traceback.format_exception(error))
         start, record["test_scores"] = perf_counter(), self._scores(fitted, test)
         record["score_time"] = perf_counter() - start
@@ -117,23 +118,15 @@ class Trials:
             record["estimator"] = model if error else fitted
         return record
 
-    def _scores(self, fitted: Any, part: "_Part") -> Any:
+    def _scores(self, fitted: Any, part: Dataset) -> Any:
         if fitted is not None:
-            X, y = scored_input(fitted, self.scorer, part.data)
-            model, scorer = agreed_on_classes(fitted, self.scorer, part.data)
-            return _score(model, X, y, scorer, part.score_options, self.error_score)
+            X, y = scored_input(fitted, self.scorer, part)
+            model, scorer = agreed_on_classes(fitted, self.scorer, part)
+            options = options_for(self.score_options, part.view.rows, self.data.view.n_rows)
+            return _score(model, X, y, scorer, on_host(options), self.error_score)
         if isinstance(self.scorer, _MultimetricScorer):
             return dict.fromkeys(self.scorer._scorers, self.error_score)
         return self.error_score
-
-
-class _Part:
-    """One side of a fold, which all candidates share."""
-
-    def __init__(self, trials: Trials, rows: np.ndarray) -> None:
-        n_rows, self.data = trials.data.view.n_rows, trials.data.take(rows)
-        self.fit_options = options_for(trials.fit_options, rows, n_rows)
-        self.score_options = on_host(options_for(trials.score_options, rows, n_rows))
 
 
 def _grouped_by_all_but_length(candidates: Iterable[dict[str, Any]]) -> list[list[int]]:

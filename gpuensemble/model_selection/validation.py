@@ -21,8 +21,8 @@ from gpuensemble.data.targets import places_among, refuse_missing
 from gpuensemble.estimators import members
 from gpuensemble.estimators.layers import Folds
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, options_for, shared_data
-from gpuensemble.training.plans import Plan, most_open_plans, reporting, together
 from gpuensemble.training.scheduler import run
+from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
 

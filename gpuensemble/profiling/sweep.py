@@ -12,13 +12,11 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier
 from gpuensemble.profiling.session import profile
-from gpuensemble.training.adaboost import AdaBoostLane, train_adaboost
-from gpuensemble.training.bagged_trees import train_bagged_trees
-from gpuensemble.training.lanes import Lane
+from gpuensemble.training.adaboost.train import AdaBoostLane, train_adaboost
+from gpuensemble.training.adaboost.tree_learners import TreeLearner, tree_learners
+from gpuensemble.training.forest.train import Lane, train_bagged_trees
 from gpuensemble.training.prediction import mean_prediction
 from gpuensemble.training.sampling import member_seeds
-from gpuensemble.training.tree_learners import TreeLearner, tree_learners
-from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED
 
 #: Each stage's unit of work, and the kernels that may do it. With too many classes for boosting's
 #: grower the forests' takes over, whose one CPU kernel does three stages.
@@ -92,7 +90,7 @@ def _profiles(device: str, point: Point, repeats: int) -> Iterator[dict[str, Any
     for _ in range(1 + repeats):  # the first may compile
         with profile() as report, closing(training_backend(device, None)) as backend:
             learners = partial(tree_learners, backend, table, targets)
-            train_adaboost(backend, targets, stumps, MISCLASSIFIED, False, learners)
+            train_adaboost(backend, targets, stumps, learners)
             mean_prediction(forest, backend, table)
         yield report.to_dict()
 

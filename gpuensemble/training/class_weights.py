@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import fixed_weights
@@ -28,7 +27,7 @@ def balancing_weights(targets: Targets, amounts: Array) -> Array:
     for output, n_classes in enumerate(targets.channels_per_output):
         cells = targets.values[output] + n_classes * xp.arange(n_sets)[:, None]
         totals = sized_by_data("bincount", cells.ravel(), flat_amounts, n_sets * n_classes)
-        by_class = balancing_factors(peers.total(totals).reshape(n_sets, -1))
+        by_class = balancing_factors(targets.collective.sum(totals).reshape(n_sets, -1))
         weights = weights * by_class.ravel()[cells]
     return weights
 
@@ -78,7 +77,8 @@ def _exact_amounts(targets: Targets, weights: Array | None, weighted: bool) -> A
     counts = weights > 0
     if not weighted:
         return counts
-    fixed = fixed_weights(weights, peers.total(scalar(counts.sum())), _EXACT_BITS).values
+    n_rows = targets.collective.sum(scalar(counts.sum()))
+    fixed = fixed_weights(weights, n_rows, targets.collective, _EXACT_BITS).values
     return counts if fixed is None else fixed
 
 
@@ -86,7 +86,7 @@ def class_shares(targets: Targets, weights: Array | None) -> np.ndarray:
     """Each class's share of the weight, for one output."""
     amounts = _exact_amounts(targets, weights, weighted=True).astype(np.float64)
     totals = sized_by_data("bincount", targets.values[0], amounts, *targets.channels_per_output)
-    totals = peers.total(totals)
+    totals = targets.collective.sum(totals)
     return to_host(totals / totals.sum())
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, module_of, scalar, to_host
+from gpuensemble.core.collective import Collective
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 
@@ -41,25 +41,29 @@ def in_units(weights: Array, unit: Array | float) -> Array:
     return xp.maximum(xp.rint(weights / unit), weights > 0).astype(np.int64)
 
 
-def _are_whole(weights: Array, heaviest: float, n_rows: int) -> bool:
-    return heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and peers.smallest(
+def _are_whole(weights: Array, heaviest: float, n_rows: int, collective: Collective) -> bool:
+    return heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and collective.min(
         scalar((weights == module_of(weights).rint(weights)).all())
     )
 
 
-def copies_of(weights: Array, heaviest: float, n_rows: int) -> tuple[Array | None, int]:
+def copies_of(
+    weights: Array, heaviest: float, n_rows: int, collective: Collective
+) -> tuple[Array | None, int]:
     """Whole weights as int64 numbers of copies, or None if there are no repeats; and their sum."""
-    if heaviest <= 1 or not _are_whole(weights, heaviest, n_rows):
+    if heaviest <= 1 or not _are_whole(weights, heaviest, n_rows, collective):
         return None, n_rows
     copies = weights.astype(np.int64)
-    return copies, peers.total(scalar(copies.sum()))
+    return copies, collective.sum(scalar(copies.sum()))
 
 
-def copy_fields(copies: Array | None, n_copies: int, n_rows: int) -> dict[str, float]:
+def copy_fields(
+    copies: Array | None, n_copies: int, n_rows: int, collective: Collective
+) -> dict[str, float]:
     """What the record of a boosting round's tree says of its rows' copies."""
     if copies is None:
         return {}
-    return {"most_copies": peers.largest(scalar(copies.max())), "mean_copies": n_copies / n_rows}
+    return {"most_copies": collective.max(scalar(copies.max())), "mean_copies": n_copies / n_rows}
 
 
 def stacked_copies(xp: Any, by_lane: Sequence[Array | None], n_rows: int) -> Array:
@@ -80,17 +84,19 @@ def fixed_copies(weights: Array, copies: Array) -> FixedWeights:
     return FixedWeights(values, unit, scalar(values.sum()), False, copies)
 
 
-def fixed_weights(weights: Array | None, n_rows: int, bits: int = SUM_BITS) -> FixedWeights:
+def fixed_weights(
+    weights: Array | None, n_rows: int, collective: Collective, bits: int = SUM_BITS
+) -> FixedWeights:
     """`n_rows` is the number of weights that are not zero."""
     if weights is None:
         return FixedWeights(None, 1.0, n_rows, True)
-    xp, heaviest = module_of(weights), peers.largest(scalar(weights.max()))
-    if peers.total(scalar(xp.count_nonzero(weights == heaviest))) == n_rows and heaviest % 1:
+    xp, heaviest = module_of(weights), collective.max(scalar(weights.max()))
+    if collective.sum(scalar(xp.count_nonzero(weights == heaviest))) == n_rows and heaviest % 1:
         return FixedWeights(None, heaviest, n_rows, True)
-    whole = _are_whole(weights, heaviest, n_rows)
+    whole = _are_whole(weights, heaviest, n_rows, collective)
     unit = 1.0 if whole else unit_of(heaviest, n_rows, bits)
     values = in_units(weights, unit)
-    total = peers.total(scalar(values.sum()))
+    total = collective.sum(scalar(values.sum()))
     return FixedWeights(None if total == n_rows else values, unit, total, whole)
 
 
@@ -107,14 +113,14 @@ class FixedTargets(NamedTuple):
 
 
 def fixed_targets(
-    targets: Array, rows: Array | None, weights: FixedWeights, centred: bool
+    targets: Array, rows: Array | None, weights: FixedWeights, collective: Collective, centred: bool
 ) -> FixedTargets:
     """Only `rows` count, where None is all. An output's centre is its range's point nearest 0.
 
     That removes a large offset, and keeps small targets exact beside a huge one.
     """
     xp, own = module_of(targets), targets if rows is None else targets[:, rows]
-    low, high = peers.smallest(to_host(own.min(axis=1))), peers.largest(to_host(own.max(axis=1)))
+    low, high = collective.min(to_host(own.min(axis=1))), collective.max(to_host(own.max(axis=1)))
     centres = np.clip(0.0, low, high) + 0.0 if centred else np.zeros(len(low))
     unit = unit_of(float(np.maximum(high - centres, centres - low).max()), weights.total, SUM_BITS)
     scaled = (own - beside(own, centres)[:, None]) / unit

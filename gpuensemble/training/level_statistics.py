@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.core import peers
+from gpuensemble.core.collective import Collective
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import unit_of
 from gpuensemble_kernels.common.keys import derive
@@ -50,30 +50,33 @@ def _total(values: np.ndarray) -> float:
 class _Addends:
     """A number for each row, rounded so that any sum of them is exact."""
 
-    def __init__(self, values: np.ndarray, n_rows: int) -> None:
-        largest = peers.largest(float(np.abs(values).max(initial=0.0)))
-        self._unit = unit_of(largest, n_rows, _EXACT_BITS)
+    def __init__(self, values: np.ndarray, rows: "_Rows") -> None:
+        self._collective = rows.collective
+        largest = rows.collective.max(float(np.abs(values).max(initial=0.0)))
+        self._unit = unit_of(largest, rows.n_rows, _EXACT_BITS)
         self._whole = np.rint(values / self._unit)
 
     def total(self) -> float:
-        return peers.total(int(self._whole.sum())) * self._unit
+        return self._collective.sum(int(self._whole.sum())) * self._unit
 
     def by(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
-        return peers.total(np.bincount(groups, self._whole, n_groups).astype(np.int64)) * self._unit
+        sums = np.bincount(groups, self._whole, n_groups).astype(np.int64)
+        return self._collective.sum(sums) * self._unit
 
 
 class _Rows:
     """The training rows of this process."""
 
-    def __init__(self, weights: np.ndarray) -> None:
-        self.n_rows: int = peers.total(len(weights))
-        self._first = int(np.sum(peers.total_before(np.array([len(weights)]))))
+    def __init__(self, weights: np.ndarray, collective: Collective) -> None:
+        self.collective = collective
+        self.n_rows: int = collective.sum(len(weights))
+        self._first = int(np.sum(collective.exclusive_sum(np.array([len(weights)]))))
         self.folds = _tickets(0, self._first + np.arange(len(weights)), N_FOLDS)
         sample = self.sample(weights)
         weights = np.minimum(weights, _MOST_MEDIANS * float(sample[len(sample) // 2]))
-        self.relative = weights / peers.largest(float(weights.max(initial=0.0)))
-        self.weights = _Addends(self.relative, self.n_rows)
-        self.square_weights = _Addends(self.relative * self.relative, self.n_rows)
+        self.relative = weights / collective.max(float(weights.max(initial=0.0)))
+        self.weights = _Addends(self.relative, self)
+        self.square_weights = _Addends(self.relative * self.relative, self)
 
     def sample(self, values: np.ndarray) -> np.ndarray:
         """Sorted. One row is drawn from each run, so that a period in the rows does no harm."""
@@ -82,7 +85,7 @@ class _Rows:
         rows = runs * step + _tickets(1, runs, step) - self._first
         is_here, bits = (rows >= 0) & (rows < len(values)), np.zeros(len(runs), np.int64)
         bits[is_here] = values[rows[is_here]].view(np.int64)
-        return np.sort(peers.total(bits).view(np.float64))
+        return np.sort(self.collective.sum(bits).view(np.float64))
 
 
 def _without_outliers(rows: _Rows, values: np.ndarray) -> np.ndarray:
@@ -93,7 +96,7 @@ def _without_outliers(rows: _Rows, values: np.ndarray) -> np.ndarray:
     values = values - low
     if high > low:
         values = values.clip(-2 * (high - low), 3 * (high - low))
-    return values / (peers.largest(float(np.abs(values).max(initial=0.0))) or 1.0)
+    return values / (rows.collective.max(float(np.abs(values).max(initial=0.0))) or 1.0)
 
 
 def _channels(rows: _Rows, targets: Targets) -> Iterator[np.ndarray]:
@@ -111,12 +114,12 @@ class _Channel:
     """Each row's weight, times its distance from the mean of all."""
 
     def __init__(self, rows: _Rows, values: np.ndarray) -> None:
-        mean = _Addends(rows.relative * values, rows.n_rows).total() / rows.weights.total()
+        mean = _Addends(rows.relative * values, rows).total() / rows.weights.total()
         distances = values - mean
         amounts = rows.relative * distances
-        self.amounts = _Addends(amounts, rows.n_rows)
-        self.squares = _Addends(amounts * amounts, rows.n_rows)
-        self.sum_of_squares = _Addends(amounts * distances, rows.n_rows).total()
+        self.amounts = _Addends(amounts, rows)
+        self.squares = _Addends(amounts * amounts, rows)
+        self.sum_of_squares = _Addends(amounts * distances, rows).total()
 
 
 class _Sums(NamedTuple):
@@ -180,7 +183,7 @@ class _Column:
     ) -> None:
         self._rows, self._counted, self._all_places, self._n = rows, counted, places, n
         self._places = places[counted].astype(np.intp, copy=False)
-        self._counts = peers.total(np.bincount(self._places, minlength=n))
+        self._counts = rows.collective.sum(np.bincount(self._places, minlength=n))
         self._weights = rows.weights.by(self._places, n), rows.square_weights.by(self._places, n)
         self._means: list[tuple[float, Statistic]] = []
         self._count_matters = False
@@ -239,7 +242,8 @@ def level_statistics(
     Rows of weight zero add nothing, and get what new rows would.
     """
     counted = slice(None) if weights is None else np.flatnonzero(weights)
-    rows = _Rows(np.ones(targets.values.shape[1]) if weights is None else weights[counted])
+    weights = np.ones(targets.values.shape[1]) if weights is None else weights[counted]
+    rows = _Rows(weights, targets.collective)
     columns = {column: _Column(rows, counted, *own) for column, own in places.items()}
     for values in _channels(rows, Targets(targets.values[:, counted], targets.classes)):
         channel = _Channel(rows, values)

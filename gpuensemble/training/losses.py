@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.core import peers
 from gpuensemble.core.arrays import module_of, scalar, to_host
 from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.training.class_weights import class_shares
@@ -77,16 +76,17 @@ def starting_point(loss: Loss, targets: Targets, weights: Array | None) -> np.nd
             )
         return shares
     rows = rows_that_count(weights)
-    fixed = fixed_weights(
-        weights, peers.total(targets.values.shape[1] if rows is None else len(rows))
-    )
+    n_rows = targets.collective.sum(targets.values.shape[1] if rows is None else len(rows))
+    fixed = fixed_weights(weights, n_rows, targets.collective)
     if loss.leaf_quantile is not None:
         xp = module_of(targets.values)
         amounts = xp.ones(targets.values.shape[1], np.int64) if weights is None else weights > 0
         amounts = amounts.astype(np.int64) if fixed.values is None else fixed.values
         return to_host(weighted_quantile(targets.values[0], amounts, loss.leaf_quantile))
-    sums, (centre,), unit = fixed_targets(targets.values, rows, fixed, centred=True)
-    mean = centre + float(Fraction(peers.total(scalar(sums.sum())), fixed.total)) * unit
+    sums, (centre,), unit = fixed_targets(
+        targets.values, rows, fixed, targets.collective, centred=True
+    )
+    mean = centre + float(Fraction(targets.collective.sum(scalar(sums.sum())), fixed.total)) * unit
     if loss.code == losses.POISSON and mean <= 0:
         raise ValueError("loss='poisson' needs some value in y to be positive.")
     return np.array([mean])

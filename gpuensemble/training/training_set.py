@@ -1,8 +1,7 @@
-"""A fit's input, as the engine needs it."""
+"""What one fit trains on."""
 
-from collections.abc import Hashable
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 import joblib
@@ -12,12 +11,10 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins, Kind
-from gpuensemble.data.binning import rows_of_table
-from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.dataset import Dataset, Labels
 from gpuensemble.data.extension import Extension
 from gpuensemble.data.features import Features
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.merging import Portion
 from gpuensemble.training.recoding import Recoding, find_recoding
 from gpuensemble_kernels.common.compile import Array
 
@@ -25,58 +22,68 @@ from gpuensemble_kernels.common.compile import Array
 _RECODINGS: WeakValueDictionary[Hashable, Recoding] = WeakValueDictionary()
 
 
-class TrainingSet(NamedTuple):
-    """Other fits may share the features and the table. Targets and weights are its own rows'."""
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """What one fit trains on: a binned table, and the targets and weights of its rows there.
+
+    Other fits may share the table, so `rows` and `columns` say which part is this one's.
+    """
 
     backend: Backend
-    features: Features
+    features: Features  # the table before binning, for its columns' names and kinds
     table: BinnedTable
-    targets: Targets
-    weights: Array | None
-    part: Dataset | None = None  # says which rows and columns are its own; None if all are
-    extension: Extension | None = None  # in a warm start
-    recoding: Recoding | None = None
+    targets: Targets  # of the fit's rows
+    weights: Array | None  # float64 [the fit's row]; it trains on those above zero
+    #: Does jobs on the cluster's workers, if they hold a copy of the table.
+    remote_trainer: Callable[..., None] | None = None
+    extension: Extension | None = None  # in a warm start, how the earlier bins have grown
+    recoding: Recoding | None = None  # the target statistics that replace the table's digits
+    held_out: Array | None = None  # like `weights`, for the rows that early stopping scores
+    rows: np.ndarray | None = None  # of the table; None is all, and they may repeat
+    columns: np.ndarray | None = None  # of the table; None is all
+    rows_key: Hashable = None  # equal where `rows` are
+    labels: Labels | None = None  # the y of the whole table, if other fits share it
+
+    def within(self, shared: Dataset) -> "TrainingSet":
+        """The same, as the part that `shared` selects of a table that other fits use too."""
+        view = shared.view
+        return replace(
+            self, rows=view.rows, columns=view.columns, rows_key=view.rows_key, labels=shared.labels
+        )
 
     @property
     def n_rows(self) -> int:
         return self.targets.values.shape[1]
 
     @property
-    def rows(self) -> np.ndarray | None:
-        return None if self.part is None else self.part.view.rows
-
-    @property
-    def columns(self) -> np.ndarray | None:
-        return None if self.part is None else self.part.view.columns
-
-    @property
     def bins(self) -> Bins:
-        """Those that trees are grown in."""
+        """The bins that trees are grown in."""
         return self.recoding.bins if self.recoding else self.table.bins
 
     @property
     def own_bins(self) -> Bins:
+        """The bins of the fit's columns alone, which its model keeps."""
         return self.bins if self.columns is None else self.bins.of(self.columns)
 
     def with_statistics(self) -> "TrainingSet":
-        """Ready to train on, once its weights say which rows are held out."""
+        """The same, with target statistics from the rows whose weight is above zero."""
         if Kind.DIGIT not in self.table.bins.kinds:
             return self
         weights = to_host(self.weights)
         key: Hashable = object()
-        if self.part is not None:
-            shared = self.table, self.part.labels, self.targets.classes is None
-            key = *shared, self.part.view.rows_key, joblib.hash((self.columns, weights))
+        if self.labels is not None:
+            shared = self.table, self.labels, self.targets.classes is None
+            key = *shared, self.rows_key, joblib.hash((self.columns, weights))
         if (recoding := _RECODINGS.get(key)) is None:
             targets = replace(self.targets, values=to_host(self.targets.values))
             with self.backend.stage("finding statistics"):
                 recoding = _RECODINGS[key] = find_recoding(
                     self.table, self.rows, self.columns, targets, weights, self.extension
                 )
-        return self._replace(recoding=recoding)
+        return replace(self, recoding=recoding)
 
     def subspaces(self, columns: np.ndarray | None) -> np.ndarray | None:
-        """As `TreeRules` has them, for [tree, place] among the table's columns; None is all."""
+        """Each tree's features, given its columns of the table as [tree, place]; None is all."""
         bins = self.bins
         usable = self.extension.latest if self.extension else np.arange(bins.n_columns)
         usable = self.recoding.usable if self.recoding else usable
@@ -104,17 +111,3 @@ class TrainingSet(NamedTuple):
             return self.recoding.codes if self.recoding else {}
         features, codes = self.bins.features_of(self.columns).tolist(), self.recoding.codes
         return {place: codes[own] for place, own in enumerate(features) if own in codes}
-
-    def with_own_rows(self) -> "TrainingSet":
-        """With a table that has no other rows, and is shared with no other fit."""
-        assert self.columns is None
-        rows = self.rows
-        table = self.table if rows is None else rows_of_table(self.backend, self.table, rows)
-        return self._replace(table=table, part=None)
-
-    def portion(self) -> Portion:
-        assert Kind.DIGIT not in self.bins.kinds
-        if self.part is None:
-            return Portion(self.table, self.targets, origin=self.targets, recoding=self.recoding)
-        key, labels = self.part.view.rows_key, self.part.labels
-        return Portion(self.table, self.targets, self.rows, key, labels, self.recoding)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from gpuensemble.core.collective import LOCAL
 from gpuensemble.training.fixed_point import fixed_targets, fixed_weights
 from gpuensemble_kernels.common import keys
 from gpuensemble_kernels.common.arithmetic import exp, log
@@ -66,8 +67,8 @@ def test_any_two_features_are_drawn_together_about_equally_often(n):
 @given(st.lists(st.tuples(st.floats(1e-300, 1e300), finite), min_size=1, max_size=40))
 def test_fixed_point_sums_cannot_overflow_and_no_row_vanishes(rows):
     weights, targets = np.transpose(rows)
-    fixed = fixed_weights(weights, len(weights))
+    fixed = fixed_weights(weights, len(weights), LOCAL)
     assert len(weights) <= fixed.total <= 2**62
     assert fixed.values is None or fixed.values.min() >= 1
-    sums = fixed_targets(targets[None], None, fixed, centred=True).sums[0]
+    sums = fixed_targets(targets[None], None, fixed, LOCAL, centred=True).sums[0]
     assert sum(map(abs, sums.tolist())) <= 2**62 + 2**12

@@ -15,12 +15,11 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.forest import joined
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
-from gpuensemble.training.adaboost import AdaBoostLane, train_adaboost
-from gpuensemble.training.descent import DescentRules
-from gpuensemble.training.gradient_boosting import BoostingLane, Staged, train_gradient_boosting
+from gpuensemble.training.adaboost.train import AdaBoostLane, train_adaboost
+from gpuensemble.training.adaboost.tree_learners import TreeLearner, tree_learners
+from gpuensemble.training.boosting.rounds import DescentRules
+from gpuensemble.training.boosting.train import BoostingLane, Staged, train_gradient_boosting
 from gpuensemble.training.losses import loss_named
-from gpuensemble.training.tree_learners import TreeLearner, tree_learners
-from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED
 from support.boosting_problems import SETTINGS, make_problem
 from support.equality import (
     assert_same_bits,
@@ -98,7 +97,8 @@ def test_lanes_of_adaboost_equal_lanes_trained_alone(resamples):
 
     def train(lanes):
         learners = partial(tree_learners, backend := CpuBackend(2), table, targets)
-        return train_adaboost(backend, targets, lanes, MISCLASSIFIED, resamples, learners)
+        lanes = [replace(lane, resamples=resamples) for lane in lanes]
+        return train_adaboost(backend, targets, lanes, learners)
 
     for lane, committee in zip(lanes, train(lanes), strict=True):
         (alone,) = train([lane])

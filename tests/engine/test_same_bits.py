@@ -9,8 +9,7 @@ from gpuensemble.backends.cpu import backend as cpu_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
-from gpuensemble.training.bagged_trees import train_bagged_trees
-from gpuensemble.training.lanes import Lane
+from gpuensemble.training.forest.train import Lane, train_bagged_trees
 from support.equality import (
     assert_same_bits,
     assert_same_forest,

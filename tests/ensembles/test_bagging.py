@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from gpuensemble import BaggingClassifier, BaggingRegressor
-from gpuensemble.training import jobs
+from gpuensemble.training.boosting import train as boosting
+from gpuensemble.training.forest import train as forests
 from support.equality import assert_same_bits, assert_same_forest
 from support.members import coarse_problem, counting, lanes_in_one_batch, ours
 
@@ -92,7 +93,7 @@ def test_rows_of_weight_zero_are_never_drawn(member, bootstrap):
 
 @pytest.mark.parametrize("kind", [tree.DecisionTreeClassifier, tree.ExtraTreeClassifier])
 def test_scikit_learns_trees_are_one_batch_on_the_engine(kind):
-    with counting(jobs, "train_bagged_trees") as training:
+    with counting(forests, "train_bagged_trees") as training:
         bag = BaggingClassifier(kind(max_depth=2), 7).fit(*coarse_problem("Classifier"))
     assert (training.call_count, {own.get_depth() for own in bag}) == (1, {2})
 
@@ -106,7 +107,7 @@ def test_bagged_boosting_is_one_batch_with_the_same_bits():
     X, y = coarse_problem("Classifier")
     bag = BaggingClassifier(ours("GradientBoosting", "Classifier"), 4, max_features=3)
     alone = clone(bag.set_params(random_state=0)).fit(X, y)
-    with lanes_in_one_batch(), counting(jobs, "train_gradient_boosting") as training:
+    with lanes_in_one_batch(), counting(boosting, "train_gradient_boosting") as training:
         bag.fit(X, y)
     assert training.call_count == 1
     for pair in zip(bag, alone, strict=True):

@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 import gpuensemble
 from gpuensemble import StackingClassifier, StackingRegressor
 from gpuensemble.data import views
-from gpuensemble.training import jobs
+from gpuensemble.training.forest import train as forests
 from support.equality import assert_same_bits, raw_output
 from support.members import coarse_problem, counting, foreign_members, ours, own_members
 
@@ -121,7 +121,7 @@ def test_layers_equal_a_stack_within_a_stack():
 def test_out_of_bag_stacking_fits_each_forest_once():
     X, y = coarse_problem("Regressor")
     forest = ours("RandomForest", "Regressor", n_estimators=6)
-    with counting(jobs, "train_bagged_trees") as training:
+    with counting(forests, "train_bagged_trees") as training:
         stack = StackingRegressor([("forest", forest)], Witness(), cv="oob").fit(X, y)
     with pytest.warns(UserWarning, match="OOB"):
         expected = forest.set_params(oob_score=True).fit(X, y).oob_prediction_

@@ -11,7 +11,7 @@ from gpuensemble.model_selection import (
     cross_val_score,
     cross_validate,
 )
-from gpuensemble.training import jobs
+from gpuensemble.training.boosting import train as boosting
 from support.members import coarse_problem, counting, lanes_in_one_batch, ours
 
 #: one fails before training, and one in the middle of its batch
@@ -72,7 +72,7 @@ def test_batches_shrink_to_fit_memory(monkeypatch):
     data, model = coarse_problem("Regressor"), ours("GradientBoosting", "Regressor")
     expected = cross_val_score(model, *data)
     monkeypatch.setattr(CpuBackend, "free_bytes", lambda self: 250_000)
-    with lanes_in_one_batch(), counting(jobs, "train_gradient_boosting") as training:
+    with lanes_in_one_batch(), counting(boosting, "train_gradient_boosting") as training:
         assert_array_equal(cross_val_score(model, *data), expected)
     assert [len(call.args[3]) for call in training.call_args_list] == [2, 2, 1]
 

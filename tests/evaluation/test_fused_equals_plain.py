@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 import gpuensemble
 from gpuensemble import model_selection as fused
 from gpuensemble.data import views
-from gpuensemble.training import jobs
+from gpuensemble.training.boosting import train as boosting
 from support.equality import assert_same_bits, assert_same_model
 from support.members import coarse_problem, counting, lanes_in_one_batch, ours, own_members
 
@@ -141,7 +141,7 @@ def test_a_search_bins_once_and_trains_only_the_longest(random_state):
         lanes_in_one_batch(),
         counting(views, "bin_for_training") as first,
         counting(views, "bin_with") as again,
-        counting(jobs, "train_gradient_boosting") as training,
+        counting(boosting, "train_gradient_boosting") as training,
     ):
         search.set_params(refit=False).fit(*coarse_problem("Classifier"))
     assert (first.call_count, again.call_count, training.call_count) == (1, 0, 1)

@@ -6,13 +6,15 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import FitFailedWarning
 
 from gpuensemble.model_selection import GridSearchCV, cross_val_score
-from gpuensemble.training import jobs
+from gpuensemble.training.adaboost import train as adaboost
+from gpuensemble.training.boosting import train as boosting
+from gpuensemble.training.forest import train as forests
 from support.members import coarse_problem, counting, lanes_in_one_batch, ours
 
 
 def failing_in_batches(monkeypatch, error):
     """Returns the list that gets the size of each batch."""
-    sizes, train = [], jobs.train_bagged_trees
+    sizes, train = [], forests.train_bagged_trees
 
     def limited(backend, table, targets, lanes, report):
         sizes.append(len(lanes))
@@ -20,7 +22,7 @@ def failing_in_batches(monkeypatch, error):
             raise error
         return train(backend, table, targets, lanes, report)
 
-    monkeypatch.setattr(jobs, "train_bagged_trees", limited)
+    monkeypatch.setattr(forests, "train_bagged_trees", limited)
     return sizes
 
 
@@ -45,6 +47,7 @@ def deep_tree(task):
     return {"estimator": ours("DecisionTree", task, max_depth=11)}
 
 
+LOOPS = {"bagged_trees": forests, "gradient_boosting": boosting, "adaboost": adaboost}
 WEIGHTS = [{"ash": 2}, {"ash": -1}, {"ash": 3}]
 POISSON = ["squared_error", "poisson", "squared_error"]
 
@@ -73,7 +76,7 @@ def test_a_job_that_fails_leaves_its_batch(family, task, name, values, loop, cau
     sound = GridSearchCV(model, grid[::2], cv=cv, refit=False).fit(*data)
     with (
         lanes_in_one_batch(),
-        counting(jobs, f"train_{loop}") as training,
+        counting(LOOPS[loop], f"train_{loop}") as training,
         pytest.warns(FitFailedWarning, match=f"(?s)1 fits failed.*{cause}"),
     ):
         search = GridSearchCV(model, grid, cv=cv, refit=False).fit(*data)

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import gpuensemble
 from gpuensemble import GradientBoostingClassifier, GradientBoostingRegressor, model_selection
-from gpuensemble.training import jobs
+from gpuensemble.training.boosting import train as boosting
 from support.commands import run
 from support.equality import assert_same_bits, assert_same_forest, assert_same_model
 from support.members import coarse_problem, counting, lanes_in_one_batch
@@ -151,7 +151,7 @@ def test_lengths_that_share_a_training_each_keep_their_own_best_round(scoring):
     options = OVERFITS | {"learning_rate": 0.8, "scoring": scoring, "validation_fraction": 0.3}
     model, lengths = GradientBoostingRegressor(n_iter_no_change=12, **options), [1, 2, 5, 9, 100]
     search = model_selection.GridSearchCV(model, {"n_estimators": lengths}, cv=2, refit=False)
-    with lanes_in_one_batch(), counting(jobs, "train_gradient_boosting") as training:
+    with lanes_in_one_batch(), counting(boosting, "train_gradient_boosting") as training:
         search.fit(X, y)
     assert sum(len(call.args[3]) for call in training.call_args_list) == 2
     alone = [clone(model).set_params(n_estimators=n).fit(X[200:], y[200:]) for n in lengths]

@@ -17,7 +17,7 @@ from gpuensemble import (
     RandomForestRegressor,
     model_selection,
 )
-from gpuensemble.training import lanes, refinement
+from gpuensemble.training.forest import prepared_lane, refinement
 from support.equality import assert_same_bits, assert_same_model
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -121,7 +121,7 @@ def test_subtrees_that_are_grown_again_keep_their_draws_and_limits(model, monkey
     X, y = frame()
     y, model = y + 200, clone(model).set_params(random_state=0)
     usual = clone(model).fit(X, y)._model.forest
-    monkeypatch.setattr(lanes, "has_wide_targets", lambda *_: True)
+    monkeypatch.setattr(prepared_lane, "has_wide_targets", lambda *_: True)
     monkeypatch.setattr(refinement, "_COARSE_SHARE", 0.7)
     monkeypatch.setattr(refinement, "_GROUP_CELLS", 500)
     refined = model.fit(X, y)._model.forest

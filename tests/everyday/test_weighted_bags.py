@@ -109,7 +109,9 @@ def test_a_fold_draws_as_it_would_alone():
 
 def test_no_score_is_given_without_the_heavy_rows(monkeypatch):
     """As in a stored model whose trees hold no rows out."""
-    monkeypatch.setattr("gpuensemble.training.lanes.heavy_places", lambda *_: np.empty(0, np.int32))
+    monkeypatch.setattr(
+        "gpuensemble.training.forest.prepared_lane.heavy_places", lambda *_: np.empty(0, np.int32)
+    )
     with pytest.warns(UserWarning, match="class_weight"):
         forest = clone(MODELS["forest"][0]).fit(X, RARE)
     assert np.isnan(forest.oob_score_)

@@ -2,53 +2,86 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core import peers
 from gpuensemble.core.arrays import scalar, to_host
+from gpuensemble.core.forest import Forest, joined
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import copies_of, fixed_weights, stacked_copies
 from gpuensemble.training.sampling import member_seeds, tree_keys
+from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report
+from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.boosting import errors as passes
 from gpuensemble_kernels.common.boosting.records import LEDGER_COLUMNS
 from gpuensemble_kernels.common.compile import Array
 
 
 @dataclass(frozen=True, eq=False)
-class AdaBoostLane:
-    learner: Any  # what `Learners` needs to know of it
+class AdaBoostLane(BaseLane):
+    """One AdaBoost model to train. Only a lane of trees can be a job."""
+
+    learner: Any  # a `TreeLearner`, or an unfitted estimator
     n_rounds: int
-    rate: float
+    rate: float  # the learning rate
     seed: int
     weights: Array | None = None  # float64 [row]; its rows are those above zero
+    loss: int = passes.MISCLASSIFIED  # the kernels' code for a row's error
+    resamples: bool = False  # each learner gets rows drawn by weight, in place of the weights
+
+    @property
+    def length(self) -> int:
+        return self.n_rounds
+
+    def batch_key(self, targets: Targets) -> tuple[int, bool, bool]:
+        return self.loss, self.resamples, self.learner.is_shallow(targets, self.weights)
+
+    def bytes_needed(self, data: TrainingSet) -> tuple[int, int]:
+        tree = self.learner.rules.tree_bytes(data.n_rows)
+        return count_merged_rows(data) * BYTES_PER_BOOSTED_ROW + 4 * tree, self.length * tree
+
+    @classmethod
+    def train(
+        cls, backend: Backend, batch: Merged, lanes: Sequence[Self], report: Report
+    ) -> list[tuple[Forest, "Committee"]]:
+        learners = partial(lanes[0].learner.for_batch, backend, batch.table, batch.targets)
+        trained = train_adaboost(backend, batch.targets, lanes, learners, report)
+        # These lie on the device.
+        emptied: dict[str, Any] = {"pieces": [], "weights": None, "lane": None}
+        return [(joined(own.pieces, len(own.votes)), replace(own, **emptied)) for own in trained]
+
+    def prefix_of(self, result: tuple[Forest, "Committee"]) -> tuple[Forest, "Committee"]:
+        (forest, committee), n = result, min(self.length, len(result[0]))
+        errors, votes = committee.errors[:n], committee.votes[:n]
+        return forest.part(0, n), replace(committee, errors=errors, votes=votes)
 
 
 @dataclass(eq=False)
 class Committee:
-    """What a lane has learnt so far."""
+    """A lane's row weights, and its members so far."""
 
     lane: AdaBoostLane
-    n_rows: int
+    n_rows: int  # whose weight is above zero
     weights: Array  # float64 [row], of one copy; those of all copies add up to 1
-    n_copies: int
+    n_copies: int  # the sum of `copies`, or else `n_rows`
     copies: Array | None = None  # int64 [row]: whole sample weights, which act as repeated rows
     pieces: list[Any] = field(default_factory=list)  # runs of members, from `Learners.harvest`
-    errors: list[float] = field(default_factory=list)
-    votes: list[float] = field(default_factory=list)
-    stopped: bool = False
-    starts_at_chance: bool = False
+    errors: list[float] = field(default_factory=list)  # each member's weighted error
+    votes: list[float] = field(default_factory=list)  # each member's weight in the ensemble
+    stopped: bool = False  # early, by a perfect or a useless member
+    starts_at_chance: bool = False  # the first member was no better than chance
 
     @property
     def rounds_left(self) -> int:
         return 0 if self.stopped else self.lane.n_rounds - len(self.votes)
 
     def seeds(self, n_rounds: int) -> np.ndarray:
-        """Of its next members."""
+        """The seeds of its next members."""
         return member_seeds(self.lane.seed, len(self.votes), len(self.votes) + n_rounds)
 
     def judge(self, entries: list[list[int]], n_classes: int) -> int:
@@ -91,29 +124,27 @@ class Sample:
     """What the learners of some lanes are fitted to. The arrays change in each round."""
 
     committees: Sequence[Committee]
-    resampled: bool
+    resampled: bool  # rows are drawn by weight
     weights: Array  # float64 [lane, row], of one copy
     copies: Array  # int64 [lane, row]; no rows if all are 1
     amounts: Array  # int64 [lane, row]: the weights in fixed point, or how often each was drawn
     predictions: Array  # float64 [lane, row]
 
 
-def _new_committee(
-    backend: Backend, n_table_rows: int, lane: AdaBoostLane, resamples: bool
-) -> Committee:
-    xp = backend.xp
+def _new_committee(backend: Backend, targets: Targets, lane: AdaBoostLane) -> Committee:
+    xp, n_table_rows, collective = backend.xp, targets.values.shape[1], targets.collective
     if lane.weights is None:
-        n_rows = peers.total(n_table_rows)
+        n_rows = collective.sum(n_table_rows)
         return Committee(lane, n_rows, xp.full(n_table_rows, 1 / n_rows), n_rows)
-    n_rows = peers.total(scalar(xp.count_nonzero(lane.weights)))
-    if not resamples:
+    n_rows = collective.sum(scalar(xp.count_nonzero(lane.weights)))
+    if not lane.resamples:
         copies, n_copies = copies_of(
-            lane.weights, peers.largest(scalar(lane.weights.max())), n_rows
+            lane.weights, collective.max(scalar(lane.weights.max())), n_rows, collective
         )
         if copies is not None:
             weights = xp.where(copies > 0, 1 / n_copies, 0.0)
             return Committee(lane, n_rows, weights, n_copies, copies)
-    fixed = fixed_weights(lane.weights, n_rows)
+    fixed = fixed_weights(lane.weights, n_rows, collective)
     weights = lane.weights / fixed.unit / float(fixed.total)
     weights = xp.where(lane.weights > 0, xp.maximum(weights, passes.LIGHTEST), 0.0)
     return Committee(lane, n_rows, weights, n_rows)
@@ -123,17 +154,14 @@ def train_adaboost(
     backend: Backend,
     targets: Targets,
     lanes: Sequence[AdaBoostLane],
-    loss: int,
-    resamples: bool,
     learners_for: Callable[[Sample], Learners],
-    report_rounds: Callable[[int], object] = lambda n_rounds: None,
+    report_rounds: Report = lambda n_rounds: None,
 ) -> list[Committee]:
-    """The lanes are a batch, which is formed anew whenever one of them ends."""
+    """Train lanes of one `batch_key` as a batch, which is formed anew when one of them ends."""
     with closing(backend), backend.stage("boosting"):
-        n_rows = targets.values.shape[1]
-        committees = [_new_committee(backend, n_rows, lane, resamples) for lane in lanes]
+        committees = [_new_committee(backend, targets, lane) for lane in lanes]
         while batch := [committee for committee in committees if committee.rounds_left]:
-            rounds = _Rounds(backend, targets, batch, loss, resamples, learners_for)
+            rounds = _Rounds(backend, targets, batch, learners_for)
             while n_rounds := min(rounds.learners.window, *(own.rounds_left for own in batch)):
                 rounds.advance(n_rounds)
                 report_rounds(n_rounds * len(batch))
@@ -141,16 +169,17 @@ def train_adaboost(
 
 
 class _Rounds:
+    """The device's arrays and passes for one batch of lanes."""
+
     def __init__(
         self,
         backend: Backend,
         targets: Targets,
         committees: list[Committee],
-        loss: int,
-        resamples: bool,
         learners_for: Callable[[Sample], Learners],
     ) -> None:
         xp, self.backend, self.committees = backend.xp, backend, committees
+        loss, resamples = committees[0].lane.loss, committees[0].lane.resamples
         weights = xp.stack([committee.weights for committee in committees])
         for committee, own in zip(committees, weights, strict=True):
             committee.weights = own
@@ -161,7 +190,7 @@ class _Rounds:
             committees, resamples, weights, copies, amounts, xp.empty(weights.shape)
         )
         self.learners = learners_for(self.sample)
-        self.state = passes.Weighting(
+        self.weighting = passes.Weighting(
             n_classes=2 if targets.classes is None else len(targets.classes[0]),
             rates=backend.asarray(np.array([own.lane.rate for own in committees], float)),
             resolutions=backend.asarray(np.array(self.learners.resolutions)),
@@ -174,7 +203,7 @@ class _Rounds:
         self.ledger = xp.zeros((self.learners.window, len(committees), LEDGER_COLUMNS), np.int64)
         bound = partial(
             backend.row_pass,
-            state=self.state,
+            state=self.weighting,
             ledger=self.ledger,
             n_lanes=len(weights),
             n_rows=weights.shape[1],
@@ -203,7 +232,7 @@ class _Rounds:
         by_lane = to_host(self.ledger[:n_rounds]).swapaxes(0, 1).tolist()
         self.ledger.fill(0)
         n_kept = [
-            committee.judge(entries, self.state.n_classes)
+            committee.judge(entries, self.weighting.n_classes)
             for committee, entries in zip(self.committees, by_lane, strict=True)
         ]
         pieces = self.learners.harvest(n_rounds, n_kept)
@@ -212,8 +241,8 @@ class _Rounds:
 
     def _draw_rows(self, keys: Array, round_: int) -> None:
         backend, xp = self.backend, self.backend.xp
-        counts, every_row = xp.zeros(self.state.fixed.shape, np.int32), xp.empty(0, np.int32)
-        cumulative = xp.cumsum(self.state.fixed, axis=1)
+        counts, every_row = xp.zeros(self.weighting.fixed.shape, np.int32), xp.empty(0, np.int32)
+        cumulative = xp.cumsum(self.weighting.fixed, axis=1)
         for lane, committee in enumerate(self.committees):
             own_key, own_counts = keys[lane, round_ : round_ + 1], counts[lane : lane + 1]
             backend.draw_bootstraps(

@@ -1,6 +1,7 @@
 """Trees as AdaBoost's learners: shallow ones grown round by round, and the rest as forests are."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +10,13 @@ from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets, rows_that_count
-from gpuensemble.training.adaboost import AdaBoostLane, Committee, Learners, Sample
-from gpuensemble.training.bagged_trees import train_bagged_trees
+from gpuensemble.training.adaboost.train import Committee, Learners, Sample
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.fixed_point import copy_fields, range_of, resolution_of, unit_of
-from gpuensemble.training.lane_errors import errors_belong_to, errors_pass_on
-from gpuensemble.training.lanes import Lane, TreeRules, round_trees, with_subspaces
+from gpuensemble.training.forest.train import Lane, train_bagged_trees
 from gpuensemble.training.prediction import tree_predictions
+from gpuensemble.training.scheduler.lane_errors import errors_belong_to, errors_pass_on
+from gpuensemble.training.tree_params import TreeRules, round_trees, with_subspaces
 from gpuensemble.training.wide_ranges import has_wide_targets
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.boosting import errors as passes
@@ -26,40 +27,51 @@ SHALLOW_DEPTH = 10  # deeper, most nodes have too few rows to repay whole histog
 _FEATURE_BYTES = 48 * 1024  # one feature's histogram must fit in any GPU's shared memory
 
 
-class TreeLearner(NamedTuple):
-    rules: TreeRules
-    class_weight: Any = None
-
-
 def tree_learners(
     backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
 ) -> Learners:
-    """The choice must not depend on the device, since the two round weights differently."""
+    """The grower of a batch's trees: the round grower if all are shallow, or else the forests'.
+
+    The choice must not depend on the device, since the two round weights differently.
+    """
     widest = 8 * (int(table.bins.n_bins.max()) + 2) * (targets.channels_per_output[0] + 1)
-    shallow = all(is_shallow(committee.lane, targets) for committee in sample.committees)
+    lanes = [committee.lane for committee in sample.committees]
+    shallow = all(lane.learner.is_shallow(targets, lane.weights) for lane in lanes)
     kind = _ShallowTrees if widest <= _FEATURE_BYTES and shallow else _AnyTrees
     return kind(backend, table, targets, sample)
 
 
-def is_shallow(lane: AdaBoostLane, targets: Targets) -> bool:
-    rules, class_weight = lane.learner
-    depth = min(rules.max_depth or np.inf, (rules.max_leaf_nodes or np.inf) - 1)
-    is_plain = not (rules.random_cuts or rules.ccp_alpha or rules.directions.any())
-    is_plain &= rules.criterion != POISSON and class_weight is None
-    if not is_plain or depth > SHALLOW_DEPTH:
-        return False
-    # The round grower has one unit for all nodes.
-    return bool(targets.classes) or not has_wide_targets(
-        targets.values, rows_that_count(lane.weights)
-    )
+@dataclass(frozen=True)
+class TreeLearner:
+    """The tree that an AdaBoost lane fits in each round."""
+
+    rules: TreeRules
+    class_weight: Any = None  # as in scikit-learn; applied to each round's weights
+
+    for_batch = staticmethod(tree_learners)
+
+    def is_shallow(self, targets: Targets, weights: Array | None) -> bool:
+        """Whether the round grower can grow it."""
+        rules = self.rules
+        depth = min(rules.max_depth or np.inf, (rules.max_leaf_nodes or np.inf) - 1)
+        is_plain = not (rules.random_cuts or rules.ccp_alpha or rules.directions.any())
+        is_plain &= rules.criterion != POISSON and self.class_weight is None
+        if not is_plain or depth > SHALLOW_DEPTH:
+            return False
+        # The round grower has one unit for all nodes.
+        return bool(targets.classes) or not has_wide_targets(
+            targets.values, rows_that_count(weights)
+        )
 
 
 def _rules_of(committee: Committee, resampled: bool) -> TreeRules:
-    rules, class_weight = committee.lane.learner
+    rules, class_weight = committee.lane.learner.rules, committee.lane.learner.class_weight
     return rules.counting_copies(committee.n_rows) if resampled and class_weight is None else rules
 
 
 class _ShallowTrees:
+    """`Learners` that come from the round grower."""
+
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
     ) -> None:
@@ -118,7 +130,9 @@ class _ShallowTrees:
         seed, next_round = committee.lane.seed, len(committee.votes)
         fields = {"target_unit": unit, "weight_unit": 1.0 if resampled else 1 / passes.WHOLE}
         if committee.copies is not None:
-            fields |= copy_fields(committee.copies, committee.n_copies, committee.n_rows)
+            fields |= copy_fields(
+                committee.copies, committee.n_copies, committee.n_rows, targets.collective
+            )
             fields["weight_row"] = lane
         return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **fields)
 
@@ -133,6 +147,8 @@ class _ShallowTrees:
 
 
 class _AnyTrees:
+    """`Learners` that grow as forests of one tree."""
+
     window, only_launches = 1, False
 
     def __init__(

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, scalar, to_device, to_host
+from gpuensemble.core.collective import LOCAL
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble_kernels.common.arithmetic import from_bits
 from gpuensemble_kernels.common.boosting import errors as passes
@@ -17,7 +18,7 @@ _WEIGHT_BITS = 61
 
 def median_amounts(votes: np.ndarray) -> tuple[np.ndarray, int]:
     """The votes as integers, and half of their sum."""
-    fixed = fixed_weights(votes, len(votes))
+    fixed = fixed_weights(votes, len(votes), LOCAL)
     amounts = np.ones(len(votes), np.int64) if fixed.values is None else fixed.values
     return amounts, (fixed.total + 1) // 2
 
@@ -42,7 +43,7 @@ def errors_of_members(
     `all_misses` holds float64 [member, row] for one group of members after another.
     """
     xp, errors, peaks = backend.xp, [], []
-    fixed = fixed_weights(weights, scalar(xp.count_nonzero(weights)), _WEIGHT_BITS)
+    fixed = fixed_weights(weights, scalar(xp.count_nonzero(weights)), LOCAL, _WEIGHT_BITS)
     amounts = (weights > 0).astype(np.int64) if fixed.values is None else fixed.values
     amounts = amounts << (_WEIGHT_BITS - fixed.total.bit_length())  # room for fractions of a loss
     for misses in all_misses:

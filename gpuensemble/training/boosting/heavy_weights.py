@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
+from gpuensemble.core.collective import Collective
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 
@@ -12,23 +12,25 @@ _NARROWEST_GAP = 8  # in powers of two
 _MANTISSA_BITS, _N_EXPONENTS = 52, 2048
 
 
-def with_narrower_gaps(weights: Array, heaviest: float, n_rows: int) -> tuple[Array, float]:
+def with_narrower_gaps(
+    weights: Array, heaviest: float, n_rows: int, collective: Collective
+) -> tuple[Array, float]:
     """The weights and their largest, with wide gaps above the median narrowed until it fits.
 
     Rows across such a gap still decide each leaf that they are in. `n_rows` weigh over zero.
     """
     xp, room = module_of(weights), SUM_BITS - n_rows.bit_length() - _LEAST_BITS
-    n_heavy = peers.total(scalar(xp.count_nonzero(weights > heaviest * 2.0**-room)))
+    n_heavy = collective.sum(scalar(xp.count_nonzero(weights > heaviest * 2.0**-room)))
     if 2 * n_heavy > n_rows:
         return weights, heaviest
     bits = (weights + 0.0).view(np.int64)  # -0.0 has a sign bit
     exponents = bits >> _MANTISSA_BITS
     counts = sized_by_data("bincount", exponents, (weights > 0).astype(np.float64), _N_EXPONENTS)
-    counts = to_host(peers.total(counts))
+    counts = to_host(collective.sum(counts))
     upper = np.flatnonzero((counts > 0) & (2 * np.cumsum(counts) >= n_rows))
     gaps, widths = np.diff(upper), range(room, _NARROWEST_GAP - 1, -1)
     widest = next((own for own in widths if np.minimum(gaps, own).sum() <= room), _NARROWEST_GAP)
     shifts = np.zeros(_N_EXPONENTS, np.int64)
     shifts[upper[1:]] = np.cumsum(np.maximum(gaps - widest, 0)) << _MANTISSA_BITS
     narrowed = (bits - beside(weights, shifts)[exponents]).view(np.float64)
-    return narrowed, peers.largest(scalar(narrowed.max()))
+    return narrowed, collective.max(scalar(narrowed.max()))

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core import peers
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.collective import Collective
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
+from gpuensemble.training.boosting.heavy_weights import with_narrower_gaps
+from gpuensemble.training.boosting.residual_scales import ResidualScales
 from gpuensemble.training.fixed_point import copies_of, copy_fields, stacked_copies
-from gpuensemble.training.heavy_weights import with_narrower_gaps
-from gpuensemble.training.lanes import TreeRules, round_trees, with_subspaces
 from gpuensemble.training.losses import Loss
 from gpuensemble.training.quantiles import leaf_quantiles
-from gpuensemble.training.residual_scales import ResidualScales
+from gpuensemble.training.tree_params import TreeRules, round_trees, with_subspaces
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
 from gpuensemble_kernels.common.boosting import gradients as passes
 from gpuensemble_kernels.common.boosting.harvest import restore_monotony
@@ -50,17 +50,18 @@ class Share:
     Whole weights become `copies` of rows that weigh 1.
     """
 
-    def __init__(self, backend: Backend, n_table_rows: int, weights: Array | None) -> None:
+    def __init__(self, backend: Backend, targets: Targets, weights: Array | None) -> None:
+        n_table_rows, collective = targets.values.shape[1], targets.collective
         self._xp, self._n_table_rows = backend.xp, n_table_rows
-        self.n_rows, self.unit, self.weights = peers.total(n_table_rows), 1.0, weights
+        self.n_rows, self.unit, self.weights = collective.sum(n_table_rows), 1.0, weights
         self.copies: Array | None = None
         self.n_copies = self.n_rows
         if weights is not None:
-            heaviest = peers.largest(scalar(weights.max()))
-            self.n_rows = peers.total(scalar(backend.xp.count_nonzero(weights)))
-            self.copies, self.n_copies = copies_of(weights, heaviest, self.n_rows)
+            heaviest = collective.max(scalar(weights.max()))
+            self.n_rows = collective.sum(scalar(backend.xp.count_nonzero(weights)))
+            self.copies, self.n_copies = copies_of(weights, heaviest, self.n_rows, collective)
             if self.copies is None:
-                weights, heaviest = with_narrower_gaps(weights, heaviest, self.n_rows)
+                weights, heaviest = with_narrower_gaps(weights, heaviest, self.n_rows, collective)
             mantissa, exponent = math.frexp(heaviest if self.copies is None else 1.0)
             self.unit = math.ldexp(1.0, min(exponent - (mantissa == 0.5), 1023))
             scaled = (weights / self.unit).clip(1e-300, 1.0)
@@ -68,7 +69,7 @@ class Share:
         self.bits = self.n_copies.bit_length()
         self.fixed_unit = float(unit_for(float_bits(1.0), self.bits))
         self.fixed_total = (
-            peers.total(scalar(self.fixed().sum()))
+            collective.sum(scalar(self.fixed().sum()))
             if weights is not None
             else round(self.n_rows / self.fixed_unit)
         )
@@ -122,7 +123,7 @@ class Descent:
     ) -> None:
         """The positions have one kind of loss. Their `raw` is kept up to date."""
         self._backend, self._positions, self._loss = backend, positions, positions[0].rules.loss
-        self._grower = backend.round_grower(table, self._batch(most_rounds))
+        self._grower = backend.round_grower(table, self._batch(most_rounds, targets.collective))
         self.window, xp = self._grower.window, backend.xp
         self._state = state = self._new_state(targets, table.n_rows)
         self._ledger = xp.zeros((self.window, len(positions), LEDGER_COLUMNS), np.int64)
@@ -147,7 +148,7 @@ class Descent:
         self._bag_weights = first[:, passes.NEXT_BAG_WEIGHT]
         self.first_losses = self._losses(first)
 
-    def _batch(self, most_rounds: int) -> RoundBatch:
+    def _batch(self, most_rounds: int, collective: Collective) -> RoundBatch:
         xp, positions, all_trees = self._backend.xp, self._positions, []
         limits_weights = any(
             position.rules.trees.min_weight_fraction_leaf for position in positions
@@ -160,7 +161,7 @@ class Descent:
                 rules.trees, share.n_rows, rules.seed, position.next_round,
                 rules.loss.n_raw, lane=lane, l2=rules.l2, min_hessian=rules.min_hessian,
                 max_step=rules.max_step, weight_row=lane if has_weights else -1,
-                **copy_fields(share.copies, share.n_copies, share.n_rows),
+                **copy_fields(share.copies, share.n_copies, share.n_rows, collective),
             )  # fmt: skip
             all_trees.append(trees)
         weights = [
@@ -202,7 +203,7 @@ class Descent:
         places = xp.empty((0, 0), np.int32)
         if any(position.rules.subsample < 1 for position in positions):
             places = xp.cumsum(roles == passes.IN_BAG, axis=1, dtype=np.int32)
-            places += peers.total_before(places[:, -1:]) - 1
+            places += targets.collective.exclusive_sum(places[:, -1:]) - 1
         raw = (
             positions[0].raw
             if len(positions) == 1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.descent import Descent, DescentRules, Losses, Position, Share
-from gpuensemble.training.early_stopping import EarlyStopping, Yardstick
-from gpuensemble.training.grown_trees import GrownTrees
-from gpuensemble.training.lane_errors import errors_belong_to
-from gpuensemble.training.residual_scales import ResidualScales
+from gpuensemble.training.boosting.early_stopping import EarlyStopping, Yardstick
+from gpuensemble.training.boosting.grown_trees import GrownTrees
+from gpuensemble.training.boosting.residual_scales import ResidualScales
+from gpuensemble.training.boosting.rounds import Descent, DescentRules, Losses, Position, Share
+from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report
+from gpuensemble.training.scheduler.lane_errors import errors_belong_to
+from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -84,30 +87,62 @@ class Boosted(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class BoostingLane:
+class BoostingLane(BaseLane):
+    """One gradient-boosted model to train."""
+
     rules: DescentRules
-    start: Staged
+    start: Staged  # the baseline, and in a warm start the earlier rounds
     n_rounds: int  # with those of `start`
     weights: Array | None = None  # float64 [row]; it trains on those above zero
     held_out: Array | None = None  # likewise, for other rows, on which it is judged
-    patience: int | None = None
-    tolerance: float = 0.0
-    yardstick: Yardstick = Yardstick.START
+    patience: int | None = None  # `n_iter_no_change`
+    tolerance: float = 0.0  # the least gain in score that counts
+    yardstick: Yardstick = Yardstick.START  # what `tolerance` is a share of
     constant: np.ndarray | None = None  # the best raw predictions; None if `start` is just those
     earlier_scores: Sequence[float] = ()  # of the rounds of `start`
     #: Judges raw predictions in place of the held-out loss; higher is better.
     scorer: Callable[["Course", Array], float] | None = None
     monitor: Callable[["Course"], bool] | None = None  # True stops the lane
 
+    @property
+    def length(self) -> int:
+        return self.n_rounds - len(self.start.rates)
+
+    @property
+    def has_callbacks(self) -> bool:
+        return bool(self.scorer or self.monitor)
+
+    def batch_key(self, targets: Targets) -> int:
+        return self.rules.loss.code
+
+    def bytes_needed(self, data: TrainingSet) -> tuple[int, int]:
+        n_raw, tree = self.rules.loss.n_raw, self.rules.trees.tree_bytes(data.n_rows)
+        rows = count_merged_rows(data) * BYTES_PER_BOOSTED_ROW
+        return n_raw * (rows + 4 * tree), n_raw * self.length * tree
+
+    def map_weights(self, convert: Callable[[Array | None], Array | None]) -> Self:
+        held_out = None if self.held_out is None else convert(self.held_out)
+        return replace(self, weights=convert(self.weights), held_out=held_out)
+
+    @classmethod
+    def train(
+        cls, backend: Backend, batch: Merged, lanes: Sequence[Self], report: Report
+    ) -> list[Boosted]:
+        courses = train_gradient_boosting(backend, batch.table, batch.targets, lanes, report)
+        return [course.result() for course in courses]
+
+    def prefix_of(self, result: Boosted) -> Boosted:
+        return result.first(self.length)
+
 
 class Course:
-    """What a lane has learnt so far."""
+    """A lane's trees, losses and scores so far, and its early stopping."""
 
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, lane: BoostingLane
     ) -> None:
-        held_out = None if lane.held_out is None else Share(backend, table.n_rows, lane.held_out)
-        training = Share(backend, table.n_rows, lane.weights)
+        held_out = None if lane.held_out is None else Share(backend, targets, lane.held_out)
+        training = Share(backend, targets, lane.weights)
         raw = lane.start.raw_predictions(backend, table)
         self.lane, scales = lane, None
         if lane.rules.loss.leaf_quantile is not None:
@@ -173,7 +208,7 @@ class Course:
             )
 
     def begin(self, losses: Losses, losses_at: Callable[[Position], Losses]) -> None:
-        """Given its losses as it joins a batch."""
+        """Set up early stopping, from the losses that the lane has as it joins a batch."""
         self._check_finite(losses.diverged)
         if self.losses:
             return
@@ -210,9 +245,9 @@ def train_gradient_boosting(
     table: BinnedTable,
     targets: Targets,
     lanes: Sequence[BoostingLane],
-    report_rounds: Callable[[int], object] = lambda n_rounds: None,
+    report_rounds: Report = lambda n_rounds: None,
 ) -> list[Course]:
-    """Lanes with one kind of loss are a batch, which is formed anew whenever one of them ends."""
+    """Train the lanes. Those of one loss are a batch, which is formed anew when one ends."""
     with closing(backend), backend.stage("boosting"):
         courses = [Course(backend, table, targets, lane) for lane in lanes]
         while unfinished := [course for course in courses if course.rounds_left > 0]:
@@ -233,12 +268,12 @@ def _train_until_one_ends(
     table: BinnedTable,
     targets: Targets,
     courses: list[Course],
-    report_rounds: Callable[[int], object],
+    report_rounds: Report,
 ) -> None:
     def rounds_left() -> int:
         return min(course.rounds_left for course in courses)
 
-    is_watched = any(course.lane.scorer or course.lane.monitor for course in courses)
+    is_watched = any(course.lane.has_callbacks for course in courses)
     positions = [course.position for course in courses]
     descent = Descent(backend, table, targets, positions, 1 if is_watched else rounds_left())
     for course, losses in zip(courses, descent.first_losses, strict=True):

@@ -17,8 +17,8 @@ from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.subtrees import TreeLevels, made_monotonic, ranges_joined, with_subtrees
 from gpuensemble.core.table import BinnedTable, Kind
 from gpuensemble.data.binning import rows_of_table
-from gpuensemble.training.lanes import PreparedLane
-from gpuensemble.training.node_units import NodeRows, NodeWeights, TreeRows
+from gpuensemble.training.forest.node_units import NodeRows, NodeWeights, TreeRows
+from gpuensemble.training.forest.prepared_lane import PreparedLane
 from gpuensemble.training.prediction import leaf_numbers
 from gpuensemble.training.wide_ranges import spreads_of
 from gpuensemble_kernels.common.arithmetic import SUM_BITS

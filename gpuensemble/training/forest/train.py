@@ -1,12 +1,13 @@
-"""Training trees that do not depend on one another: single trees, forests and Extra-Trees."""
+"""Growing the trees of forest lanes, in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import TreeBatch, TreeSize
@@ -15,19 +16,71 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.class_weights import balancing_weights
 from gpuensemble.training.fixed_point import fixed_weights_by_tree
-from gpuensemble.training.lane_errors import errors_belong_to
-from gpuensemble.training.lanes import Lane, PreparedLane, with_subspaces
-from gpuensemble.training.pruning import least_gains_within_leaf_limit, pruned
-from gpuensemble.training.refinement import refined_tree
+from gpuensemble.training.forest.prepared_lane import PreparedLane
+from gpuensemble.training.forest.pruning import least_gains_within_leaf_limit, pruned
+from gpuensemble.training.forest.refinement import refined_tree
 from gpuensemble.training.sampling import Sampler
+from gpuensemble.training.scheduler.jobs import BaseLane, Report
+from gpuensemble.training.scheduler.lane_errors import errors_belong_to
+from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
+from gpuensemble.training.training_set import TrainingSet
+from gpuensemble.training.tree_params import TreeRules, with_subspaces
 from gpuensemble.training.wide_ranges import clipped_targets, clipped_weights
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import N_CODES, Statistics
 
 
 class TrainedLane(NamedTuple):
+    """A forest lane's result."""
+
     forest: Forest
-    sampler: Sampler
+    sampler: Sampler  # draws each tree's rows again, for out-of-bag scores
+
+
+@dataclass(frozen=True, eq=False)
+class Lane(BaseLane):
+    """One forest, or one tree, to train."""
+
+    rules: TreeRules
+    seeds: np.ndarray  # one for each tree
+    weights: Array | None = None  # float64 [row]; the lane's rows are those above zero
+    bootstrap: bool = False  # each tree draws its rows
+    max_samples: float | None = None  # how many it draws, as in scikit-learn
+    balance_each_tree: bool = False  # class_weight="balanced_subsample"
+    distinct: bool = False  # its bootstrap draws no row twice; only for equal weights
+    copies: Array | None = None  # int64 [row]: how many rows each stands for, all of its weight
+    keeps_light_rows: bool = True  # so they are fitted however light; AdaBoost has no need
+
+    @property
+    def length(self) -> int:
+        return len(self.seeds)
+
+    def part(self, first: int, end: int) -> Self:
+        """The lane of trees [first, end)."""
+        rules = self.rules
+        if rules.subspaces is not None and len(rules.subspaces) > 1:
+            rules = replace(rules, subspaces=rules.subspaces[first:end])
+        return replace(self, rules=rules, seeds=self.seeds[first:end])
+
+    def bytes_needed(self, data: TrainingSet) -> tuple[int, int]:
+        working = count_merged_rows(data) * (40 + 16 * data.targets.n_outputs)
+        return working, self.length * self.rules.tree_bytes(data.n_rows)
+
+    @classmethod
+    def train(
+        cls, backend: Backend, batch: Merged, lanes: Sequence[Self], report: Report
+    ) -> list[TrainedLane]:
+        trained = train_bagged_trees(backend, batch.table, batch.targets, lanes, report)
+        return [
+            TrainedLane(
+                forest if len(lanes) == 1 else forest.copy(),  # or each would keep all alive
+                sampler.on(CpuBackend()).among(to_host(places)),
+            )
+            for (forest, sampler), places in zip(trained, batch.places, strict=True)
+        ]
+
+    def prefix_of(self, result: TrainedLane) -> TrainedLane:
+        return result._replace(forest=result.forest.part(0, self.length))
 
 
 def train_bagged_trees(
@@ -35,7 +88,7 @@ def train_bagged_trees(
     table: BinnedTable,
     targets: Targets,
     lanes: Sequence[Lane],
-    report_trees: Callable[[int], object] = lambda n_trees: None,
+    report_trees: Report = lambda n_trees: None,
 ) -> list[TrainedLane]:
     """Grow the trees of all lanes, in batches that may span several."""
     prepared = []
@@ -51,7 +104,7 @@ def train_bagged_trees(
 
 
 def _grow_together(
-    job: "_Job", report_trees: Callable[[int], object] = lambda n_trees: None
+    job: "_Job", report_trees: Report = lambda n_trees: None
 ) -> dict[PreparedLane, Forest]:
     def reported(forest: Forest) -> Forest:
         report_trees(len(forest))
@@ -64,7 +117,7 @@ def _grow_together(
     return {lane: forest.part(first, end) for lane, first, end in spans}
 
 
-def _grow_refined(job: "_Job", report_trees: Callable[[int], object]) -> Forest:
+def _grow_refined(job: "_Job", report_trees: Report) -> Forest:
     """The trees of one lane, whose nodes may need units of their own."""
     (lane,), table, ranks = job.lanes, job.table, _ranks_without_outliers(job)
     alpha, trees = np.array([lane.lane.rules.ccp_alpha]), {}
@@ -101,6 +154,8 @@ def _stacked(backend: Backend, arrays: list[Array], *shape: int) -> Array:
 
 
 class _Job:
+    """The trees of some lanes as one list, from which batches are taken."""
+
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, prepared: list[PreparedLane]
     ) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from contextlib import closing
 
-from gpuensemble.training.plans import Job, Plan, Result
+from gpuensemble.training.scheduler.plans import Job, Plan, Result
 
 
 def run(plan: Plan[Result]) -> Result:

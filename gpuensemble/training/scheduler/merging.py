@@ -1,8 +1,7 @@
 """One table for lanes that learn from different rows of the same one."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,48 +12,42 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.binning import rows_of_table
 from gpuensemble.data.lookups import with_codes
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.recoding import Recoding
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
 _MOST_RECODINGS = 10  # in one batch, whose every lane has a weight for the rows of all
 
 
-@dataclass(frozen=True, eq=False)
-class Portion:
-    """The rows of a table from which one lane learns."""
+def merge_key(data: TrainingSet) -> Hashable:
+    """Equal for training sets that can share one table.
 
-    table: BinnedTable
-    targets: Targets  # of those rows
-    rows: np.ndarray | None = None  # None is all; they may repeat
-    rows_key: Hashable = None  # equal where the rows are
-    origin: Hashable = None  # equal where a row has the same target
-    recoding: Recoding | None = None  # if the table has digits
+    A lane's draws follow the order of its rows, which only ascending lists all keep.
+    """
+    classes = tuple(tuple(labels) for labels in data.targets.classes or ())
+    shared = data.table, data.labels or data.targets, classes
+    if data.recoding:
+        return *shared, len(data.recoding.bins.kinds)
+    ascends = data.rows is None or bool((np.diff(data.rows) >= 0).all())
+    return *shared, None if ascends else data.rows_key
 
-    @cached_property
-    def merge_key(self) -> Hashable:
-        """A lane's draws follow the order of its rows, which only ascending lists all keep."""
-        ascends = self.rows is None or bool((np.diff(self.rows) >= 0).all())
-        classes = tuple(tuple(own) for own in self.targets.classes or ())
-        if self.recoding:
-            return self.table, self.origin, classes, len(self.recoding.bins.kinds)
-        return self.table, self.origin, classes, None if ascends else self.rows_key
 
-    @property
-    def n_merged_rows(self) -> int:
-        """About the most rows of a table that it shares with others like it."""
-        if self.recoding:
-            return _MOST_RECODINGS * self.targets.values.shape[1]
-        repeats = self.rows is not None and bool((np.diff(self.rows) == 0).any())
-        return max(self.table.n_rows * (5 if repeats else 1), self.targets.values.shape[1])
+def count_merged_rows(data: TrainingSet) -> int:
+    """About the most rows of a table that a training set shares with others like it."""
+    if data.recoding:
+        return _MOST_RECODINGS * data.n_rows
+    repeats = data.rows is not None and bool((np.diff(data.rows) == 0).any())
+    return max(data.table.n_rows * (5 if repeats else 1), data.n_rows)
 
 
 class Merged(NamedTuple):
+    """The table and the targets of a batch, which hold the rows of all its lanes."""
+
     table: BinnedTable
     targets: Targets
-    places: list[Array | None]  # for each portion, where its rows lie; None if they are all
+    places: list[Array | None]  # for each lane, where its rows lie; None if they are all
 
-    def spread(self, lane: int, weights: Array | None, backend: Backend) -> Array | None:
-        """A portion's weights, with zero for the rows of others."""
+    def spread(self, backend: Backend, lane: int, weights: Array | None) -> Array | None:
+        """A lane's weights, with zero for the rows of others."""
         if self.places[lane] is None:
             return weights
         spread = backend.xp.zeros(self.table.n_rows)
@@ -62,26 +55,26 @@ class Merged(NamedTuple):
         return spread
 
 
-def can_join(portions: Sequence[Portion]) -> list[bool]:
+def can_join(sets: Sequence[TrainingSet]) -> list[bool]:
     """Which of these, that have one `merge_key`, to take in one batch."""
-    keys = [own.recoding and own.recoding.key for own in portions]
+    keys = [own.recoding and own.recoding.key for own in sets]
     taken = list(dict.fromkeys(keys))[:_MOST_RECODINGS]
     return [key in taken for key in keys]
 
 
-def _end_to_end(backend: Backend, portions: Sequence[Portion]) -> Merged:
+def _end_to_end(backend: Backend, sets: Sequence[TrainingSet]) -> Merged:
     """A row's statistics differ from fold to fold, so each fold brings its own copy of it."""
-    keys = [own.recoding and own.recoding.key for own in portions]
-    distinct = dict(zip(keys, portions, strict=True))
-    table, targets = portions[0].table, portions[0].targets
+    keys = [own.recoding and own.recoding.key for own in sets]
+    distinct = dict(zip(keys, sets, strict=True))
+    table, targets = sets[0].table, sets[0].targets
     lists = [np.arange(table.n_rows) if own.rows is None else own.rows for own in distinct.values()]
-    if len(lists) > 1 or portions[0].rows is not None:
+    if len(lists) > 1 or sets[0].rows is not None:
         table = rows_of_table(backend, table, np.concatenate(lists))
     recodings = [own.recoding for own in distinct.values() if own.recoding]
     codes = {n: np.concatenate([own.codes[n] for own in recodings]) for n in recodings[0].codes}
     table = with_codes(backend, table, recodings[0].bins, codes)
     if len(distinct) == 1:
-        return Merged(table, targets, [None] * len(portions))
+        return Merged(table, targets, [None] * len(sets))
     values = backend.xp.concatenate([own.targets.values for own in distinct.values()], axis=1)
     spans = pairwise(np.cumsum([0, *map(len, lists)]).tolist())
     runs = (backend.xp.arange(*span, dtype=np.int32) for span in spans)
@@ -89,16 +82,16 @@ def _end_to_end(backend: Backend, portions: Sequence[Portion]) -> Merged:
     return Merged(table, replace(targets, values=values), [places[key] for key in keys])
 
 
-def merged(backend: Backend, portions: Sequence[Portion]) -> Merged:
-    """The portions have one `merge_key`. A row is there as often as any of them has it."""
-    if portions[0].recoding:
-        return _end_to_end(backend, portions)
-    distinct = {own.rows_key: own for own in portions}
-    table, targets = portions[0].table, portions[0].targets
+def merged(backend: Backend, sets: Sequence[TrainingSet]) -> Merged:
+    """One table for training sets of one `merge_key`. It has a row as often as any of them."""
+    if sets[0].recoding:
+        return _end_to_end(backend, sets)
+    distinct = {own.rows_key: own for own in sets}
+    table, targets = sets[0].table, sets[0].targets
     if len(distinct) == 1:
-        rows = portions[0].rows
+        rows = sets[0].rows
         table = table if rows is None else rows_of_table(backend, table, rows)
-        return Merged(table, targets, [None] * len(portions))
+        return Merged(table, targets, [None] * len(sets))
     every_row = np.arange(table.n_rows)
     lists = {key: every_row if own.rows is None else own.rows for key, own in distinct.items()}
     copies = np.zeros(table.n_rows, np.int64)
@@ -112,4 +105,4 @@ def merged(backend: Backend, portions: Sequence[Portion]) -> Merged:
         copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
         places[key] = backend.asarray((first_copy[rows] + copy).astype(np.int32))
         values[:, places[key]] = distinct[key].targets.values
-    return Merged(table, replace(targets, values=values), [places[p.rows_key] for p in portions])
+    return Merged(table, replace(targets, values=values), [places[p.rows_key] for p in sets])

@@ -1,0 +1,1 @@
+"""Trees that do not depend on one another: single trees, forests and Extra-Trees."""
