@@ -125,7 +125,7 @@ def comparable(values: Array) -> Array:
 
 def of_one_type(arrays: list[Array]) -> list[Array]:
     """Ready to be joined, which would otherwise cast float32 to float64 in CuPy's way."""
-    is_wide = np.result_type(*{own.dtype for own in arrays}) == np.float64
+    is_wide = np.result_type(*{array.dtype for array in arrays}) == np.float64
     return list(map(comparable, arrays)) if is_wide else arrays
 
 

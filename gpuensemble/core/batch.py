@@ -28,9 +28,11 @@ class TreeSize(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TreeBatch:
+    """Independent trees to grow from one table, with the rows that each has drawn."""
+
     trees: np.ndarray  # TREE records, on the host
     counts: Array  # int32 [tree, row]: how often each tree has each row
-    statistics: Statistics
+    statistics: Statistics  # the rows' labels, targets and weights, in fixed point
     size: TreeSize
 
 

@@ -86,13 +86,15 @@ def made_monotonic(tree: Forest, directions: np.ndarray) -> Forest:
     means[is_leaf], weights[is_leaf] = tree.values[:, -1], tree.leaf_weight
     for splits, left, right in reversed(levels):
         weights[splits] = weights[left] + weights[right]
-        means[splits] = sum(weights[own] / weights[splits] * means[own] for own in (left, right))
+        means[splits] = sum(
+            weights[child] / weights[splits] * means[child] for child in (left, right)
+        )
     lower, upper = np.full(n_nodes, -np.inf), np.full(n_nodes, np.inf)
     for splits, left, right in levels:
         direction = directions[tree.nodes[splits, TEST] >> FEATURE_SHIFT]
         middle = np.clip(means[left] / 2 + means[right] / 2, lower[splits], upper[splits])
-        for own, side in ((left, -1), (right, 1)):
-            lower[own] = np.where(side * direction > 0, middle, lower[splits])
-            upper[own] = np.where(side * direction < 0, middle, upper[splits])
+        for child, side in ((left, -1), (right, 1)):
+            lower[child] = np.where(side * direction > 0, middle, lower[splits])
+            upper[child] = np.where(side * direction < 0, middle, upper[splits])
     values = np.clip(means, lower, upper)[is_leaf, None]
     return replace(tree, values=values if tree.n_channels == 1 else np.hstack([1 - values, values]))

@@ -56,8 +56,8 @@ class Feature(NamedTuple):
 
 def in_table_order(features: Sequence[Feature]) -> list[Feature]:
     """Each column's first feature takes its place. The others keep their order."""
-    first = {own.column: own for own in reversed(features)}
-    further = [own for own in features if own is not first[own.column]]
+    first = {feature.column: feature for feature in reversed(features)}
+    further = [feature for feature in features if feature is not first[feature.column]]
     return [first[column] for column in range(len(first))] + further
 
 
@@ -98,14 +98,18 @@ class Bins:
     @classmethod
     def of_features(cls, features: Sequence[Feature], levels: dict[int, Levels]) -> "Bins":
         features = in_table_order(features)
-        further = features[1 + max(own.column for own in features) :]
+        further = features[1 + max(feature.column for feature in features) :]
         return cls(
-            np.cumsum([0, *(len(own.edges) for own in features)], dtype=np.int64),
-            np.concatenate([own.edges for own in features]),
-            np.array([own.kind for own in features], np.uint8),
+            np.cumsum([0, *(len(feature.edges) for feature in features)], dtype=np.int64),
+            np.concatenate([feature.edges for feature in features]),
+            np.array([feature.kind for feature in features], np.uint8),
             levels,
-            np.array([own.column for own in further], np.int32),
-            {place: own.lookup for place, own in enumerate(features) if own.lookup is not None},
+            np.array([feature.column for feature in further], np.int32),
+            {
+                place: feature.lookup
+                for place, feature in enumerate(features)
+                if feature.lookup is not None
+            },
         )
 
     def feature(self, number: int) -> Feature:
@@ -130,12 +134,12 @@ class Bins:
 
     @cached_property
     def columns(self) -> np.ndarray:
-        """Each feature's."""
+        """Each feature's column."""
         return np.r_[np.arange(self.n_columns), self.sources]
 
     @cached_property
     def column_kinds(self) -> np.ndarray:
-        """With all that have levels as categories."""
+        """Each column's kind, with all that have levels as categories."""
         return np.minimum(self.kinds[: self.n_columns], np.uint8(Kind.CATEGORY))
 
     @cached_property
@@ -150,12 +154,12 @@ class Bins:
     @cached_property
     def _with_digits(self) -> "Bins":
         features, seen = [], set()
-        for own in self.features():
-            if own.kind < Kind.STATISTIC:
-                features.append(own)
-            elif own.column not in seen:
-                features += digit_features(own.column, self.levels[own.column])
-                seen.add(own.column)
+        for feature in self.features():
+            if feature.kind < Kind.STATISTIC:
+                features.append(feature)
+            elif feature.column not in seen:
+                features += digit_features(feature.column, self.levels[feature.column])
+                seen.add(feature.column)
         return Bins.of_features(features, self.levels)
 
     @cached_property
@@ -164,7 +168,7 @@ class Bins:
 
     @cached_property
     def bin_places(self) -> np.ndarray:
-        """Rising integers, spaced like the bins' values, so that cuts can be drawn by value."""
+        """Rising integers, spaced like the bins' values, so that splits are drawn by value."""
         n_edges, edge, halves = self.n_bins - 1, np.arange(len(self.edges)), self.edges / 2
         first = np.repeat(self.edge_start[:-1], n_edges)
         last = np.repeat(self.edge_start[1:] - 1, n_edges)
@@ -209,17 +213,19 @@ class Bins:
             and np.array_equal(self.sources, other.sources)
             and self.levels == other.levels
             and self.lookups.keys() == other.lookups.keys()
-            and all(np.array_equal(own, other.lookups[n]) for n, own in self.lookups.items())
+            and all(np.array_equal(lookup, other.lookups[n]) for n, lookup in self.lookups.items())
         )
 
 
 def _taken(by_number: dict[int, Any], numbers: np.ndarray) -> dict[int, Any]:
     listed = enumerate(numbers.tolist())
-    return {place: by_number[own] for place, own in listed if own in by_number}
+    return {place: by_number[number] for place, number in listed if number in by_number}
 
 
 @dataclass(frozen=True, eq=False)
 class BinnedTable:
+    """A table as one byte for each feature and row, with the bins that give them meaning."""
+
     arrays: Table  # on the back end's device
     bins: Bins
     was_sparse: bool = False  # so its codes may be the largest thing in memory

@@ -33,12 +33,12 @@ def _plain_column(arrow: Any, column: Any) -> Any:
         return column
     if isinstance(column, arrow.ChunkedArray):
         chunks = column.chunks or [column.combine_chunks()]
-        return arrow.chunked_array([_plain_column(arrow, own) for own in chunks])
+        return arrow.chunked_array([_plain_column(arrow, chunk) for chunk in chunks])
     if isinstance(column, arrow.DictionaryArray):
         names = _plain_column(arrow, column.dictionary)
         return arrow.DictionaryArray.from_arrays(column.indices, names, ordered=column.type.ordered)
     if not isinstance(column, arrow.ExtensionArray):
         return column.cast("large_string" if column.type == "string_view" else "large_binary")
     coded = column.storage.dictionary_encode()
-    names = [str(uuid.UUID(bytes=own)) for own in coded.dictionary.to_pylist()]
+    names = [str(uuid.UUID(bytes=chunk)) for chunk in coded.dictionary.to_pylist()]
     return arrow.array(names, arrow.large_string()).take(coded.indices)

@@ -146,7 +146,7 @@ def _encode_all(
 ) -> BinnedTable:
     """`on_device` holds the arrays of `_for_encoding`."""
     edges, table = on_device[0], Table(codes, *on_device[1:])
-    levels = {j: {} if j in bins.lookups else own for j, own in bins.levels.items()}
+    levels = {j: {} if j in bins.lookups else names for j, names in bins.levels.items()}
     for slab in features.slabs(backend, levels, features.shape[1], reread=False):
         _encode(backend, features, slab, table.edge_start[slab.first :], edges, codes)
     for feature, source in enumerate(bins.sources.tolist(), bins.n_columns):
@@ -177,8 +177,8 @@ def set_codes(backend: Backend, codes: Array, by_feature: Mapping[int, np.ndarra
     """From the host, in one upload."""
     if by_feature:
         uploaded = backend.asarray(np.stack(list(by_feature.values())))
-        for feature, own in zip(by_feature, uploaded, strict=True):
-            codes[feature] = own
+        for feature, row in zip(by_feature, uploaded, strict=True):
+            codes[feature] = row
 
 
 def _laid_end_to_end(edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -193,12 +193,12 @@ class NamedColumns(NamedTuple):
 
     @classmethod
     def counted(cls, counts: Mapping[int, LevelCounts]) -> "NamedColumns":
-        found = {column: level_features(column, own) for column, own in counts.items()}
-        return cls(*({column: own[part] for column, own in found.items()} for part in range(2)))  # type: ignore[arg-type]
+        found = {column: level_features(column, entry) for column, entry in counts.items()}
+        return cls(*({column: entry[part] for column, entry in found.items()} for part in range(2)))  # type: ignore[arg-type]
 
     @property
     def n_further(self) -> int:
-        return sum(len(own) - 1 for own in self.features.values())
+        return sum(len(features) - 1 for features in self.features.values())
 
     def edges(self, found: np.ndarray, first: int) -> list[np.ndarray]:
         """Of the columns from `first` on, given what `find_edges` found for them."""
@@ -209,9 +209,9 @@ class NamedColumns(NamedTuple):
 
     def bins(self, all_edges: list[np.ndarray], kinds: np.ndarray) -> Bins:
         features = [
-            own
+            feature
             for column, (kind, edges) in enumerate(zip(kinds.tolist(), all_edges, strict=True))
-            for own in self.features.get(column) or [Feature(column, kind, edges)]
+            for feature in self.features.get(column) or [Feature(column, kind, edges)]
         ]
         return Bins.of_features(features, self.levels)
 
@@ -235,7 +235,7 @@ def _find_bins(
     kinds, n_rows = features.kinds(), features.shape[0]
     kinds[list(named.levels)] = Kind.CATEGORY
     levels = {
-        j: own if named.features[j][0].lookup is None else {} for j, own in named.levels.items()
+        j: names if named.features[j][0].lookup is None else {} for j, names in named.levels.items()
     }
     sample_rows = quantile_rows(backend, n_rows, weights)
     bytes_per_column = 8 * ((n_rows if sample_rows is None else len(sample_rows)) + 4 * SET_SLOTS)
@@ -247,9 +247,9 @@ def _find_bins(
             found = find_edges(SlabSurvey(backend, slab, sample_rows), max_bins, numeric)
         except InfiniteValueError:
             raise infinity_error(features, slab) from None
-        own = named.edges(found, slab.first)
-        all_edges += own
+        slab_edges = named.edges(found, slab.first)
+        all_edges += slab_edges
         if codes is not None:
-            edge_start, edges = map(backend.asarray, _laid_end_to_end(own))
+            edge_start, edges = map(backend.asarray, _laid_end_to_end(slab_edges))
             _encode(backend, features, slab, edge_start, edges, codes)
     return named.bins(all_edges, kinds)

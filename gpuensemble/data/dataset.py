@@ -135,6 +135,6 @@ def _targets_of(backend: Backend, whole: Targets, rows: np.ndarray) -> Targets:
     values = backend.xp.take(whole.values, backend.asarray(rows.astype(np.int32)), axis=1)
     if whole.classes is None:
         return Targets(values, None)
-    own = read_labels(backend, values.T)
-    pairs = zip(whole.classes, own.classes or (), strict=True)
-    return Targets(own.values, [classes[present] for classes, present in pairs])
+    found = read_labels(backend, values.T)
+    pairs = zip(whole.classes, found.classes or (), strict=True)
+    return Targets(found.values, [classes[present] for classes, present in pairs])

@@ -53,7 +53,7 @@ def _no_extremes(*shape: int) -> np.ndarray:
 
 
 class Census(NamedTuple):
-    """For each column, as ordinals on the host."""
+    """Each column's extremes and distinct values, as ordinals on the host."""
 
     extremes: np.ndarray  # [column, 2]
     distinct: np.ndarray  # [column, slot]: all its values, unless there are too many
@@ -77,6 +77,8 @@ class Survey(Protocol):
 
 
 class SlabSurvey(NamedTuple):
+    """The `Survey` of a slab in this process."""
+
     backend: Backend
     slab: Slab
     sample_rows: Array | None

@@ -28,6 +28,8 @@ _MOST_EDGES_IN_A_BIN = 3
 
 
 class Extension(NamedTuple):
+    """A warm start's bins, and how they relate to the earlier model's."""
+
     bins: Bins  # the earlier features keep their numbers
     latest: np.ndarray  # each column's feature for new trees, or NEEDS_STATISTICS
     #: For each earlier feature that has gained edges, its bins' new numbers.
@@ -39,8 +41,8 @@ class Extension(NamedTuple):
         tests = nodes[splits, TEST]
         numbers = np.tile(np.arange(N_CODES, dtype=np.uint32), (1 + len(self.renumbered), 1))
         numbering = np.zeros(len(self.bins.kinds), np.intp)
-        for place, (feature, own) in enumerate(self.renumbered.items(), 1):
-            numbering[feature], numbers[place] = place, own
+        for place, (feature, bin_numbers) in enumerate(self.renumbered.items(), 1):
+            numbering[feature], numbers[place] = place, bin_numbers
         last_left = tests & MISSING
         nodes[splits, TEST] += numbers[numbering[tests >> FEATURE_SHIFT], last_left] - last_left
         n_added = len(self.bins.category_features) - forest.ranks.shape[1]
@@ -92,13 +94,13 @@ def _with_levels(feature: Feature, found: Feature, levels: Levels) -> Feature | 
 def extended(earlier: Bins, found: Bins, max_bins: int, names: list[str] | None) -> Extension:
     """`found` are the bins that a first fit would have on the new rows."""
     respelled = {
-        j: _respelled(found.levels[j], own, column_label(names, j))
-        for j, own in earlier.levels.items()
+        j: _respelled(found.levels[j], known, column_label(names, j))
+        for j, known in earlier.levels.items()
     }
-    levels = {j: _all_levels(own, respelled[j]) for j, own in earlier.levels.items()}
+    levels = {j: _all_levels(known, respelled[j]) for j, known in earlier.levels.items()}
     features = [
-        _in_levels(own, earlier.levels[j], levels[j]) if (j := own.column) in levels else own
-        for own in earlier.features()
+        _in_levels(known, earlier.levels[j], levels[j]) if (j := known.column) in levels else known
+        for known in earlier.features()
     ]
     latest, renumbered = np.full(earlier.n_columns, NEEDS_STATISTICS), {}
     digits: list[Feature] = []

@@ -81,6 +81,8 @@ class StreamedSlab(Slab):
 
 
 class Features(ABC):
+    """A user's table after reading and before binning."""
+
     names: list[str] | None = None
     is_sparse = False
 

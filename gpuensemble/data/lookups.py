@@ -17,7 +17,7 @@ def places_in(table: BinnedTable, columns: Iterable[int]) -> dict[int, np.ndarra
     for column in columns:
         features = np.flatnonzero(is_digit & (table.bins.columns == column)).tolist()
         digits = (to_host(table.arrays.codes[feature]).astype(np.int32) for feature in features)
-        places[column] = sum(own * MISSING**power for power, own in enumerate(digits))
+        places[column] = sum(digit * MISSING**power for power, digit in enumerate(digits))
     return places  # type: ignore[return-value]
 
 

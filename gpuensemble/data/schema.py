@@ -107,9 +107,9 @@ def _series_with_dates(
 ) -> Iterator[tuple[int, nw.Series[Any]]]:
     """And some that only might have them."""
     if columns is None and frame.implementation.is_pandas():  # which tells sooner than narwhals
-        columns = (j for j, own in enumerate(frame.to_native().dtypes) if not _is_plain(own))
+        columns = (j for j, dtype in enumerate(frame.to_native().dtypes) if not _is_plain(dtype))
     elif columns is None:
-        columns = (j for j, own in enumerate(frame.schema.dtypes()) if own in _MAY_BE_DATES)
+        columns = (j for j, dtype in enumerate(frame.schema.dtypes()) if dtype in _MAY_BE_DATES)
     names = frame.columns
     return ((j, frame.get_column(names[j])) for j in columns)
 
@@ -117,12 +117,12 @@ def _series_with_dates(
 def zones_of(table: Any, columns: Iterable[int] | None = None) -> dict[int, Zones]:
     """For each column with dates, of these or of all. `table` comes from `as_table`."""
     if isinstance(table, nw.DataFrame):
-        found = {j: _zones_in_series(own) for j, own in _series_with_dates(table, columns)}
+        found = {j: _zones_in_series(found) for j, found in _series_with_dates(table, columns)}
     elif table.dtype.kind in "OM":
         found = {j: Zones(_zones_among(table[:, j])) for j in columns or range(table.shape[1])}
     else:
         return {}
-    return {j: own for j, own in found.items() if own.of_values or own.of_type is not None}
+    return {j: zones for j, zones in found.items() if zones.of_values or zones.of_type is not None}
 
 
 def check_not_mixed(columns: Iterable[int], table: Any) -> None:
@@ -136,8 +136,8 @@ def check_not_mixed(columns: Iterable[int], table: Any) -> None:
 
 def one_zone_each(zones: dict[int, Zones], table: Any) -> dict[int, bool]:
     """What a fit keeps. Types count too: of a table on a cluster, it sees only the first row."""
-    check_not_mixed((j for j, own in zones.items() if len(own.of_values) > 1), table)
-    return {j: bool(own.of_type or True in own.of_values) for j, own in zones.items()}
+    check_not_mixed((j for j, zone in zones.items() if len(zone.of_values) > 1), table)
+    return {j: bool(zone.of_type or True in zone.of_values) for j, zone in zones.items()}
 
 
 def check_zones(zones: dict[int, Zones], in_fit: dict[int, bool], table: Any) -> None:

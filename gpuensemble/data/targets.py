@@ -144,8 +144,8 @@ def places_among(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 def read_known_labels(backend: Backend, y: Array, known: list[np.ndarray]) -> Targets:
     """Labels as indices into each output's known classes; -1 for any other."""
-    own, indices = read_labels(backend, y), []
-    for values, classes, wanted in zip(own.values, own.classes or (), known, strict=True):
+    found, indices = read_labels(backend, y), []
+    for values, classes, wanted in zip(found.values, found.classes or (), known, strict=True):
         indices.append(backend.asarray(places_among(classes, wanted).astype(np.int32))[values])
     return Targets(backend.xp.stack(indices), known)
 

@@ -31,7 +31,7 @@ def rows_of(X: Any, rows: np.ndarray) -> Any:
 
 
 def columns_of(X: Any, columns: np.ndarray) -> Any:
-    """Likewise. A frame's column that is taken again gets a name of its own."""
+    """Some columns of a user's table. A frame's column that is taken again gets a name of its own."""
     table = as_table(X)
     if not isinstance(table, nw.DataFrame):
         return indexable(table)[0][:, beside(table, columns)]
@@ -84,13 +84,13 @@ class Source:
         return zones_of(self.table)
 
     def rows_to_split(self, view: "View") -> Any:
-        """What a splitter gets as X."""
+        """The X to give a cross-validation splitter."""
         return view.X
 
     def for_training(
         self, backend: Backend, categories: Collection[int], max_bins: int, by: BinWeights
     ) -> tuple[Features, BinnedTable]:
-        """With bins from the rows and weights of `by`."""
+        """The table as read, and binned by the rows and weights of `by`."""
         key = backend.name, frozenset(categories), max_bins, by.key
         if key not in self._for_training:
             features = read_features(self.table, categories)
@@ -104,7 +104,7 @@ class Source:
         return None
 
     def found_bins(self, *arguments: Any) -> Bins:
-        """Those of `for_training`."""
+        """The bins that `for_training` finds."""
         return self.for_training(*arguments)[1].bins
 
     def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
@@ -113,13 +113,13 @@ class Source:
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
         """All rows of some columns, to which `bins` belong. They have no statistics."""
-        for device, own_columns, table in self._tables:
+        for device, cached_columns, table in self._tables:
             if device != backend.name:
                 continue
-            if own_columns is None and columns is not None:
+            if cached_columns is None and columns is not None:
                 if table.bins.of(columns).same_as(bins):
                     return columns_of_table(backend, table, columns)
-            elif np.array_equal(own_columns, columns) and table.bins.same_as(bins):  # type: ignore[arg-type]
+            elif np.array_equal(cached_columns, columns) and table.bins.same_as(bins):  # type: ignore[arg-type]
                 return table
         return self._in_new_bins(backend, bins, columns)
 
@@ -161,7 +161,7 @@ class View(StandIn):
 
     @property
     def X(self) -> Any:
-        """As the user's kind of table. A part is new each time, since a reader may change it."""
+        """The view's values, as the user's kind of table. A part is new each time, since a reader may change it."""
         X = self.source.X if self.rows is None else rows_of(self.source.X, self.rows)
         return X if self.columns is None else columns_of(X, self.columns)
 

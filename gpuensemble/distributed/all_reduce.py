@@ -14,24 +14,24 @@ _POLL_SECONDS = 0.5
 
 
 class PeerLostError(Exception):
-    pass
+    """A worker that held a shard or the actor has gone."""
 
 
 class Hub:
-    """It lives in one worker's event loop."""
+    """Reduces one array from each task. It lives in one worker's event loop."""
 
-    def __init__(self, n_peers: int) -> None:
-        self._n_peers, self._n_arrived = n_peers, 0
+    def __init__(self, n_tasks: int) -> None:
+        self._n_tasks, self._n_arrived = n_tasks, 0
         self._so_far: np.ndarray = np.empty(0)
         self._result: asyncio.Future[np.ndarray] | None = None
 
-    async def combine(self, own: np.ndarray, how: str) -> np.ndarray:
+    async def combine(self, local: np.ndarray, how: str) -> np.ndarray:
         if self._result is None:
-            self._result, self._so_far = asyncio.get_running_loop().create_future(), own
+            self._result, self._so_far = asyncio.get_running_loop().create_future(), local
         else:
-            self._so_far = getattr(np, how)(self._so_far, own)
+            self._so_far = getattr(np, how)(self._so_far, local)
         result, self._n_arrived = self._result, self._n_arrived + 1
-        if self._n_arrived == self._n_peers:
+        if self._n_arrived == self._n_tasks:
             self._result, self._n_arrived = None, 0
             result.set_result(self._so_far)
         while not result.done():
@@ -42,7 +42,7 @@ class Hub:
 
 
 def started_hub(cluster: Cluster, addresses: list[str]) -> tuple[Any, bytes]:
-    """Its future, which keeps it alive, and its pickled handle.
+    """Start the actor. Returns its future, which keeps it alive, and its pickled handle.
 
     So tasks do not depend on it: Dask neither stops nor frees those that depend on a lost actor.
     """
@@ -56,7 +56,7 @@ def started_hub(cluster: Cluster, addresses: list[str]) -> tuple[Any, bytes]:
 
 
 class HubPeers(Collective):
-    """One task's end of it. It counts what it sends, and gets as much back."""
+    """One task's connection to the actor. It counts what it sends, and gets as much back."""
 
     def __init__(self, hub: bytes, rank: int, size: int) -> None:
         self._hub, self._check = pickle.loads(hub), cancellation_check()
@@ -73,13 +73,13 @@ class HubPeers(Collective):
         by_rank[self.rank] = to_host(local)
         return beside(local, self.sum(by_rank)[: self.rank].sum(axis=0, dtype=local.dtype))
 
-    def _exchange(self, own: np.ndarray, how: np.ufunc) -> np.ndarray:
+    def _exchange(self, local: np.ndarray, how: np.ufunc) -> np.ndarray:
         self._check()
-        self.n_bytes, self.n_trips = self.n_bytes + own.nbytes, self.n_trips + 1
+        self.n_bytes, self.n_trips = self.n_bytes + local.nbytes, self.n_trips + 1
         if self.size == 1:
-            return own
+            return local
         try:
-            return self._awaited(self._hub.combine(own, how.__name__))
+            return self._awaited(self._hub.combine(local, how.__name__))
         except (OSError, RuntimeError, KeyError) as error:  # each means that the hub has gone
             raise PeerLostError from error
 

@@ -67,6 +67,8 @@ class Reading(NamedTuple):
 
 
 class _Summary(NamedTuple):
+    """What binning needs to know of some partitions. Summaries can be merged."""
+
     n_rows: list[int]  # that count, in each part
     holds: np.ndarray  # bool [feature, kind]: whether it has values of that kind
     kinds: np.ndarray  # also of blank columns
@@ -78,50 +80,50 @@ class _Summary(NamedTuple):
 
 def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
     features = reading.features(X, weights)
-    (n_rows, n_features), kinds, censuses = features.shape, features.kinds(), []
+    (n_rows, n_features), kinds, by_slab = features.shape, features.kinds(), []
     kinds[list(reading.categories)] = Kind.CATEGORY
     with running_on(reading.device):
         for survey in reading.surveys(features) if n_rows else ():
             try:
-                censuses.append(survey.census(max_bins))
+                by_slab.append(survey.census(max_bins))
             except edges.InfiniteValueError:
                 raise infinity_error(features, survey.slab) from None
     census = Census(
-        *map(np.concatenate, zip(*censuses or [Census.of_nothing(n_features)], strict=True))
+        *map(np.concatenate, zip(*by_slab or [Census.of_nothing(n_features)], strict=True))
     )
     counts = {
         feature: count_levels(features.column(feature), features.label(feature))
         for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
     }
-    levels = {feature: Counter(own.count_of) for feature, own in counts.items()}
-    orders = {feature: {tuple(own.order)} for feature, own in counts.items() if own.order}
+    levels = {feature: Counter(found.count_of) for feature, found in counts.items()}
+    orders = {feature: {tuple(found.order)} for feature, found in counts.items() if found.order}
     has_values = census.n_distinct > 0
     has_values[list(levels)] = list(map(bool, levels.values()))
     holds = (kinds[:, None] == np.arange(len(Kind))) & has_values[:, None]
-    zones = {(j, zone) for j, own in zones_of(as_table(X)).items() for zone in own.of_values}
+    zones = {(j, zone) for j, found in zones_of(as_table(X)).items() for zone in found.of_values}
     return _Summary([n_rows], holds, kinds, levels, orders, census, zones)
 
 
 def _merged_summaries(summaries: list[_Summary]) -> _Summary:
-    if len({len(own.kinds) for own in summaries}) > 1:
+    if len({len(part.kinds) for part in summaries}) > 1:
         raise ValueError("The partitions of X have different numbers of columns.")
     levels: dict[int, Counter[LevelName]] = {}
-    for own in summaries:
-        for feature, counts in own.levels.items():
+    for part in summaries:
+        for feature, counts in part.levels.items():
             levels.setdefault(feature, Counter()).update(counts)
-    orders = {j: {order for own in summaries for order in own.orders.get(j, ())} for j in levels}
-    distinct = np.sort(np.hstack([own.census.distinct for own in summaries]))
+    orders = {j: {order for part in summaries for order in part.orders.get(j, ())} for j in levels}
+    distinct = np.sort(np.hstack([part.census.distinct for part in summaries]))
     distinct[:, 1:][distinct[:, 1:] == distinct[:, :-1]] = NO_VALUE
     distinct = np.sort(distinct)[:, :SET_SLOTS]
-    extremes = _merged_extremes([own.census.extremes for own in summaries])
+    extremes = _merged_extremes([part.census.extremes for part in summaries])
     return _Summary(
-        [count for own in summaries for count in own.n_rows],
-        np.any([own.holds for own in summaries], axis=0),
-        np.max([own.kinds for own in summaries], axis=0),
+        [count for part in summaries for count in part.n_rows],
+        np.any([part.holds for part in summaries], axis=0),
+        np.max([part.kinds for part in summaries], axis=0),
         levels,
         orders,
         Census(extremes, distinct, np.count_nonzero(distinct != NO_VALUE, axis=1)),
-        {pair for own in summaries for pair in own.zones},
+        {pair for part in summaries for pair in part.zones},
     )
 
 
@@ -137,9 +139,9 @@ def _cells_and_sample(
     with running_on(reading.device):
         for survey in reading.surveys(reading.features(X, weights)):
             slab, on_device = survey.slab, survey.backend.asarray
-            if (own := (slab.first <= columns) & (columns < slab.end)).any():
-                cells.append(survey.cells(columns[own] - slab.first, scales[own], n_cells))
-                sample = slab.sample(on_device(rows), on_device(columns[own] - slab.first))
+            if (in_slab := (slab.first <= columns) & (columns < slab.end)).any():
+                cells.append(survey.cells(columns[in_slab] - slab.first, scales[in_slab], n_cells))
+                sample = slab.sample(on_device(rows), on_device(columns[in_slab] - slab.first))
                 samples.append(to_host(sample))
     return np.concatenate(cells), np.concatenate(samples)
 
@@ -172,14 +174,14 @@ class _ClusterSurvey:
                 for part, rows in sampled_rows(self._cluster, self._parts, self._summary.n_rows)
             ]
         )
-        all_cells = [task(operator.getitem, own, 0) for own in self._found]
+        all_cells = [task(operator.getitem, found, 0) for found in self._found]
         return self._cluster.result_of(merged(_merged_extremes, all_cells))
 
     def quantile_edges(self, columns: np.ndarray, budgets: np.ndarray, most: int) -> np.ndarray:
         tasks = [
             task(
                 _quantile_edges,
-                [task(_columns_of_sample, own, first) for own in self._found],
+                [task(_columns_of_sample, found, first) for found in self._found],
                 budgets[first : first + _SAMPLE_COLUMNS],
                 most,
             )

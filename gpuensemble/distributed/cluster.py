@@ -35,7 +35,7 @@ class Worker(NamedTuple):
 
 @contextmanager
 def connected(client: Any) -> Iterator["Cluster"]:
-    """To a client, an address or the current client; or else to a cluster that is made for this."""
+    """The cluster of a client, an address or the current client; or else a new local one."""
     distributed = dask_module()
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
@@ -58,7 +58,7 @@ def connected(client: Any) -> Iterator["Cluster"]:
 
 
 class Cluster:
-    """Its tasks end, and their results are freed, when it is left."""
+    """A Dask client, and the tasks submitted through it, which `connected` ends and frees."""
 
     def __init__(self, client: Any) -> None:
         self.client, self._futures = client, weakref.WeakSet[Any]()
@@ -93,8 +93,8 @@ class Cluster:
                 )
             time.sleep(_POLL_SECONDS)
         return [
-            Worker(address, own["nthreads"], own["memory_limit"] or 0)
-            for address, own in sorted(found.items())
+            Worker(address, info["nthreads"], info["memory_limit"] or 0)
+            for address, info in sorted(found.items())
         ]
 
     def some_done(self, futures: Sequence[Any]) -> list[Any]:
@@ -169,5 +169,5 @@ def cancellation_check() -> Callable[..., None]:
 
 
 def own_threads() -> int:
-    """In a task: its worker's."""
+    """In a task: its worker's number of threads."""
     return dask_module().get_worker().state.nthreads

@@ -40,12 +40,12 @@ def task(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def constant(value: Any) -> Any:
-    """It is sent once, however many tasks take it, and Dask does not look inside it."""
+    """A delayed value. It is sent once for all tasks, and Dask does not look inside it."""
     return dask_module("dask").delayed(value, traverse=False, pure=False)
 
 
 def merged(merge: Callable[[list[Any]], Any], items: list[Any]) -> Any:
-    """No task takes more than a few, so none grows with the table."""
+    """A tree of tasks that merges the items a few at a time, so none grows with the table."""
     while len(items) > 1:
         items = [task(merge, items[n : n + _FAN_IN]) for n in range(0, len(items), _FAN_IN)]
     return items[0]
@@ -104,24 +104,24 @@ def _joined(pieces: list[Any], spans: list[tuple[int, int]]) -> np.ndarray:
 
 
 class Part(NamedTuple):
-    """Some rows, none of which has been computed. y and weights may be None."""
+    """A run of rows, as delayed values. y and weights may be None."""
 
     X: Any
     y: Any
     weights: Any
-    first: int
+    first: int  # its first row's place in the whole table
     n_rows: int
 
 
 def _measured(cluster: Cluster, given: Any) -> tuple[list[Any], np.ndarray]:
     pieces, lengths = delayed_pieces(given)
     if np.isnan(lengths).any():
-        lengths = cluster.result_of(task(list, [task(_num_samples, own) for own in pieces]))
+        lengths = cluster.result_of(task(list, [task(_num_samples, piece) for piece in pieces]))
     return pieces, np.cumsum([0, *lengths], dtype=np.int64)
 
 
 def parts_of(cluster: Cluster, X: Any, y: Any = None, weights: Any = None) -> list[Part]:
-    """Without the empty ones. The three may be partitioned differently."""
+    """X's non-empty partitions, with their y and weights, which may be divided otherwise."""
     if not is_lazy(X):
         as_table(X)
     tables, starts = _measured(cluster, X)
@@ -132,10 +132,10 @@ def parts_of(cluster: Cluster, X: Any, y: Any = None, weights: Any = None) -> li
     def aligned(name: str, given: Any) -> Sequence[Any]:
         if given is None or np.isscalar(given):
             return [given] * len(spans)
-        pieces, own_starts = _measured(cluster, given)
-        if own_starts[-1] != starts[-1]:
-            raise ValueError(f"X has {starts[-1]:,} rows, and {name} has {own_starts[-1]:,}.")
-        all_runs = (list(runs_within(own_starts, first, end)) for _, first, end in spans)
+        pieces, given_starts = _measured(cluster, given)
+        if given_starts[-1] != starts[-1]:
+            raise ValueError(f"X has {starts[-1]:,} rows, and {name} has {given_starts[-1]:,}.")
+        all_runs = (list(runs_within(given_starts, first, end)) for _, first, end in spans)
         return [
             task(_joined, [pieces[run.piece] for run in runs], [run[1:] for run in runs])
             for runs in all_runs
@@ -150,7 +150,7 @@ def gathered(cluster: Cluster, given: Any) -> Any:
     if not is_lazy(given):
         return given
     pieces = cluster.results(cluster.compute(delayed_pieces(given)[0]))
-    pieces = [own for own in pieces if len(own)]
+    pieces = [piece for piece in pieces if len(piece)]
     if pieces and nw.dependencies.is_into_dataframe(pieces[0]):
-        return nw.concat([nw.from_native(own, eager_only=True) for own in pieces]).to_native()
-    return np.concatenate([as_array(to_host(own)) for own in pieces] or [[]])
+        return nw.concat([nw.from_native(piece, eager_only=True) for piece in pieces]).to_native()
+    return np.concatenate([as_array(to_host(piece)) for piece in pieces] or [[]])

@@ -36,8 +36,10 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
         raise ValueError(f"With several outputs, {method} gives no single array.")
     sent, none = constant(model), example[:0]
     chunks = [
-        arrays.from_delayed(task(_answer, sent, method, own, none), (n, *none.shape[1:]), meta=none)
-        for own, n in zip(pieces, lengths, strict=True)
+        arrays.from_delayed(
+            task(_answer, sent, method, piece, none), (n, *none.shape[1:]), meta=none
+        )
+        for piece, n in zip(pieces, lengths, strict=True)
     ]
     return arrays.concatenate(chunks)
 

@@ -31,7 +31,7 @@ def _by_part(sizes: list[int]) -> list[np.ndarray]:
     sampled = quantile_rows(CpuBackend(), int(starts[-1]))
     sampled = np.arange(starts[-1]) if sampled is None else sampled
     pieces = np.split(sampled, np.searchsorted(sampled, starts[1:-1]))
-    return [own - first for own, first in zip(pieces, starts, strict=False)]
+    return [piece - first for piece, first in zip(pieces, starts, strict=False)]
 
 
 def sampled_rows(cluster: Cluster, parts: list[Part], sizes: list[int]) -> list[tuple[Part, Any]]:

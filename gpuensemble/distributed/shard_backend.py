@@ -18,7 +18,7 @@ from gpuensemble_kernels.common.compile import Array
 
 
 class ShardBackend:
-    """All else is the device's own back end. `earlier` has the trees of finished rounds."""
+    """A back end whose sums cover all shards. `earlier` has the trees of finished rounds."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class ShardBackend:
 
 
 class _ShardedGrower:
-    """Every process chooses the same cuts from the same sums, so only sums travel."""
+    """A round grower for one shard. All choose the same splits, so only sums travel."""
 
     window, waits = 1, True
 
@@ -100,8 +100,8 @@ class _ShardedGrower:
         backend, grove, roots = self._shard.backend, self.grove, self._decider.roots
         outputs = trees.leaf_predictions([trees.n_channels] * grove.layout.classifies)[0]
         for tree, root in enumerate(roots.tolist()):
-            own = outputs[trees.node_start[tree] : trees.node_start[tree + 1]]
-            grove.outputs[root : root + len(own)] = backend.asarray(own)
+            tree_outputs = outputs[trees.node_start[tree] : trees.node_start[tree + 1]]
+            grove.outputs[root : root + len(tree_outputs)] = backend.asarray(tree_outputs)
             leaves = leaf_numbers(trees.part(tree, tree + 1), backend, self._shard.table)
             grove.reached[tree] = leaves[:, 0] + root
         self._decider.skip_round()

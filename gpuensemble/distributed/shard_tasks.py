@@ -37,15 +37,17 @@ from gpuensemble.training.scheduler import run
 class Recipe(NamedTuple):
     """What all shards of a fit share."""
 
-    estimator: Any
+    estimator: Any  # before the fit, with its seed fixed
     device: str
-    header: Any
-    found: Bins  # in the rows
+    header: Any  # X's first row, for its columns
+    found: Bins  # that a first fit would find in the rows
     bins: Bins  # of the table, which in a warm start extend the earlier ones
     classes: np.ndarray | None
 
 
 class Rows(NamedTuple):
+    """Some binned rows, on the host."""
+
     codes: np.ndarray  # uint8 [feature, row]
     targets: np.ndarray  # values, or places in the classes
     weights: np.ndarray | None
@@ -96,7 +98,7 @@ def weights_that_count(weights: Any, combined: np.ndarray) -> np.ndarray:
 
 
 def binned(recipe: Recipe, X: Any, y: Any, weights: Any) -> Rows:
-    """Without the rows of weight zero."""
+    """A partition in the fit's bins, without the rows of weight zero."""
     host, y = CpuBackend(1), _one_column(y)
     codes, weights = codes_of(X, recipe.bins, recipe.device), read_weights(host, weights, len(y))
     if recipe.classes is None:
@@ -108,11 +110,13 @@ def binned(recipe: Recipe, X: Any, y: Any, weights: Any) -> Rows:
 
 
 def taken(rows: Rows, which: Any) -> Rows:
-    return Rows(*(None if own is None else own[..., which].copy() for own in rows))  # type: ignore[arg-type]
+    return Rows(*(None if array is None else array[..., which].copy() for array in rows))  # type: ignore[arg-type]
 
 
 def joined(pieces: list[Rows]) -> Rows:
-    return Rows(*(None if own[0] is None else np.hstack(own) for own in zip(*pieces, strict=True)))  # type: ignore[arg-type]
+    return Rows(
+        *(None if array[0] is None else np.hstack(array) for array in zip(*pieces, strict=True))
+    )  # type: ignore[arg-type]
 
 
 class _ShardSource(Source):
@@ -134,7 +138,7 @@ class _ShardSource(Source):
 
 
 class _ShardLabels(Labels):
-    """A shard may lack some of the classes."""
+    """One shard's targets, numbered among the classes of all shards."""
 
     def __init__(
         self, recipe: Recipe, targets: np.ndarray, source: Source, collective: Collective
@@ -151,8 +155,8 @@ def _validation(recipe: Recipe, rows: Rows, held_out: list[Rows]) -> dict[str, A
     """A row of weight zero comes first, since a shard may have no other."""
     padding = taken(rows, [0])._replace(weights=np.zeros(1))
     weighted = [
-        own._replace(weights=np.ones(len(own.targets))) if own.weights is None else own
-        for own in held_out
+        piece._replace(weights=np.ones(len(piece.targets))) if piece.weights is None else piece
+        for piece in held_out
     ]
     codes, y, weights = joined([padding, *weighted])
     y = y if recipe.classes is None else recipe.classes[y]
@@ -177,28 +181,28 @@ def train(
     n_shards: int,
     queue_name: str,
 ) -> Any:
-    """The first shard reports each new round to the queue, and returns the fitted estimator."""
-    own = HubPeers(hub, rank, n_shards)
+    """Fit on one shard. The first reports each new round to the queue, and returns the model."""
+    collective = HubPeers(hub, rank, n_shards)
     dask_module().secede()  # or two fits could each hold a thread that the other waits for
 
-    queue = dask_module().Queue(queue_name) if own.rank == 0 else None
+    queue = dask_module().Queue(queue_name) if collective.rank == 0 else None
 
     def keep(trees: Forest) -> None:
         if queue:
-            queue.put(pickle.dumps(Finished(trees, own.n_bytes, own.n_trips)))
+            queue.put(pickle.dumps(Finished(trees, collective.n_bytes, collective.n_trips)))
 
     estimator = recipe.estimator._twin()
     options = {} if held_out is None else _validation(recipe, rows, held_out)
     try:
         with running_on(recipe.device):
             backend = training_backend(recipe.device, own_threads())
-            sharded: Any = ShardBackend(backend, own, earlier, keep)
+            sharded: Any = ShardBackend(backend, collective, earlier, keep)
             source = _ShardSource(recipe, rows.codes, sharded)
-            labels = _ShardLabels(recipe, rows.targets, source, own)
+            labels = _ShardLabels(recipe, rows.targets, source, collective)
             run(estimator._fitting(Dataset(View(source), labels, rows.weights), **options))
     except PeerLostError:
         return PeerLostError()  # if raised, it would fill the workers' logs
     finally:
         if queue:
             queue.close()
-    return estimator if own.rank == 0 else None
+    return estimator if collective.rank == 0 else None

@@ -83,24 +83,26 @@ class _Table:
         """Class weights shape the bins, and a class of weight zero must fill no shard."""
         known = constant(classes)
         if class_weight == "balanced":
-            sizes = [task(shard_tasks.class_sizes, own.y, own.weights, known) for own in self.parts]
+            sizes = [
+                task(shard_tasks.class_sizes, part.y, part.weights, known) for part in self.parts
+            ]
             (factors,) = balancing_factors(cluster.result_of(merged(sum, sizes))[None])
             class_weight = dict(zip(classes, factors, strict=True))
         shared = known, constant(class_weight)
         self.parts_to_bin = [
-            own._replace(weights=task(shard_tasks.class_weighted, own.y, own.weights, *shared))
-            for own in self.parts
+            part._replace(weights=task(shard_tasks.class_weighted, part.y, part.weights, *shared))
+            for part in self.parts
         ]
         self.parts = [
-            own._replace(weights=task(shard_tasks.weights_that_count, own.weights, other.weights))
-            for own, other in zip(self.parts, self.parts_to_bin, strict=True)
+            part._replace(weights=task(shard_tasks.weights_that_count, part.weights, other.weights))
+            for part, other in zip(self.parts, self.parts_to_bin, strict=True)
         ]
         self._count(cluster)
 
     def _count(self, cluster: Cluster) -> None:
         counts = [part.n_rows for part in self.parts]
         if self.parts[0].weights is not None:
-            tasks = [task(shard_tasks.n_counted, own.weights, own.n_rows) for own in self.parts]
+            tasks = [task(shard_tasks.n_counted, part.weights, part.n_rows) for part in self.parts]
             counts = cluster.result_of(task(list, tasks))
         self.starts, self.n_rows = np.cumsum([0, *counts]), sum(counts)
         if not self.n_rows:
@@ -122,6 +124,8 @@ class _Table:
 
 
 class ShardedFit:
+    """The client's side of a boosted fit whose rows are divided among the workers."""
+
     def __init__(
         self, cluster: Cluster, model: Any, X: Any, y: Any, weights: Any, options: dict[str, Any]
     ) -> None:
@@ -199,18 +203,20 @@ class ShardedFit:
         cluster = self._cluster
         workers = cluster.workers()[: self._table.n_rows]
         self._check_memory(workers)
-        addresses, recipe = [own.address for own in workers], constant(self._recipe)
+        addresses, recipe = [worker.address for worker in workers], constant(self._recipe)
         _alive, hub = started_hub(cluster, addresses)
         shares = self._table.shares(recipe, len(workers))
         held_out = self._held_out.shares(recipe, len(workers)) if self._held_out else None
-        earlier = constant([own.trees for own in self.finished])
+        earlier = constant([finished.trees for finished in self.finished])
         with closing(dask_module().Queue(client=cluster.client)) as queue:
             tasks = []
             for rank, address in enumerate(addresses):
                 with dask_module("dask").annotate(workers=[address]):
                     rows = task(shard_tasks.joined, shares[rank])
-                    own = recipe, rows, held_out and held_out[rank], earlier, hub
-                    tasks.append(task(shard_tasks.train, *own, rank, len(workers), queue.name))
+                    arguments = recipe, rows, held_out and held_out[rank], earlier, hub
+                    tasks.append(
+                        task(shard_tasks.train, *arguments, rank, len(workers), queue.name)
+                    )
             futures = cluster.compute(tasks, optimize_graph=False)
             return self._watch(futures, addresses, queue, report)
 
@@ -223,13 +229,13 @@ class ShardedFit:
             news = queue.get(batch=True)
             self.finished += map(pickle.loads, news)
             report(len(news))
-            if lost := {*addresses} - {own.address for own in self._cluster.workers()}:
+            if lost := {*addresses} - {worker.address for worker in self._cluster.workers()}:
                 if addresses[0] in lost:
                     queue.close()  # on its behalf
                 raise PeerLostError
             for future in done:
                 with suppress(ResultLostError):
                     results[future] = self._cluster.fetched(future)
-            if any(isinstance(own, PeerLostError) for own in results.values()):
+            if any(isinstance(result, PeerLostError) for result in results.values()):
                 raise PeerLostError
         return results[futures[0]]

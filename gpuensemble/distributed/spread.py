@@ -32,7 +32,7 @@ _TASKS_PER_THREAD = 4  # so that a lost worker costs little, and a slow one is h
 
 
 class ClusterSource(Source):
-    """The client keeps the binned table, to predict from, and never the raw one."""
+    """An X that workers bin. The client keeps the binned table, and never the raw one."""
 
     def __init__(self, cluster: Cluster, X: Any, device: str) -> None:
         self.cluster, self._device, self._given = cluster, device, X
@@ -75,7 +75,9 @@ class ClusterSource(Source):
         if key not in self._for_training:
             parts = self.parts
             if (weights := by.in_all_rows(self.n_rows)) is not None:
-                parts = [own._replace(weights=weights[own.first :][: own.n_rows]) for own in parts]
+                parts = [
+                    part._replace(weights=weights[part.first :][: part.n_rows]) for part in parts
+                ]
             bins = find_bins(self.cluster, parts, self._X, Reading(self._device, key[0]), max_bins)
             self._for_training[key] = read_features(self.table, categories), self._encoded(bins)
         return self._for_training[key]
@@ -118,7 +120,9 @@ class _Workers:
 
     def do(self, jobs: Sequence[LaneJob]) -> None:
         """A forest is divided into runs of trees. Other jobs go whole, several to a task."""
-        slots = [own.address for own in self.cluster.workers() for _ in range(own.n_threads)]
+        slots = [
+            worker.address for worker in self.cluster.workers() for _ in range(worker.n_threads)
+        ]
         shares = _shares(jobs, _TASKS_PER_THREAD * len(slots))
         sent = {job: self.cluster.submit(copy, _to_send(job)) for job in jobs}
         futures = [
@@ -141,7 +145,9 @@ class _Workers:
             )
             result, error = results[0], next(filter(None, errors), None)
             if len(results) > 1 and error is None:
-                result = result._replace(forest=joined((own.forest for own in results), job.length))
+                result = result._replace(
+                    forest=joined((part.forest for part in results), job.length)
+                )
             job.end(result, error, sum(seconds))
 
 

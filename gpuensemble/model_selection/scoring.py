@@ -37,17 +37,19 @@ class _InAllClasses:
         self._fitted, self.classes_ = model, classes
 
     def __getattr__(self, name: str) -> Any:
-        found, own = getattr(self._fitted, name), self._fitted.classes_
+        found, seen = getattr(self._fitted, name), self._fitted.classes_
         if name not in ("predict_proba", "decision_function"):
             return found
-        return wraps(found)(lambda X: in_all_classes(found(X), name, own, self.classes_))
+        return wraps(found)(lambda X: in_all_classes(found(X), name, seen, self.classes_))
 
 
 def told_of(classes: np.ndarray | None, scorer: Any) -> Any:
     """A metric of probabilities otherwise takes their columns to be the classes of the test."""
     scorer = copy(scorer)
     if isinstance(scorer, _MultimetricScorer):
-        scorer._scorers = {name: told_of(classes, own) for name, own in scorer._scorers.items()}
+        scorer._scorers = {
+            name: told_of(classes, metric) for name, metric in scorer._scorers.items()
+        }
     elif (
         isinstance(scorer, _BaseScorer)
         and "predict_proba" in np.atleast_1d(scorer._response_method)

@@ -59,6 +59,8 @@ def options_for(options: dict[str, Any], rows: Any, n_rows: int) -> dict[str, An
 
 @dataclass
 class Trials:
+    """Fits and scores candidates on folds. The fields are `cross_validate`'s arguments."""
+
     estimator: Any
     data: Dataset
     scorer: Any
@@ -78,7 +80,7 @@ class Trials:
             raise ValueError(
                 "No fits were performed. Was the CV iterator empty? Were there no candidates?"
             )
-        kins = _grouped_by_all_but_length(candidates)
+        groups = _grouped_by_all_but_length(candidates)
         records: list[Any] = [None] * (len(candidates) * len(folds))
 
         def recorded(number: int, fold: int, seed: int, *parts: Any) -> Plan[None]:
@@ -91,8 +93,8 @@ class Trials:
         def plans() -> Iterator[Plan[Any]]:
             for fold, rows in enumerate(folds):
                 parts, seed = [self.data.take(side) for side in rows], parameters.seed_of(None)
-                for kin in kins:
-                    yield together([recorded(number, fold, seed, *parts) for number in kin])
+                for group in groups:
+                    yield together([recorded(number, fold, seed, *parts) for number in group])
 
         with members.progress_bar(title, len(records), self.verbose) as bar:
             run(together(plans(), most_open_plans(self.data.view.n_rows)))

@@ -143,7 +143,7 @@ def cross_val_predict(
     model = members.with_options(estimator, n_jobs=n_jobs)
     outputs = _fold_answers(model, data, options, folds, method, n_jobs, verbose)
     if isinstance(outputs[0], list):
-        return [_in_row_order(own, tested) for own in zip(*outputs, strict=True)]
+        return [_in_row_order(by_fold, tested) for by_fold in zip(*outputs, strict=True)]
     return _in_row_order(outputs, tested)
 
 
@@ -160,16 +160,17 @@ def _fold_answers(
         raise AttributeError(f"{type(model).__name__} has no method {method!r}.")
 
     def in_fold(train: np.ndarray, test: np.ndarray) -> Plan[Any]:
-        own_options = options_for(options, train, data.view.n_rows)
+        fold_options = options_for(options, train, data.view.n_rows)
         classes, output = yield from members.answering_after_fit(
-            clone(model), data.take(train), method, data.view.take(test), n_jobs, **own_options
+            clone(model), data.take(train), method, data.view.take(test), n_jobs, **fold_options
         )
         if method == "predict":
             return output
         all_classes = data.targets(model._training_backend(), classifies=True).classes or []
         if isinstance(output, list):
             return [
-                _widened(*own, method) for own in zip(output, classes, all_classes, strict=True)
+                _widened(*output_entry, method)
+                for output_entry in zip(output, classes, all_classes, strict=True)
             ]
         return _widened(output, classes, all_classes[0], method)
 
@@ -178,10 +179,10 @@ def _fold_answers(
         return run(together(plans, most_open_plans(data.view.n_rows)))
 
 
-def _widened(scores: Array, own: np.ndarray, classes: np.ndarray, method: str) -> Array:
-    if len(own) == len(classes):
+def _widened(scores: Array, seen: np.ndarray, classes: np.ndarray, method: str) -> Array:
+    if len(seen) == len(classes):
         return scores
-    places = places_among(own, classes)
+    places = places_among(seen, classes)
     return beside(scores, _enforce_prediction_order(places, to_host(scores), len(classes), method))
 
 

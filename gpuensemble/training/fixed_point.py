@@ -16,9 +16,11 @@ _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -1074, 1023
 
 
 class FixedWeights(NamedTuple):
+    """Row weights as integers."""
+
     values: Array | None  # int64 [row]; None if every row that counts weighs 1
-    unit: float
-    total: int
+    unit: float  # the weight that 1 stands for
+    total: int  # of the values, over all shards
     whole: bool  # each weighs exactly as much as so many copies of the row
     copies: Array | None = None  # int64 [row], if each value is the sum of so many equal ones
 
@@ -36,7 +38,7 @@ def units_of(largest: np.ndarray, n_terms: np.ndarray, bits: int) -> np.ndarray:
 
 
 def in_units(weights: Array, unit: Array | float) -> Array:
-    """Rounded, but never to zero: a row that counts at all counts as one unit."""
+    """Weights as int64 multiples of the unit. One above zero never rounds to zero."""
     xp = module_of(weights)
     return xp.maximum(xp.rint(weights / unit), weights > 0).astype(np.int64)
 
@@ -67,14 +69,14 @@ def copy_fields(
 
 
 def stacked_copies(xp: Any, by_lane: Sequence[Array | None], n_rows: int) -> Array:
-    """int64 [lane, row]; no rows if no lane has copies."""
-    if all(own is None for own in by_lane):
+    """The lanes' copies as int64 [lane, row]; no rows if no lane has copies."""
+    if all(copies is None for copies in by_lane):
         return xp.empty((0, 0), np.int64)
-    return xp.stack([xp.ones(n_rows, np.int64) if own is None else own for own in by_lane])
+    return xp.stack([xp.ones(n_rows, np.int64) if copies is None else copies for copies in by_lane])
 
 
 def fixed_copies(weights: Array, copies: Array) -> FixedWeights:
-    """For rows that stand for so many copies, each of which has the given weight."""
+    """Fixed-point weights for rows that stand for so many copies, each of the given weight."""
     copies = copies * (weights > 0)
     heaviest, n_copies = scalar(weights.max()), scalar(copies.sum())
     if scalar(((weights == heaviest) == (copies > 0)).all()):
@@ -87,7 +89,7 @@ def fixed_copies(weights: Array, copies: Array) -> FixedWeights:
 def fixed_weights(
     weights: Array | None, n_rows: int, collective: Collective, bits: int = SUM_BITS
 ) -> FixedWeights:
-    """`n_rows` is the number of weights that are not zero."""
+    """The weights in fixed point. `n_rows` is the number of them that are not zero."""
     if weights is None:
         return FixedWeights(None, 1.0, n_rows, True)
     xp, heaviest = module_of(weights), collective.max(scalar(weights.max()))
@@ -107,34 +109,40 @@ def fixed_weights_by_tree(weights: Array, n_draws: int) -> tuple[Array, np.ndarr
 
 
 class FixedTargets(NamedTuple):
+    """Weighted regression targets as integers."""
+
     sums: Array  # int64 [output, row]: a row's weight times its centred target
-    centres: np.ndarray
-    unit: float
+    centres: np.ndarray  # [output]: what was subtracted from the targets
+    unit: float  # the distance from the centre that 1 stands for
 
 
 def fixed_targets(
     targets: Array, rows: Array | None, weights: FixedWeights, collective: Collective, centred: bool
 ) -> FixedTargets:
-    """Only `rows` count, where None is all. An output's centre is its range's point nearest 0.
+    """The weighted targets of `rows`, where None is all, in fixed point.
 
-    That removes a large offset, and keeps small targets exact beside a huge one.
+    An output's centre is its range's point nearest 0. That removes a large offset, and keeps small
+    targets exact beside a huge one.
     """
-    xp, own = module_of(targets), targets if rows is None else targets[:, rows]
-    low, high = collective.min(to_host(own.min(axis=1))), collective.max(to_host(own.max(axis=1)))
+    xp, counted = module_of(targets), targets if rows is None else targets[:, rows]
+    low, high = (
+        collective.min(to_host(counted.min(axis=1))),
+        collective.max(to_host(counted.max(axis=1))),
+    )
     centres = np.clip(0.0, low, high) + 0.0 if centred else np.zeros(len(low))
     unit = unit_of(float(np.maximum(high - centres, centres - low).max()), weights.total, SUM_BITS)
-    scaled = (own - beside(own, centres)[:, None]) / unit
-    own_weights = weights.values if rows is None or weights.values is None else weights.values[rows]
+    scaled = (counted - beside(counted, centres)[:, None]) / unit
+    row_weights = weights.values if rows is None or weights.values is None else weights.values[rows]
     if weights.whole:
-        sums = xp.rint(scaled).astype(np.int64) * (1 if own_weights is None else own_weights)
+        sums = xp.rint(scaled).astype(np.int64) * (1 if row_weights is None else row_weights)
     elif weights.copies is not None:
         copies = weights.copies if rows is None else weights.copies[rows]
-        sums = xp.rint(scaled * (own_weights // copies)).astype(np.int64) * copies
+        sums = xp.rint(scaled * (row_weights // copies)).astype(np.int64) * copies
     else:
-        sums = xp.rint(scaled * own_weights).astype(np.int64)
+        sums = xp.rint(scaled * row_weights).astype(np.int64)
     if rows is not None:
-        sums, own_sums = xp.zeros(targets.shape, np.int64), sums
-        sums[:, rows] = own_sums
+        sums, row_sums = xp.zeros(targets.shape, np.int64), sums
+        sums[:, rows] = row_sums
     return FixedTargets(sums, centres, unit)
 
 

@@ -32,6 +32,8 @@ _EVEN_EDGES = 32
 
 
 class Statistic(NamedTuple):
+    """One target statistic of a category column, already binned."""
+
     lookup: np.ndarray  # uint8 [place]: from all training rows
     codes: np.ndarray  # uint8 [row]: for a training row, from the rows of the other folds
 
@@ -123,7 +125,7 @@ class _Channel:
 
 
 class _Sums(NamedTuple):
-    """Over the rows of each group."""
+    """Sums over the rows of each group."""
 
     rows: np.ndarray
     weights: np.ndarray
@@ -134,7 +136,7 @@ class _Sums(NamedTuple):
     def by_count(self) -> "_Sums":
         """For groups of groups, whose counts of rows have the same power of two."""
         octaves = np.frexp(self.rows)[1]
-        return _Sums(*(np.bincount(octaves, own) for own in self))
+        return _Sums(*(np.bincount(octaves, sums) for sums in self))
 
     def effect(self, sum_of_squares: float) -> tuple[float, float]:
         """The variance between groups, in its standard errors; and the weight of the prior.
@@ -142,8 +144,8 @@ class _Sums(NamedTuple):
         That variance is the mean product of the distances of two rows in one group. The weight is
         the variance within groups over it.
         """
-        filled = _Sums(*(own[self.weights > 0] for own in self))
-        n, w, v, s, q = (own[filled.rows > 1] for own in filled)
+        filled = _Sums(*(sums[self.weights > 0] for sums in self))
+        n, w, v, s, q = (sums[filled.rows > 1] for sums in filled)
         products, pairs = _total((s * s - q) / w), _total(w - v / w)
         if products <= 0 or pairs <= 0:
             return 0.0, 0.0
@@ -190,7 +192,9 @@ class _Column:
 
     def try_channel(self, channel: _Channel) -> None:
         """Keep its mean if the levels differ in it. Trees would fit noise, however shrunken."""
-        by_level = (own.by(self._places, self._n) for own in (channel.amounts, channel.squares))
+        by_level = (
+            addends.by(self._places, self._n) for addends in (channel.amounts, channel.squares)
+        )
         sums = _Sums(self._counts, *self._weights, *by_level)
         effect, prior_weight = sums.effect(channel.sum_of_squares)
         if effect >= _LEAST_LEVEL_EFFECT:
@@ -205,7 +209,7 @@ class _Column:
         edges = _edges(means, self._counts)
         cells, addends = self._places * N_FOLDS + self._rows.folds, channel.amounts
         amounts, weights = (
-            own.by(cells, self._n * N_FOLDS) for own in (addends, self._rows.weights)
+            addends.by(cells, self._n * N_FOLDS) for addends in (addends, self._rows.weights)
         )
         amounts = np.repeat(sums.amounts, N_FOLDS) - amounts
         weights = np.repeat(sums.weights, N_FOLDS) - weights
@@ -237,16 +241,16 @@ class _Column:
 def level_statistics(
     places: dict[int, tuple[np.ndarray, int]], targets: Targets, weights: np.ndarray | None
 ) -> dict[int, list[Statistic]]:
-    """For each column, given its rows' places in its lookups, and their length. All on the host.
+    """Each column's statistics, given its rows' places in its lookups and their length.
 
     Rows of weight zero add nothing, and get what new rows would.
     """
     counted = slice(None) if weights is None else np.flatnonzero(weights)
     weights = np.ones(targets.values.shape[1]) if weights is None else weights[counted]
     rows = _Rows(weights, targets.collective)
-    columns = {column: _Column(rows, counted, *own) for column, own in places.items()}
+    columns = {column: _Column(rows, counted, *entry) for column, entry in places.items()}
     for values in _channels(rows, Targets(targets.values[:, counted], targets.classes)):
         channel = _Channel(rows, values)
-        for own in columns.values():
-            own.try_channel(channel)
-    return {column: own.statistics() for column, own in columns.items()}
+        for column in columns.values():
+            column.try_channel(channel)
+    return {number: column.statistics() for number, column in columns.items()}

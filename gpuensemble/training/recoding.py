@@ -1,4 +1,4 @@
-"""A lane's own features: the shared table's, with statistics from its training rows for digits."""
+"""Replacing a shared table's digits with target statistics from one fit's training rows."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +15,9 @@ from gpuensemble.training.level_statistics import Statistic, level_statistics
 
 @dataclass(frozen=True, eq=False)
 class Recoding:
-    bins: Bins
+    """One fit's target statistics, and the features that it has with them."""
+
+    bins: Bins  # with statistics in place of digits
     codes: dict[int, np.ndarray]  # uint8 [the lane's row], on the host, for each statistic
     #: The features that new trees may test: one for each column, then the others.
     usable: np.ndarray
@@ -35,7 +37,7 @@ def _of_distinct_rows(
     first_copy = firsts[copy_of]
     summed = np.bincount(first_copy, weights, len(rows)).astype(np.float64)
     return {
-        column: [own._replace(codes=own.codes[first_copy]) for own in found]
+        column: [statistic._replace(codes=statistic.codes[first_copy]) for statistic in found]
         for column, found in level_statistics(places, targets, summed).items()
     }
 
@@ -48,7 +50,7 @@ def find_recoding(
     weights: np.ndarray | None,
     extension: Extension | None,
 ) -> Recoding:
-    """For some rows and columns of the table; None is all. Targets and weights are on the host."""
+    """The statistics of some rows and columns, where None is all, from targets on the host."""
     bins, n_rows = extension.bins if extension else table.bins, targets.values.shape[1]
     has_digits = bins.kinds[: bins.n_columns] == Kind.DIGIT
     latest = np.where(has_digits, NEEDS_STATISTICS, np.arange(bins.n_columns))
@@ -58,36 +60,36 @@ def find_recoding(
         table, (wanted if columns is None else np.intersect1d(wanted, columns)).tolist()
     )
     places = {
-        column: (own if rows is None else own[rows], count_places(bins.levels[column]))
-        for column, own in read.items()
+        column: (by_row if rows is None else by_row[rows], count_places(bins.levels[column]))
+        for column, by_row in read.items()
     }
     found = _of_distinct_rows(places, targets, weights, rows) if places else {}
     features, usable, codes = bins.features(), [], {}
-    earlier = [own for own in features if own.kind == Kind.STATISTIC]
+    earlier = [feature for feature in features if feature.kind == Kind.STATISTIC]
     for column, number in enumerate(latest.tolist()):
         if number != NEEDS_STATISTICS:
             usable.append(features[number])
             continue
         unread = np.zeros(count_places(bins.levels[column]), np.uint8), np.zeros(n_rows, np.uint8)
-        for lookup, own_codes in found.get(column, [unread]):
+        for lookup, row_codes in found.get(column, [unread]):
             if (feature := _taken_from(earlier, column, lookup)) is None:
                 features.append(feature := Feature.looked_up(column, Kind.STATISTIC, lookup))
             usable.append(feature)
-            codes[id(feature)] = own_codes
-    features = in_table_order([own for own in features if own.kind != Kind.DIGIT])
-    numbers = {id(own): number for number, own in enumerate(features)}
+            codes[id(feature)] = row_codes
+    features = in_table_order([feature for feature in features if feature.kind != Kind.DIGIT])
+    numbers = {id(feature): number for number, feature in enumerate(features)}
     bins = Bins.of_features(features, bins.levels)
     return Recoding(
         bins,
-        looked_up(table, bins, [numbers[id(own)] for own in earlier])
-        | {numbers[key]: own for key, own in codes.items()},
-        np.array([numbers[id(own)] for own in in_table_order(usable)]),
+        looked_up(table, bins, [numbers[id(feature)] for feature in earlier])
+        | {numbers[key]: by_row for key, by_row in codes.items()},
+        np.array([numbers[id(feature)] for feature in in_table_order(usable)]),
     )
 
 
 def _taken_from(earlier: list[Feature], column: int, lookup: np.ndarray) -> Feature | None:
     """Remove and return an equal feature, so that a warm start on the same rows equals one fit."""
-    for place, own in enumerate(earlier):
-        if own.column == column and np.array_equal(own.lookup, lookup):  # type: ignore[arg-type]
+    for place, feature in enumerate(earlier):
+        if feature.column == column and np.array_equal(feature.lookup, lookup):  # type: ignore[arg-type]
             return earlier.pop(place)
     return None

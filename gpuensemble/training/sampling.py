@@ -67,7 +67,7 @@ def _held_out(heavy: np.ndarray, pattern: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """With a tree's seed, enough to draw its rows again."""
+    """A bootstrap's rows and weights: with a tree's seed, enough to draw its rows again."""
 
     n_table_rows: int
     rows: Array  # int32: those that may be drawn; empty for all

@@ -91,9 +91,11 @@ class TrainingSet:
             return None if np.array_equal(usable, np.arange(len(bins.kinds))) else usable[None]
         if not len(further := usable[bins.n_columns :]):
             return usable[columns]
-        added = [further[np.nonzero(own[:, None] == bins.columns[further])[1]] for own in columns]
+        added = [
+            further[np.nonzero(listed[:, None] == bins.columns[further])[1]] for listed in columns
+        ]
         width = max(map(len, added))
-        padded = [np.pad(own, (0, width - len(own)), constant_values=-1) for own in added]
+        padded = [np.pad(listed, (0, width - len(listed)), constant_values=-1) for listed in added]
         return np.hstack([usable[columns], padded])
 
     def carried_over(self, earlier: Forest) -> Forest:
@@ -110,4 +112,4 @@ class TrainingSet:
         if self.recoding is None or self.columns is None:
             return self.recoding.codes if self.recoding else {}
         features, codes = self.bins.features_of(self.columns).tolist(), self.recoding.codes
-        return {place: codes[own] for place, own in enumerate(features) if own in codes}
+        return {place: codes[feature] for place, feature in enumerate(features) if feature in codes}

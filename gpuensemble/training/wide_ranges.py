@@ -37,11 +37,11 @@ def _sample(values: Array) -> np.ndarray:
 
 def _distinct_values(targets: Array, rows: Array | None) -> list[np.ndarray]:
     """Some of each output's, in ascending order from the least to the greatest."""
-    own = targets if rows is None else targets[:, rows]
-    by_output = [np.unique(sample) for sample in _sample(own)]
+    counted = targets if rows is None else targets[:, rows]
+    by_output = [np.unique(sample) for sample in _sample(counted)]
     for output, distinct in enumerate(by_output):
-        if own.shape[1] > _SAMPLE_ROWS and len(distinct) < _ENOUGH_DISTINCT:
-            by_output[output] = np.unique(_sample(sized_by_data("unique", own[output])[None]))
+        if counted.shape[1] > _SAMPLE_ROWS and len(distinct) < _ENOUGH_DISTINCT:
+            by_output[output] = np.unique(_sample(sized_by_data("unique", counted[output])[None]))
     return by_output
 
 
@@ -65,9 +65,9 @@ def has_wide_targets(
 ) -> bool:
     """Whether many of targets[output, rows] differ by next to nothing beside the largest."""
     by_output = _distinct_values(targets, rows)
-    low, high = np.array([own[[0, -1]] for own in by_output]).T
+    low, high = np.array([distinct[[0, -1]] for distinct in by_output]).T
     least = float(spreads_of(low, high, centred)[1].max()) * _least_share(n_terms)
-    clusters = (_cluster(own, centred) for own in by_output)
+    clusters = (_cluster(distinct, centred) for distinct in by_output)
     return any(0 < cluster.high - cluster.low < least for cluster in clusters)
 
 
@@ -79,7 +79,9 @@ def has_wide_weights(weights: Array, n_rows: int) -> bool:
 
 def clipped_targets(targets: Array, weights: Array | None) -> Array:
     """The same, with outliers brought near to the others."""
-    clusters = [_cluster(own, True) for own in _distinct_values(targets, rows_that_count(weights))]
+    clusters = [
+        _cluster(distinct, True) for distinct in _distinct_values(targets, rows_that_count(weights))
+    ]
     reaches = [_CLIP_WIDTHS * (high - low) for low, high in clusters]
     limits = np.array(clusters) + np.outer(reaches, [-1, 1])
     xp, limits = module_of(targets), beside(targets, limits)
@@ -88,6 +90,8 @@ def clipped_targets(targets: Array, weights: Array | None) -> Array:
 
 def clipped_weights(weights: Array) -> Array:
     """The same, with outliers brought near to the others."""
-    own = np.sort(to_host(weights))
-    own = own[own > 0]
-    return module_of(weights).minimum(weights, _CLIP_MEDIANS * float(own[(len(own) - 1) // 2]))
+    ordered = np.sort(to_host(weights))
+    ordered = ordered[ordered > 0]
+    return module_of(weights).minimum(
+        weights, _CLIP_MEDIANS * float(ordered[(len(ordered) - 1) // 2])
+    )

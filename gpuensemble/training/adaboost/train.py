@@ -53,7 +53,10 @@ class AdaBoostLane(BaseLane):
         trained = train_adaboost(backend, batch.targets, lanes, learners, report)
         # These lie on the device.
         emptied: dict[str, Any] = {"pieces": [], "weights": None, "lane": None}
-        return [(joined(own.pieces, len(own.votes)), replace(own, **emptied)) for own in trained]
+        return [
+            (joined(committee.pieces, len(committee.votes)), replace(committee, **emptied))
+            for committee in trained
+        ]
 
     def prefix_of(self, result: tuple[Forest, "Committee"]) -> tuple[Forest, "Committee"]:
         (forest, committee), n = result, min(self.length, len(result[0]))
@@ -162,7 +165,9 @@ def train_adaboost(
         committees = [_new_committee(backend, targets, lane) for lane in lanes]
         while batch := [committee for committee in committees if committee.rounds_left]:
             rounds = _Rounds(backend, targets, batch, learners_for)
-            while n_rounds := min(rounds.learners.window, *(own.rounds_left for own in batch)):
+            while n_rounds := min(
+                rounds.learners.window, *(committee.rounds_left for committee in batch)
+            ):
                 rounds.advance(n_rounds)
                 report_rounds(n_rounds * len(batch))
     return committees
@@ -181,18 +186,22 @@ class _Rounds:
         xp, self.backend, self.committees = backend.xp, backend, committees
         loss, resamples = committees[0].lane.loss, committees[0].lane.resamples
         weights = xp.stack([committee.weights for committee in committees])
-        for committee, own in zip(committees, weights, strict=True):
-            committee.weights = own
+        for committee, row in zip(committees, weights, strict=True):
+            committee.weights = row
         fixed = (weights * passes.WHOLE + 0.5).astype(np.int64)
         amounts = xp.empty_like(fixed) if resamples else fixed
-        copies = stacked_copies(xp, [own.copies for own in committees], weights.shape[1])
+        copies = stacked_copies(
+            xp, [committee.copies for committee in committees], weights.shape[1]
+        )
         self.sample = Sample(
             committees, resamples, weights, copies, amounts, xp.empty(weights.shape)
         )
         self.learners = learners_for(self.sample)
         self.weighting = passes.Weighting(
             n_classes=2 if targets.classes is None else len(targets.classes[0]),
-            rates=backend.asarray(np.array([own.lane.rate for own in committees], float)),
+            rates=backend.asarray(
+                np.array([committee.lane.rate for committee in committees], float)
+            ),
             resolutions=backend.asarray(np.array(self.learners.resolutions)),
             targets=targets.values[0].astype(np.float64, copy=False),
             misses=self.sample.predictions,
@@ -244,8 +253,8 @@ class _Rounds:
         counts, every_row = xp.zeros(self.weighting.fixed.shape, np.int32), xp.empty(0, np.int32)
         cumulative = xp.cumsum(self.weighting.fixed, axis=1)
         for lane, committee in enumerate(self.committees):
-            own_key, own_counts = keys[lane, round_ : round_ + 1], counts[lane : lane + 1]
+            key, lane_counts = keys[lane, round_ : round_ + 1], counts[lane : lane + 1]
             backend.draw_bootstraps(
-                own_key, committee.n_rows, every_row, cumulative[lane], False, own_counts
+                key, committee.n_rows, every_row, cumulative[lane], False, lane_counts
             )
         self.sample.amounts[...] = counts

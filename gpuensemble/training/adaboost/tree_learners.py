@@ -79,7 +79,10 @@ class _ShallowTrees:
         self.resolutions = [0.0] * len(committees)
         self._targets = xp.empty(sample.weights.shape)
         trees, subspaces = with_subspaces(
-            [self._tree(n, own, targets, sample.resampled) for n, own in enumerate(committees)],
+            [
+                self._tree(n, committee, targets, sample.resampled)
+                for n, committee in enumerate(committees)
+            ],
             [committee.lane.learner.rules for committee in committees],
         )
         batch = RoundBatch(
@@ -179,8 +182,8 @@ class _AnyTrees:
         self._trees = [lane.forest for lane in trained]
         classes = self._targets.channels_per_output if self._targets.classes else None
         for lane, tree in enumerate(self._trees):
-            own = tree_predictions(self._backend, self._table, tree, classes)
-            sample.predictions[lane] = own[0, 0]
+            predicted = tree_predictions(self._backend, self._table, tree, classes)
+            sample.predictions[lane] = predicted[0, 0]
 
     def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
         return [tree.part(0, n) for tree, n in zip(self._trees, n_kept, strict=True)]

@@ -15,14 +15,14 @@ class Yardstick(enum.Enum):
 
 
 class EarlyStopping:
-    """Scores are higher if better."""
+    """Stops when no recent round improves on the held-out score, where higher is better."""
 
     def __init__(
         self, patience: int, tolerance: float, scale: float | None, earlier: Sequence[float]
     ) -> None:
         """The tolerance is a share of `scale`, or if that is None, of each score."""
         self._tolerance, self._scale = tolerance, scale
-        known = [-math.inf if math.isnan(own) else own for own in earlier[-patience:]]
+        known = [-math.inf if math.isnan(score) else score for score in earlier[-patience:]]
         self._recent = deque([-math.inf] * patience + known, patience)
 
     def stops_at(self, score: float) -> bool:

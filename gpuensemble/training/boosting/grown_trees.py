@@ -6,6 +6,8 @@ from gpuensemble.core.forest import Forest, joined
 
 
 class GrownTrees:
+    """A lane's trees so far."""
+
     def __init__(self, n_raw: int) -> None:
         self._pieces: list[list[Forest]] = [[] for _ in range(n_raw)]
         self.n_rounds = 0
@@ -18,7 +20,7 @@ class GrownTrees:
             self.n_rounds += len(by_raw[0])
 
     def rounds(self, first: int, end: int) -> Forest:
-        """By raw prediction, then by round. Only the pieces from `first` on are touched."""
+        """The trees of rounds [first, end), by raw prediction and then by round."""
         by_raw = []
         with self._lock:
             for pieces in self._pieces:

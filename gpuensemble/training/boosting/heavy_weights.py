@@ -29,7 +29,9 @@ def with_narrower_gaps(
     counts = to_host(collective.sum(counts))
     upper = np.flatnonzero((counts > 0) & (2 * np.cumsum(counts) >= n_rows))
     gaps, widths = np.diff(upper), range(room, _NARROWEST_GAP - 1, -1)
-    widest = next((own for own in widths if np.minimum(gaps, own).sum() <= room), _NARROWEST_GAP)
+    widest = next(
+        (width for width in widths if np.minimum(gaps, width).sum() <= room), _NARROWEST_GAP
+    )
     shifts = np.zeros(_N_EXPONENTS, np.int64)
     shifts[upper[1:]] = np.cumsum(np.maximum(gaps - widest, 0)) << _MANTISSA_BITS
     narrowed = (bits - beside(weights, shifts)[exponents]).view(np.float64)

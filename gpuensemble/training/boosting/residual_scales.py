@@ -19,7 +19,7 @@ _OUTLIER_FACTOR = 10.0  # times the usual distance from the median
 
 
 class ResidualScales:
-    """For one lane. `amounts` are its rows' integer weights, and each scale is an array of one."""
+    """One lane's scales, each an array of one. `amounts` are its rows' integer weights."""
 
     def __init__(self, loss: Loss, targets: Array, amounts: Array, copies: Array | None) -> None:
         self._copies = 1 if copies is None else copies.clip(1, None)  # each is rounded by itself
@@ -42,7 +42,7 @@ class ResidualScales:
             self.delta_of_median = self.huber_delta(distances)
 
     def huber_delta(self, sizes: Array) -> Array:
-        """Given the size of each row's residual."""
+        """Huber's δ, given the size of each row's residual."""
         delta = weighted_quantile(sizes, self.amounts, self._alpha)
         if not self.has_ties:
             return delta

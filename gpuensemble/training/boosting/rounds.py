@@ -32,21 +32,22 @@ from gpuensemble_kernels.common.keys import SUBSAMPLE, derive
 
 @dataclass(frozen=True, eq=False)
 class DescentRules:
-    """How a lane takes its rounds."""
+    """The parameters of one gradient-boosted model."""
 
     trees: TreeRules
     loss: Loss
     seed: int
-    rate: float = 0.1
-    subsample: float = 1.0
-    l2: float = 0.0
-    min_hessian: float = 0.0
-    max_step: float = math.inf
+    rate: float = 0.1  # the learning rate
+    subsample: float = 1.0  # the share of the rows in each round's bag
+    l2: float = 0.0  # the penalty on leaf values
+    min_hessian: float = 0.0  # in a leaf; XGBoost's `min_child_weight`
+    max_step: float = math.inf  # the largest leaf value; XGBoost's `max_delta_step`
 
 
 class Share:
-    """Some of a table's rows, with weights of at most 1 so that no product with them overflows.
+    """A lane's training or held-out rows, as a weight for each row of the table.
 
+    Weights are scaled to at most 1, so that no product with them overflows.
     Whole weights become `copies` of rows that weigh 1.
     """
 
@@ -78,7 +79,7 @@ class Share:
         return self._xp.ones(self._n_table_rows) if self.weights is None else self.weights
 
     def fixed(self) -> Array:
-        """Rounded as `quantise_gradients` rounds them."""
+        """The weights in fixed point, rounded as `quantise_gradients` rounds them."""
         if self.copies is not None:
             return self.copies * round(1 / self.fixed_unit)
         weights = self.floats()
@@ -87,19 +88,19 @@ class Share:
 
 @dataclass(eq=False)
 class Position:
-    """A lane between rounds."""
+    """A lane between rounds: all that the device needs to take the next one."""
 
     rules: DescentRules
     training: Share
     held_out: Share | None
     raw: Array  # float64 [raw prediction, row]
-    next_round: int
+    next_round: int  # counting those of a warm start
     scales: ResidualScales | None  # if its leaves are quantiles
 
     def copies(self) -> Array | None:
-        """Of its training and held-out rows together; None if no row is repeated."""
-        shares = [own for own in (self.training, self.held_out) if own is not None]
-        repeated = [own.copies for own in shares if own.copies is not None]
+        """The copies of its training and held-out rows together; None if no row is repeated."""
+        row_sets = [rows for rows in (self.training, self.held_out) if rows is not None]
+        repeated = [rows.copies for rows in row_sets if rows.copies is not None]
         return sum(repeated[1:], repeated[0]).clip(1, None) if repeated else None
 
 
@@ -109,39 +110,41 @@ class Losses(NamedTuple):
     in_bag: float
     out_of_bag: float
     held_out: float
-    diverged: bool
+    diverged: bool  # some gradient or Hessian is not finite
 
 
 class Descent:
+    """Takes rounds for a batch of lanes: gradients, trees, and then new raw predictions."""
+
     def __init__(
         self,
         backend: Backend,
         table: BinnedTable,
         targets: Targets,
-        positions: Sequence[Position],
+        states: Sequence[Position],
         most_rounds: int,
     ) -> None:
-        """The positions have one kind of loss. Their `raw` is kept up to date."""
-        self._backend, self._positions, self._loss = backend, positions, positions[0].rules.loss
+        """The states have one kind of loss. Their `raw` is kept up to date."""
+        self._backend, self._states, self._loss = backend, states, states[0].rules.loss
         self._grower = backend.round_grower(table, self._batch(most_rounds, targets.collective))
         self.window, xp = self._grower.window, backend.xp
-        self._state = state = self._new_state(targets, table.n_rows)
-        self._ledger = xp.zeros((self.window, len(positions), LEDGER_COLUMNS), np.int64)
+        self._arrays = arrays = self._new_arrays(targets, table.n_rows)
+        self._ledger = xp.zeros((self.window, len(states), LEDGER_COLUMNS), np.int64)
         by_quantile = self._loss.leaf_quantile is not None
-        self._scales = [position.scales for position in positions if position.scales]
-        self._next_rounds = [position.next_round for position in positions]
-        flags = passes.SEVERAL_TREES if state.per_lane > 1 else passes.ONE_TREE
-        flags |= passes.SUBSAMPLED if len(state.places) else 0
-        flags |= passes.COPIED if len(state.copies) else 0
-        bound = partial(backend.row_pass, state=state, ledger=self._ledger, n_rows=table.n_rows)
-        self._add_round = bound(passes.ADD_ROUND, 0, n_lanes=len(state.raw))
-        self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(positions))
-        self._quantise = bound(passes.QUANTISE_GRADIENTS, flags, n_lanes=len(positions))
-        self._set_units = bound(passes.SET_UNITS, 0, n_lanes=len(positions), n_rows=1)
+        self._scales = [state.scales for state in states if state.scales]
+        self._next_rounds = [state.next_round for state in states]
+        flags = passes.SEVERAL_TREES if arrays.per_lane > 1 else passes.ONE_TREE
+        flags |= passes.SUBSAMPLED if len(arrays.places) else 0
+        flags |= passes.COPIED if len(arrays.copies) else 0
+        bound = partial(backend.row_pass, state=arrays, ledger=self._ledger, n_rows=table.n_rows)
+        self._add_round = bound(passes.ADD_ROUND, 0, n_lanes=len(arrays.raw))
+        self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(states))
+        self._quantise = bound(passes.QUANTISE_GRADIENTS, flags, n_lanes=len(states))
+        self._set_units = bound(passes.SET_UNITS, 0, n_lanes=len(states), n_rows=1)
         self._take_rounds = backend.repeater(not (by_quantile or self._grower.waits))
 
         for lane, scales in enumerate(self._scales if self._loss.code == HUBER else ()):
-            state.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
+            arrays.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
         self._set_parameters()  # so that the first losses have a δ too
         self._prepare_next_round(0)
         first = self._read_ledger(1)[0]
@@ -149,85 +152,79 @@ class Descent:
         self.first_losses = self._losses(first)
 
     def _batch(self, most_rounds: int, collective: Collective) -> RoundBatch:
-        xp, positions, all_trees = self._backend.xp, self._positions, []
-        limits_weights = any(
-            position.rules.trees.min_weight_fraction_leaf for position in positions
-        )
-        shares = [position.training for position in positions]
-        has_weights = limits_weights or any(own.copies is not None for own in shares)
-        for lane, position in enumerate(positions):
-            rules, share = position.rules, position.training
+        xp, states, all_trees = self._backend.xp, self._states, []
+        limits_weights = any(state.rules.trees.min_weight_fraction_leaf for state in states)
+        row_sets = [state.training for state in states]
+        has_weights = limits_weights or any(rows.copies is not None for rows in row_sets)
+        for lane, state in enumerate(states):
+            rules, rows = state.rules, state.training
             trees = round_trees(
-                rules.trees, share.n_rows, rules.seed, position.next_round,
+                rules.trees, rows.n_rows, rules.seed, state.next_round,
                 rules.loss.n_raw, lane=lane, l2=rules.l2, min_hessian=rules.min_hessian,
                 max_step=rules.max_step, weight_row=lane if has_weights else -1,
-                **copy_fields(share.copies, share.n_copies, share.n_rows, collective),
+                **copy_fields(rows.copies, rows.n_copies, rows.n_rows, collective),
             )  # fmt: skip
             all_trees.append(trees)
         weights = [
-            own.fixed() if own.copies is None else own.copies for own in shares if has_weights
+            rows.fixed() if rows.copies is None else rows.copies for rows in row_sets if has_weights
         ]
-        trees, subspaces = with_subspaces(all_trees, [own.rules.trees for own in positions])
+        trees, subspaces = with_subspaces(all_trees, [state.rules.trees for state in states])
         return RoundBatch(
             trees=trees,
             subspaces=subspaces,
             n_classes=0,
-            directions=np.stack([position.rules.trees.directions for position in positions]),
+            directions=np.stack([state.rules.trees.directions for state in states]),
             weights=xp.stack(weights) if weights else xp.empty((0, 0), np.int64),
             limits_weights=limits_weights,
             most_rounds=most_rounds,
         )
 
     def _lane_records(self) -> np.ndarray:
-        lanes = np.zeros(len(self._positions), passes.DESCENT_LANE)
-        for lane, position in zip(lanes, self._positions, strict=True):
-            rules, training = position.rules, position.training
+        lanes = np.zeros(len(self._states), passes.DESCENT_LANE)
+        for lane, state in zip(lanes, self._states, strict=True):
+            rules, training = state.rules, state.training
             with np.errstate(over="ignore"):
                 lane["bag_key"] = derive(~np.uint64(rules.seed), SUBSAMPLE)  # apart from the trees'
-            lane["next_round"], lane["rate"] = position.next_round, rules.rate
+            lane["next_round"], lane["rate"] = state.next_round, rules.rate
             lane["n_rows"], lane["row_bits"] = training.n_rows, training.bits
             lane["n_in_bag"] = max(1, int(rules.subsample * training.n_rows))
-            lane["held_out_bits"] = position.held_out.bits if position.held_out else 0
+            lane["held_out_bits"] = state.held_out.bits if state.held_out else 0
             lane["weight_unit"] = training.unit
         return lanes
 
-    def _new_state(self, targets: Targets, n_rows: int) -> passes.Descent:
+    def _new_arrays(self, targets: Targets, n_rows: int) -> passes.Descent:
         backend = self._backend
         xp = self._backend.xp
-        positions = self._positions
+        states = self._states
         per_lane = self._loss.n_raw
-        roles, weights = xp.full((len(positions), n_rows), passes.IN_BAG, np.int8), xp.empty((0, 0))
-        if any(position.training.weights is not None for position in positions):
-            weights = xp.stack([position.training.floats() for position in positions])
+        roles, weights = xp.full((len(states), n_rows), passes.IN_BAG, np.int8), xp.empty((0, 0))
+        if any(state.training.weights is not None for state in states):
+            weights = xp.stack([state.training.floats() for state in states])
             roles[...] = xp.where(weights > 0, passes.IN_BAG, passes.ABSENT)
         places = xp.empty((0, 0), np.int32)
-        if any(position.rules.subsample < 1 for position in positions):
+        if any(state.rules.subsample < 1 for state in states):
             places = xp.cumsum(roles == passes.IN_BAG, axis=1, dtype=np.int32)
             places += targets.collective.exclusive_sum(places[:, -1:]) - 1
-        raw = (
-            positions[0].raw
-            if len(positions) == 1
-            else xp.concatenate([own.raw for own in positions])
-        )
-        for lane, position in enumerate(positions):
-            position.raw = raw[lane * per_lane : (lane + 1) * per_lane]
-            if position.held_out:
-                held_out = position.held_out.floats()
+        raw = states[0].raw if len(states) == 1 else xp.concatenate([state.raw for state in states])
+        for lane, state in enumerate(states):
+            state.raw = raw[lane * per_lane : (lane + 1) * per_lane]
+            if state.held_out:
+                held_out = state.held_out.floats()
                 roles[lane] = xp.where(held_out > 0, passes.HELD_OUT, roles[lane])
                 weights[lane] += held_out
         grove = self._grower.grove
-        parameters = [[own.rules.loss.alpha] * 2 + [0.0, 0.0, math.inf] for own in positions]
+        parameters = [[state.rules.loss.alpha] * 2 + [0.0, 0.0, math.inf] for state in states]
         return passes.Descent(
             lanes=backend.upload_records(self._lane_records()),
             per_lane=per_lane,
             targets=targets.values[0].astype(np.float64, copy=False),
             weights=weights,
-            copies=stacked_copies(xp, [own.copies() for own in positions], n_rows),
+            copies=stacked_copies(xp, [state.copies() for state in states], n_rows),
             roles=roles,
             places=places,
             parameters=backend.asarray(np.array(parameters)),
             raw=raw,
-            losses=xp.empty((len(positions), n_rows)),
+            losses=xp.empty((len(states), n_rows)),
             pairs=grove.pairs.reshape(len(raw), -1),
             reached=grove.reached,
             outputs=grove.outputs,
@@ -255,28 +252,28 @@ class Descent:
 
     def _residuals(self, lane: int) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._state.targets - self._state.raw[lane]
+            return self._arrays.targets - self._arrays.raw[lane]
 
     def _set_parameters(self) -> None:
         for lane, scales in enumerate(self._scales):
-            own = self._state.parameters[lane, :, None]
+            parameters = self._arrays.parameters[lane, :, None]
             if self._loss.code == HUBER:
-                own[passes.LAST] = own[passes.NEXT]
-                own[passes.NEXT] = scales.huber_delta(abs(self._residuals(lane)))
+                parameters[passes.LAST] = parameters[passes.NEXT]
+                parameters[passes.NEXT] = scales.huber_delta(abs(self._residuals(lane)))
             elif scales.has_ties and self._next_rounds[lane] % 2:
-                own[passes.WIDTH] = scales.smoothing_width(abs(self._residuals(lane)))
-                own[passes.REACH] = scales.reach
+                parameters[passes.WIDTH] = scales.smoothing_width(abs(self._residuals(lane)))
+                parameters[passes.REACH] = scales.reach
             elif scales.has_ties:  # every other round, since only plain signs aim at the quantile
-                own[passes.WIDTH].fill(0.0)
-                own[passes.REACH].fill(math.inf)
+                parameters[passes.WIDTH].fill(0.0)
+                parameters[passes.REACH].fill(math.inf)
 
     def _set_leaves_by_quantile(self, round_: int) -> None:
         grove, room = self._grower.grove, self._grower.grove.layout.room
-        for lane, position in enumerate(self._positions):
-            root = (round_ * len(self._positions) + lane) * room
-            quantile = position.rules.loss.leaf_quantile
+        for lane, state in enumerate(self._states):
+            root = (round_ * len(self._states) + lane) * room
+            quantile = state.rules.loss.leaf_quantile
             assert quantile is not None
-            delta = self._state.parameters[lane, passes.NEXT, None]
+            delta = self._arrays.parameters[lane, passes.NEXT, None]
             grove.outputs[root : root + room] = leaf_quantiles(
                 self._residuals(lane),
                 self._scales[lane].amounts * (grove.pairs[lane, :, HESSIAN] > 0),
@@ -284,10 +281,10 @@ class Descent:
                 room,
                 quantile,
                 delta if self._loss.code == HUBER else None,
-                position.training.copies,
+                state.training.copies,
             )
-        if any(position.rules.trees.directions.any() for position in self._positions):
-            self._backend.for_each(restore_monotony, len(self._positions), grove, round_)
+        if any(state.rules.trees.directions.any() for state in self._states):
+            self._backend.for_each(restore_monotony, len(self._states), grove, round_)
 
     def _read_ledger(self, n_rounds: int) -> np.ndarray:
         entries = to_host(self._ledger[:n_rounds]).copy()
@@ -295,21 +292,21 @@ class Descent:
         return entries
 
     def _losses(self, entries: np.ndarray) -> list[Losses]:
-        """From one round's entries, which must come in order."""
+        """Each lane's losses, from one round's entries, which must come in order."""
         bag_weights, self._bag_weights = self._bag_weights, entries[:, passes.NEXT_BAG_WEIGHT]
-        return list(map(_mean_losses, self._positions, entries.tolist(), bag_weights.tolist()))
+        return list(map(_mean_losses, self._states, entries.tolist(), bag_weights.tolist()))
 
 
-def _mean_loss(total: int, peak: int, weight: int, share: Share) -> float:
+def _mean_loss(total: int, peak: int, weight: int, rows: Share) -> float:
     if weight == 0:
         return math.nan
     if peak >= INFINITY_BITS:
         return math.inf
-    return total / weight / share.fixed_unit * float(unit_for(peak, share.bits))
+    return total / weight / rows.fixed_unit * float(unit_for(peak, rows.bits))
 
 
-def _mean_losses(position: Position, entry: list[int], bag_weight: int) -> Losses:
-    training, held_out, peak = position.training, position.held_out, entry[passes.LOSS_PEAK]
+def _mean_losses(state: Position, entry: list[int], bag_weight: int) -> Losses:
+    training, held_out, peak = state.training, state.held_out, entry[passes.LOSS_PEAK]
     held_out_loss = math.nan
     if held_out:
         total, held_out_peak = entry[passes.HELD_OUT_LOSS], entry[passes.HELD_OUT_PEAK]

@@ -53,14 +53,14 @@ class Staged(NamedTuple):
     def raw_predictions(self, backend: Backend, table: BinnedTable) -> Array:
         """float64 [raw prediction, row], added up in the order of training."""
         raw = backend.xp.empty((len(self.baseline), table.n_rows))
-        for own, start in zip(raw, self.baseline.tolist(), strict=True):
-            own.fill(start)  # which needs no upload
+        for row, start in zip(raw, self.baseline.tolist(), strict=True):
+            row.fill(start)  # which needs no upload
         self.add_to(raw, backend, table)
         return raw
 
     def add_to(self, raw: Array, backend: Backend, table: BinnedTable) -> None:
-        for own, trees in zip(raw, self.scaled(), strict=False):
-            backend.add_predictions(table, trees, own.reshape(-1, 1))
+        for row, trees in zip(raw, self.scaled(), strict=False):
+            backend.add_predictions(table, trees, row.reshape(-1, 1))
 
 
 class Boosted(NamedTuple):
@@ -149,7 +149,7 @@ class Course:
             scales = ResidualScales(
                 lane.rules.loss, targets.values[0], training.fixed(), training.copies
             )
-        self.position = Position(lane.rules, training, held_out, raw, len(lane.start.rates), scales)
+        self.state = Position(lane.rules, training, held_out, raw, len(lane.start.rates), scales)
         self.losses: list[Losses] = []
         self.scores: list[float] = []  # on the held-out rows; higher is better
         self.first_out_of_bag_loss = math.nan
@@ -162,10 +162,10 @@ class Course:
 
     @property
     def rounds_left(self) -> int:
-        return 0 if self._stopped else self.lane.n_rounds - self.position.next_round
+        return 0 if self._stopped else self.lane.n_rounds - self.state.next_round
 
     def model(self) -> Staged:
-        start, n_rounds = self.lane.start, self.position.next_round
+        start, n_rounds = self.lane.start, self.state.next_round
         rates = np.r_[start.rates, np.full(n_rounds - len(start.rates), self.lane.rules.rate)]
         return Staged(start.baseline, rates, self.trees.rounds(0, n_rounds))
 
@@ -186,12 +186,12 @@ class Course:
             n_kept += 1
         by_raw = [trees.part(first, first + n_kept) for first in range(0, len(trees), len(losses))]
         self.trees.add(by_raw)
-        for own in by_raw:
-            largest = float(abs(own.values).max())
+        for raw_trees in by_raw:
+            largest = float(abs(raw_trees.values).max())
             self._check_finite(not math.isfinite(largest * lane.rules.rate))
-        self.position.next_round += n_kept
+        self.state.next_round += n_kept
         if lane.scorer is not None:
-            self._judge(float(lane.scorer(self, self.position.raw)))
+            self._judge(float(lane.scorer(self, self.state.raw)))
         if lane.monitor is not None and lane.monitor(self):
             self._stopped = True
 
@@ -219,13 +219,13 @@ class Course:
         def score_of(raw: Array) -> float:
             if lane.scorer is not None:
                 return float(lane.scorer(self, raw))
-            is_known = raw is self.position.raw
-            return -(losses if is_known else losses_at(replace(self.position, raw=raw))).held_out
+            is_known = raw is self.state.raw
+            return -(losses if is_known else losses_at(replace(self.state, raw=raw))).held_out
 
         scale = 1.0 if lane.yardstick is Yardstick.ONE else None
         if lane.yardstick is Yardstick.START:
             scale = score_of(self._constant_raw())
-        start = score_of(self.position.raw) if lane.start.forest else -math.inf
+        start = score_of(self.state.raw) if lane.start.forest else -math.inf
         self._start_score = -math.inf if math.isnan(start) else start
         # Earlier scores count only if they are of these rows, by this measure.
         earlier = lane.earlier_scores if start in lane.earlier_scores[-1:] else [start]
@@ -233,10 +233,10 @@ class Course:
 
     def _constant_raw(self) -> Array:
         if self.lane.constant is None:
-            return self.position.raw
-        raw = self.position.raw.copy()
-        for own, value in zip(raw, self.lane.constant.tolist(), strict=True):
-            own.fill(value)
+            return self.state.raw
+        raw = self.state.raw.copy()
+        for row, value in zip(raw, self.lane.constant.tolist(), strict=True):
+            row.fill(value)
         return raw
 
 
@@ -257,10 +257,8 @@ def train_gradient_boosting(
     return courses
 
 
-def _losses_at(
-    backend: Backend, table: BinnedTable, targets: Targets, position: Position
-) -> Losses:
-    return Descent(backend, table, targets, [position], 1).first_losses[0]
+def _losses_at(backend: Backend, table: BinnedTable, targets: Targets, state: Position) -> Losses:
+    return Descent(backend, table, targets, [state], 1).first_losses[0]
 
 
 def _train_until_one_ends(
@@ -274,7 +272,7 @@ def _train_until_one_ends(
         return min(course.rounds_left for course in courses)
 
     is_watched = any(course.lane.has_callbacks for course in courses)
-    positions = [course.position for course in courses]
+    positions = [course.state for course in courses]
     descent = Descent(backend, table, targets, positions, 1 if is_watched else rounds_left())
     for course, losses in zip(courses, descent.first_losses, strict=True):
         with errors_belong_to(course.lane):
@@ -283,7 +281,7 @@ def _train_until_one_ends(
         trees, by_round = descent.advance(n_rounds)
         n_each = len(trees) // len(courses)
         for lane, course in enumerate(courses):
-            own_trees = trees.part(lane * n_each, (lane + 1) * n_each)
+            lane_trees = trees.part(lane * n_each, (lane + 1) * n_each)
             with errors_belong_to(course.lane):
-                course.take(own_trees, [by_lane[lane] for by_lane in by_round])
+                course.take(lane_trees, [by_lane[lane] for by_lane in by_round])
         report_rounds(n_rounds * len(courses))

@@ -26,12 +26,16 @@ class NodeRows(NamedTuple):
 
 
 class NodeWeights(NamedTuple):
+    """The weights of `NodeRows` in fixed point, with a unit for each node."""
+
     values: np.ndarray  # int64 [place]: of one draw
     units: np.ndarray  # [node]
     totals: np.ndarray  # int64 [node]
 
 
 class NodeTargets(NamedTuple):
+    """The targets of `NodeRows` in fixed point, with a centre and a unit for each node."""
+
     sums: np.ndarray  # int64 [output, place]: one draw's weight times its centred target
     rounded: np.ndarray  # [output, place]: centred, and equal where the sums cannot tell them apart
     centres: np.ndarray  # [output, node]
@@ -60,7 +64,7 @@ class TreeRows(NamedTuple):
     def fixed_targets(
         self, nodes: NodeRows, weights: NodeWeights, centred: bool, one_unit: bool
     ) -> NodeTargets:
-        """With `one_unit` a node's outputs share theirs, which the score of a cut needs."""
+        """With `one_unit` a node's outputs share theirs, which the score of a split needs."""
         targets = self.targets.take(nodes.rows, axis=1)
         low, high = (nodes.reduced(how, targets) for how in (np.minimum, np.maximum))
         centres, spreads = spreads_of(low, high, centred)

@@ -1,4 +1,4 @@
-"""Cutting finished trees back, on the host: to a number of leaves, and by cost-complexity."""
+"""Pruning finished trees, on the host: to a number of leaves, and by cost-complexity."""
 
 import numpy as np
 

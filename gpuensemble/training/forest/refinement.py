@@ -34,8 +34,8 @@ def refined_tree(
     """The batch's one tree, with this order of category levels, and before any pruning."""
     counts = to_host(batch.counts[0])
     rows = np.flatnonzero(counts)
-    own_table = _ranked(backend, rows_of_table(backend, table, rows), ranks[0])
-    tree = _Refinement(backend, own_table, lane, batch, rows, counts[rows]).tree()
+    tree_table = _ranked(backend, rows_of_table(backend, table, rows), ranks[0])
+    tree = _Refinement(backend, tree_table, lane, batch, rows, counts[rows]).tree()
     if batch.trees["monotonic"][0]:
         tree = made_monotonic(tree, lane.lane.rules.directions)
     return replace(tree, ranks=ranks)
@@ -46,8 +46,8 @@ def _ranked(backend: Backend, table: BinnedTable, ranks: np.ndarray) -> BinnedTa
     if not len(ranks):
         return table
     codes = table.arrays.codes
-    for feature, own in zip(table.bins.category_features.tolist(), ranks, strict=True):
-        codes[feature] = backend.asarray(own)[codes[feature]]
+    for feature, feature_ranks in zip(table.bins.category_features.tolist(), ranks, strict=True):
+        codes[feature] = backend.asarray(feature_ranks)[codes[feature]]
     bins = replace(table.bins, kinds=np.full_like(table.bins.kinds, Kind.NUMBER), levels={})
     arrays = table.arrays._replace(category_slot=backend.asarray(bins.category_slot))
     return replace(table, arrays=arrays, bins=bins)
@@ -65,6 +65,8 @@ def _groups(lengths: np.ndarray) -> Iterator[tuple[slice, slice]]:
 
 
 class _Refinement:
+    """Grows one tree, and then its coarse subtrees again until there are none."""
+
     def __init__(
         self,
         backend: Backend,
@@ -145,8 +147,8 @@ class _Refinement:
     def _grown(self, nodes: NodeRows, records: np.ndarray) -> Forest:
         self._scales[:, nodes.rows] = nodes.by_row(self._scales_of(self._extremes(nodes)))
         groups = (
-            self._grown_together(NodeRows(nodes.rows[places], nodes.lengths[own]), records[own])
-            for own, places in _groups(nodes.lengths)
+            self._grown_together(NodeRows(nodes.rows[places], nodes.lengths[group]), records[group])
+            for group, places in _groups(nodes.lengths)
         )
         return joined(groups, len(records))
 
@@ -177,14 +179,16 @@ class _Refinement:
             # A node whose sums are all equal must look pure, or it would split at zero gain.
             arrays |= {"targets": fixed.rounded, "sums": fixed.sums[None]}
             arrays["centres"] = np.zeros((1, statistics.n_outputs))
-        statistics = statistics._replace(**{k: backend.asarray(own) for k, own in arrays.items()})
+        statistics = statistics._replace(
+            **{k: backend.asarray(array) for k, array in arrays.items()}
+        )
         table = rows_of_table(backend, self._table, nodes.rows)
         owners, counts = nodes.by_row(np.arange(len(records))), self._rows.counts[nodes.rows]
         size = self._batch.size._replace(n_rows=int(nodes.lengths.max()))
 
         def grow(first: int, end: int) -> Forest:
-            own_counts = backend.asarray((owners == np.arange(first, end)[:, None]) * counts)
-            return backend.grow(table, TreeBatch(records[first:end], own_counts, statistics, size))
+            node_counts = backend.asarray((owners == np.arange(first, end)[:, None]) * counts)
+            return backend.grow(table, TreeBatch(records[first:end], node_counts, statistics, size))
 
         with closing(backend.in_batches(grow, len(records), table, size)) as batches:
             forest = joined(batches, len(records))

@@ -95,72 +95,76 @@ def train_bagged_trees(
     for lane in lanes:
         with errors_belong_to(lane):
             prepared.append(PreparedLane(backend, targets, lane))
-    usual = [own for own in prepared if not (own.has_wide_targets or own.has_wide_weights)]
-    forests = _grow_together(_Job(backend, table, targets, usual), report_trees) if usual else {}
-    for own in prepared:
-        if own not in forests:
-            forests[own] = _grow_refined(_Job(backend, table, targets, [own]), report_trees)
-    return [TrainedLane(forests[own], own.sampler) for own in prepared]
+    usual = [ready for ready in prepared if not (ready.has_wide_targets or ready.has_wide_weights)]
+    forests = (
+        _grow_together(_LaneGroup(backend, table, targets, usual), report_trees) if usual else {}
+    )
+    for ready in prepared:
+        if ready not in forests:
+            forests[ready] = _grow_refined(
+                _LaneGroup(backend, table, targets, [ready]), report_trees
+            )
+    return [TrainedLane(forests[ready], ready.sampler) for ready in prepared]
 
 
 def _grow_together(
-    job: "_Job", report_trees: Report = lambda n_trees: None
+    group: "_LaneGroup", report_trees: Report = lambda n_trees: None
 ) -> dict[PreparedLane, Forest]:
     def reported(forest: Forest) -> Forest:
         report_trees(len(forest))
         return forest
 
-    batches = job.backend.in_batches(job.grow, len(job.trees), job.table, job.size)
-    with job.backend.stage("growing trees"), closing(batches):
-        forest = joined(map(reported, batches), len(job.trees))
-    spans = zip(job.lanes, job.lane_start, job.lane_start[1:], strict=False)
+    batches = group.backend.in_batches(group.grow, len(group.trees), group.table, group.size)
+    with group.backend.stage("growing trees"), closing(batches):
+        forest = joined(map(reported, batches), len(group.trees))
+    spans = zip(group.lanes, group.lane_start, group.lane_start[1:], strict=False)
     return {lane: forest.part(first, end) for lane, first, end in spans}
 
 
-def _grow_refined(job: "_Job", report_trees: Report) -> Forest:
+def _grow_refined(group: "_LaneGroup", report_trees: Report) -> Forest:
     """The trees of one lane, whose nodes may need units of their own."""
-    (lane,), table, ranks = job.lanes, job.table, _ranks_without_outliers(job)
+    (lane,), table, ranks = group.lanes, group.table, _ranks_without_outliers(group)
     alpha, trees = np.array([lane.lane.rules.ccp_alpha]), {}
 
     def grow(backend: Backend, first: int, end: int) -> None:
         for number in range(first, end):
-            batch = job.batch(number, number + 1)
+            batch = group.batch(number, number + 1)
             tree = refined_tree(backend, table, lane, batch, ranks[number : number + 1])
             limit = batch.trees["max_leaves"]
             trees[number] = pruned(tree, limit, alpha) if limit.any() or alpha.any() else tree
             report_trees(1)
 
-    with job.backend.stage("growing trees"):
-        job.backend.in_lanes(grow, len(job.trees), table.n_rows * table.n_features)
-    return joined(map(trees.pop, range(len(job.trees))), len(job.trees))
+    with group.backend.stage("growing trees"):
+        group.backend.in_lanes(grow, len(group.trees), table.n_rows * table.n_features)
+    return joined(map(trees.pop, range(len(group.trees))), len(group.trees))
 
 
-def _ranks_without_outliers(job: "_Job") -> np.ndarray:
+def _ranks_without_outliers(group: "_LaneGroup") -> np.ndarray:
     """Each tree's order of category levels. One outlier would swamp every level's smoothed mean."""
-    if not len(job.table.bins.category_features):
-        return np.empty((len(job.trees), 0, N_CODES), np.uint8)
-    (own,), targets = job.lanes, job.targets
-    lane = replace(own.lane, rules=replace(own.lane.rules, max_depth=1))
-    if own.has_wide_weights:
+    if not len(group.table.bins.category_features):
+        return np.empty((len(group.trees), 0, N_CODES), np.uint8)
+    (prepared,), targets = group.lanes, group.targets
+    lane = replace(prepared.lane, rules=replace(prepared.lane.rules, max_depth=1))
+    if prepared.has_wide_weights:
         lane = replace(lane, weights=clipped_weights(lane.weights))
-    if own.has_wide_targets:
+    if prepared.has_wide_targets:
         targets = replace(targets, values=clipped_targets(targets.values, lane.weights))
-    stumps = PreparedLane(job.backend, targets, lane)
-    return _grow_together(_Job(job.backend, job.table, targets, [stumps]))[stumps].ranks
+    stumps = PreparedLane(group.backend, targets, lane)
+    return _grow_together(_LaneGroup(group.backend, group.table, targets, [stumps]))[stumps].ranks
 
 
 def _stacked(backend: Backend, arrays: list[Array], *shape: int) -> Array:
     return backend.xp.stack(arrays) if arrays else backend.xp.empty((0, *shape), np.int64)
 
 
-class _Job:
+class _LaneGroup:
     """The trees of some lanes as one list, from which batches are taken."""
 
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, prepared: list[PreparedLane]
     ) -> None:
         self.backend, self.table, self.targets = backend, table, targets
-        self.lanes, lanes = prepared, [own.lane for own in prepared]
+        self.lanes, lanes = prepared, [ready.lane for ready in prepared]
         n_trees = [len(lane.seeds) for lane in lanes]
         self.lane_start = np.cumsum([0, *n_trees]).tolist()
         self.trees, self.subspaces = with_subspaces(
@@ -182,9 +186,11 @@ class _Job:
             labels=targets.values + first_channels if classifies else xp.empty((0, 0), np.int32),
             targets=xp.empty((0, 0)) if classifies else targets.values,
             weights=_stacked(backend, weights, self.table.n_rows),
-            sums=xp.ascontiguousarray(_stacked(backend, [own.sums for own in fixed], 0, 0)),
-            centres=backend.asarray(np.array([own.centres for own in fixed], ndmin=2)),
-            directions=backend.asarray(np.stack([own.lane.rules.directions for own in self.lanes])),
+            sums=xp.ascontiguousarray(_stacked(backend, [part.sums for part in fixed], 0, 0)),
+            centres=backend.asarray(np.array([part.centres for part in fixed], ndmin=2)),
+            directions=backend.asarray(
+                np.stack([prepared.lane.rules.directions for prepared in self.lanes])
+            ),
             subspaces=backend.asarray(self.subspaces),
             n_channels=sum(widths),
             n_outputs=targets.n_outputs,
@@ -192,7 +198,10 @@ class _Job:
         )
 
     def _size(self) -> TreeSize:
-        trees, own_weights = self.trees, any(own.lane.balance_each_tree for own in self.lanes)
+        trees, own_weights = (
+            self.trees,
+            any(prepared.lane.balance_each_tree for prepared in self.lanes),
+        )
         small_sums = self.statistics.classifies and int(trees["total_weight"].max()) < 2**31
         return TreeSize(
             n_rows=max(lane.most_distinct_rows for lane in self.lanes),
@@ -219,16 +228,16 @@ class _Job:
     def batch(self, first: int, end: int) -> TreeBatch:
         xp, trees = self.backend.xp, self.trees[first:end].copy()
         all_counts, weights = [], self.statistics.weights
-        for own, in_lane, in_batch in self._lanes_within(first, end):
-            counts = own.sampler.counts(self.backend, own.lane.seeds[in_lane])
+        for prepared, in_lane, in_batch in self._lanes_within(first, end):
+            counts = prepared.sampler.counts(self.backend, prepared.lane.seeds[in_lane])
             all_counts.append(counts)
-            if own.lane.balance_each_tree:
+            if prepared.lane.balance_each_tree:
                 balancing = balancing_weights(self.targets, counts)
-                fixed, units = fixed_weights_by_tree(balancing, own.sampler.n_draws)
+                fixed, units = fixed_weights_by_tree(balancing, prepared.sampler.n_draws)
                 totals, balanced = to_host((fixed * counts).sum(axis=1)), trees[in_batch]
                 balanced["weight_row"] = len(weights) + np.arange(len(fixed))
                 balanced["weight_unit"], balanced["total_weight"] = units, totals
-                balanced["min_leaf_weight"] = list(map(own.min_leaf_weight, totals.tolist()))
+                balanced["min_leaf_weight"] = list(map(prepared.min_leaf_weight, totals.tolist()))
                 weights = xp.concatenate([weights, fixed])
         counts = all_counts[0] if len(all_counts) == 1 else xp.concatenate(all_counts)
         return TreeBatch(trees, counts, self.statistics._replace(weights=weights), self.size)
@@ -242,5 +251,7 @@ class _Job:
             trees, least = batch.trees.copy(), least_gains_within_leaf_limit(forest, max_leaves)
             trees["min_gain"], trees["max_leaves"] = np.maximum(trees["min_gain"], least), 0
             forest = self.backend.grow(self.table, replace(batch, trees=trees))
-        alphas = np.array([own.lane.rules.ccp_alpha for own in self.lanes])[batch.trees["lane"]]
+        alphas = np.array([prepared.lane.rules.ccp_alpha for prepared in self.lanes])[
+            batch.trees["lane"]
+        ]
         return pruned(forest, max_leaves, alphas) if max_leaves.any() or alphas.any() else forest

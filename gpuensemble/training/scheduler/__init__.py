@@ -7,6 +7,7 @@ from gpuensemble.training.scheduler.plans import Job, Plan, Result
 
 
 def run(plan: Plan[Result]) -> Result:
+    """Do a plan's jobs until it ends, and return its result."""
     with closing(plan):
         while True:
             try:
@@ -17,7 +18,10 @@ def run(plan: Plan[Result]) -> Result:
 
 
 def _do_some(jobs: list[Job]) -> None:
-    """Do the oldest job with those that suit it. If a kin's longest fails, the next leads."""
+    """Do the oldest job, with those that can share its batch.
+
+    Of jobs with one `prefix_key` only the longest is done. If it fails, the next longest is.
+    """
     leaders: dict[Hashable, Job] = {}
     for job in jobs:
         if job.length > leaders.setdefault(job.kin or job, job).length:
@@ -27,4 +31,4 @@ def _do_some(jobs: list[Job]) -> None:
     for job in jobs:
         leader = leaders[job.kin or job]
         if not job.is_done and leader.is_done and leader.error is None:
-            job.follow(leader)
+            job.end_as_prefix(leader)

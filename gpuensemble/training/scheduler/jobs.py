@@ -78,7 +78,7 @@ class LaneJob(Job):
         lane_key = self if lane.has_callbacks else lane.batch_key(data.targets)
         self.batch_key = type(lane), data.backend.key, merge_key(data), lane_key
 
-    def shortened(self, result: Any) -> Any:
+    def prefix_of(self, result: Any) -> Any:
         return self.lane.prefix_of(result)
 
     @classmethod
@@ -93,8 +93,8 @@ class LaneJob(Job):
             room = np.multiply(_MEMORY_SHARE, (backend.free_bytes(), CpuBackend().free_bytes()))
             jobs = jobs[: max(1, int((needs <= room).all(axis=1).sum()))]
 
-        def do_range(own: Backend, first: int, end: int) -> None:
-            cls._do_or_divide(own, jobs[first:end])
+        def do_range(range_backend: Backend, first: int, end: int) -> None:
+            cls._do_or_divide(range_backend, jobs[first:end])
 
         backend.in_lanes(do_range, len(jobs), table.n_rows * table.n_features)
 

@@ -18,8 +18,8 @@ def errors_belong_to(lane: object) -> Iterator[None]:
 
 
 def owner_of(error: Exception, lanes: Sequence[Any]) -> int | None:
-    """Its place in `lanes`."""
-    return next((n for n, own in enumerate(lanes) if id(own) == vars(error).get(_OWNER)), None)
+    """The place in `lanes` of the one that caused the error."""
+    return next((n for n, lane in enumerate(lanes) if id(lane) == vars(error).get(_OWNER)), None)
 
 
 @contextmanager

@@ -57,25 +57,27 @@ class Merged(NamedTuple):
 
 def can_join(sets: Sequence[TrainingSet]) -> list[bool]:
     """Which of these, that have one `merge_key`, to take in one batch."""
-    keys = [own.recoding and own.recoding.key for own in sets]
+    keys = [data.recoding and data.recoding.key for data in sets]
     taken = list(dict.fromkeys(keys))[:_MOST_RECODINGS]
     return [key in taken for key in keys]
 
 
 def _end_to_end(backend: Backend, sets: Sequence[TrainingSet]) -> Merged:
     """A row's statistics differ from fold to fold, so each fold brings its own copy of it."""
-    keys = [own.recoding and own.recoding.key for own in sets]
+    keys = [data.recoding and data.recoding.key for data in sets]
     distinct = dict(zip(keys, sets, strict=True))
     table, targets = sets[0].table, sets[0].targets
-    lists = [np.arange(table.n_rows) if own.rows is None else own.rows for own in distinct.values()]
+    lists = [
+        np.arange(table.n_rows) if data.rows is None else data.rows for data in distinct.values()
+    ]
     if len(lists) > 1 or sets[0].rows is not None:
         table = rows_of_table(backend, table, np.concatenate(lists))
-    recodings = [own.recoding for own in distinct.values() if own.recoding]
-    codes = {n: np.concatenate([own.codes[n] for own in recodings]) for n in recodings[0].codes}
+    recodings = [data.recoding for data in distinct.values() if data.recoding]
+    codes = {n: np.concatenate([data.codes[n] for data in recodings]) for n in recodings[0].codes}
     table = with_codes(backend, table, recodings[0].bins, codes)
     if len(distinct) == 1:
         return Merged(table, targets, [None] * len(sets))
-    values = backend.xp.concatenate([own.targets.values for own in distinct.values()], axis=1)
+    values = backend.xp.concatenate([data.targets.values for data in distinct.values()], axis=1)
     spans = pairwise(np.cumsum([0, *map(len, lists)]).tolist())
     runs = (backend.xp.arange(*span, dtype=np.int32) for span in spans)
     places = dict(zip(distinct, runs, strict=True))
@@ -86,14 +88,14 @@ def merged(backend: Backend, sets: Sequence[TrainingSet]) -> Merged:
     """One table for training sets of one `merge_key`. It has a row as often as any of them."""
     if sets[0].recoding:
         return _end_to_end(backend, sets)
-    distinct = {own.rows_key: own for own in sets}
+    distinct = {data.rows_key: data for data in sets}
     table, targets = sets[0].table, sets[0].targets
     if len(distinct) == 1:
         rows = sets[0].rows
         table = table if rows is None else rows_of_table(backend, table, rows)
         return Merged(table, targets, [None] * len(sets))
     every_row = np.arange(table.n_rows)
-    lists = {key: every_row if own.rows is None else own.rows for key, own in distinct.items()}
+    lists = {key: every_row if data.rows is None else data.rows for key, data in distinct.items()}
     copies = np.zeros(table.n_rows, np.int64)
     for rows in lists.values():
         np.maximum(copies, np.bincount(rows, minlength=table.n_rows), out=copies)

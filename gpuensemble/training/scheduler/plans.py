@@ -19,7 +19,7 @@ class Job(ABC):
 
     batch_key: Hashable
     length = 1  # trees or rounds
-    #: Jobs with the same kin differ only in length, so that the longest answers them all.
+    #: Equal for jobs that differ only in length. Their results are prefixes of the longest's.
     kin: Hashable = None
 
     def __init__(self) -> None:
@@ -36,13 +36,14 @@ class Job(ABC):
     def end(self, result: Any, error: Exception | None, seconds: float) -> None:
         self.is_done, self.result, self.error, self.seconds = True, result, error, seconds
 
-    def follow(self, longer: "Job") -> None:
+    def end_as_prefix(self, longer: "Job") -> None:
+        """End with the first part of a longer job's result."""
         self.report(self.length)
         seconds = longer.seconds * self.length / longer.length
-        self.end(self.shortened(longer.result), None, seconds)
+        self.end(self.prefix_of(longer.result), None, seconds)
 
-    def shortened(self, result: Any) -> Any:
-        """Its result, from that of a longer job of its kin."""
+    def prefix_of(self, result: Any) -> Any:
+        """Its result, from that of a longer job with its `prefix_key`."""
         return result
 
     @classmethod
@@ -82,6 +83,7 @@ def _called(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Excepti
 
 
 def result_of(job: Job, listener: Callable[[float], object] | None = None) -> Plan[Any]:
+    """Wait for a job, and return its result or raise its error."""
     if listener is not None:
         job.listeners.append(listener)
     while not job.is_done:
@@ -92,7 +94,7 @@ def result_of(job: Job, listener: Callable[[float], object] | None = None) -> Pl
 
 
 def together(plans: Iterable[Plan[Result]], most_open: int = 2**62) -> Plan[list[Result]]:
-    """The plans' results in order. One that has not been opened yet holds no memory."""
+    """Interleave plans, and list their results. One that is not open yet holds no memory."""
     waiting, results = enumerate(plans), {}
     running: dict[int, Plan[Result]] = {}
 
@@ -119,11 +121,13 @@ def together(plans: Iterable[Plan[Result]], most_open: int = 2**62) -> Plan[list
 
 
 def most_open_plans(n_rows: int) -> int:
-    """Each keeps a few numbers for every row."""
+    """How many plans to interleave, given that each keeps a few numbers for every row."""
     return max(8, min(256, 2**25 // max(n_rows, 1)))
 
 
 class Attempt(NamedTuple):
+    """How a plan ended."""
+
     result: Any
     error: Exception | None
     seconds: float  # its own, and its share of the batches that it was in
@@ -167,7 +171,7 @@ def attempt(plan: Plan[Any], report: Callable[[float], object]) -> Plan[Attempt]
 
 
 def reporting(plan: Plan[Result], report: Callable[[float], object]) -> Plan[Result]:
-    """What is reported adds up to 1."""
+    """The same plan, reporting progress that adds up to 1."""
     result, error, _ = yield from attempt(plan, report)
     if error is not None:
         raise error
