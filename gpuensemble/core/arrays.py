@@ -96,7 +96,7 @@ def to_device(xp: Any, array: Array) -> Array:
     return xp.asarray(array)
 
 
-def beside(other: Any, array: Array) -> Array:
+def to_device_of(other: Any, array: Array) -> Array:
     """`array` on the current GPU if `other` is on a GPU, and else on the host."""
     return to_device(module_of(other.like if isinstance(other, StandIn) else other), array)
 

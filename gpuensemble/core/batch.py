@@ -19,7 +19,7 @@ class TreeSize(NamedTuple):
     min_leaf_rows: int
     counts_rows: bool  # some tree limits the rows of a leaf
     narrow: bool  # every histogram sum fits in int32
-    own_weights: bool  # each tree brings a row of weights
+    per_tree_weights: bool  # each tree brings a row of weights
 
     @property
     def n_leaves(self) -> int:

@@ -14,7 +14,7 @@ from gpuensemble.core.table import BinnedTable, Bins, Feature, Kind, Levels
 from gpuensemble.data.columns import Column
 from gpuensemble.data.edges import (
     InfiniteValueError,
-    SlabSurvey,
+    SlabScan,
     find_edges,
     quantile_rows,
 )
@@ -244,7 +244,7 @@ def _find_bins(
     for slab in features.slabs(backend, levels, widest, reread=True):
         numeric = kinds[slab.first : slab.end] != Kind.CATEGORY
         try:
-            found = find_edges(SlabSurvey(backend, slab, sample_rows), max_bins, numeric)
+            found = find_edges(SlabScan(backend, slab, sample_rows), max_bins, numeric)
         except InfiniteValueError:
             raise infinity_error(features, slab) from None
         slab_edges = named.edges(found, slab.first)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.targets import (
     Targets,
@@ -52,7 +52,7 @@ class Labels:
         if key not in self._encoded:
             whole = self.targets(backend, classifies=True)
             assert whole.classes is not None
-            places = beside(whole.values, places_among(whole.classes[0], classes))
+            places = to_device_of(whole.values, places_among(whole.classes[0], classes))
             self._encoded[key] = Labels(places[whole.values[0]], self._source)
         return self._encoded[key]
 

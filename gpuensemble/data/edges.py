@@ -52,7 +52,7 @@ def _no_extremes(*shape: int) -> np.ndarray:
     return np.tile(np.array([NO_VALUE, -NO_VALUE], np.int64), (*shape, 1))
 
 
-class Census(NamedTuple):
+class ColumnSummary(NamedTuple):
     """Each column's extremes and distinct values, as ordinals on the host."""
 
     extremes: np.ndarray  # [column, 2]
@@ -60,15 +60,15 @@ class Census(NamedTuple):
     n_distinct: np.ndarray
 
     @classmethod
-    def of_nothing(cls, n_columns: int) -> "Census":
+    def of_nothing(cls, n_columns: int) -> "ColumnSummary":
         distinct = np.full((n_columns, SET_SLOTS), NO_VALUE, np.int64)
         return cls(_no_extremes(n_columns), distinct, np.zeros(n_columns, np.int32))
 
 
-class Survey(Protocol):
+class ColumnScan(Protocol):
     """The passes over some columns' values, in the order in which they are made."""
 
-    def census(self, max_bins: int) -> Census: ...
+    def column_summary(self, max_bins: int) -> ColumnSummary: ...
 
     def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
         """[column, cell, 2]: the extremes within equal-width cells."""
@@ -76,14 +76,14 @@ class Survey(Protocol):
     def quantile_edges(self, columns: np.ndarray, budgets: np.ndarray, most: int) -> np.ndarray: ...
 
 
-class SlabSurvey(NamedTuple):
-    """The `Survey` of a slab in this process."""
+class SlabScan(NamedTuple):
+    """The `ColumnScan` of a slab in this process."""
 
     backend: Backend
     slab: Slab
     sample_rows: Array | None
 
-    def census(self, max_bins: int) -> Census:
+    def column_summary(self, max_bins: int) -> ColumnSummary:
         xp, n_columns = self.backend.xp, self.slab.values.shape[1]
         extremes, counts = (
             self.backend.asarray(_no_extremes(n_columns)),
@@ -92,10 +92,10 @@ class SlabSurvey(NamedTuple):
         distinct = xp.full((n_columns, SET_SLOTS), NO_VALUE, np.int64)
         for values in self.slab.pieces():
             self.backend.survey_columns(values, max_bins, extremes, distinct, counts)
-        census = Census(*map(to_host, (extremes, distinct, counts)))
-        if np.isinf(_from_ordinals(census.extremes)).any():
+        column_summary = ColumnSummary(*map(to_host, (extremes, distinct, counts)))
+        if np.isinf(_from_ordinals(column_summary.extremes)).any():
             raise InfiniteValueError
-        return census
+        return column_summary
 
     def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
         asked = list(
@@ -110,12 +110,14 @@ class SlabSurvey(NamedTuple):
         return quantile_edges(self.backend, sample, budgets, most)
 
 
-def _range_edges(survey: Survey, columns: np.ndarray, ends: np.ndarray, n_edges: int) -> np.ndarray:
+def _range_edges(
+    scan: ColumnScan, columns: np.ndarray, ends: np.ndarray, n_edges: int
+) -> np.ndarray:
     """Equal-width edges, each moved to the middle of its gap. They set tails apart."""
     half_low, half_high = ends[:, LOW] / 2, ends[:, HIGH] / 2
     with np.errstate(over="ignore", divide="ignore"):
         cells_per_half = np.minimum((n_edges + 1) / (half_high - half_low), np.finfo(float).max)
-    cells = survey.cells(columns, np.column_stack([half_low, cells_per_half]), n_edges + 1)
+    cells = scan.cells(columns, np.column_stack([half_low, cells_per_half]), n_edges + 1)
     next_low = np.minimum.accumulate(cells[:, :0:-1, LOW], axis=1)[:, ::-1]
     return _midpoints(_from_ordinals(cells[:, :-1, HIGH]), _from_ordinals(next_low))
 
@@ -131,9 +133,9 @@ def quantile_edges(backend: Backend, sample: Array, budgets: np.ndarray, most: i
     return np.where(np.arange(most) < to_host(n_gaps)[:, None], edges, np.nan)
 
 
-def find_edges(survey: Survey, max_bins: int, wanted: np.ndarray) -> np.ndarray:
+def find_edges(scan: ColumnScan, max_bins: int, wanted: np.ndarray) -> np.ndarray:
     """[column, edge] in ascending order, with NaN for no edge, for the columns in mask `wanted`."""
-    extremes, distinct, counts = survey.census(max_bins)
+    extremes, distinct, counts = scan.column_summary(max_bins)
     crowded = (counts > max_bins) & wanted
     most = max_bins if crowded.any() else int(counts[wanted].max(initial=1))
     values = _from_ordinals(np.sort(distinct, axis=1)[:, :most])
@@ -141,9 +143,9 @@ def find_edges(survey: Survey, max_bins: int, wanted: np.ndarray) -> np.ndarray:
     if crowded.any():
         columns, ends = np.flatnonzero(crowded), _from_ordinals(extremes)
         n_range_edges = (max_bins + 1) // _BINS_PER_RANGE_EDGE
-        by_range = _range_edges(survey, columns, ends[crowded], n_range_edges)
+        by_range = _range_edges(scan, columns, ends[crowded], n_range_edges)
         budgets = max_bins - 1 - np.count_nonzero(by_range == by_range, axis=1).astype(np.int64)
-        both = np.sort(np.hstack([by_range, survey.quantile_edges(columns, budgets, max_bins)]))
+        both = np.sort(np.hstack([by_range, scan.quantile_edges(columns, budgets, max_bins)]))
         edges[crowded] = both[:, : max_bins - 1]
         edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.nan
     edges[~wanted] = np.nan

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuensemble.backends.protocol import Backend, Uploader
 from gpuensemble.backends.threads import map_ranges, ranges
-from gpuensemble.core.arrays import beside, is_on_gpu, to_host
+from gpuensemble.core.arrays import is_on_gpu, to_device_of, to_host
 from gpuensemble.core.table import Kind, Levels
 from gpuensemble.data.columns import Column
 from gpuensemble.data.levels import level_codes
@@ -158,7 +158,7 @@ class ArrayFeatures(Features):
         return Column(Kind.NUMBER, self.array[:, feature])
 
     def take(self, rows: slice | Array) -> Self:
-        rows = rows if isinstance(rows, slice) else beside(self.array, rows)
+        rows = rows if isinstance(rows, slice) else to_device_of(self.array, rows)
         return replace(self, array=self.array[rows])
 
     def slabs(
@@ -191,7 +191,7 @@ class ColumnFeatures(Features):
         return np.array([column.kind for column in self.columns], np.uint8)
 
     def take(self, rows: slice | Array) -> Self:
-        rows = rows if isinstance(rows, slice) else beside(None, rows)
+        rows = rows if isinstance(rows, slice) else to_device_of(None, rows)
         return replace(self, columns=[c._replace(values=c.values[rows]) for c in self.columns])
 
     def _numbers(self, feature: int, levels: dict[int, Levels]) -> np.ndarray:

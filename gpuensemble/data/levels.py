@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, module_of, sized_by_data, to_host
+from gpuensemble.core.arrays import module_of, sized_by_data, to_device_of, to_host
 from gpuensemble.core.table import (
     FIRST_LEVEL,
     MISSING_LEVEL,
@@ -80,7 +80,7 @@ def _translated(
     assert names is not None
     names = as_spelled_in(levels, names, label)
     known = (levels.get(name, new - first) + first for name in names)
-    return beside(indices, np.array([missing, *known], dtype))[indices + 1]
+    return to_device_of(indices, np.array([missing, *known], dtype))[indices + 1]
 
 
 def level_codes(levels: Levels, column: Column, label: str, new: float = np.nan) -> Array:

@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import _num_samples
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import StandIn, beside, is_on_gpu, to_host
+from gpuensemble.core.arrays import StandIn, is_on_gpu, to_device_of, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.arrow import in_plain_types
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
@@ -26,7 +26,7 @@ from gpuensemble.data.schema import Zones, zones_of
 def rows_of(X: Any, rows: np.ndarray) -> Any:
     """Some rows of a user's table or column, as the same kind of thing."""
     if is_on_gpu(X):
-        return X[beside(X, rows)]
+        return X[to_device_of(X, rows)]
     return _safe_indexing(*indexable(in_plain_types(X)), rows)
 
 
@@ -34,7 +34,7 @@ def columns_of(X: Any, columns: np.ndarray) -> Any:
     """Some columns of a user's table. A frame's column that is taken again gets a name of its own."""
     table = as_table(X)
     if not isinstance(table, nw.DataFrame):
-        return indexable(table)[0][:, beside(table, columns)]
+        return indexable(table)[0][:, to_device_of(table, columns)]
     names = names_apart([table.columns[column] for column in columns])
     chosen = (
         table[:, int(column)].alias(name) for column, name in zip(columns, names, strict=True)

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.core.collective import Collective
 from gpuensemble.distributed.cluster import Cluster, cancellation_check, dask_module
 
 _POLL_SECONDS = 0.5
 
 
-class PeerLostError(Exception):
+class WorkerLostError(Exception):
     """A worker that held a shard or the actor has gone."""
 
 
-class Hub:
+class AllReduceActor:
     """Reduces one array from each task. It lives in one worker's event loop."""
 
     def __init__(self, n_tasks: int) -> None:
@@ -36,42 +36,42 @@ class Hub:
             result.set_result(self._so_far)
         while not result.done():
             if self not in dask_module().get_worker().state.actors.values():  # it was freed
-                raise PeerLostError
+                raise WorkerLostError
             await asyncio.wait([result], timeout=_POLL_SECONDS)
         return result.result()
 
 
-def started_hub(cluster: Cluster, addresses: list[str]) -> tuple[Any, bytes]:
+def start_actor(cluster: Cluster, addresses: list[str]) -> tuple[Any, bytes]:
     """Start the actor. Returns its future, which keeps it alive, and its pickled handle.
 
     So tasks do not depend on it: Dask neither stops nor frees those that depend on a lost actor.
     """
     options = {"actor": True, "workers": addresses[:1], "allow_other_workers": True}
-    future = cluster.submit(Hub, len(addresses), **options)
+    future = cluster.submit(AllReduceActor, len(addresses), **options)
     try:
         return future, pickle.dumps(cluster.results([future])[0])
     except RuntimeError:
         cluster.workers()
-        raise PeerLostError from None
+        raise WorkerLostError from None
 
 
-class HubPeers(Collective):
+class DaskCollective(Collective):
     """One task's connection to the actor. It counts what it sends, and gets as much back."""
 
-    def __init__(self, hub: bytes, rank: int, size: int) -> None:
-        self._hub, self._check = pickle.loads(hub), cancellation_check()
+    def __init__(self, actor: bytes, rank: int, size: int) -> None:
+        self._actor, self._check = pickle.loads(actor), cancellation_check()
         self.rank, self.size = rank, size
         self.n_bytes, self.n_trips = 0, 0
 
     def all_reduce(self, local: Any, operation: np.ufunc) -> Any:
         if isinstance(local, int | float):
             return self._exchange(np.array([local]), operation).item()
-        return beside(local, self._exchange(to_host(local), operation))
+        return to_device_of(local, self._exchange(to_host(local), operation))
 
     def exclusive_sum(self, local: Any) -> Any:
         by_rank = np.zeros((self.size, *local.shape), local.dtype)
         by_rank[self.rank] = to_host(local)
-        return beside(local, self.sum(by_rank)[: self.rank].sum(axis=0, dtype=local.dtype))
+        return to_device_of(local, self.sum(by_rank)[: self.rank].sum(axis=0, dtype=local.dtype))
 
     def _exchange(self, local: np.ndarray, how: np.ufunc) -> np.ndarray:
         self._check()
@@ -79,9 +79,9 @@ class HubPeers(Collective):
         if self.size == 1:
             return local
         try:
-            return self._awaited(self._hub.combine(local, how.__name__))
-        except (OSError, RuntimeError, KeyError) as error:  # each means that the hub has gone
-            raise PeerLostError from error
+            return self._awaited(self._actor.combine(local, how.__name__))
+        except (OSError, RuntimeError, KeyError) as error:  # each means that the actor has gone
+            raise WorkerLostError from error
 
     def _awaited(self, answer: Any) -> np.ndarray:
         while True:

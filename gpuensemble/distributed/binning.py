@@ -17,14 +17,14 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.table import Bins, Kind, LevelName
 from gpuensemble.data import edges
 from gpuensemble.data.binning import CONTENTS, NamedColumns, bin_with, infinity_error
-from gpuensemble.data.edges import Census, SlabSurvey
+from gpuensemble.data.edges import ColumnSummary, SlabScan
 from gpuensemble.data.features import Features, column_label
 from gpuensemble.data.levels import LevelCounts, count_levels
 from gpuensemble.data.reading import as_table, names_of, read_features
 from gpuensemble.data.schema import check_not_mixed, zones_of
 from gpuensemble.data.targets import read_weights
 from gpuensemble.distributed.cluster import Cluster
-from gpuensemble.distributed.partitions import Part, constant, merged, rows_between, task
+from gpuensemble.distributed.partitions import Partition, constant, merged, rows_between, task
 from gpuensemble.distributed.quantile_sample import sampled_rows
 from gpuensemble_kernels.common.binning import HIGH, LOW, NO_VALUE, SET_SLOTS
 
@@ -56,14 +56,14 @@ class Reading(NamedTuple):
         rows = counted_rows(weights, features.shape[0])
         return features if rows is None else features.take(rows)
 
-    def surveys(self, features: Features) -> Iterator[SlabSurvey]:
+    def scans(self, features: Features) -> Iterator[SlabScan]:
         """With category columns as missing."""
         backend, is_named = self.backend(), features.kinds() == Kind.CATEGORY
         blanked: dict[int, Any] = {
             n: {} for n in {*self.categories, *np.flatnonzero(is_named).tolist()}
         }
         for slab in features.slabs(backend, blanked, features.shape[1], reread=False):
-            yield SlabSurvey(backend, slab, None)
+            yield SlabScan(backend, slab, None)
 
 
 class _Summary(NamedTuple):
@@ -74,7 +74,7 @@ class _Summary(NamedTuple):
     kinds: np.ndarray  # also of blank columns
     levels: dict[int, Counter[LevelName]]
     orders: dict[int, set[tuple[LevelName, ...]]]  # of ordered types
-    census: Census
+    column_summary: ColumnSummary
     zones: set[tuple[int, bool]]  # columns with dates, and whether those have a time zone
 
 
@@ -83,13 +83,13 @@ def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
     (n_rows, n_features), kinds, by_slab = features.shape, features.kinds(), []
     kinds[list(reading.categories)] = Kind.CATEGORY
     with running_on(reading.device):
-        for survey in reading.surveys(features) if n_rows else ():
+        for scan in reading.scans(features) if n_rows else ():
             try:
-                by_slab.append(survey.census(max_bins))
+                by_slab.append(scan.column_summary(max_bins))
             except edges.InfiniteValueError:
-                raise infinity_error(features, survey.slab) from None
-    census = Census(
-        *map(np.concatenate, zip(*by_slab or [Census.of_nothing(n_features)], strict=True))
+                raise infinity_error(features, scan.slab) from None
+    column_summary = ColumnSummary(
+        *map(np.concatenate, zip(*by_slab or [ColumnSummary.of_nothing(n_features)], strict=True))
     )
     counts = {
         feature: count_levels(features.column(feature), features.label(feature))
@@ -97,11 +97,11 @@ def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
     }
     levels = {feature: Counter(found.count_of) for feature, found in counts.items()}
     orders = {feature: {tuple(found.order)} for feature, found in counts.items() if found.order}
-    has_values = census.n_distinct > 0
+    has_values = column_summary.n_distinct > 0
     has_values[list(levels)] = list(map(bool, levels.values()))
     holds = (kinds[:, None] == np.arange(len(Kind))) & has_values[:, None]
     zones = {(j, zone) for j, found in zones_of(as_table(X)).items() for zone in found.of_values}
-    return _Summary([n_rows], holds, kinds, levels, orders, census, zones)
+    return _Summary([n_rows], holds, kinds, levels, orders, column_summary, zones)
 
 
 def _merged_summaries(summaries: list[_Summary]) -> _Summary:
@@ -112,17 +112,17 @@ def _merged_summaries(summaries: list[_Summary]) -> _Summary:
         for feature, counts in part.levels.items():
             levels.setdefault(feature, Counter()).update(counts)
     orders = {j: {order for part in summaries for order in part.orders.get(j, ())} for j in levels}
-    distinct = np.sort(np.hstack([part.census.distinct for part in summaries]))
+    distinct = np.sort(np.hstack([part.column_summary.distinct for part in summaries]))
     distinct[:, 1:][distinct[:, 1:] == distinct[:, :-1]] = NO_VALUE
     distinct = np.sort(distinct)[:, :SET_SLOTS]
-    extremes = _merged_extremes([part.census.extremes for part in summaries])
+    extremes = _merged_extremes([part.column_summary.extremes for part in summaries])
     return _Summary(
         [count for part in summaries for count in part.n_rows],
         np.any([part.holds for part in summaries], axis=0),
         np.max([part.kinds for part in summaries], axis=0),
         levels,
         orders,
-        Census(extremes, distinct, np.count_nonzero(distinct != NO_VALUE, axis=1)),
+        ColumnSummary(extremes, distinct, np.count_nonzero(distinct != NO_VALUE, axis=1)),
         {pair for part in summaries for pair in part.zones},
     )
 
@@ -137,10 +137,10 @@ def _cells_and_sample(
 ) -> tuple[np.ndarray, np.ndarray]:
     (columns, scales, n_cells), cells, samples = asked, [], []
     with running_on(reading.device):
-        for survey in reading.surveys(reading.features(X, weights)):
-            slab, on_device = survey.slab, survey.backend.asarray
+        for scan in reading.scans(reading.features(X, weights)):
+            slab, on_device = scan.slab, scan.backend.asarray
             if (in_slab := (slab.first <= columns) & (columns < slab.end)).any():
-                cells.append(survey.cells(columns[in_slab] - slab.first, scales[in_slab], n_cells))
+                cells.append(scan.cells(columns[in_slab] - slab.first, scales[in_slab], n_cells))
                 sample = slab.sample(on_device(rows), on_device(columns[in_slab] - slab.first))
                 samples.append(to_host(sample))
     return np.concatenate(cells), np.concatenate(samples)
@@ -154,17 +154,17 @@ def _quantile_edges(samples: list[np.ndarray], budgets: np.ndarray, most: int) -
     return edges.quantile_edges(CpuBackend(1), np.hstack(samples), budgets, most)
 
 
-class _ClusterSurvey:
+class _ClusterScan:
     """One pass over the rows gives both the cells and the sample, which stays on the workers."""
 
     def __init__(
-        self, cluster: Cluster, parts: list[Part], reading: Any, summary: _Summary
+        self, cluster: Cluster, parts: list[Partition], reading: Any, summary: _Summary
     ) -> None:
         self._cluster, self._parts, self._reading, self._summary = cluster, parts, reading, summary
         self._found: list[Any] = []
 
-    def census(self, max_bins: int) -> Census:
-        return self._summary.census
+    def column_summary(self, max_bins: int) -> ColumnSummary:
+        return self._summary.column_summary
 
     def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
         asked = constant((columns, scales, n_cells))
@@ -200,7 +200,7 @@ def _counts(summary: _Summary, column: int, header: Any) -> LevelCounts:
 
 
 def find_bins(
-    cluster: Cluster, parts: list[Part], header: Any, reading: Reading, max_bins: int
+    cluster: Cluster, parts: list[Partition], header: Any, reading: Reading, max_bins: int
 ) -> Bins:
     """Those that one machine would find, from the rows whose weight is above zero."""
     sent = constant(reading)
@@ -220,8 +220,8 @@ def find_bins(
     named = NamedColumns.counted(
         {j: _counts(summary, j, header) for j in np.flatnonzero(kinds == Kind.CATEGORY).tolist()}
     )
-    survey = _ClusterSurvey(cluster, parts, sent, summary)
-    found = edges.find_edges(survey, max_bins, kinds != Kind.CATEGORY)
+    scan = _ClusterScan(cluster, parts, sent, summary)
+    found = edges.find_edges(scan, max_bins, kinds != Kind.CATEGORY)
     return named.bins(named.edges(found, 0), kinds)
 
 

@@ -168,6 +168,6 @@ def cancellation_check() -> Callable[..., None]:
     return check
 
 
-def own_threads() -> int:
+def worker_threads() -> int:
     """In a task: its worker's number of threads."""
     return dask_module().get_worker().state.nthreads

@@ -103,7 +103,7 @@ def _joined(pieces: list[Any], spans: list[tuple[int, int]]) -> np.ndarray:
     return np.concatenate(list(parts))
 
 
-class Part(NamedTuple):
+class Partition(NamedTuple):
     """A run of rows, as delayed values. y and weights may be None."""
 
     X: Any
@@ -120,7 +120,7 @@ def _measured(cluster: Cluster, given: Any) -> tuple[list[Any], np.ndarray]:
     return pieces, np.cumsum([0, *lengths], dtype=np.int64)
 
 
-def parts_of(cluster: Cluster, X: Any, y: Any = None, weights: Any = None) -> list[Part]:
+def parts_of(cluster: Cluster, X: Any, y: Any = None, weights: Any = None) -> list[Partition]:
     """X's non-empty partitions, with their y and weights, which may be divided otherwise."""
     if not is_lazy(X):
         as_table(X)
@@ -142,7 +142,7 @@ def parts_of(cluster: Cluster, X: Any, y: Any = None, weights: Any = None) -> li
         ]
 
     columns = zip(spans, aligned("y", y), aligned("sample_weight", weights), strict=True)
-    return [Part(tables[n], y, w, first, end - first) for (n, first, end), y, w in columns]
+    return [Partition(tables[n], y, w, first, end - first) for (n, first, end), y, w in columns]
 
 
 def gathered(cluster: Cluster, given: Any) -> Any:

@@ -10,7 +10,7 @@ from gpuensemble.data.edges import quantile_rows
 from gpuensemble.data.quantile_sample import copies_of, rows_of_copies, weight_of_a_copy
 from gpuensemble.data.targets import read_weights
 from gpuensemble.distributed.cluster import Cluster
-from gpuensemble.distributed.partitions import Part, task
+from gpuensemble.distributed.partitions import Partition, task
 
 
 def _on_weights(weights: Any, n_rows: int, function: Callable[..., Any], *options: Any) -> Any:
@@ -34,7 +34,9 @@ def _by_part(sizes: list[int]) -> list[np.ndarray]:
     return [piece - first for piece, first in zip(pieces, starts, strict=False)]
 
 
-def sampled_rows(cluster: Cluster, parts: list[Part], sizes: list[int]) -> list[tuple[Part, Any]]:
+def sampled_rows(
+    cluster: Cluster, parts: list[Partition], sizes: list[int]
+) -> list[tuple[Partition, Any]]:
     """Each part that has rows that count, with its share of one machine's sample, or a task for it.
 
     `sizes` are the parts' numbers of such rows.
@@ -43,7 +45,7 @@ def sampled_rows(cluster: Cluster, parts: list[Part], sizes: list[int]) -> list[
     if parts[0].weights is None:
         return list(zip(parts, _by_part(list(filter(None, sizes))), strict=True))
 
-    def on_part(part: Part, *call: Any) -> Any:
+    def on_part(part: Partition, *call: Any) -> Any:
         return task(_on_weights, part.weights, part.n_rows, *call)
 
     def over_parts(*call: Any) -> list[Any]:

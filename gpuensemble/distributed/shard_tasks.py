@@ -26,15 +26,15 @@ from gpuensemble.data.targets import (
     read_weights,
 )
 from gpuensemble.data.views import Source, View
-from gpuensemble.distributed.all_reduce import HubPeers, PeerLostError
+from gpuensemble.distributed.all_reduce import DaskCollective, WorkerLostError
 from gpuensemble.distributed.binning import codes_of, counted_rows
-from gpuensemble.distributed.cluster import dask_module, own_threads
+from gpuensemble.distributed.cluster import dask_module, worker_threads
 from gpuensemble.distributed.shard_backend import ShardBackend
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.scheduler import run
 
 
-class Recipe(NamedTuple):
+class ShardConfig(NamedTuple):
     """What all shards of a fit share."""
 
     estimator: Any  # before the fit, with its seed fixed
@@ -97,13 +97,13 @@ def weights_that_count(weights: Any, combined: np.ndarray) -> np.ndarray:
     return np.where(combined > 0, 1.0 if weights is None else weights, 0.0)
 
 
-def binned(recipe: Recipe, X: Any, y: Any, weights: Any) -> Rows:
+def binned(config: ShardConfig, X: Any, y: Any, weights: Any) -> Rows:
     """A partition in the fit's bins, without the rows of weight zero."""
     host, y = CpuBackend(1), _one_column(y)
-    codes, weights = codes_of(X, recipe.bins, recipe.device), read_weights(host, weights, len(y))
-    if recipe.classes is None:
+    codes, weights = codes_of(X, config.bins, config.device), read_weights(host, weights, len(y))
+    if config.classes is None:
         (targets,) = read_values(host, y).values
-    elif (targets := read_known_labels(host, y, [recipe.classes]).values[0]).min() < 0:
+    elif (targets := read_known_labels(host, y, [config.classes]).values[0]).min() < 0:
         raise ValueError(f"The label {y.item(targets.argmin())!r} of y_val is not among y's.")
     rows = Rows(codes, targets, weights)
     return rows if weights is None or weights.all() else taken(rows, weights > 0)
@@ -120,18 +120,20 @@ def joined(pieces: list[Rows]) -> Rows:
 
 
 class _ShardSource(Source):
-    def __init__(self, recipe: Recipe, codes: np.ndarray, backend: Backend | None = None) -> None:
-        super().__init__(recipe.header)
+    def __init__(
+        self, config: ShardConfig, codes: np.ndarray, backend: Backend | None = None
+    ) -> None:
+        super().__init__(config.header)
         self.backend = backend
-        self._recipe, self._codes, self.n_rows = recipe, codes, codes.shape[1]
+        self._config, self._codes, self.n_rows = config, codes, codes.shape[1]
 
     def found_bins(self, *arguments: Any) -> Bins:
-        return self._recipe.found
+        return self._config.found
 
     def for_training(
         self, backend: Backend, categories: Collection[int], max_bins: int, by: Any
     ) -> tuple[Features, BinnedTable]:
-        return read_features(self.table, categories), self.in_bins(backend, self._recipe.bins, None)
+        return read_features(self.table, categories), self.in_bins(backend, self._config.bins, None)
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
         return table_from(backend, self._codes, bins)
@@ -141,17 +143,17 @@ class _ShardLabels(Labels):
     """One shard's targets, numbered among the classes of all shards."""
 
     def __init__(
-        self, recipe: Recipe, targets: np.ndarray, source: Source, collective: Collective
+        self, config: ShardConfig, targets: np.ndarray, source: Source, collective: Collective
     ) -> None:
         super().__init__(targets, source)
         self._collective = collective
-        self._classes = None if recipe.classes is None else [recipe.classes]
+        self._classes = None if config.classes is None else [config.classes]
 
     def targets(self, backend: Backend, classifies: bool) -> Targets:
         return Targets(backend.asarray(self.y[None]), self._classes, self._collective)
 
 
-def _validation(recipe: Recipe, rows: Rows, held_out: list[Rows]) -> dict[str, Any]:
+def _validation(config: ShardConfig, rows: Rows, held_out: list[Rows]) -> dict[str, Any]:
     """A row of weight zero comes first, since a shard may have no other."""
     padding = taken(rows, [0])._replace(weights=np.zeros(1))
     weighted = [
@@ -159,8 +161,8 @@ def _validation(recipe: Recipe, rows: Rows, held_out: list[Rows]) -> dict[str, A
         for piece in held_out
     ]
     codes, y, weights = joined([padding, *weighted])
-    y = y if recipe.classes is None else recipe.classes[y]
-    return {"X_val": View(_ShardSource(recipe, codes)), "y_val": y, "sample_weight_val": weights}
+    y = y if config.classes is None else config.classes[y]
+    return {"X_val": View(_ShardSource(config, codes)), "y_val": y, "sample_weight_val": weights}
 
 
 class Finished(NamedTuple):
@@ -172,17 +174,17 @@ class Finished(NamedTuple):
 
 
 def train(
-    recipe: Recipe,
+    config: ShardConfig,
     rows: Rows,
     held_out: list[Rows] | None,
     earlier: list[Forest],
-    hub: bytes,
+    actor: bytes,
     rank: int,
     n_shards: int,
     queue_name: str,
 ) -> Any:
     """Fit on one shard. The first reports each new round to the queue, and returns the model."""
-    collective = HubPeers(hub, rank, n_shards)
+    collective = DaskCollective(actor, rank, n_shards)
     dask_module().secede()  # or two fits could each hold a thread that the other waits for
 
     queue = dask_module().Queue(queue_name) if collective.rank == 0 else None
@@ -191,17 +193,17 @@ def train(
         if queue:
             queue.put(pickle.dumps(Finished(trees, collective.n_bytes, collective.n_trips)))
 
-    estimator = recipe.estimator._twin()
-    options = {} if held_out is None else _validation(recipe, rows, held_out)
+    estimator = config.estimator._twin()
+    options = {} if held_out is None else _validation(config, rows, held_out)
     try:
-        with running_on(recipe.device):
-            backend = training_backend(recipe.device, own_threads())
+        with running_on(config.device):
+            backend = training_backend(config.device, worker_threads())
             sharded: Any = ShardBackend(backend, collective, earlier, keep)
-            source = _ShardSource(recipe, rows.codes, sharded)
-            labels = _ShardLabels(recipe, rows.targets, source, collective)
+            source = _ShardSource(config, rows.codes, sharded)
+            labels = _ShardLabels(config, rows.targets, source, collective)
             run(estimator._fitting(Dataset(View(source), labels, rows.weights), **options))
-    except PeerLostError:
-        return PeerLostError()  # if raised, it would fill the workers' logs
+    except WorkerLostError:
+        return WorkerLostError()  # if raised, it would fill the workers' logs
     finally:
         if queue:
             queue.close()

@@ -13,7 +13,7 @@ from gpuensemble.core.table import Bins
 from gpuensemble.data.extension import extended
 from gpuensemble.data.reading import as_table, declared_categories, names_of
 from gpuensemble.distributed import shard_tasks
-from gpuensemble.distributed.all_reduce import PeerLostError, started_hub
+from gpuensemble.distributed.all_reduce import WorkerLostError, start_actor
 from gpuensemble.distributed.binning import Reading, find_bins, header_of
 from gpuensemble.distributed.cluster import (
     Cluster,
@@ -22,8 +22,15 @@ from gpuensemble.distributed.cluster import (
     check_fits,
     dask_module,
 )
-from gpuensemble.distributed.partitions import Part, constant, merged, parts_of, runs_within, task
-from gpuensemble.distributed.shard_tasks import Finished, Recipe
+from gpuensemble.distributed.partitions import (
+    Partition,
+    constant,
+    merged,
+    parts_of,
+    runs_within,
+    task,
+)
+from gpuensemble.distributed.shard_tasks import Finished, ShardConfig
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.adaboost import AdaBoostRegressor
 from gpuensemble.estimators.boosted_trees import BoostedTrees
@@ -74,7 +81,7 @@ class _Table:
     """Parts, and where the rows that count start in each."""
 
     def __init__(self, cluster: Cluster, X: Any, y: Any, weights: Any) -> None:
-        self.parts: list[Part] = parts_of(cluster, X, y, weights)
+        self.parts: list[Partition] = parts_of(cluster, X, y, weights)
         self.parts_to_bin = self.parts  # their weights include those of the classes
         self.header = cluster.result_of(task(header_of, self.parts[0].X))
         self._count(cluster)
@@ -108,9 +115,9 @@ class _Table:
         if not self.n_rows:
             raise ValueError("Sample weights must contain at least one non-zero number.")
 
-    def shares(self, recipe: Any, n_shards: int) -> list[list[Any]]:
+    def shares(self, config: Any, n_shards: int) -> list[list[Any]]:
         """For each shard, its binned pieces."""
-        pieces = [task(shard_tasks.binned, recipe, *part[:3]) for part in self.parts]
+        pieces = [task(shard_tasks.binned, config, *part[:3]) for part in self.parts]
         bounds, sizes = self.n_rows * np.arange(n_shards + 1) // n_shards, np.diff(self.starts)
         return [
             [
@@ -150,12 +157,12 @@ class ShardedFit:
         draft = model._twin()
         draft.random_state, draft.verbose = parameters.seed_of(model.random_state), 0
         bins = self._bins(device, earlier and earlier.bins)
-        self._recipe = Recipe(draft, device, self._table.header, *bins, classes)
+        self._config = ShardConfig(draft, device, self._table.header, *bins, classes)
         self._n_rounds = model.n_estimators - (len(model) if earlier else 0)
         self.finished: list[Finished] = []
 
     def _bins(self, device: str, earlier: Bins | None) -> tuple[Bins, Bins]:
-        """As `Recipe` has them."""
+        """As `ShardConfig` has them."""
         chosen, max_bins = map(self._model._engine_option, ("categorical_features", "max_bins"))
         parts, header = self._table.parts_to_bin, self._table.header
         categories = earlier.levels if earlier else declared_categories(chosen, as_table(header))
@@ -187,7 +194,7 @@ class ShardedFit:
                 n_before = len(self.finished)
                 try:
                     fitted = self._try(bar.update)
-                except PeerLostError:
+                except WorkerLostError:
                     n_fruitless = n_fruitless + 1 if len(self.finished) == n_before else 0
                     continue
                 finally:
@@ -203,17 +210,17 @@ class ShardedFit:
         cluster = self._cluster
         workers = cluster.workers()[: self._table.n_rows]
         self._check_memory(workers)
-        addresses, recipe = [worker.address for worker in workers], constant(self._recipe)
-        _alive, hub = started_hub(cluster, addresses)
-        shares = self._table.shares(recipe, len(workers))
-        held_out = self._held_out.shares(recipe, len(workers)) if self._held_out else None
+        addresses, config = [worker.address for worker in workers], constant(self._config)
+        _alive, actor = start_actor(cluster, addresses)
+        shares = self._table.shares(config, len(workers))
+        held_out = self._held_out.shares(config, len(workers)) if self._held_out else None
         earlier = constant([finished.trees for finished in self.finished])
         with closing(dask_module().Queue(client=cluster.client)) as queue:
             tasks = []
             for rank, address in enumerate(addresses):
                 with dask_module("dask").annotate(workers=[address]):
                     rows = task(shard_tasks.joined, shares[rank])
-                    arguments = recipe, rows, held_out and held_out[rank], earlier, hub
+                    arguments = config, rows, held_out and held_out[rank], earlier, actor
                     tasks.append(
                         task(shard_tasks.train, *arguments, rank, len(workers), queue.name)
                     )
@@ -232,10 +239,10 @@ class ShardedFit:
             if lost := {*addresses} - {worker.address for worker in self._cluster.workers()}:
                 if addresses[0] in lost:
                     queue.close()  # on its behalf
-                raise PeerLostError
+                raise WorkerLostError
             for future in done:
                 with suppress(ResultLostError):
                     results[future] = self._cluster.fetched(future)
-            if any(isinstance(result, PeerLostError) for result in results.values()):
-                raise PeerLostError
+            if any(isinstance(result, WorkerLostError) for result in results.values()):
+                raise WorkerLostError
         return results[futures[0]]

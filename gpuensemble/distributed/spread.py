@@ -22,9 +22,9 @@ from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import read_features
 from gpuensemble.data.views import Source
 from gpuensemble.distributed.binning import Reading, codes_of, find_bins, header_of
-from gpuensemble.distributed.cluster import Cluster, cancellation_check, check_fits, own_threads
+from gpuensemble.distributed.cluster import Cluster, cancellation_check, check_fits, worker_threads
 from gpuensemble.distributed.partitions import constant, is_lazy, parts_of, task
-from gpuensemble.training.forest.train import Lane
+from gpuensemble.training.forest.train import ForestLane
 from gpuensemble.training.scheduler.jobs import BaseLane, LaneJob
 from gpuensemble.training.training_set import TrainingSet
 
@@ -156,7 +156,9 @@ def _shares(jobs: Sequence[LaneJob], n_wanted: int) -> list[list[tuple[LaneJob, 
     runs = [
         (job, span)
         for job in jobs
-        for span in (ranges(job.length, step) if isinstance(job.lane, Lane) else [(0, job.length)])
+        for span in (
+            ranges(job.length, step) if isinstance(job.lane, ForestLane) else [(0, job.length)]
+        )
     ]
     return [runs[first:end] for first, end in ranges(len(runs), math.ceil(len(runs) / n_wanted))]
 
@@ -175,7 +177,7 @@ def _received(
     values = backend.asarray(np.require(data.targets.values, None, "W"))
     data = replace(data, backend=backend, table=table, targets=replace(data.targets, values=values))
     lane = lane.map_weights(lambda weights: None if weights is None else backend.asarray(weights))
-    return LaneJob(data, lane.part(*span) if isinstance(lane, Lane) else lane)
+    return LaneJob(data, lane.part(*span) if isinstance(lane, ForestLane) else lane)
 
 
 def _do_on_worker(
@@ -188,7 +190,7 @@ def _do_on_worker(
 ) -> list[tuple[Any, Exception | None, float]]:
     with running_on(device):
         backend, check = (
-            training_backend(device, min(n_threads, own_threads())),
+            training_backend(device, min(n_threads, worker_threads())),
             cancellation_check(),
         )
         table = table_from(backend, codes, bins)

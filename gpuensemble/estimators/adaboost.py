@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from gpuensemble.backends.calls import on_one_gpu, stages_on_one_gpu
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside
+from gpuensemble.core.arrays import to_device_of
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.estimators import parameters
@@ -88,7 +88,7 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
                 own = (labels[:, None] == classes) * float(votes[stage])
                 tallies = own if tallies is None else tallies + own
                 if stage >= first_stage:
-                    yield beside(X, finish(backend, tallies, totals[stage]))
+                    yield to_device_of(X, finish(backend, tallies, totals[stage]))
 
     def _from_tallies(self, X: Any, finish: Finish) -> Array:
         if not self._has_trees():
@@ -203,7 +203,7 @@ class AdaBoostRegressor(AdaBoost, TreeRegressor):
         votes = self._votes()
         if not self._has_trees():
             predictions = self._all_predictions(self._prediction_backend(), X)
-            return beside(X, weighted_median(predictions, votes)[:, None])
+            return to_device_of(X, weighted_median(predictions, votes)[:, None])
 
         def compute(backend: Backend, table: BinnedTable) -> Array:
             forest, name = self._model.forest, ("amounts", votes.tobytes())
@@ -219,4 +219,4 @@ class AdaBoostRegressor(AdaBoost, TreeRegressor):
         votes = self._votes(n_first=1)
         predictions = self._all_predictions(self._prediction_backend(), X)
         for n_members in range(1, len(votes) + 1):
-            yield beside(X, weighted_median(predictions[:, :n_members], votes[:n_members]))
+            yield to_device_of(X, weighted_median(predictions[:, :n_members], votes[:n_members]))

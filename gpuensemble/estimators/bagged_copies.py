@@ -26,7 +26,7 @@ from gpuensemble.estimators.state import TreeModel, draws_from_plain, draws_to_p
 from gpuensemble.estimators.uniform import UniformEnsemble
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble.training.forest.prepared_lane import count_draws, sampler_of
-from gpuensemble.training.forest.train import Lane
+from gpuensemble.training.forest.train import ForestLane
 from gpuensemble.training.sampling import Sampler, draw_subspaces, member_seeds
 from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together
 from gpuensemble_kernels.common.compile import Array
@@ -108,15 +108,15 @@ class Bagging(UniformEnsemble, Bagged):
         if self._adds_members(first):
             seeds = member_seeds(seed, first, self.n_estimators)
             subspaces = self._draw_features(seeds, given.view)
-            lane = Lane(
-                rules=parameters.tree_rules(tree, tree.criterion, tree.splitter, data, subspaces),
+            lane = ForestLane(
+                params=parameters.tree_params(tree, tree.criterion, tree.splitter, data, subspaces),
                 seeds=seeds,
                 weights=data.weights,
                 bootstrap=True,
                 max_samples=self.max_samples if self.bootstrap else self._n_draws(data.n_rows, 0),
                 distinct=not self.bootstrap,
             )
-            yield from self._add_trees(data, lane, self._kin(given, seed), earlier)
+            yield from self._add_trees(data, lane, self._prefix_key(given, seed), earlier)
         return data.targets
 
     def _add_members(

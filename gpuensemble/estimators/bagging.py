@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from gpuensemble.backends.calls import on_one_gpu
-from gpuensemble.core.arrays import as_float64, beside, to_host
+from gpuensemble.core.arrays import as_float64, to_device_of, to_host
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.bagged_copies import Bagging
@@ -78,7 +78,7 @@ class BaggingClassifier(Bagging, BaggedClassifier):
     @on_one_gpu
     def decision_function(self, X: Any) -> Any:
         """The mean of the members' decision functions."""
-        return beside(X, self._mean_of(X, self._decisions_of))
+        return to_device_of(X, self._mean_of(X, self._decisions_of))
 
     def _decisions_of(self, member: Any, view: View) -> Array:
         """Others' decisions may be float32, so they are added on the host, with subnormals."""

@@ -92,7 +92,7 @@ class TreeEstimator(Estimator):
             return given.bin_weights
         return BinWeights.of(weights := to_host(weights), joblib.hash(weights))
 
-    def _kin(self, given: Dataset, seed: int, *options: Any) -> Hashable:
+    def _prefix_key(self, given: Dataset, seed: int, *options: Any) -> Hashable:
         """Equal for fits that differ only in `n_estimators`."""
         if given.bin_weights is None:
             return None

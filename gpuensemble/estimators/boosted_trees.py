@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, scalar, to_host
+from gpuensemble.core.arrays import scalar, to_device_of, to_host
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.core.structure import gain_importances
 from gpuensemble.data.dataset import Dataset
@@ -30,12 +30,12 @@ from gpuensemble.estimators.model_so_far import ModelSoFar, RunningPredictions
 from gpuensemble.estimators.round_records import SCORES, RoundRecords
 from gpuensemble.estimators.scorer_weights import weights_for
 from gpuensemble.estimators.state import TreeModel
-from gpuensemble.training.boosting.early_stopping import Yardstick
-from gpuensemble.training.boosting.rounds import DescentRules
+from gpuensemble.training.boosting.early_stopping import ToleranceScale
+from gpuensemble.training.boosting.rounds import BoostingParams
 from gpuensemble.training.boosting.train import (
     Boosted,
+    BoostingHistory,
     BoostingLane,
-    Course,
     Staged,
 )
 from gpuensemble.training.class_weights import class_factors
@@ -51,16 +51,16 @@ from gpuensemble_kernels.common.compile import Array
 Finish = Callable[[Backend, Array], Array]
 
 #: Makes the model of a lane's rounds so far, given any table whose raw predictions are known.
-_SoFar = Callable[[Course, tuple[Any, np.ndarray] | None], "BoostedTrees"]
+_SoFar = Callable[[BoostingHistory, tuple[Any, np.ndarray] | None], "BoostedTrees"]
 
 
-def _yardstick(scoring: Any) -> Yardstick:
+def _tolerance_scale(scoring: Any) -> ToleranceScale:
     """scikit-learn's names for losses start with "neg_". Its other scores have no unit."""
     if callable(scoring):
-        return Yardstick.SCORE
+        return ToleranceScale.SCORE
     name = scoring or ""
     is_loss = name == "loss" or (name.startswith("neg_") and not name.endswith("_ratio"))
-    return Yardstick.START if is_loss else Yardstick.ONE
+    return ToleranceScale.START if is_loss else ToleranceScale.ONE
 
 
 class _Validation(NamedTuple):
@@ -149,12 +149,12 @@ class BoostedTrees(Ensemble):
             start = self._staged()._replace(forest=data.carried_over(earlier.forest))
         else:
             start = self._first_guess(data, loss)
-        rules, before = self._rules(data, loss), self._twin()
+        params, before = self._boosting_params(data, loss), self._twin()
         if not earlier:
             for name in SCORES:
                 before.__dict__.pop(name, None)
         lane = BoostingLane(
-            rules=rules,
+            params=params,
             start=start,
             n_rounds=int(self.n_estimators),
             weights=data.weights,
@@ -162,16 +162,18 @@ class BoostedTrees(Ensemble):
         )
         so_far = before._models_so_far(data, lane)
 
-        def monitored(course: Course) -> bool:
+        def monitored(history: BoostingHistory) -> bool:
             assert monitor is not None
-            return monitor(course.position.next_round - 1, so_far(course, None), {})
+            return monitor(history.state.next_round - 1, so_far(history, None), {})
 
         lane = replace(
             before._with_early_stopping(data, lane),
             scorer=self._scorer(given.view, validation, data, so_far),
             monitor=monitored if monitor else None,
         )
-        job = LaneJob(data, lane, None if monitor else self._kin(given, self._seed, *validation))
+        job = LaneJob(
+            data, lane, None if monitor else self._prefix_key(given, self._seed, *validation)
+        )
         with self._progress_bar(job.length, "round") as bar:
             boosted = yield from result_of(job, bar.update)
         self.__dict__ = before._twin().__dict__
@@ -221,9 +223,9 @@ class BoostedTrees(Ensemble):
         baseline = np.zeros(loss.n_raw) if self._start is None else baseline_of(loss, start)
         return Staged(baseline, np.empty(0), None)
 
-    def _rules(self, data: TrainingSet, loss: Loss) -> DescentRules:
-        return DescentRules(
-            trees=parameters.tree_rules(self, "squared_error", "best", data),
+    def _boosting_params(self, data: TrainingSet, loss: Loss) -> BoostingParams:
+        return BoostingParams(
+            trees=parameters.tree_params(self, "squared_error", "best", data),
             loss=loss,
             seed=self._seed,
             rate=float(self.learning_rate),
@@ -239,7 +241,7 @@ class BoostedTrees(Ensemble):
         validation: _Validation,
         data: TrainingSet,
         so_far: _SoFar,
-    ) -> Callable[[Course, Array], float] | None:
+    ) -> Callable[[BoostingHistory, Array], float] | None:
         if isinstance(self.scoring, str) and self.scoring == "loss":
             return None
         scorer, held_out = check_scoring(self, self.scoring), data.held_out
@@ -254,8 +256,8 @@ class BoostedTrees(Ensemble):
         options = weights_for(scorer, weights)
         on_device = data.backend.asarray(rows)
 
-        def score(course: Course, raw: Array) -> float:
-            model = so_far(course, (X_val, to_host(raw[:, on_device]).T))
+        def score(history: BoostingHistory, raw: Array) -> float:
+            model = so_far(history, (X_val, to_host(raw[:, on_device]).T))
             return scorer(model, X_val, y_val, **options)
 
         return score
@@ -263,15 +265,15 @@ class BoostedTrees(Ensemble):
     def _with_early_stopping(self, data: TrainingSet, lane: BoostingLane) -> BoostingLane:
         if self.n_iter_no_change is None:
             return lane
-        loss, constant, yardstick = lane.rules.loss, None, _yardstick(self.scoring)
-        if yardstick is Yardstick.START and (lane.start.forest or self._start is None):
+        loss, constant, tolerance_scale = lane.params.loss, None, _tolerance_scale(self.scoring)
+        if tolerance_scale is ToleranceScale.START and (lane.start.forest or self._start is None):
             constant = baseline_of(loss, starting_point(loss, data.targets, data.weights))
         earlier = self.__dict__.get("validation_score_", np.empty(0))[: len(lane.start.rates)]
         return replace(
             lane,
             patience=int(self.n_iter_no_change),
             tolerance=float(self.tol),
-            yardstick=yardstick,
+            tolerance_scale=tolerance_scale,
             constant=constant,
             earlier_scores=earlier.tolist(),
         )
@@ -280,15 +282,17 @@ class BoostedTrees(Ensemble):
         """A maker of copies for callbacks, which copies neither the trees nor the scores."""
         records, running = RoundRecords(self.__dict__, lane), None
 
-        def so_far(course: Course, known: tuple[Any, np.ndarray] | None) -> "BoostedTrees":
+        def so_far(
+            history: BoostingHistory, known: tuple[Any, np.ndarray] | None
+        ) -> "BoostedTrees":
             nonlocal running
-            trees, n_rounds = course.trees, course.position.next_round
+            trees, n_rounds = history.trees, history.state.next_round
             running = running or RunningPredictions(
-                lambda first, end: data.in_own_columns(trees.rounds(first, end))
+                lambda first, end: data.in_model_columns(trees.rounds(first, end))
             )
-            records.catch_up(course.losses, course.scores, course.first_out_of_bag_loss)
-            model, max_features = self._twin(), lane.rules.trees.max_features
-            model._model = ModelSoFar(data.own_bins, max_features, running, n_rounds, known)
+            records.catch_up(history.losses, history.scores, history.first_out_of_bag_loss)
+            model, max_features = self._twin(), lane.params.trees.max_features
+            model._model = ModelSoFar(data.model_bins, max_features, running, n_rounds, known)
             model._describe(lane, records.attributes(n_rounds))
             return model
 
@@ -298,15 +302,15 @@ class BoostedTrees(Ensemble):
         """Take the lane's model, and add its scores to any that this estimator has."""
         _, rates, forest = boosted.model
         assert forest is not None
-        forest = data.in_own_columns(forest)
-        self._model = TreeModel(data.own_bins, forest, lane.rules.trees.max_features, [])
+        forest = data.in_model_columns(forest)
+        self._model = TreeModel(data.model_bins, forest, lane.params.trees.max_features, [])
         records = RoundRecords(self.__dict__, lane)
         records.catch_up(boosted.losses, boosted.scores, boosted.first_out_of_bag_loss)
         self._describe(lane, deepcopy(records.attributes(len(rates))))
 
     def _describe(self, lane: BoostingLane, records: dict[str, Any]) -> None:
-        self._baseline, self.n_trees_per_iteration_ = lane.start.baseline, lane.rules.loss.n_raw
-        self.max_features_ = lane.rules.trees.max_features
+        self._baseline, self.n_trees_per_iteration_ = lane.start.baseline, lane.params.loss.n_raw
+        self.max_features_ = lane.params.trees.max_features
         self.__dict__.update(records)
 
     def _n_channels(self) -> int:
@@ -340,7 +344,7 @@ class BoostedTrees(Ensemble):
                     backend.add_predictions(
                         table, trees.part(round_, round_ + 1), own.reshape(-1, 1)
                     )
-                yield beside(X, finish(backend, raw.T.copy()))
+                yield to_device_of(X, finish(backend, raw.T.copy()))
 
     def _leaves_by_round(self, X: Any) -> Array:
         leaves = self._leaves(X)

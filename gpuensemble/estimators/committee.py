@@ -20,7 +20,7 @@ from gpuensemble.estimators.members import takes_weights
 from gpuensemble.estimators.other_learners import OtherLearners, predictions_of
 from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.uniform import UniformEnsemble
-from gpuensemble.training.adaboost.train import AdaBoostLane, Committee, train_adaboost
+from gpuensemble.training.adaboost.train import AdaBoostLane, AdaBoostState, train_adaboost
 from gpuensemble.training.adaboost.tree_learners import TreeLearner
 from gpuensemble.training.sampling import member_seeds
 from gpuensemble.training.scheduler.jobs import LaneJob
@@ -46,13 +46,13 @@ class AdaBoost(UniformEnsemble):
             self.__dict__.pop(name, None)
         self._seed = parameters.seed_of(self.random_state)
         if self._has_tree_members():
-            committee = yield from self._fit_trees(given)
+            state = yield from self._fit_trees(given)
         else:
-            committee = self._fit_others(given)
-        n_unused = self.n_estimators - len(committee.votes)
-        self.estimator_weights_ = np.r_[committee.votes, np.zeros(n_unused)]
-        self.estimator_errors_ = np.r_[committee.errors, np.ones(n_unused)]
-        if committee.starts_at_chance:
+            state = self._fit_others(given)
+        n_unused = self.n_estimators - len(state.votes)
+        self.estimator_weights_ = np.r_[state.votes, np.zeros(n_unused)]
+        self.estimator_errors_ = np.r_[state.errors, np.ones(n_unused)]
+        if state.starts_at_chance:
             self._answer_chance_start(given.view)
 
     def _lane(self, learner: Any, weights: Array | None) -> AdaBoostLane:
@@ -60,20 +60,22 @@ class AdaBoost(UniformEnsemble):
         loss, resamples = self._loss_code(), self.sampling == "resample"
         return AdaBoostLane(learner, n_rounds, rate, self._seed, weights, loss, resamples)
 
-    def _fit_trees(self, given: Dataset) -> Plan[Committee]:
+    def _fit_trees(self, given: Dataset) -> Plan[AdaBoostState]:
         tree = self._as_own_tree()
         data = self._training_set(given).with_statistics()
-        rules = parameters.tree_rules(tree, tree.criterion, tree.splitter, data)
-        lane = self._lane(TreeLearner(rules, tree.__dict__.get("class_weight")), data.weights)
-        kin = self._kin(given, self._seed)
-        job = LaneJob(data, lane, kin)
+        params = parameters.tree_params(tree, tree.criterion, tree.splitter, data)
+        lane = self._lane(TreeLearner(params, tree.__dict__.get("class_weight")), data.weights)
+        prefix_key = self._prefix_key(given, self._seed)
+        job = LaneJob(data, lane, prefix_key)
         with self._progress_bar(self.n_estimators, "round") as bar:
-            forest, committee = yield from result_of(job, bar.update)
+            forest, state = yield from result_of(job, bar.update)
         self.estimator_ = tree
-        self._model = TreeModel(data.own_bins, data.in_own_columns(forest), rules.max_features, [])
-        return committee
+        self._model = TreeModel(
+            data.model_bins, data.in_model_columns(forest), params.max_features, []
+        )
+        return state
 
-    def _fit_others(self, given: Dataset) -> Committee:
+    def _fit_others(self, given: Dataset) -> AdaBoostState:
         if self.sampling == "reweight" and not takes_weights(self.estimator):
             name = type(self.estimator).__name__
             raise ValueError(f"{name} doesn't support sample_weight. Pass sampling='resample'.")
@@ -86,10 +88,10 @@ class AdaBoost(UniformEnsemble):
             partial(OtherLearners, backend, X, targets),
         )
         with self._progress_bar(self.n_estimators, "round") as bar:
-            (committee,) = train_adaboost(backend, targets, lanes, learners, bar.update)
+            (state,) = train_adaboost(backend, targets, lanes, learners, bar.update)
         self.estimator_ = learner
-        self._members = [member for piece in committee.pieces for member in piece]
-        return committee
+        self._members = [member for piece in state.pieces for member in piece]
+        return state
 
     def _as_given(self, X: Any, reset: bool = False) -> Any:
         """X with its shape checked, for members that read it themselves."""

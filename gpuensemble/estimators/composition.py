@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import as_float64, beside, to_host
+from gpuensemble.core.arrays import as_float64, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.schema import labels_of
 from gpuensemble.data.targets import places_among
@@ -218,7 +218,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         if (places := places_among(labels, self.classes_)).min() < 0:
             unknown = labels.item(int(places.argmin()))
             raise ValueError(f"The member {name!r} predicts {unknown!r}, which is not in classes_.")
-        return beside(view, places[which])
+        return to_device_of(view, places[which])
 
     def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
         view = self._view_of(X)

@@ -19,7 +19,7 @@ from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.tree_view import TreeView
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.forest.pruning import pruning_path
-from gpuensemble.training.forest.train import Lane
+from gpuensemble.training.forest.train import ForestLane
 from gpuensemble.training.scheduler.jobs import LaneJob
 from gpuensemble.training.scheduler.plans import Plan, result_of
 from gpuensemble_kernels.common.compile import Array
@@ -39,10 +39,12 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
     def _fit(self, given: Dataset, check_input: bool = True) -> Plan[None]:
         data = self._training_set(given).with_statistics()
         seed = parameters.seed_of(self.random_state)
-        rules = parameters.tree_rules(self, self.criterion, self.splitter, data)
-        lane = Lane(rules, np.array([seed], np.uint32), data.weights)
+        params = parameters.tree_params(self, self.criterion, self.splitter, data)
+        lane = ForestLane(params, np.array([seed], np.uint32), data.weights)
         tree, _ = yield from result_of(LaneJob(data, lane))
-        self._model = TreeModel(data.own_bins, data.in_own_columns(tree), rules.max_features, [])
+        self._model = TreeModel(
+            data.model_bins, data.in_model_columns(tree), params.max_features, []
+        )
 
     def _check_outputs(self, y: Array) -> None:
         """As in scikit-learn, a tree takes a column as y with no warning."""

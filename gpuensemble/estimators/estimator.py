@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.choice import prediction_backend, training_backend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.core.caller import warn_caller
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
@@ -154,7 +154,7 @@ def labels_at(classes: np.ndarray, places: Array) -> Array:
     """Beside `places`, unless the labels are not numbers."""
     if classes.dtype.kind not in "biuf":
         places = to_host(places)
-    return beside(places, classes)[places]
+    return to_device_of(places, classes)[places]
 
 
 class Classifier(ClassifierMixin):

@@ -16,7 +16,7 @@ from gpuensemble.estimators.base import TreeEstimator
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuensemble.estimators.out_of_bag import Bagged, BaggedClassifier, BaggedRegressor
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.forest.train import Lane
+from gpuensemble.training.forest.train import ForestLane
 from gpuensemble.training.sampling import member_seeds
 from gpuensemble.training.scheduler.plans import Plan
 from gpuensemble_kernels.common.compile import Array
@@ -34,15 +34,15 @@ class _Forest(MultiOutputMixin, Bagged):
         data = self._continued_set(given, earlier).with_statistics()
         first, seed = len(earlier.forest) if earlier else 0, parameters.seed_of(self.random_state)
         if self._adds_members(first):
-            lane = Lane(
-                rules=parameters.tree_rules(self, self.criterion, self._splitter, data),
+            lane = ForestLane(
+                params=parameters.tree_params(self, self.criterion, self._splitter, data),
                 seeds=member_seeds(seed, first, self.n_estimators),
                 weights=data.weights,
                 bootstrap=bool(self.bootstrap),
                 max_samples=self.max_samples,
                 balance_each_tree=self._balances_each_tree(),
             )
-            yield from self._add_trees(data, lane, self._kin(given, seed), earlier)
+            yield from self._add_trees(data, lane, self._prefix_key(given, seed), earlier)
         self._score_out_of_bag(given.view, data.targets)
 
     def _balances_each_tree(self) -> bool:

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from gpuensemble.core.arrays import as_float64, beside, comparable, module_of
+from gpuensemble.core.arrays import as_float64, comparable, module_of, to_device_of
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.views import View
@@ -67,9 +67,9 @@ def out_of_fold(
     totals = module_of(outputs[0]).zeros((data.view.n_rows, outputs[0].shape[1]))
     n_times = np.zeros(data.view.n_rows)
     for output, (_, test) in zip(outputs, folds, strict=True):
-        totals[beside(totals, test)] += output
+        totals[to_device_of(totals, test)] += output
         n_times[test] += 1
-    return member, totals / beside(totals, np.where(n_times > 0, n_times, np.nan))[:, None]
+    return member, totals / to_device_of(totals, np.where(n_times > 0, n_times, np.nan))[:, None]
 
 
 def check_has_out_of_bag(own: Stacked) -> None:
@@ -85,9 +85,9 @@ def check_has_out_of_bag(own: Stacked) -> None:
 def out_of_bag(own: Stacked, data: Dataset) -> Plan[tuple[Any, Array]]:
     """The fitted member, and each row's out-of-bag prediction, or NaN."""
     member = yield from members.fitting(own.member, data, own.n_jobs)
-    output = beside(data.view, member._out_of_bag(data.view))
+    output = to_device_of(data.view, member._out_of_bag(data.view))
     if own.method == "predict" and hasattr(member, "classes_"):
-        labels = beside(output, member.classes_)[output.argmax(axis=1)]
+        labels = to_device_of(output, member.classes_)[output.argmax(axis=1)]
         xp = module_of(output)
         return member, xp.where(xp.isnan(output[:, 0]), np.nan, labels)[:, None]
     return member, own.columns(getattr(member, "classes_", None), output)

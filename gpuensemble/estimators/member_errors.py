@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, scalar
+from gpuensemble.core.arrays import scalar, to_device_of
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.targets import (
     as_columns,
@@ -59,7 +59,9 @@ def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> An
         weights = read_weights(backend, 1.0 if sample_weight is None else sample_weight, n_rows)
         rows_that_count(weights)  # raises if there are none
         measure = _shares_wrong if is_classifier(model) else _mean_losses
-        return beside(X, measure(backend, model, model._member_predictions(backend, X), y, weights))
+        return to_device_of(
+            X, measure(backend, model, model._member_predictions(backend, X), y, weights)
+        )
 
 
 def _shares_wrong(

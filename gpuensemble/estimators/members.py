@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
 
-from gpuensemble.core.arrays import beside, is_on_gpu, module_of, to_host
+from gpuensemble.core.arrays import is_on_gpu, module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
@@ -159,7 +159,7 @@ def _beside(view: View, output: Any) -> Any:
     if isinstance(output, list) and np.ndim(output[0]) == 2:
         return [_beside(view, own) for own in output]
     output = np.asarray(to_host(output))
-    return beside(view, output) if output.dtype.kind in "biuf" else output
+    return to_device_of(view, output) if output.dtype.kind in "biuf" else output
 
 
 def answering_after_fit(
@@ -192,7 +192,7 @@ def in_all_classes(scores: Array, method: str, own: np.ndarray, classes: np.ndar
     if len(own) == len(classes):
         return scores
     if scores.dtype == np.float32 and is_on_gpu(scores):  # CuPy would lose subnormals
-        return beside(scores, in_all_classes(to_host(scores), method, own, classes))
+        return to_device_of(scores, in_all_classes(to_host(scores), method, own, classes))
     xp, places = module_of(scores), places_among(own, classes)
     if scores.ndim == 1:
         scores = xp.stack([-scores, scores], axis=1)
@@ -206,7 +206,7 @@ def in_all_classes(scores: Array, method: str, own: np.ndarray, classes: np.ndar
         if len(classes) == 2:
             return scores[:, 0] * (1.0 if places[0] else -1.0)
         widened += scores.min(axis=1, keepdims=True) - 1
-    widened[:, beside(scores, places)] = scores
+    widened[:, to_device_of(scores, places)] = scores
     return widened
 
 

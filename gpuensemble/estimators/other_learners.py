@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.data.targets import Targets, as_columns, read_known_labels, read_values
 from gpuensemble.data.views import rows_of
 from gpuensemble.estimators.held_out import as_given
@@ -40,20 +40,20 @@ class OtherLearners:
     def __init__(self, backend: Backend, X: Any, targets: Targets, sample: Sample) -> None:
         self._backend, self._X, self._classes, self._sample = backend, X, targets.classes, sample
         self._y = as_given(targets, np.arange(X.shape[0]))
-        self.resolutions = [0.0] * len(sample.committees)
+        self.resolutions = [0.0] * len(sample.states)
         self._members: list[Any] = []
 
     def _fitted(self, lane: int) -> Any:
-        committee = self._sample.committees[lane]
-        member = seeded(clone(committee.lane.learner), int(committee.seeds(1)[0]))
+        state = self._sample.states[lane]
+        member = seeded(clone(state.lane.learner), int(state.seeds(1)[0]))
         if self._sample.resampled:
             rows = np.repeat(np.arange(len(self._y)), to_host(self._sample.amounts[lane]))
             for classes in self._classes or ():  # the draw may lack one
                 rekey_class_weights(member, classes, learned=classes.tolist())
             member.fit(rows_of(self._X, rows), self._y[rows])
         else:
-            copies = 1 if committee.copies is None else committee.copies
-            weights = beside(self._X, self._sample.weights[lane] * copies)
+            copies = 1 if state.copies is None else state.copies
+            weights = to_device_of(self._X, self._sample.weights[lane] * copies)
             member.fit(self._X, self._y, sample_weight=weights)
         return member
 

@@ -22,7 +22,7 @@ from gpuensemble.data.views import View
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
 from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble.estimators.state import TreeModel
-from gpuensemble.training.forest.train import Lane
+from gpuensemble.training.forest.train import ForestLane
 from gpuensemble.training.prediction import out_of_bag_totals
 from gpuensemble.training.sampling import Sampler
 from gpuensemble.training.scheduler.jobs import LaneJob
@@ -48,18 +48,18 @@ class Bagged(Ensemble):
         return self.n_estimators > n_earlier
 
     def _add_trees(
-        self, data: TrainingSet, lane: Lane, kin: Hashable, earlier: TreeModel | None
+        self, data: TrainingSet, lane: ForestLane, prefix_key: Hashable, earlier: TreeModel | None
     ) -> Plan[None]:
-        job = LaneJob(data, lane, kin)
+        job = LaneJob(data, lane, prefix_key)
         with self._progress_bar(job.length, "tree") as bar:
             forest, sampler = yield from result_of(job, bar.update)
-        forest, draws = data.in_own_columns(forest), [(sampler, lane.seeds)]
-        codes = data.own_codes() if self._leaves_rows_out() else {}
+        forest, draws = data.in_model_columns(forest), [(sampler, lane.seeds)]
+        codes = data.statistic_codes() if self._leaves_rows_out() else {}
         if earlier:
             n_trees, draws = len(earlier.forest) + len(forest), earlier.draws + draws
             forest = joined([data.carried_over(earlier.forest), forest], n_trees)
             codes = codes | earlier.training_codes if self._was_fitted_on(data.n_rows) else {}
-        self._model = TreeModel(data.own_bins, forest, lane.rules.max_features, draws, codes)
+        self._model = TreeModel(data.model_bins, forest, lane.params.max_features, draws, codes)
 
     def _all_draws(self) -> list[tuple[Sampler, np.ndarray]]:
         """For each fit that added members: how they drew their rows, and their seeds."""

@@ -19,7 +19,7 @@ from gpuensemble.core.table import Bins, Kind
 from gpuensemble.data.features import Features
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.training_set import TrainingSet
-from gpuensemble.training.tree_params import TreeRules
+from gpuensemble.training.tree_params import TreeParams
 from gpuensemble_kernels.common.records import ENTROPY, MISSING, POISSON, SQUARED
 
 _CRITERIA = {
@@ -170,19 +170,19 @@ def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Tar
     return directions[bins.columns].astype(np.int8)
 
 
-def tree_rules(
+def tree_params(
     estimator: Any,
     criterion: str,
     splitter: str,
     data: TrainingSet,
     subspaces: np.ndarray | None = None,
-) -> TreeRules:
+) -> TreeParams:
     """`subspaces` lists some of the data's own columns for each tree."""
     if data.columns is not None:
         subspaces = data.columns[None] if subspaces is None else data.columns[subspaces]
     n_columns = data.bins.n_columns if subspaces is None else subspaces.shape[1]
     described = data.features, data.bins, data.targets
-    return TreeRules(
+    return TreeParams(
         criterion=_CRITERIA[criterion],
         random_cuts=splitter == "random",
         max_features=_n_drawn_features(estimator.max_features, n_columns),

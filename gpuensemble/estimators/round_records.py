@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.training.boosting.rounds import Losses
+from gpuensemble.training.boosting.rounds import RoundLosses
 from gpuensemble.training.boosting.train import BoostingLane
 
 SCORES = ("train_score_", "validation_score_", "oob_scores_", "oob_improvement_", "oob_score_")
@@ -35,7 +35,7 @@ class RoundRecords:
 
         Its scores of rounds that it did not keep give way to those of the new rounds.
         """
-        n_earlier, subsamples = len(lane.start.rates), lane.rules.subsample < 1
+        n_earlier, subsamples = len(lane.start.rates), lane.params.subsample < 1
         self._applies = {
             "train_score_": True,
             "validation_score_": lane.held_out is not None,
@@ -47,11 +47,13 @@ class RoundRecords:
             for name, applies in self._applies.items()
             if applies or name in earlier
         }
-        self._rates, self._rate = _GrowingArray(lane.start.rates), lane.rules.rate
+        self._rates, self._rate = _GrowingArray(lane.start.rates), lane.params.rate
         self._last_out_of_bag = earlier.get("oob_score_", np.nan)
         self._n_losses = self._n_scores = 0
 
-    def catch_up(self, losses: list[Losses], scores: list[float], first_out_of_bag: float) -> None:
+    def catch_up(
+        self, losses: list[RoundLosses], scores: list[float], first_out_of_bag: float
+    ) -> None:
         """Given all that the lane has so far."""
         if not self._n_losses and np.isnan(self._last_out_of_bag):
             self._last_out_of_bag = first_out_of_bag

@@ -13,7 +13,7 @@ from sklearn.utils._repr_html.estimator import _VisualBlock
 from sklearn.utils.validation import _check_feature_names_in
 
 from gpuensemble.backends.calls import on_one_gpu
-from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.core.arrays import module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of, holdout_rows
 from gpuensemble.data.views import View
@@ -138,7 +138,7 @@ class Stack(Composition):
             kept &= to_host(output[:, 0] == output[:, 0])
         _check_some_rows(kept)
         if mode != "blend" and not kept.all():
-            outputs = [output[beside(output, np.flatnonzero(kept))] for output in outputs]
+            outputs = [output[to_device_of(output, np.flatnonzero(kept))] for output in outputs]
         return trained, outputs, kept
 
     def _outputs(self, layer: list[Stacked], view: View) -> list[Array]:

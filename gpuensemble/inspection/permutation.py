@@ -17,7 +17,7 @@ from sklearn.utils.random import sample_without_replacement
 
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
@@ -48,7 +48,7 @@ class _Shuffled(Source):
             parts = table[:, :column], table[:, [column]][order], table[:, column + 1 :]
             return sparse.hstack(parts, format=self.table.format)
         shuffled = table.copy()
-        shuffled[:, column] = table[:, column][beside(table, order)]
+        shuffled[:, column] = table[:, column][to_device_of(table, order)]
         return shuffled
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:

@@ -14,7 +14,7 @@ from sklearn.model_selection._validation import (
 from sklearn.utils._param_validation import validate_params
 
 from gpuensemble.backends.calls import on_one_gpu
-from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.core.arrays import module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import places_among, refuse_missing
@@ -133,7 +133,9 @@ def cross_val_predict(
     if not is_fused(estimator, y, params):
         found = _by_scikit_learn(model_selection.cross_val_predict, locals())
         return (
-            beside(X, found) if getattr(found, "dtype", np.dtype(object)).kind in "biuf" else found
+            to_device_of(X, found)
+            if getattr(found, "dtype", np.dtype(object)).kind in "biuf"
+            else found
         )
     data, options = shared_data(X, y, params)
     folds = list(folds_of(cv, data, groups, is_classifier(estimator)))
@@ -183,9 +185,11 @@ def _widened(scores: Array, seen: np.ndarray, classes: np.ndarray, method: str) 
     if len(seen) == len(classes):
         return scores
     places = places_among(seen, classes)
-    return beside(scores, _enforce_prediction_order(places, to_host(scores), len(classes), method))
+    return to_device_of(
+        scores, _enforce_prediction_order(places, to_host(scores), len(classes), method)
+    )
 
 
 def _in_row_order(outputs: Any, tested: np.ndarray) -> Array:
     joined = module_of(outputs[0]).concatenate(outputs)
-    return joined[beside(joined, np.argsort(tested))]
+    return joined[to_device_of(joined, np.argsort(tested))]

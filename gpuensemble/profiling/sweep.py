@@ -14,7 +14,7 @@ from gpuensemble.estimators.decision_tree import DecisionTreeClassifier
 from gpuensemble.profiling.session import profile
 from gpuensemble.training.adaboost.train import AdaBoostLane, train_adaboost
 from gpuensemble.training.adaboost.tree_learners import TreeLearner, tree_learners
-from gpuensemble.training.forest.train import Lane, train_bagged_trees
+from gpuensemble.training.forest.train import ForestLane, train_bagged_trees
 from gpuensemble.training.prediction import mean_prediction
 from gpuensemble.training.sampling import member_seeds
 
@@ -81,12 +81,12 @@ def _profiles(device: str, point: Point, repeats: int) -> Iterator[dict[str, Any
     tree = DecisionTreeClassifier(device=device, max_depth=_PREDICTING_DEPTH, max_features="sqrt")
     data = tree._training_set(Dataset.given(*_problem(point)))
     backend, table, targets = data.backend, data.table, data.targets
-    rules_of = partial(parameters.tree_rules, tree, "gini", "best", data)
+    params_of = partial(parameters.tree_params, tree, "gini", "best", data)
     seeds, n_draws = member_seeds(0, 0, point.trees), min(point.rows, _PREDICTING_ROWS)
-    lane = Lane(rules_of(), seeds, bootstrap=True, max_samples=n_draws)
+    lane = ForestLane(params_of(), seeds, bootstrap=True, max_samples=n_draws)
     forest = train_bagged_trees(backend, table, targets, [lane])[0].forest
     tree.set_params(max_depth=1, max_features=None)
-    stumps = [AdaBoostLane(TreeLearner(rules_of()), 1, 1.0, seed) for seed in seeds.tolist()]
+    stumps = [AdaBoostLane(TreeLearner(params_of()), 1, 1.0, seed) for seed in seeds.tolist()]
     for _ in range(1 + repeats):  # the first may compile
         with profile() as report, closing(training_backend(device, None)) as backend:
             learners = partial(tree_learners, backend, table, targets)

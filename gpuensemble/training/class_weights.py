@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
+from gpuensemble.core.arrays import module_of, scalar, sized_by_data, to_device_of, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble_kernels.common.compile import Array
@@ -66,7 +66,7 @@ def _listed_weights(targets: Targets, class_weight: Any) -> Array:
     weights = 1.0
     for output, (chosen, classes) in enumerate(zip(per_output, targets.classes, strict=True)):
         by_class = weights_by_class(chosen, classes)
-        weights = weights * beside(targets.values, by_class)[targets.values[output]]
+        weights = weights * to_device_of(targets.values, by_class)[targets.values[output]]
     return weights
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, module_of, scalar, to_host
+from gpuensemble.core.arrays import module_of, scalar, to_device_of, to_host
 from gpuensemble.core.collective import Collective
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
@@ -105,7 +105,7 @@ def fixed_weights(
 def fixed_weights_by_tree(weights: Array, n_draws: int) -> tuple[Array, np.ndarray]:
     """Integers for weights[tree, row], of which each tree adds up `n_draws`, and their units."""
     units = np.array([unit_of(top, n_draws, SUM_BITS) for top in to_host(weights.max(axis=1))])
-    return in_units(weights, beside(weights, units)[:, None]), units
+    return in_units(weights, to_device_of(weights, units)[:, None]), units
 
 
 class FixedTargets(NamedTuple):
@@ -131,7 +131,7 @@ def fixed_targets(
     )
     centres = np.clip(0.0, low, high) + 0.0 if centred else np.zeros(len(low))
     unit = unit_of(float(np.maximum(high - centres, centres - low).max()), weights.total, SUM_BITS)
-    scaled = (counted - beside(counted, centres)[:, None]) / unit
+    scaled = (counted - to_device_of(counted, centres)[:, None]) / unit
     row_weights = weights.values if rows is None or weights.values is None else weights.values[rows]
     if weights.whole:
         sums = xp.rint(scaled).astype(np.int64) * (1 if row_weights is None else row_weights)

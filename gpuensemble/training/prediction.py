@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
-from gpuensemble.core.arrays import beside, module_of
+from gpuensemble.core.arrays import module_of, to_device_of
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.sampling import Sampler
@@ -32,10 +32,10 @@ def in_pieces(
     n_rows, n_features = shape
     step = max(_MIN_PIECE_ROWS, backend.scratch_bytes() // (8 * (n_features + width)))
     if n_rows <= step:
-        return beside(like, compute(backend, binned(None)))
+        return to_device_of(like, compute(backend, binned(None)))
     results = None
     for first, end in ranges(n_rows, step):
-        piece = beside(like, compute(backend, binned(slice(first, end))))
+        piece = to_device_of(like, compute(backend, binned(slice(first, end))))
         if results is None:
             results = module_of(piece).empty((n_rows, piece.shape[1]), piece.dtype)
         results[first:end] = piece
@@ -68,7 +68,7 @@ def log_probabilities(backend: Backend, shares: Array) -> Array:
     """For shares[row, class]. NumPy's and CuPy's logarithms differ in the last bits."""
     logs = backend.xp.array(backend.asarray(shares), order="C")
     backend.for_each(logarithms, len(logs), logs)
-    return beside(shares, logs)
+    return to_device_of(shares, logs)
 
 
 def out_of_bag_totals(

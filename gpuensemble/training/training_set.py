@@ -61,7 +61,7 @@ class TrainingSet:
         return self.recoding.bins if self.recoding else self.table.bins
 
     @property
-    def own_bins(self) -> Bins:
+    def model_bins(self) -> Bins:
         """The bins of the fit's columns alone, which its model keeps."""
         return self.bins if self.columns is None else self.bins.of(self.columns)
 
@@ -103,12 +103,12 @@ class TrainingSet:
         assert self.extension is not None
         return self.extension.carried_over(earlier)
 
-    def in_own_columns(self, forest: Forest) -> Forest:
+    def in_model_columns(self, forest: Forest) -> Forest:
         """Trees grown from the table, for a model that knows only its own columns."""
         return forest if self.columns is None else forest.on_columns(self.columns, self.bins)
 
-    def own_codes(self) -> dict[int, np.ndarray]:
-        """What trees saw of the training rows, for each statistic of `own_bins`."""
+    def statistic_codes(self) -> dict[int, np.ndarray]:
+        """What trees saw of the training rows, for each statistic of `model_bins`."""
         if self.recoding is None or self.columns is None:
             return self.recoding.codes if self.recoding else {}
         features, codes = self.bins.features_of(self.columns).tolist(), self.recoding.codes

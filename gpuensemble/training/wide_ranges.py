@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
+from gpuensemble.core.arrays import module_of, scalar, sized_by_data, to_device_of, to_host
 from gpuensemble.data.targets import rows_that_count
 from gpuensemble_kernels.common.compile import Array
 
@@ -84,7 +84,7 @@ def clipped_targets(targets: Array, weights: Array | None) -> Array:
     ]
     reaches = [_CLIP_WIDTHS * (high - low) for low, high in clusters]
     limits = np.array(clusters) + np.outer(reaches, [-1, 1])
-    xp, limits = module_of(targets), beside(targets, limits)
+    xp, limits = module_of(targets), to_device_of(targets, limits)
     return xp.minimum(xp.maximum(targets, limits[:, :1]), limits[:, 1:])
 
 

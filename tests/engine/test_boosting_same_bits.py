@@ -17,7 +17,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
 from gpuensemble.training.adaboost.train import AdaBoostLane, train_adaboost
 from gpuensemble.training.adaboost.tree_learners import TreeLearner, tree_learners
-from gpuensemble.training.boosting.rounds import DescentRules
+from gpuensemble.training.boosting.rounds import BoostingParams
 from gpuensemble.training.boosting.train import BoostingLane, Staged, train_gradient_boosting
 from gpuensemble.training.losses import loss_named
 from support.boosting_problems import SETTINGS, make_problem
@@ -52,24 +52,24 @@ def test_rows_of_weight_zero_might_as_well_be_absent(name):
 
 
 def three_classes(estimator):
-    """A table, its targets, and a way to make rules for its trees."""
+    """A table, its targets, and a way to make params for its trees."""
     X, signal = awkward_table(300)
     data = estimator._training_set(Dataset.given(X, classes_of(signal, 3)))
 
-    def rules(criterion, **limits):
+    def params(criterion, **limits):
         tree = DecisionTreeClassifier(**limits)
-        return parameters.tree_rules(tree, criterion, "best", data)
+        return parameters.tree_params(tree, criterion, "best", data)
 
-    return data.table, data.targets, rules
+    return data.table, data.targets, params
 
 
 FOLD, REAL = (np.arange(300) % 3 > 0) * 1.0, np.random.default_rng(0).random(300)
 
 
 def test_lanes_of_gradient_boosting_equal_lanes_trained_alone():
-    table, targets, rules = three_classes(GradientBoostingClassifier())
-    plain = DescentRules(rules("squared_error", max_depth=3), loss_named("log_loss", 0.0, 3), 1)
-    limited = rules("squared_error", max_leaf_nodes=6, min_samples_leaf=4, max_features=2)
+    table, targets, params = three_classes(GradientBoostingClassifier())
+    plain = BoostingParams(params("squared_error", max_depth=3), loss_named("log_loss", 0.0, 3), 1)
+    limited = params("squared_error", max_leaf_nodes=6, min_samples_leaf=4, max_features=2)
     start = Staged(np.zeros(3), np.empty(0), None)
     lanes = [
         BoostingLane(plain, start, 7),
@@ -78,21 +78,21 @@ def test_lanes_of_gradient_boosting_equal_lanes_trained_alone():
     ]
     together = train_gradient_boosting(CpuBackend(2), table, targets, lanes)
     assert len(together[2].losses) < 40
-    for lane, course in zip(lanes, together, strict=True):
+    for lane, history in zip(lanes, together, strict=True):
         (alone,) = train_gradient_boosting(CpuBackend(1), table, targets, [lane])
-        assert_same_forest(course.model().forest, alone.model().forest)
-        assert_same_bits(course.losses, alone.losses)
+        assert_same_forest(history.model().forest, alone.model().forest)
+        assert_same_bits(history.losses, alone.losses)
 
 
 @pytest.mark.parametrize("resamples", [False, True])
 def test_lanes_of_adaboost_equal_lanes_trained_alone(resamples):
-    table, targets, rules = three_classes(AdaBoostClassifier())
+    table, targets, params = three_classes(AdaBoostClassifier())
     lanes = [
-        AdaBoostLane(TreeLearner(rules("gini", max_depth=1)), 9, 1.0, 1),
+        AdaBoostLane(TreeLearner(params("gini", max_depth=1)), 9, 1.0, 1),
         AdaBoostLane(
-            TreeLearner(rules("entropy", max_depth=3, min_samples_leaf=3)), 4, 0.5, 2, FOLD
+            TreeLearner(params("entropy", max_depth=3, min_samples_leaf=3)), 4, 0.5, 2, FOLD
         ),
-        AdaBoostLane(TreeLearner(rules("gini", max_leaf_nodes=5)), 12, 0.8, 3, REAL),
+        AdaBoostLane(TreeLearner(params("gini", max_leaf_nodes=5)), 12, 0.8, 3, REAL),
     ]
 
     def train(lanes):
@@ -100,7 +100,7 @@ def test_lanes_of_adaboost_equal_lanes_trained_alone(resamples):
         lanes = [replace(lane, resamples=resamples) for lane in lanes]
         return train_adaboost(backend, targets, lanes, learners)
 
-    for lane, committee in zip(lanes, train(lanes), strict=True):
+    for lane, state in zip(lanes, train(lanes), strict=True):
         (alone,) = train([lane])
-        assert committee.votes == alone.votes
-        assert_same_forest(*(joined(own.pieces, lane.n_rounds) for own in (committee, alone)))
+        assert state.votes == alone.votes
+        assert_same_forest(*(joined(own.pieces, lane.n_rounds) for own in (state, alone)))

@@ -9,7 +9,7 @@ from gpuensemble.backends.cpu import backend as cpu_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
-from gpuensemble.training.forest.train import Lane, train_bagged_trees
+from gpuensemble.training.forest.train import ForestLane, train_bagged_trees
 from support.equality import (
     assert_same_bits,
     assert_same_forest,
@@ -43,8 +43,8 @@ def test_lanes_trained_together_equal_lanes_trained_alone(kind):
 
     def lane(n_trees, weights, bootstrap, **limits):
         model = kind(**limits)
-        rules = parameters.tree_rules(model, model.criterion, "best", data)
-        return Lane(rules, rng.integers(0, 2**32, n_trees, np.uint32), weights, bootstrap)
+        params = parameters.tree_params(model, model.criterion, "best", data)
+        return ForestLane(params, rng.integers(0, 2**32, n_trees, np.uint32), weights, bootstrap)
 
     lanes = [
         lane(7, None, True, max_depth=3),

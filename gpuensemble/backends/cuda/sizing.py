@@ -87,7 +87,7 @@ def sizes_for(table: BinnedTable, size: TreeSize, tuning: Tuning, shared_limit: 
 
 def bytes_per_tree(table: BinnedTable, size: TreeSize, sizes: Sizes) -> int:
     """An upper bound, except that classification is taken to need few rows of values."""
-    per_table_row = 4 + 40 * size.own_weights
+    per_table_row = 4 + 40 * size.per_tree_weights
     per_own_row = 2 * 8 + 2 * 4  # entries on both sides; leaf starts and their running sum
     per_node = NODE.itemsize + 16
     per_leaf = 48 + 16 * min(size.n_channels, 4)

@@ -42,30 +42,29 @@ class AdaBoostLane(BaseLane):
         return self.loss, self.resamples, self.learner.is_shallow(targets, self.weights)
 
     def bytes_needed(self, data: TrainingSet) -> tuple[int, int]:
-        tree = self.learner.rules.tree_bytes(data.n_rows)
+        tree = self.learner.params.tree_bytes(data.n_rows)
         return count_merged_rows(data) * BYTES_PER_BOOSTED_ROW + 4 * tree, self.length * tree
 
     @classmethod
     def train(
         cls, backend: Backend, batch: Merged, lanes: Sequence[Self], report: Report
-    ) -> list[tuple[Forest, "Committee"]]:
+    ) -> list[tuple[Forest, "AdaBoostState"]]:
         learners = partial(lanes[0].learner.for_batch, backend, batch.table, batch.targets)
         trained = train_adaboost(backend, batch.targets, lanes, learners, report)
         # These lie on the device.
         emptied: dict[str, Any] = {"pieces": [], "weights": None, "lane": None}
         return [
-            (joined(committee.pieces, len(committee.votes)), replace(committee, **emptied))
-            for committee in trained
+            (joined(state.pieces, len(state.votes)), replace(state, **emptied)) for state in trained
         ]
 
-    def prefix_of(self, result: tuple[Forest, "Committee"]) -> tuple[Forest, "Committee"]:
-        (forest, committee), n = result, min(self.length, len(result[0]))
-        errors, votes = committee.errors[:n], committee.votes[:n]
-        return forest.part(0, n), replace(committee, errors=errors, votes=votes)
+    def prefix_of(self, result: tuple[Forest, "AdaBoostState"]) -> tuple[Forest, "AdaBoostState"]:
+        (forest, state), n = result, min(self.length, len(result[0]))
+        errors, votes = state.errors[:n], state.votes[:n]
+        return forest.part(0, n), replace(state, errors=errors, votes=votes)
 
 
 @dataclass(eq=False)
-class Committee:
+class AdaBoostState:
     """A lane's row weights, and its members so far."""
 
     lane: AdaBoostLane
@@ -126,7 +125,7 @@ class Learners(Protocol):
 class Sample:
     """What the learners of some lanes are fitted to. The arrays change in each round."""
 
-    committees: Sequence[Committee]
+    states: Sequence[AdaBoostState]
     resampled: bool  # rows are drawn by weight
     weights: Array  # float64 [lane, row], of one copy
     copies: Array  # int64 [lane, row]; no rows if all are 1
@@ -134,11 +133,11 @@ class Sample:
     predictions: Array  # float64 [lane, row]
 
 
-def _new_committee(backend: Backend, targets: Targets, lane: AdaBoostLane) -> Committee:
+def _new_state(backend: Backend, targets: Targets, lane: AdaBoostLane) -> AdaBoostState:
     xp, n_table_rows, collective = backend.xp, targets.values.shape[1], targets.collective
     if lane.weights is None:
         n_rows = collective.sum(n_table_rows)
-        return Committee(lane, n_rows, xp.full(n_table_rows, 1 / n_rows), n_rows)
+        return AdaBoostState(lane, n_rows, xp.full(n_table_rows, 1 / n_rows), n_rows)
     n_rows = collective.sum(scalar(xp.count_nonzero(lane.weights)))
     if not lane.resamples:
         copies, n_copies = copies_of(
@@ -146,11 +145,11 @@ def _new_committee(backend: Backend, targets: Targets, lane: AdaBoostLane) -> Co
         )
         if copies is not None:
             weights = xp.where(copies > 0, 1 / n_copies, 0.0)
-            return Committee(lane, n_rows, weights, n_copies, copies)
+            return AdaBoostState(lane, n_rows, weights, n_copies, copies)
     fixed = fixed_weights(lane.weights, n_rows, collective)
     weights = lane.weights / fixed.unit / float(fixed.total)
     weights = xp.where(lane.weights > 0, xp.maximum(weights, passes.LIGHTEST), 0.0)
-    return Committee(lane, n_rows, weights, n_rows)
+    return AdaBoostState(lane, n_rows, weights, n_rows)
 
 
 def train_adaboost(
@@ -159,18 +158,16 @@ def train_adaboost(
     lanes: Sequence[AdaBoostLane],
     learners_for: Callable[[Sample], Learners],
     report_rounds: Report = lambda n_rounds: None,
-) -> list[Committee]:
+) -> list[AdaBoostState]:
     """Train lanes of one `batch_key` as a batch, which is formed anew when one of them ends."""
     with closing(backend), backend.stage("boosting"):
-        committees = [_new_committee(backend, targets, lane) for lane in lanes]
-        while batch := [committee for committee in committees if committee.rounds_left]:
+        states = [_new_state(backend, targets, lane) for lane in lanes]
+        while batch := [state for state in states if state.rounds_left]:
             rounds = _Rounds(backend, targets, batch, learners_for)
-            while n_rounds := min(
-                rounds.learners.window, *(committee.rounds_left for committee in batch)
-            ):
+            while n_rounds := min(rounds.learners.window, *(state.rounds_left for state in batch)):
                 rounds.advance(n_rounds)
                 report_rounds(n_rounds * len(batch))
-    return committees
+    return states
 
 
 class _Rounds:
@@ -180,28 +177,22 @@ class _Rounds:
         self,
         backend: Backend,
         targets: Targets,
-        committees: list[Committee],
+        states: list[AdaBoostState],
         learners_for: Callable[[Sample], Learners],
     ) -> None:
-        xp, self.backend, self.committees = backend.xp, backend, committees
-        loss, resamples = committees[0].lane.loss, committees[0].lane.resamples
-        weights = xp.stack([committee.weights for committee in committees])
-        for committee, row in zip(committees, weights, strict=True):
-            committee.weights = row
+        xp, self.backend, self.states = backend.xp, backend, states
+        loss, resamples = states[0].lane.loss, states[0].lane.resamples
+        weights = xp.stack([state.weights for state in states])
+        for state, row in zip(states, weights, strict=True):
+            state.weights = row
         fixed = (weights * passes.WHOLE + 0.5).astype(np.int64)
         amounts = xp.empty_like(fixed) if resamples else fixed
-        copies = stacked_copies(
-            xp, [committee.copies for committee in committees], weights.shape[1]
-        )
-        self.sample = Sample(
-            committees, resamples, weights, copies, amounts, xp.empty(weights.shape)
-        )
+        copies = stacked_copies(xp, [state.copies for state in states], weights.shape[1])
+        self.sample = Sample(states, resamples, weights, copies, amounts, xp.empty(weights.shape))
         self.learners = learners_for(self.sample)
         self.weighting = passes.Weighting(
             n_classes=2 if targets.classes is None else len(targets.classes[0]),
-            rates=backend.asarray(
-                np.array([committee.lane.rate for committee in committees], float)
-            ),
+            rates=backend.asarray(np.array([state.lane.rate for state in states], float)),
             resolutions=backend.asarray(np.array(self.learners.resolutions)),
             targets=targets.values[0].astype(np.float64, copy=False),
             misses=self.sample.predictions,
@@ -209,7 +200,7 @@ class _Rounds:
             fixed=fixed,
             copies=copies,
         )
-        self.ledger = xp.zeros((self.learners.window, len(committees), LEDGER_COLUMNS), np.int64)
+        self.ledger = xp.zeros((self.learners.window, len(states), LEDGER_COLUMNS), np.int64)
         bound = partial(
             backend.row_pass,
             state=self.weighting,
@@ -225,7 +216,7 @@ class _Rounds:
         self.take_rounds = backend.repeater(self.learners.only_launches and not resamples)
 
     def advance(self, n_rounds: int) -> None:
-        seeds = np.stack([committee.seeds(n_rounds) for committee in self.committees])
+        seeds = np.stack([state.seeds(n_rounds) for state in self.states])
         keys = self.backend.asarray(tree_keys(seeds)) if self.sample.resampled else None
 
         def take_round(round_: int) -> None:
@@ -241,20 +232,20 @@ class _Rounds:
         by_lane = to_host(self.ledger[:n_rounds]).swapaxes(0, 1).tolist()
         self.ledger.fill(0)
         n_kept = [
-            committee.judge(entries, self.weighting.n_classes)
-            for committee, entries in zip(self.committees, by_lane, strict=True)
+            state.judge(entries, self.weighting.n_classes)
+            for state, entries in zip(self.states, by_lane, strict=True)
         ]
         pieces = self.learners.harvest(n_rounds, n_kept)
-        for committee, piece in zip(self.committees, pieces, strict=True):
-            committee.pieces.append(piece)
+        for state, piece in zip(self.states, pieces, strict=True):
+            state.pieces.append(piece)
 
     def _draw_rows(self, keys: Array, round_: int) -> None:
         backend, xp = self.backend, self.backend.xp
         counts, every_row = xp.zeros(self.weighting.fixed.shape, np.int32), xp.empty(0, np.int32)
         cumulative = xp.cumsum(self.weighting.fixed, axis=1)
-        for lane, committee in enumerate(self.committees):
+        for lane, state in enumerate(self.states):
             key, lane_counts = keys[lane, round_ : round_ + 1], counts[lane : lane + 1]
             backend.draw_bootstraps(
-                key, committee.n_rows, every_row, cumulative[lane], False, lane_counts
+                key, state.n_rows, every_row, cumulative[lane], False, lane_counts
             )
         self.sample.amounts[...] = counts

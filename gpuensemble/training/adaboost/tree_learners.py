@@ -10,13 +10,13 @@ from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets, rows_that_count
-from gpuensemble.training.adaboost.train import Committee, Learners, Sample
+from gpuensemble.training.adaboost.train import AdaBoostState, Learners, Sample
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.fixed_point import copy_fields, range_of, resolution_of, unit_of
-from gpuensemble.training.forest.train import Lane, train_bagged_trees
+from gpuensemble.training.forest.train import ForestLane, train_bagged_trees
 from gpuensemble.training.prediction import tree_predictions
 from gpuensemble.training.scheduler.lane_errors import errors_belong_to, errors_pass_on
-from gpuensemble.training.tree_params import TreeRules, round_trees, with_subspaces
+from gpuensemble.training.tree_params import TreeParams, round_trees, with_subspaces
 from gpuensemble.training.wide_ranges import has_wide_targets
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.boosting import errors as passes
@@ -35,7 +35,7 @@ def tree_learners(
     The choice must not depend on the device, since the two round weights differently.
     """
     widest = 8 * (int(table.bins.n_bins.max()) + 2) * (targets.channels_per_output[0] + 1)
-    lanes = [committee.lane for committee in sample.committees]
+    lanes = [state.lane for state in sample.states]
     shallow = all(lane.learner.is_shallow(targets, lane.weights) for lane in lanes)
     kind = _ShallowTrees if widest <= _FEATURE_BYTES and shallow else _AnyTrees
     return kind(backend, table, targets, sample)
@@ -45,17 +45,17 @@ def tree_learners(
 class TreeLearner:
     """The tree that an AdaBoost lane fits in each round."""
 
-    rules: TreeRules
+    params: TreeParams
     class_weight: Any = None  # as in scikit-learn; applied to each round's weights
 
     for_batch = staticmethod(tree_learners)
 
     def is_shallow(self, targets: Targets, weights: Array | None) -> bool:
         """Whether the round grower can grow it."""
-        rules = self.rules
-        depth = min(rules.max_depth or np.inf, (rules.max_leaf_nodes or np.inf) - 1)
-        is_plain = not (rules.random_cuts or rules.ccp_alpha or rules.directions.any())
-        is_plain &= rules.criterion != POISSON and self.class_weight is None
+        params = self.params
+        depth = min(params.max_depth or np.inf, (params.max_leaf_nodes or np.inf) - 1)
+        is_plain = not (params.random_cuts or params.ccp_alpha or params.directions.any())
+        is_plain &= params.criterion != POISSON and self.class_weight is None
         if not is_plain or depth > SHALLOW_DEPTH:
             return False
         # The round grower has one unit for all nodes.
@@ -64,9 +64,9 @@ class TreeLearner:
         )
 
 
-def _rules_of(committee: Committee, resampled: bool) -> TreeRules:
-    rules, class_weight = committee.lane.learner.rules, committee.lane.learner.class_weight
-    return rules.counting_copies(committee.n_rows) if resampled and class_weight is None else rules
+def _params_of(state: AdaBoostState, resampled: bool) -> TreeParams:
+    params, class_weight = state.lane.learner.params, state.lane.learner.class_weight
+    return params.counting_copies(state.n_rows) if resampled and class_weight is None else params
 
 
 class _ShallowTrees:
@@ -75,15 +75,12 @@ class _ShallowTrees:
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
     ) -> None:
-        xp, committees, self._xp = backend.xp, sample.committees, backend.xp
-        self.resolutions = [0.0] * len(committees)
+        xp, states, self._xp = backend.xp, sample.states, backend.xp
+        self.resolutions = [0.0] * len(states)
         self._targets = xp.empty(sample.weights.shape)
         trees, subspaces = with_subspaces(
-            [
-                self._tree(n, committee, targets, sample.resampled)
-                for n, committee in enumerate(committees)
-            ],
-            [committee.lane.learner.rules for committee in committees],
+            [self._tree(n, state, targets, sample.resampled) for n, state in enumerate(states)],
+            [state.lane.learner.params for state in states],
         )
         batch = RoundBatch(
             trees=trees,
@@ -92,7 +89,7 @@ class _ShallowTrees:
             directions=np.zeros((1, table.n_features), np.int8),
             weights=sample.copies,
             limits_weights=False,
-            most_rounds=min(committee.rounds_left for committee in committees),
+            most_rounds=min(state.rounds_left for state in states),
         )
         self._grower = backend.round_grower(table, batch)
         self.window, self.only_launches = self._grower.window, not self._grower.waits
@@ -106,7 +103,7 @@ class _ShallowTrees:
                 sample.amounts,
                 self._targets,
                 sample.copies,
-                grove.pairs.reshape(len(committees), -1),
+                grove.pairs.reshape(len(states), -1),
             ),
             no_ledger,
             *sample.weights.shape,
@@ -117,27 +114,25 @@ class _ShallowTrees:
         )
 
     def _tree(
-        self, lane: int, committee: Committee, targets: Targets, resampled: bool
+        self, lane: int, state: AdaBoostState, targets: Targets, resampled: bool
     ) -> np.ndarray:
         """The lane's record. Also puts its targets in fixed point."""
         values, centre, unit = targets.values[0], 0.0, 1.0
         if targets.classes is None:
-            low, high = range_of(values, committee.weights)
+            low, high = range_of(values, state.weights)
             centre = min(max(0.0, low), high)
             spread, total = max(high - centre, centre - low), int(passes.WHOLE)
-            unit = unit_of(spread, committee.n_rows if resampled else total, SUM_BITS)
-            values = (self._xp.where(committee.weights > 0, values, centre) - centre) / unit
-            self.resolutions[lane] = resolution_of(low, high, committee.n_copies)
+            unit = unit_of(spread, state.n_rows if resampled else total, SUM_BITS)
+            values = (self._xp.where(state.weights > 0, values, centre) - centre) / unit
+            self.resolutions[lane] = resolution_of(low, high, state.n_copies)
         self._targets[lane] = values
-        rules = _rules_of(committee, resampled)
-        seed, next_round = committee.lane.seed, len(committee.votes)
+        params = _params_of(state, resampled)
+        seed, next_round = state.lane.seed, len(state.votes)
         fields = {"target_unit": unit, "weight_unit": 1.0 if resampled else 1 / passes.WHOLE}
-        if committee.copies is not None:
-            fields |= copy_fields(
-                committee.copies, committee.n_copies, committee.n_rows, targets.collective
-            )
+        if state.copies is not None:
+            fields |= copy_fields(state.copies, state.n_copies, state.n_rows, targets.collective)
             fields["weight_row"] = lane
-        return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **fields)
+        return round_trees(params, state.n_rows, seed, next_round, 1, centre=centre, **fields)
 
     def fit(self, round_: int) -> None:
         self._load_pairs(round_)
@@ -158,26 +153,26 @@ class _AnyTrees:
         self, backend: Backend, table: BinnedTable, targets: Targets, sample: Sample
     ) -> None:
         self._backend, self._table, self._targets, self._sample = backend, table, targets, sample
-        self.resolutions = [0.0] * len(sample.committees)  # a pure leaf holds its target exactly
+        self.resolutions = [0.0] * len(sample.states)  # a pure leaf holds its target exactly
         self._trees: list[Forest] = []
 
-    def _lane(self, committee: Committee, weights: Array) -> Lane:
-        rules = _rules_of(committee, self._sample.resampled)
-        class_weight = committee.lane.learner.class_weight
+    def _lane(self, state: AdaBoostState, weights: Array) -> ForestLane:
+        params = _params_of(state, self._sample.resampled)
+        class_weight = state.lane.learner.class_weight
         if class_weight is not None:
-            with errors_belong_to(committee.lane):
+            with errors_belong_to(state.lane):
                 weights = with_class_weights(
                     self._targets, weights, class_weight, balance_weights=False
                 )
-        return Lane(
-            rules, committee.seeds(1), weights, copies=committee.copies, keeps_light_rows=False
+        return ForestLane(
+            params, state.seeds(1), weights, copies=state.copies, keeps_light_rows=False
         )
 
     def fit(self, round_: int) -> None:
         sample = self._sample
         weights = sample.amounts.astype(np.float64) if sample.resampled else sample.weights
-        lanes = list(map(self._lane, sample.committees, weights))
-        with errors_pass_on(lanes, [committee.lane for committee in sample.committees]):
+        lanes = list(map(self._lane, sample.states, weights))
+        with errors_pass_on(lanes, [state.lane for state in sample.states]):
             trained = train_bagged_trees(self._backend, self._table, self._targets, lanes)
         self._trees = [lane.forest for lane in trained]
         classes = self._targets.channels_per_output if self._targets.classes else None

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 
-class Yardstick(enum.Enum):
+class ToleranceScale(enum.Enum):
     """What the tolerance is a share of, so that the target's unit does not matter."""
 
     START = enum.auto()  # the loss of the best constant prediction

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuensemble.core.arrays import beside, module_of, scalar, sized_by_data, to_host
+from gpuensemble.core.arrays import module_of, scalar, sized_by_data, to_device_of, to_host
 from gpuensemble.core.collective import Collective
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
@@ -34,5 +34,5 @@ def with_narrower_gaps(
     )
     shifts = np.zeros(_N_EXPONENTS, np.int64)
     shifts[upper[1:]] = np.cumsum(np.maximum(gaps - widest, 0)) << _MANTISSA_BITS
-    narrowed = (bits - beside(weights, shifts)[exponents]).view(np.float64)
+    narrowed = (bits - to_device_of(weights, shifts)[exponents]).view(np.float64)
     return narrowed, collective.max(scalar(narrowed.max()))

@@ -20,7 +20,7 @@ from gpuensemble.training.boosting.residual_scales import ResidualScales
 from gpuensemble.training.fixed_point import copies_of, copy_fields, stacked_copies
 from gpuensemble.training.losses import Loss
 from gpuensemble.training.quantiles import leaf_quantiles
-from gpuensemble.training.tree_params import TreeRules, round_trees, with_subspaces
+from gpuensemble.training.tree_params import TreeParams, round_trees, with_subspaces
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
 from gpuensemble_kernels.common.boosting import gradients as passes
 from gpuensemble_kernels.common.boosting.harvest import restore_monotony
@@ -31,10 +31,10 @@ from gpuensemble_kernels.common.keys import SUBSAMPLE, derive
 
 
 @dataclass(frozen=True, eq=False)
-class DescentRules:
+class BoostingParams:
     """The parameters of one gradient-boosted model."""
 
-    trees: TreeRules
+    trees: TreeParams
     loss: Loss
     seed: int
     rate: float = 0.1  # the learning rate
@@ -44,7 +44,7 @@ class DescentRules:
     max_step: float = math.inf  # the largest leaf value; XGBoost's `max_delta_step`
 
 
-class Share:
+class WeightedRows:
     """A lane's training or held-out rows, as a weight for each row of the table.
 
     Weights are scaled to at most 1, so that no product with them overflows.
@@ -87,12 +87,12 @@ class Share:
 
 
 @dataclass(eq=False)
-class Position:
+class BoostingState:
     """A lane between rounds: all that the device needs to take the next one."""
 
-    rules: DescentRules
-    training: Share
-    held_out: Share | None
+    params: BoostingParams
+    training: WeightedRows
+    held_out: WeightedRows | None
     raw: Array  # float64 [raw prediction, row]
     next_round: int  # counting those of a warm start
     scales: ResidualScales | None  # if its leaves are quantiles
@@ -104,7 +104,7 @@ class Position:
         return sum(repeated[1:], repeated[0]).clip(1, None) if repeated else None
 
 
-class Losses(NamedTuple):
+class RoundLosses(NamedTuple):
     """Mean losses after a round; NaN where there are no rows."""
 
     in_bag: float
@@ -113,7 +113,7 @@ class Losses(NamedTuple):
     diverged: bool  # some gradient or Hessian is not finite
 
 
-class Descent:
+class BoostingRounds:
     """Takes rounds for a batch of lanes: gradients, trees, and then new raw predictions."""
 
     def __init__(
@@ -121,11 +121,11 @@ class Descent:
         backend: Backend,
         table: BinnedTable,
         targets: Targets,
-        states: Sequence[Position],
+        states: Sequence[BoostingState],
         most_rounds: int,
     ) -> None:
         """The states have one kind of loss. Their `raw` is kept up to date."""
-        self._backend, self._states, self._loss = backend, states, states[0].rules.loss
+        self._backend, self._states, self._loss = backend, states, states[0].params.loss
         self._grower = backend.round_grower(table, self._batch(most_rounds, targets.collective))
         self.window, xp = self._grower.window, backend.xp
         self._arrays = arrays = self._new_arrays(targets, table.n_rows)
@@ -153,27 +153,27 @@ class Descent:
 
     def _batch(self, most_rounds: int, collective: Collective) -> RoundBatch:
         xp, states, all_trees = self._backend.xp, self._states, []
-        limits_weights = any(state.rules.trees.min_weight_fraction_leaf for state in states)
+        limits_weights = any(state.params.trees.min_weight_fraction_leaf for state in states)
         row_sets = [state.training for state in states]
         has_weights = limits_weights or any(rows.copies is not None for rows in row_sets)
         for lane, state in enumerate(states):
-            rules, rows = state.rules, state.training
+            params, rows = state.params, state.training
             trees = round_trees(
-                rules.trees, rows.n_rows, rules.seed, state.next_round,
-                rules.loss.n_raw, lane=lane, l2=rules.l2, min_hessian=rules.min_hessian,
-                max_step=rules.max_step, weight_row=lane if has_weights else -1,
+                params.trees, rows.n_rows, params.seed, state.next_round,
+                params.loss.n_raw, lane=lane, l2=params.l2, min_hessian=params.min_hessian,
+                max_step=params.max_step, weight_row=lane if has_weights else -1,
                 **copy_fields(rows.copies, rows.n_copies, rows.n_rows, collective),
             )  # fmt: skip
             all_trees.append(trees)
         weights = [
             rows.fixed() if rows.copies is None else rows.copies for rows in row_sets if has_weights
         ]
-        trees, subspaces = with_subspaces(all_trees, [state.rules.trees for state in states])
+        trees, subspaces = with_subspaces(all_trees, [state.params.trees for state in states])
         return RoundBatch(
             trees=trees,
             subspaces=subspaces,
             n_classes=0,
-            directions=np.stack([state.rules.trees.directions for state in states]),
+            directions=np.stack([state.params.trees.directions for state in states]),
             weights=xp.stack(weights) if weights else xp.empty((0, 0), np.int64),
             limits_weights=limits_weights,
             most_rounds=most_rounds,
@@ -182,12 +182,14 @@ class Descent:
     def _lane_records(self) -> np.ndarray:
         lanes = np.zeros(len(self._states), passes.DESCENT_LANE)
         for lane, state in zip(lanes, self._states, strict=True):
-            rules, training = state.rules, state.training
+            params, training = state.params, state.training
             with np.errstate(over="ignore"):
-                lane["bag_key"] = derive(~np.uint64(rules.seed), SUBSAMPLE)  # apart from the trees'
-            lane["next_round"], lane["rate"] = state.next_round, rules.rate
+                lane["bag_key"] = derive(
+                    ~np.uint64(params.seed), SUBSAMPLE
+                )  # apart from the trees'
+            lane["next_round"], lane["rate"] = state.next_round, params.rate
             lane["n_rows"], lane["row_bits"] = training.n_rows, training.bits
-            lane["n_in_bag"] = max(1, int(rules.subsample * training.n_rows))
+            lane["n_in_bag"] = max(1, int(params.subsample * training.n_rows))
             lane["held_out_bits"] = state.held_out.bits if state.held_out else 0
             lane["weight_unit"] = training.unit
         return lanes
@@ -202,7 +204,7 @@ class Descent:
             weights = xp.stack([state.training.floats() for state in states])
             roles[...] = xp.where(weights > 0, passes.IN_BAG, passes.ABSENT)
         places = xp.empty((0, 0), np.int32)
-        if any(state.rules.subsample < 1 for state in states):
+        if any(state.params.subsample < 1 for state in states):
             places = xp.cumsum(roles == passes.IN_BAG, axis=1, dtype=np.int32)
             places += targets.collective.exclusive_sum(places[:, -1:]) - 1
         raw = states[0].raw if len(states) == 1 else xp.concatenate([state.raw for state in states])
@@ -213,7 +215,7 @@ class Descent:
                 roles[lane] = xp.where(held_out > 0, passes.HELD_OUT, roles[lane])
                 weights[lane] += held_out
         grove = self._grower.grove
-        parameters = [[state.rules.loss.alpha] * 2 + [0.0, 0.0, math.inf] for state in states]
+        parameters = [[state.params.loss.alpha] * 2 + [0.0, 0.0, math.inf] for state in states]
         return passes.Descent(
             lanes=backend.upload_records(self._lane_records()),
             per_lane=per_lane,
@@ -231,7 +233,7 @@ class Descent:
             trees=grove.trees,
         )
 
-    def advance(self, n_rounds: int) -> tuple[Forest, list[list[Losses]]]:
+    def advance(self, n_rounds: int) -> tuple[Forest, list[list[RoundLosses]]]:
         """Take rounds. Returns the trees, by lane and raw prediction, and losses[round][lane]."""
         self._take_rounds(self._take_round, n_rounds)
         return self._grower.harvest(n_rounds), list(map(self._losses, self._read_ledger(n_rounds)))
@@ -271,7 +273,7 @@ class Descent:
         grove, room = self._grower.grove, self._grower.grove.layout.room
         for lane, state in enumerate(self._states):
             root = (round_ * len(self._states) + lane) * room
-            quantile = state.rules.loss.leaf_quantile
+            quantile = state.params.loss.leaf_quantile
             assert quantile is not None
             delta = self._arrays.parameters[lane, passes.NEXT, None]
             grove.outputs[root : root + room] = leaf_quantiles(
@@ -283,7 +285,7 @@ class Descent:
                 delta if self._loss.code == HUBER else None,
                 state.training.copies,
             )
-        if any(state.rules.trees.directions.any() for state in self._states):
+        if any(state.params.trees.directions.any() for state in self._states):
             self._backend.for_each(restore_monotony, len(self._states), grove, round_)
 
     def _read_ledger(self, n_rounds: int) -> np.ndarray:
@@ -291,13 +293,13 @@ class Descent:
         self._ledger.fill(0)
         return entries
 
-    def _losses(self, entries: np.ndarray) -> list[Losses]:
+    def _losses(self, entries: np.ndarray) -> list[RoundLosses]:
         """Each lane's losses, from one round's entries, which must come in order."""
         bag_weights, self._bag_weights = self._bag_weights, entries[:, passes.NEXT_BAG_WEIGHT]
         return list(map(_mean_losses, self._states, entries.tolist(), bag_weights.tolist()))
 
 
-def _mean_loss(total: int, peak: int, weight: int, rows: Share) -> float:
+def _mean_loss(total: int, peak: int, weight: int, rows: WeightedRows) -> float:
     if weight == 0:
         return math.nan
     if peak >= INFINITY_BITS:
@@ -305,13 +307,13 @@ def _mean_loss(total: int, peak: int, weight: int, rows: Share) -> float:
     return total / weight / rows.fixed_unit * float(unit_for(peak, rows.bits))
 
 
-def _mean_losses(state: Position, entry: list[int], bag_weight: int) -> Losses:
+def _mean_losses(state: BoostingState, entry: list[int], bag_weight: int) -> RoundLosses:
     training, held_out, peak = state.training, state.held_out, entry[passes.LOSS_PEAK]
     held_out_loss = math.nan
     if held_out:
         total, held_out_peak = entry[passes.HELD_OUT_LOSS], entry[passes.HELD_OUT_PEAK]
         held_out_loss = _mean_loss(total, held_out_peak, held_out.fixed_total, held_out)
-    return Losses(
+    return RoundLosses(
         _mean_loss(entry[passes.BAG_LOSS], peak, bag_weight, training),
         _mean_loss(
             entry[passes.OUT_OF_BAG_LOSS], peak, training.fixed_total - bag_weight, training

@@ -13,10 +13,16 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.boosting.early_stopping import EarlyStopping, Yardstick
+from gpuensemble.training.boosting.early_stopping import EarlyStopping, ToleranceScale
 from gpuensemble.training.boosting.grown_trees import GrownTrees
 from gpuensemble.training.boosting.residual_scales import ResidualScales
-from gpuensemble.training.boosting.rounds import Descent, DescentRules, Losses, Position, Share
+from gpuensemble.training.boosting.rounds import (
+    BoostingParams,
+    BoostingRounds,
+    BoostingState,
+    RoundLosses,
+    WeightedRows,
+)
 from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report
 from gpuensemble.training.scheduler.lane_errors import errors_belong_to
 from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
@@ -67,7 +73,7 @@ class Boosted(NamedTuple):
     """A lane's model, and what its new rounds scored, also those that the model does not keep."""
 
     model: Staged
-    losses: list[Losses]
+    losses: list[RoundLosses]
     scores: list[float]  # on the held-out rows; higher is better
     first_out_of_bag_loss: float
     n_earlier: int  # rounds that the lane started with, which always stay
@@ -90,19 +96,19 @@ class Boosted(NamedTuple):
 class BoostingLane(BaseLane):
     """One gradient-boosted model to train."""
 
-    rules: DescentRules
+    params: BoostingParams
     start: Staged  # the baseline, and in a warm start the earlier rounds
     n_rounds: int  # with those of `start`
     weights: Array | None = None  # float64 [row]; it trains on those above zero
     held_out: Array | None = None  # likewise, for other rows, on which it is judged
     patience: int | None = None  # `n_iter_no_change`
     tolerance: float = 0.0  # the least gain in score that counts
-    yardstick: Yardstick = Yardstick.START  # what `tolerance` is a share of
+    tolerance_scale: ToleranceScale = ToleranceScale.START  # what `tolerance` is a share of
     constant: np.ndarray | None = None  # the best raw predictions; None if `start` is just those
     earlier_scores: Sequence[float] = ()  # of the rounds of `start`
     #: Judges raw predictions in place of the held-out loss; higher is better.
-    scorer: Callable[["Course", Array], float] | None = None
-    monitor: Callable[["Course"], bool] | None = None  # True stops the lane
+    scorer: Callable[["BoostingHistory", Array], float] | None = None
+    monitor: Callable[["BoostingHistory"], bool] | None = None  # True stops the lane
 
     @property
     def length(self) -> int:
@@ -113,10 +119,10 @@ class BoostingLane(BaseLane):
         return bool(self.scorer or self.monitor)
 
     def batch_key(self, targets: Targets) -> int:
-        return self.rules.loss.code
+        return self.params.loss.code
 
     def bytes_needed(self, data: TrainingSet) -> tuple[int, int]:
-        n_raw, tree = self.rules.loss.n_raw, self.rules.trees.tree_bytes(data.n_rows)
+        n_raw, tree = self.params.loss.n_raw, self.params.trees.tree_bytes(data.n_rows)
         rows = count_merged_rows(data) * BYTES_PER_BOOSTED_ROW
         return n_raw * (rows + 4 * tree), n_raw * self.length * tree
 
@@ -128,29 +134,31 @@ class BoostingLane(BaseLane):
     def train(
         cls, backend: Backend, batch: Merged, lanes: Sequence[Self], report: Report
     ) -> list[Boosted]:
-        courses = train_gradient_boosting(backend, batch.table, batch.targets, lanes, report)
-        return [course.result() for course in courses]
+        histories = train_gradient_boosting(backend, batch.table, batch.targets, lanes, report)
+        return [history.result() for history in histories]
 
     def prefix_of(self, result: Boosted) -> Boosted:
         return result.first(self.length)
 
 
-class Course:
+class BoostingHistory:
     """A lane's trees, losses and scores so far, and its early stopping."""
 
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, lane: BoostingLane
     ) -> None:
-        held_out = None if lane.held_out is None else Share(backend, targets, lane.held_out)
-        training = Share(backend, targets, lane.weights)
+        held_out = None if lane.held_out is None else WeightedRows(backend, targets, lane.held_out)
+        training = WeightedRows(backend, targets, lane.weights)
         raw = lane.start.raw_predictions(backend, table)
         self.lane, scales = lane, None
-        if lane.rules.loss.leaf_quantile is not None:
+        if lane.params.loss.leaf_quantile is not None:
             scales = ResidualScales(
-                lane.rules.loss, targets.values[0], training.fixed(), training.copies
+                lane.params.loss, targets.values[0], training.fixed(), training.copies
             )
-        self.state = Position(lane.rules, training, held_out, raw, len(lane.start.rates), scales)
-        self.losses: list[Losses] = []
+        self.state = BoostingState(
+            lane.params, training, held_out, raw, len(lane.start.rates), scales
+        )
+        self.losses: list[RoundLosses] = []
         self.scores: list[float] = []  # on the held-out rows; higher is better
         self.first_out_of_bag_loss = math.nan
         self._stopped = False
@@ -166,7 +174,7 @@ class Course:
 
     def model(self) -> Staged:
         start, n_rounds = self.lane.start, self.state.next_round
-        rates = np.r_[start.rates, np.full(n_rounds - len(start.rates), self.lane.rules.rate)]
+        rates = np.r_[start.rates, np.full(n_rounds - len(start.rates), self.lane.params.rate)]
         return Staged(start.baseline, rates, self.trees.rounds(0, n_rounds))
 
     def result(self) -> Boosted:
@@ -175,7 +183,7 @@ class Course:
         whole = Boosted(self.model(), *record, len(self.lane.start.rates), self._start_score)
         return whole.first(len(self.losses))
 
-    def take(self, trees: Forest, losses: Sequence[Losses]) -> None:
+    def take(self, trees: Forest, losses: Sequence[RoundLosses]) -> None:
         """Keep a window's rounds, up to the one at which the lane should have stopped."""
         lane, n_kept = self.lane, 0
         while n_kept < len(losses) and not self._stopped:
@@ -188,7 +196,7 @@ class Course:
         self.trees.add(by_raw)
         for raw_trees in by_raw:
             largest = float(abs(raw_trees.values).max())
-            self._check_finite(not math.isfinite(largest * lane.rules.rate))
+            self._check_finite(not math.isfinite(largest * lane.params.rate))
         self.state.next_round += n_kept
         if lane.scorer is not None:
             self._judge(float(lane.scorer(self, self.state.raw)))
@@ -207,7 +215,7 @@ class Course:
                 "max_delta_step, or bring y to a smaller scale."
             )
 
-    def begin(self, losses: Losses, losses_at: Callable[[Position], Losses]) -> None:
+    def begin(self, losses: RoundLosses, losses_at: Callable[[BoostingState], RoundLosses]) -> None:
         """Set up early stopping, from the losses that the lane has as it joins a batch."""
         self._check_finite(losses.diverged)
         if self.losses:
@@ -222,8 +230,8 @@ class Course:
             is_known = raw is self.state.raw
             return -(losses if is_known else losses_at(replace(self.state, raw=raw))).held_out
 
-        scale = 1.0 if lane.yardstick is Yardstick.ONE else None
-        if lane.yardstick is Yardstick.START:
+        scale = 1.0 if lane.tolerance_scale is ToleranceScale.ONE else None
+        if lane.tolerance_scale is ToleranceScale.START:
             scale = score_of(self._constant_raw())
         start = score_of(self.state.raw) if lane.start.forest else -math.inf
         self._start_score = -math.inf if math.isnan(start) else start
@@ -246,42 +254,44 @@ def train_gradient_boosting(
     targets: Targets,
     lanes: Sequence[BoostingLane],
     report_rounds: Report = lambda n_rounds: None,
-) -> list[Course]:
+) -> list[BoostingHistory]:
     """Train the lanes. Those of one loss are a batch, which is formed anew when one ends."""
     with closing(backend), backend.stage("boosting"):
-        courses = [Course(backend, table, targets, lane) for lane in lanes]
-        while unfinished := [course for course in courses if course.rounds_left > 0]:
-            code = unfinished[0].lane.rules.loss.code
-            batch = [course for course in unfinished if course.lane.rules.loss.code == code]
+        histories = [BoostingHistory(backend, table, targets, lane) for lane in lanes]
+        while unfinished := [history for history in histories if history.rounds_left > 0]:
+            code = unfinished[0].lane.params.loss.code
+            batch = [history for history in unfinished if history.lane.params.loss.code == code]
             _train_until_one_ends(backend, table, targets, batch, report_rounds)
-    return courses
+    return histories
 
 
-def _losses_at(backend: Backend, table: BinnedTable, targets: Targets, state: Position) -> Losses:
-    return Descent(backend, table, targets, [state], 1).first_losses[0]
+def _losses_at(
+    backend: Backend, table: BinnedTable, targets: Targets, state: BoostingState
+) -> RoundLosses:
+    return BoostingRounds(backend, table, targets, [state], 1).first_losses[0]
 
 
 def _train_until_one_ends(
     backend: Backend,
     table: BinnedTable,
     targets: Targets,
-    courses: list[Course],
+    histories: list[BoostingHistory],
     report_rounds: Report,
 ) -> None:
     def rounds_left() -> int:
-        return min(course.rounds_left for course in courses)
+        return min(history.rounds_left for history in histories)
 
-    is_watched = any(course.lane.has_callbacks for course in courses)
-    positions = [course.state for course in courses]
-    descent = Descent(backend, table, targets, positions, 1 if is_watched else rounds_left())
-    for course, losses in zip(courses, descent.first_losses, strict=True):
-        with errors_belong_to(course.lane):
-            course.begin(losses, partial(_losses_at, backend, table, targets))
-    while n_rounds := min(descent.window, rounds_left()):
-        trees, by_round = descent.advance(n_rounds)
-        n_each = len(trees) // len(courses)
-        for lane, course in enumerate(courses):
+    is_watched = any(history.lane.has_callbacks for history in histories)
+    positions = [history.state for history in histories]
+    rounds = BoostingRounds(backend, table, targets, positions, 1 if is_watched else rounds_left())
+    for history, losses in zip(histories, rounds.first_losses, strict=True):
+        with errors_belong_to(history.lane):
+            history.begin(losses, partial(_losses_at, backend, table, targets))
+    while n_rounds := min(rounds.window, rounds_left()):
+        trees, by_round = rounds.advance(n_rounds)
+        n_each = len(trees) // len(histories)
+        for lane, history in enumerate(histories):
             lane_trees = trees.part(lane * n_each, (lane + 1) * n_each)
-            with errors_belong_to(course.lane):
-                course.take(lane_trees, [by_lane[lane] for by_lane in by_round])
-        report_rounds(n_rounds * len(courses))
+            with errors_belong_to(history.lane):
+                history.take(lane_trees, [by_lane[lane] for by_lane in by_round])
+        report_rounds(n_rounds * len(histories))

@@ -25,7 +25,7 @@ from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import POISSON, TREE
 
 if TYPE_CHECKING:
-    from gpuensemble.training.forest.train import Lane
+    from gpuensemble.training.forest.train import ForestLane
 
 
 def count_draws(max_samples: float | None, n_rows: int, total_weight: float) -> int:
@@ -67,7 +67,7 @@ def sampler_of(
 class PreparedLane:
     """A lane's rows, weights and targets in the engine's integer form."""
 
-    def __init__(self, backend: Backend, targets: Targets, lane: "Lane") -> None:
+    def __init__(self, backend: Backend, targets: Targets, lane: "ForestLane") -> None:
         n_table_rows, rows = targets.values.shape[1], rows_that_count(lane.weights)
         self.lane, self.n_rows = lane, n_table_rows if rows is None else len(rows)
         if lane.copies is None:
@@ -86,7 +86,7 @@ class PreparedLane:
         self.has_wide_targets = False
         self.targets: FixedTargets | None = None
         if targets.classes is None:
-            is_poisson = lane.rules.criterion == POISSON
+            is_poisson = lane.params.criterion == POISSON
             if is_poisson:
                 _check_poisson(targets.values if rows is None else targets.values[:, rows])
             self.targets = fixed_targets(
@@ -102,7 +102,7 @@ class PreparedLane:
     def tree_records(self) -> np.ndarray:
         """The lane's trees, but for where their statistics lie."""
         trees = np.zeros(len(self.lane.seeds), TREE)
-        fields = limit_fields(self.lane.rules, self.n_rows, self.most_distinct_rows) | {
+        fields = limit_fields(self.lane.params, self.n_rows, self.most_distinct_rows) | {
             "key": tree_keys(self.lane.seeds),
             "total_weight": self.weights.total,
             "min_leaf_weight": self.min_leaf_weight(self.weights.total),
@@ -114,7 +114,7 @@ class PreparedLane:
         return trees
 
     def min_leaf_weight(self, total_weight: int) -> int:
-        fraction = Fraction(str(self.lane.rules.min_weight_fraction_leaf))  # 0.1 is a tenth
+        fraction = Fraction(str(self.lane.params.min_weight_fraction_leaf))  # 0.1 is a tenth
         return max(1, math.ceil(fraction * total_weight))
 
 

@@ -24,7 +24,7 @@ from gpuensemble.training.scheduler.jobs import BaseLane, Report
 from gpuensemble.training.scheduler.lane_errors import errors_belong_to
 from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
 from gpuensemble.training.training_set import TrainingSet
-from gpuensemble.training.tree_params import TreeRules, with_subspaces
+from gpuensemble.training.tree_params import TreeParams, with_subspaces
 from gpuensemble.training.wide_ranges import clipped_targets, clipped_weights
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import N_CODES, Statistics
@@ -38,10 +38,10 @@ class TrainedLane(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Lane(BaseLane):
+class ForestLane(BaseLane):
     """One forest, or one tree, to train."""
 
-    rules: TreeRules
+    params: TreeParams
     seeds: np.ndarray  # one for each tree
     weights: Array | None = None  # float64 [row]; the lane's rows are those above zero
     bootstrap: bool = False  # each tree draws its rows
@@ -57,14 +57,14 @@ class Lane(BaseLane):
 
     def part(self, first: int, end: int) -> Self:
         """The lane of trees [first, end)."""
-        rules = self.rules
-        if rules.subspaces is not None and len(rules.subspaces) > 1:
-            rules = replace(rules, subspaces=rules.subspaces[first:end])
-        return replace(self, rules=rules, seeds=self.seeds[first:end])
+        params = self.params
+        if params.subspaces is not None and len(params.subspaces) > 1:
+            params = replace(params, subspaces=params.subspaces[first:end])
+        return replace(self, params=params, seeds=self.seeds[first:end])
 
     def bytes_needed(self, data: TrainingSet) -> tuple[int, int]:
         working = count_merged_rows(data) * (40 + 16 * data.targets.n_outputs)
-        return working, self.length * self.rules.tree_bytes(data.n_rows)
+        return working, self.length * self.params.tree_bytes(data.n_rows)
 
     @classmethod
     def train(
@@ -87,7 +87,7 @@ def train_bagged_trees(
     backend: Backend,
     table: BinnedTable,
     targets: Targets,
-    lanes: Sequence[Lane],
+    lanes: Sequence[ForestLane],
     report_trees: Report = lambda n_trees: None,
 ) -> list[TrainedLane]:
     """Grow the trees of all lanes, in batches that may span several."""
@@ -124,7 +124,7 @@ def _grow_together(
 def _grow_refined(group: "_LaneGroup", report_trees: Report) -> Forest:
     """The trees of one lane, whose nodes may need units of their own."""
     (lane,), table, ranks = group.lanes, group.table, _ranks_without_outliers(group)
-    alpha, trees = np.array([lane.lane.rules.ccp_alpha]), {}
+    alpha, trees = np.array([lane.lane.params.ccp_alpha]), {}
 
     def grow(backend: Backend, first: int, end: int) -> None:
         for number in range(first, end):
@@ -144,7 +144,7 @@ def _ranks_without_outliers(group: "_LaneGroup") -> np.ndarray:
     if not len(group.table.bins.category_features):
         return np.empty((len(group.trees), 0, N_CODES), np.uint8)
     (prepared,), targets = group.lanes, group.targets
-    lane = replace(prepared.lane, rules=replace(prepared.lane.rules, max_depth=1))
+    lane = replace(prepared.lane, params=replace(prepared.lane.params, max_depth=1))
     if prepared.has_wide_weights:
         lane = replace(lane, weights=clipped_weights(lane.weights))
     if prepared.has_wide_targets:
@@ -168,7 +168,7 @@ class _LaneGroup:
         n_trees = [len(lane.seeds) for lane in lanes]
         self.lane_start = np.cumsum([0, *n_trees]).tolist()
         self.trees, self.subspaces = with_subspaces(
-            [lane.tree_records() for lane in self.lanes], [lane.rules for lane in lanes]
+            [lane.tree_records() for lane in self.lanes], [lane.params for lane in lanes]
         )
         self.trees["lane"] = np.repeat(np.arange(len(lanes)), n_trees)
         weighted = np.array([lane.weights.values is not None for lane in self.lanes])
@@ -189,7 +189,7 @@ class _LaneGroup:
             sums=xp.ascontiguousarray(_stacked(backend, [part.sums for part in fixed], 0, 0)),
             centres=backend.asarray(np.array([part.centres for part in fixed], ndmin=2)),
             directions=backend.asarray(
-                np.stack([prepared.lane.rules.directions for prepared in self.lanes])
+                np.stack([prepared.lane.params.directions for prepared in self.lanes])
             ),
             subspaces=backend.asarray(self.subspaces),
             n_channels=sum(widths),
@@ -198,7 +198,7 @@ class _LaneGroup:
         )
 
     def _size(self) -> TreeSize:
-        trees, own_weights = (
+        trees, per_tree_weights = (
             self.trees,
             any(prepared.lane.balance_each_tree for prepared in self.lanes),
         )
@@ -210,8 +210,8 @@ class _LaneGroup:
             max_depth=int(trees["max_depth"].max()),
             min_leaf_rows=int(trees["min_leaf_rows"].min()),
             counts_rows=int(trees["min_leaf_rows"].max()) > 1,
-            narrow=small_sums and not own_weights,
-            own_weights=own_weights,
+            narrow=small_sums and not per_tree_weights,
+            per_tree_weights=per_tree_weights,
         )
 
     def _lanes_within(self, first: int, end: int) -> Iterator[tuple[PreparedLane, slice, slice]]:
@@ -251,7 +251,7 @@ class _LaneGroup:
             trees, least = batch.trees.copy(), least_gains_within_leaf_limit(forest, max_leaves)
             trees["min_gain"], trees["max_leaves"] = np.maximum(trees["min_gain"], least), 0
             forest = self.backend.grow(self.table, replace(batch, trees=trees))
-        alphas = np.array([prepared.lane.rules.ccp_alpha for prepared in self.lanes])[
+        alphas = np.array([prepared.lane.params.ccp_alpha for prepared in self.lanes])[
             batch.trees["lane"]
         ]
         return pruned(forest, max_leaves, alphas) if max_leaves.any() or alphas.any() else forest

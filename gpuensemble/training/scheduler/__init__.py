@@ -24,11 +24,11 @@ def _do_some(jobs: list[Job]) -> None:
     """
     leaders: dict[Hashable, Job] = {}
     for job in jobs:
-        if job.length > leaders.setdefault(job.kin or job, job).length:
-            leaders[job.kin] = job
+        if job.length > leaders.setdefault(job.prefix_key or job, job).length:
+            leaders[job.prefix_key] = job
     oldest = next(iter(leaders.values()))
     type(oldest).do([job for job in leaders.values() if job.batch_key == oldest.batch_key])
     for job in jobs:
-        leader = leaders[job.kin or job]
+        leader = leaders[job.prefix_key or job]
         if not job.is_done and leader.is_done and leader.error is None:
             job.end_as_prefix(leader)

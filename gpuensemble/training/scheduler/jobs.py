@@ -72,9 +72,9 @@ class BaseLane(ABC):
 class LaneJob(Job):
     """The job of training a lane on a training set. Its result is that of the lane's `train`."""
 
-    def __init__(self, data: TrainingSet, lane: BaseLane, kin: Hashable = None) -> None:
+    def __init__(self, data: TrainingSet, lane: BaseLane, prefix_key: Hashable = None) -> None:
         super().__init__()
-        self.data, self.lane, self.kin, self.length = data, lane, kin, lane.length
+        self.data, self.lane, self.prefix_key, self.length = data, lane, prefix_key, lane.length
         lane_key = self if lane.has_callbacks else lane.batch_key(data.targets)
         self.batch_key = type(lane), data.backend.key, merge_key(data), lane_key
 

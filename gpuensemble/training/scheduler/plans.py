@@ -20,7 +20,7 @@ class Job(ABC):
     batch_key: Hashable
     length = 1  # trees or rounds
     #: Equal for jobs that differ only in length. Their results are prefixes of the longest's.
-    kin: Hashable = None
+    prefix_key: Hashable = None
 
     def __init__(self) -> None:
         self.is_done, self.seconds = False, 0.0
