@@ -31,7 +31,7 @@ def rows_of(X: Any, rows: np.ndarray) -> Any:
 
 
 def columns_of(X: Any, columns: np.ndarray) -> Any:
-    """Some columns of a user's table. A frame's column that is taken again gets a name of its own."""
+    """Some columns of a user's table. A frame's repeated columns get new names."""
     table = as_table(X)
     if not isinstance(table, nw.DataFrame):
         return indexable(table)[0][:, to_device_of(table, columns)]
@@ -161,7 +161,7 @@ class View(StandIn):
 
     @property
     def X(self) -> Any:
-        """The view's values, as the user's kind of table. A part is new each time, since a reader may change it."""
+        """The view's values, as the user's kind of table. A part is a new copy each time."""
         X = self.source.X if self.rows is None else rows_of(self.source.X, self.rows)
         return X if self.columns is None else columns_of(X, self.columns)
 

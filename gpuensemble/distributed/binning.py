@@ -88,9 +88,8 @@ def _summary(reading: Reading, X: Any, weights: Any, max_bins: int) -> _Summary:
                 by_slab.append(scan.column_summary(max_bins))
             except edges.InfiniteValueError:
                 raise infinity_error(features, scan.slab) from None
-    column_summary = ColumnSummary(
-        *map(np.concatenate, zip(*by_slab or [ColumnSummary.of_nothing(n_features)], strict=True))
-    )
+    by_slab = by_slab or [ColumnSummary.of_nothing(n_features)]
+    column_summary = ColumnSummary(*map(np.concatenate, zip(*by_slab, strict=True)))
     counts = {
         feature: count_levels(features.column(feature), features.label(feature))
         for feature in np.flatnonzero(kinds == Kind.CATEGORY).tolist()

@@ -35,12 +35,9 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
     if isinstance(example, list):
         raise ValueError(f"With several outputs, {method} gives no single array.")
     sent, none = constant(model), example[:0]
-    chunks = [
-        arrays.from_delayed(
-            task(_answer, sent, method, piece, none), (n, *none.shape[1:]), meta=none
-        )
-        for piece, n in zip(pieces, lengths, strict=True)
-    ]
+    answers = (task(_answer, sent, method, piece, none) for piece in pieces)
+    shapes = ((n_rows, *none.shape[1:]) for n_rows in lengths)
+    chunks = [arrays.from_delayed(*pair, meta=none) for pair in zip(answers, shapes, strict=True)]
     return arrays.concatenate(chunks)
 
 

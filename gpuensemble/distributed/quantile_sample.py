@@ -12,6 +12,8 @@ from gpuensemble.data.targets import read_weights
 from gpuensemble.distributed.cluster import Cluster
 from gpuensemble.distributed.partitions import Partition, task
 
+_Sampled = tuple[Partition, Any]  # and its sampled rows, or a task for them
+
 
 def _on_weights(weights: Any, n_rows: int, function: Callable[..., Any], *options: Any) -> Any:
     checked = np.asarray(read_weights(CpuBackend(1), weights, n_rows))
@@ -34,9 +36,7 @@ def _by_part(sizes: list[int]) -> list[np.ndarray]:
     return [piece - first for piece, first in zip(pieces, starts, strict=False)]
 
 
-def sampled_rows(
-    cluster: Cluster, parts: list[Partition], sizes: list[int]
-) -> list[tuple[Partition, Any]]:
+def sampled_rows(cluster: Cluster, parts: list[Partition], sizes: list[int]) -> list[_Sampled]:
     """Each part that has rows that count, with its share of one machine's sample, or a task for it.
 
     `sizes` are the parts' numbers of such rows.

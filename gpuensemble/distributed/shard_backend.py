@@ -1,6 +1,7 @@
 """A back end for one shard of the rows, on which the boosting loops run unchanged."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,21 +18,17 @@ from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array
 
 
+@dataclass(eq=False)
 class ShardBackend:
-    """A back end whose sums cover all shards. `earlier` has the trees of finished rounds."""
+    """A back end whose sums cover all shards."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        collective: Collective,
-        earlier: list[Forest],
-        keep: Callable[[Forest], object],
-    ) -> None:
-        self._backend, self._collective = backend, collective
-        self._earlier, self._keep = earlier, keep
+    local: Backend  # the device's, which does all else
+    collective: Collective
+    earlier: list[Forest]  # the trees of rounds that were finished before a worker was lost
+    keep: Callable[[Forest], object]  # is given each new round's trees
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
+        return getattr(self.local, name)
 
     def in_lanes(self, work: Callable[..., None], n_lanes: int, n_cells: int) -> None:
         work(self, 0, n_lanes)
@@ -46,15 +43,13 @@ class ShardBackend:
         return in_turn
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> "_ShardedGrower":
-        return _ShardedGrower(
-            self._backend, self._collective, table, batch, self._earlier, self._keep
-        )
+        return _ShardedGrower(self, table, batch)
 
     def row_pass(
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        run = self._backend.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
-        combined = self._collective.max if row_pass.takes_maxima else self._collective.sum
+        run = self.local.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+        combined = self.collective.max if row_pass.takes_maxima else self.collective.sum
 
         def run_everywhere(round_: int) -> None:
             run(round_)
@@ -69,19 +64,11 @@ class _ShardedGrower:
 
     window, waits = 1, True
 
-    def __init__(
-        self,
-        backend: Backend,
-        collective: Collective,
-        table: BinnedTable,
-        batch: RoundBatch,
-        earlier: list[Forest],
-        keep: Callable[[Forest], object],
-    ) -> None:
-        self._collective = collective
-        self._decider = Decider(CpuBackend(1), table, batch, collective.sum(table.n_rows))
-        self._shard = backend.shard(table, batch, self._decider.grove)
-        self.grove, self._earlier, self._keep = self._shard.grove, iter(earlier), keep
+    def __init__(self, backend: ShardBackend, table: BinnedTable, batch: RoundBatch) -> None:
+        self._sum, self._keep = backend.collective.sum, backend.keep
+        self._decider = Decider(CpuBackend(1), table, batch, self._sum(table.n_rows))
+        self._shard = backend.local.shard(table, batch, self._decider.grove)
+        self.grove, self._earlier = self._shard.grove, iter(backend.earlier)
         self._trees: Forest
 
     def grow(self, round_: int) -> None:
@@ -112,12 +99,10 @@ class _ShardedGrower:
         n_rows, histograms = self._totals(shard.start_round(roots), shard.histograms(roots))
         decider.measure_roots(n_rows, histograms)
         if not decider.grove.layout.classifies:
-            decider.grove.buds["is_pure"][roots] = (
-                self._collective.sum(self._impurities(roots)) == 0
-            )
+            decider.grove.buds["is_pure"][roots] = self._sum(self._impurities(roots)) == 0
         decider.settle(((root, -1) for root in roots.tolist()), histograms)
         while len(nodes := decider.next_splits()):
-            if families := decider.branch(nodes, self._collective.sum(shard.partition(nodes))):
+            if families := decider.branch(nodes, self._sum(shard.partition(nodes))):
                 self._settle(np.array(families))
         shard.end_round()
 
@@ -125,14 +110,14 @@ class _ShardedGrower:
         buds, trees = self._decider.grove.buds[nodes], self._decider.grove.trees
         n_copies = (buds["end"] - buds["start"]).astype(np.int64)
         if (copied := trees["most_copies"][buds["tree"]] > 1).any():
-            n_copies[copied] = self._collective.sum(self._shard.copies(nodes[copied]))
+            n_copies[copied] = self._sum(self._shard.copies(nodes[copied]))
         return self._shard.impurities(nodes, n_copies)
 
     def _settle(self, families: np.ndarray) -> None:
         """They are given as [family, the two nodes]."""
         grove, histograms = self._decider.grove, self._shard.histograms(families[:, 0])
         if grove.layout.classifies:
-            histograms = self._collective.sum(histograms)
+            histograms = self._sum(histograms)
         else:
             nodes = families[families >= 0]
             impurities, histograms = self._totals(self._impurities(nodes), histograms)
@@ -141,5 +126,5 @@ class _ShardedGrower:
 
     def _totals(self, counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sums of both over all shards, in one round trip."""
-        both = self._collective.sum(np.concatenate([counts, histograms.ravel()]))
+        both = self._sum(np.concatenate([counts, histograms.ravel()]))
         return both[: len(counts)], both[len(counts) :].reshape(histograms.shape)

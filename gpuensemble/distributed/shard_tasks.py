@@ -2,7 +2,8 @@
 
 import pickle
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import training_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.collective import Collective
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import table_from
@@ -110,21 +110,17 @@ def binned(config: ShardConfig, X: Any, y: Any, weights: Any) -> Rows:
 
 
 def taken(rows: Rows, which: Any) -> Rows:
-    return Rows(*(None if array is None else array[..., which].copy() for array in rows))  # type: ignore[arg-type]
+    return Rows._make(None if array is None else array[..., which].copy() for array in rows)
 
 
 def joined(pieces: list[Rows]) -> Rows:
-    return Rows(
-        *(None if array[0] is None else np.hstack(array) for array in zip(*pieces, strict=True))
-    )  # type: ignore[arg-type]
+    by_field = zip(*pieces, strict=True)
+    return Rows._make(None if parts[0] is None else np.hstack(parts) for parts in by_field)
 
 
 class _ShardSource(Source):
-    def __init__(
-        self, config: ShardConfig, codes: np.ndarray, backend: Backend | None = None
-    ) -> None:
+    def __init__(self, config: ShardConfig, codes: np.ndarray) -> None:
         super().__init__(config.header)
-        self.backend = backend
         self._config, self._codes, self.n_rows = config, codes, codes.shape[1]
 
     def found_bins(self, *arguments: Any) -> Bins:
@@ -142,15 +138,12 @@ class _ShardSource(Source):
 class _ShardLabels(Labels):
     """One shard's targets, numbered among the classes of all shards."""
 
-    def __init__(
-        self, config: ShardConfig, targets: np.ndarray, source: Source, collective: Collective
-    ) -> None:
-        super().__init__(targets, source)
-        self._collective = collective
-        self._classes = None if config.classes is None else [config.classes]
+    def __init__(self, targets: Targets, source: Source) -> None:
+        super().__init__(targets.values[0], source)
+        self._on_host = targets
 
     def targets(self, backend: Backend, classifies: bool) -> Targets:
-        return Targets(backend.asarray(self.y[None]), self._classes, self._collective)
+        return replace(self._on_host, values=backend.asarray(self._on_host.values))
 
 
 def _validation(config: ShardConfig, rows: Rows, held_out: list[Rows]) -> dict[str, Any]:
@@ -193,14 +186,14 @@ def train(
         if queue:
             queue.put(pickle.dumps(Finished(trees, collective.n_bytes, collective.n_trips)))
 
-    estimator = config.estimator._twin()
+    source, estimator = _ShardSource(config, rows.codes), config.estimator._twin()
+    classes = None if config.classes is None else [config.classes]
+    labels = _ShardLabels(Targets(rows.targets[None], classes, collective), source)
     options = {} if held_out is None else _validation(config, rows, held_out)
     try:
         with running_on(config.device):
             backend = training_backend(config.device, worker_threads())
-            sharded: Any = ShardBackend(backend, collective, earlier, keep)
-            source = _ShardSource(config, rows.codes, sharded)
-            labels = _ShardLabels(config, rows.targets, source, collective)
+            source.backend = cast(Backend, ShardBackend(backend, collective, earlier, keep))
             run(estimator._fitting(Dataset(View(source), labels, rows.weights), **options))
     except WorkerLostError:
         return WorkerLostError()  # if raised, it would fill the workers' logs

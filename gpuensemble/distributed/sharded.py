@@ -22,14 +22,7 @@ from gpuensemble.distributed.cluster import (
     check_fits,
     dask_module,
 )
-from gpuensemble.distributed.partitions import (
-    Partition,
-    constant,
-    merged,
-    parts_of,
-    runs_within,
-    task,
-)
+from gpuensemble.distributed.partitions import constant, merged, parts_of, runs_within, task
 from gpuensemble.distributed.shard_tasks import Finished, ShardConfig
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.adaboost import AdaBoostRegressor
@@ -81,7 +74,7 @@ class _Table:
     """Parts, and where the rows that count start in each."""
 
     def __init__(self, cluster: Cluster, X: Any, y: Any, weights: Any) -> None:
-        self.parts: list[Partition] = parts_of(cluster, X, y, weights)
+        self.parts = parts_of(cluster, X, y, weights)
         self.parts_to_bin = self.parts  # their weights include those of the classes
         self.header = cluster.result_of(task(header_of, self.parts[0].X))
         self._count(cluster)
@@ -90,9 +83,7 @@ class _Table:
         """Class weights shape the bins, and a class of weight zero must fill no shard."""
         known = constant(classes)
         if class_weight == "balanced":
-            sizes = [
-                task(shard_tasks.class_sizes, part.y, part.weights, known) for part in self.parts
-            ]
+            sizes = [task(shard_tasks.class_sizes, p.y, p.weights, known) for p in self.parts]
             (factors,) = balancing_factors(cluster.result_of(merged(sum, sizes))[None])
             class_weight = dict(zip(classes, factors, strict=True))
         shared = known, constant(class_weight)
@@ -220,10 +211,8 @@ class ShardedFit:
             for rank, address in enumerate(addresses):
                 with dask_module("dask").annotate(workers=[address]):
                     rows = task(shard_tasks.joined, shares[rank])
-                    arguments = config, rows, held_out and held_out[rank], earlier, actor
-                    tasks.append(
-                        task(shard_tasks.train, *arguments, rank, len(workers), queue.name)
-                    )
+                    inputs = config, rows, held_out and held_out[rank], earlier, actor
+                    tasks.append(task(shard_tasks.train, *inputs, rank, len(workers), queue.name))
             futures = cluster.compute(tasks, optimize_graph=False)
             return self._watch(futures, addresses, queue, report)
 

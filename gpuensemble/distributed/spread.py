@@ -1,11 +1,12 @@
 """Spreading models: the client runs the estimator, and workers train its trees and lanes."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,6 +28,8 @@ from gpuensemble.distributed.partitions import constant, is_lazy, parts_of, task
 from gpuensemble.training.forest.train import ForestLane
 from gpuensemble.training.scheduler.jobs import BaseLane, LaneJob
 from gpuensemble.training.training_set import TrainingSet
+
+_Sent = tuple[TrainingSet, BaseLane]  # a job on its way to a worker
 
 _TASKS_PER_THREAD = 4  # so that a lost worker costs little, and a slow one is helped
 
@@ -75,9 +78,7 @@ class ClusterSource(Source):
         if key not in self._for_training:
             parts = self.parts
             if (weights := by.in_all_rows(self.n_rows)) is not None:
-                parts = [
-                    part._replace(weights=weights[part.first :][: part.n_rows]) for part in parts
-                ]
+                parts = [p._replace(weights=weights[p.first :][: p.n_rows]) for p in parts]
             bins = find_bins(self.cluster, parts, self._X, Reading(self._device, key[0]), max_bins)
             self._for_training[key] = read_features(self.table, categories), self._encoded(bins)
         return self._for_training[key]
@@ -120,9 +121,8 @@ class _Workers:
 
     def do(self, jobs: Sequence[LaneJob]) -> None:
         """A forest is divided into runs of trees. Other jobs go whole, several to a task."""
-        slots = [
-            worker.address for worker in self.cluster.workers() for _ in range(worker.n_threads)
-        ]
+        workers = self.cluster.workers()
+        slots = [worker.address for worker in workers for _ in range(worker.n_threads)]
         shares = _shares(jobs, _TASKS_PER_THREAD * len(slots))
         sent = {job: self.cluster.submit(copy, _to_send(job)) for job in jobs}
         futures = [
@@ -145,35 +145,30 @@ class _Workers:
             )
             result, error = results[0], next(filter(None, errors), None)
             if len(results) > 1 and error is None:
-                result = result._replace(
-                    forest=joined((part.forest for part in results), job.length)
-                )
+                result = result._replace(forest=joined((run.forest for run in results), job.length))
             job.end(result, error, sum(seconds))
+
+
+def _spans(job: LaneJob, step: int) -> Iterable[tuple[int, int]]:
+    """A forest's runs of trees, or the whole of a boosted model."""
+    return ranges(job.length, step) if isinstance(job.lane, ForestLane) else [(0, job.length)]
 
 
 def _shares(jobs: Sequence[LaneJob], n_wanted: int) -> list[list[tuple[LaneJob, tuple[int, int]]]]:
     step = math.ceil(sum(job.length for job in jobs) / n_wanted)
-    runs = [
-        (job, span)
-        for job in jobs
-        for span in (
-            ranges(job.length, step) if isinstance(job.lane, ForestLane) else [(0, job.length)]
-        )
-    ]
+    runs = [(job, span) for job in jobs for span in _spans(job, step)]
     return [runs[first:end] for first, end in ranges(len(runs), math.ceil(len(runs) / n_wanted))]
 
 
-def _to_send(job: LaneJob) -> tuple[TrainingSet, BaseLane]:
+def _to_send(job: LaneJob) -> _Sent:
     """A job without what only the client needs, and without the table, which workers have."""
     names = "backend", "features", "table", "remote_trainer", "extension", "labels"
-    dropped: dict[str, Any] = dict.fromkeys(names)
-    return replace(job.data, **dropped), job.lane
+    return replace(job.data, **dict.fromkeys(names, cast(Any, None))), job.lane
 
 
-def _received(
-    backend: Backend, table: BinnedTable, data: TrainingSet, lane: BaseLane, span: tuple[int, int]
-) -> LaneJob:
+def _received(backend: Backend, table: BinnedTable, sent: _Sent, span: tuple[int, int]) -> LaneJob:
     """The job on a worker's device. Of a forest, only the trees in `span`."""
+    data, lane = sent
     values = backend.asarray(np.require(data.targets.values, None, "W"))
     data = replace(data, backend=backend, table=table, targets=replace(data.targets, values=values))
     lane = lane.map_weights(lambda weights: None if weights is None else backend.asarray(weights))
@@ -184,19 +179,15 @@ def _do_on_worker(
     codes: np.ndarray,
     bins: Bins,
     device: str,
-    sent: list[tuple[TrainingSet, BaseLane]],
+    sent: list[_Sent],
     spans: list[tuple[int, int]],
     n_threads: int,
 ) -> list[tuple[Any, Exception | None, float]]:
     with running_on(device):
-        backend, check = (
-            training_backend(device, min(n_threads, worker_threads())),
-            cancellation_check(),
-        )
+        backend = training_backend(device, min(n_threads, worker_threads()))
+        check = cancellation_check()
         table = table_from(backend, codes, bins)
-        jobs = [
-            _received(backend, table, *job, span) for job, span in zip(sent, spans, strict=True)
-        ]
+        jobs = list(map(partial(_received, backend, table), sent, spans))
         for job in jobs:
             job.listeners = [check]
         while waiting := [job for job in jobs if not job.is_done]:

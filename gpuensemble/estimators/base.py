@@ -69,9 +69,8 @@ class TreeEstimator(Estimator):
             features = read_features(source.table, bins.levels)
             extension = extended(bins, found, max_bins, features.names)
             table = source.in_bins(backend, extension.bins.with_digits, None)
-            return TrainingSet(
-                backend, features, table, targets, weights, source.remote_trainer(table), extension
-            )
+            remote = source.remote_trainer(table)
+            return TrainingSet(backend, features, table, targets, weights, remote, extension)
         categories = declared_categories(self._engine_option("categorical_features"), source.table)
         features, table = source.for_training(backend, categories, max_bins, by)
         data = TrainingSet(backend, features, table, targets, weights, source.remote_trainer(table))

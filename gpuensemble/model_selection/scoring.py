@@ -47,9 +47,7 @@ def told_of(classes: np.ndarray | None, scorer: Any) -> Any:
     """A metric of probabilities otherwise takes their columns to be the classes of the test."""
     scorer = copy(scorer)
     if isinstance(scorer, _MultimetricScorer):
-        scorer._scorers = {
-            name: told_of(classes, metric) for name, metric in scorer._scorers.items()
-        }
+        scorer._scorers = {name: told_of(classes, one) for name, one in scorer._scorers.items()}
     elif (
         isinstance(scorer, _BaseScorer)
         and "predict_proba" in np.atleast_1d(scorer._response_method)

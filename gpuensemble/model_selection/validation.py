@@ -1,5 +1,6 @@
 """Cross-validation, with the folds as lanes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -132,11 +133,8 @@ def cross_val_predict(
     """
     if not is_fused(estimator, y, params):
         found = _by_scikit_learn(model_selection.cross_val_predict, locals())
-        return (
-            to_device_of(X, found)
-            if getattr(found, "dtype", np.dtype(object)).kind in "biuf"
-            else found
-        )
+        is_numeric = getattr(found, "dtype", np.dtype(object)).kind in "biuf"
+        return to_device_of(X, found) if is_numeric else found
     data, options = shared_data(X, y, params)
     folds = list(folds_of(cv, data, groups, is_classifier(estimator)))
     tested = np.concatenate([np.empty(0, np.int64), *(test for _, test in folds)])
@@ -170,10 +168,7 @@ def _fold_answers(
             return output
         all_classes = data.targets(model._training_backend(), classifies=True).classes or []
         if isinstance(output, list):
-            return [
-                _widened(*output_entry, method)
-                for output_entry in zip(output, classes, all_classes, strict=True)
-            ]
+            return list(map(partial(_widened, method=method), output, classes, all_classes))
         return _widened(output, classes, all_classes[0], method)
 
     with members.progress_bar("cross_val_predict", len(folds), verbose) as bar:
@@ -185,9 +180,8 @@ def _widened(scores: Array, seen: np.ndarray, classes: np.ndarray, method: str) 
     if len(seen) == len(classes):
         return scores
     places = places_among(seen, classes)
-    return to_device_of(
-        scores, _enforce_prediction_order(places, to_host(scores), len(classes), method)
-    )
+    widened = _enforce_prediction_order(places, to_host(scores), len(classes), method)
+    return to_device_of(scores, widened)
 
 
 def _in_row_order(outputs: Any, tested: np.ndarray) -> Array:

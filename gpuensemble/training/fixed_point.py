@@ -44,9 +44,8 @@ def in_units(weights: Array, unit: Array | float) -> Array:
 
 
 def _are_whole(weights: Array, heaviest: float, n_rows: int, collective: Collective) -> bool:
-    return heaviest * n_rows < _WHOLE_WEIGHT_LIMIT and collective.min(
-        scalar((weights == module_of(weights).rint(weights)).all())
-    )
+    fits, xp = heaviest * n_rows < _WHOLE_WEIGHT_LIMIT, module_of(weights)
+    return fits and collective.min(scalar((weights == xp.rint(weights)).all()))
 
 
 def copies_of(
@@ -125,10 +124,8 @@ def fixed_targets(
     targets exact beside a huge one.
     """
     xp, counted = module_of(targets), targets if rows is None else targets[:, rows]
-    low, high = (
-        collective.min(to_host(counted.min(axis=1))),
-        collective.max(to_host(counted.max(axis=1))),
-    )
+    low = collective.min(to_host(counted.min(axis=1)))
+    high = collective.max(to_host(counted.max(axis=1)))
     centres = np.clip(0.0, low, high) + 0.0 if centred else np.zeros(len(low))
     unit = unit_of(float(np.maximum(high - centres, centres - low).max()), weights.total, SUM_BITS)
     scaled = (counted - to_device_of(counted, centres)[:, None]) / unit

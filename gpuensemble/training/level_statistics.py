@@ -192,9 +192,8 @@ class _Column:
 
     def try_channel(self, channel: _Channel) -> None:
         """Keep its mean if the levels differ in it. Trees would fit noise, however shrunken."""
-        by_level = (
-            addends.by(self._places, self._n) for addends in (channel.amounts, channel.squares)
-        )
+        addends = channel.amounts, channel.squares
+        by_level = (by_row.by(self._places, self._n) for by_row in addends)
         sums = _Sums(self._counts, *self._weights, *by_level)
         effect, prior_weight = sums.effect(channel.sum_of_squares)
         if effect >= _LEAST_LEVEL_EFFECT:
@@ -207,16 +206,12 @@ class _Column:
     def _mean(self, channel: _Channel, sums: _Sums, prior_weight: float) -> Statistic:
         means = _means(sums.amounts, sums.weights, prior_weight)
         edges = _edges(means, self._counts)
-        cells, addends = self._places * N_FOLDS + self._rows.folds, channel.amounts
-        amounts, weights = (
-            addends.by(cells, self._n * N_FOLDS) for addends in (addends, self._rows.weights)
-        )
-        amounts = np.repeat(sums.amounts, N_FOLDS) - amounts
-        weights = np.repeat(sums.weights, N_FOLDS) - weights
+        cells, n_cells = self._places * N_FOLDS + self._rows.folds, self._n * N_FOLDS
+        amounts = np.repeat(sums.amounts, N_FOLDS) - channel.amounts.by(cells, n_cells)
+        weights = np.repeat(sums.weights, N_FOLDS) - self._rows.weights.by(cells, n_cells)
         statistic = self._of_levels(_coded(edges, means))
-        statistic.codes[self._counted] = _coded(edges, _means(amounts, weights, prior_weight))[
-            cells
-        ]
+        out_of_fold = _coded(edges, _means(amounts, weights, prior_weight))
+        statistic.codes[self._counted] = out_of_fold[cells]
         return statistic
 
     def _of_levels(self, lookup: np.ndarray) -> Statistic:

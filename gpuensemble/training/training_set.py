@@ -65,6 +65,10 @@ class TrainingSet:
         """The bins of the fit's columns alone, which its model keeps."""
         return self.bins if self.columns is None else self.bins.of(self.columns)
 
+    def table_rows(self) -> np.ndarray:
+        """`rows`, listed even if they are all."""
+        return np.arange(self.table.n_rows) if self.rows is None else self.rows
+
     def with_statistics(self) -> "TrainingSet":
         """The same, with target statistics from the rows whose weight is above zero."""
         if Kind.DIGIT not in self.table.bins.kinds:
@@ -91,9 +95,8 @@ class TrainingSet:
             return None if np.array_equal(usable, np.arange(len(bins.kinds))) else usable[None]
         if not len(further := usable[bins.n_columns :]):
             return usable[columns]
-        added = [
-            further[np.nonzero(listed[:, None] == bins.columns[further])[1]] for listed in columns
-        ]
+        sources = bins.columns[further]
+        added = [further[np.nonzero(listed[:, None] == sources)[1]] for listed in columns]
         width = max(map(len, added))
         padded = [np.pad(listed, (0, width - len(listed)), constant_values=-1) for listed in added]
         return np.hstack([usable[columns], padded])

@@ -79,9 +79,8 @@ def has_wide_weights(weights: Array, n_rows: int) -> bool:
 
 def clipped_targets(targets: Array, weights: Array | None) -> Array:
     """The same, with outliers brought near to the others."""
-    clusters = [
-        _cluster(distinct, True) for distinct in _distinct_values(targets, rows_that_count(weights))
-    ]
+    by_output = _distinct_values(targets, rows_that_count(weights))
+    clusters = [_cluster(distinct, True) for distinct in by_output]
     reaches = [_CLIP_WIDTHS * (high - low) for low, high in clusters]
     limits = np.array(clusters) + np.outer(reaches, [-1, 1])
     xp, limits = module_of(targets), to_device_of(targets, limits)
@@ -92,6 +91,5 @@ def clipped_weights(weights: Array) -> Array:
     """The same, with outliers brought near to the others."""
     ordered = np.sort(to_host(weights))
     ordered = ordered[ordered > 0]
-    return module_of(weights).minimum(
-        weights, _CLIP_MEDIANS * float(ordered[(len(ordered) - 1) // 2])
-    )
+    median = float(ordered[(len(ordered) - 1) // 2])
+    return module_of(weights).minimum(weights, _CLIP_MEDIANS * median)

@@ -14,11 +14,11 @@ from gpuensemble.core.forest import Forest, joined
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import copies_of, fixed_weights, stacked_copies
 from gpuensemble.training.sampling import member_seeds, tree_keys
-from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report
+from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report, no_report
 from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
 from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.boosting import errors as passes
-from gpuensemble_kernels.common.boosting.records import LEDGER_COLUMNS
+from gpuensemble_kernels.common.boosting.records import LEDGER_COLUMNS, RowPass
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -140,9 +140,8 @@ def _new_state(backend: Backend, targets: Targets, lane: AdaBoostLane) -> AdaBoo
         return AdaBoostState(lane, n_rows, xp.full(n_table_rows, 1 / n_rows), n_rows)
     n_rows = collective.sum(scalar(xp.count_nonzero(lane.weights)))
     if not lane.resamples:
-        copies, n_copies = copies_of(
-            lane.weights, collective.max(scalar(lane.weights.max())), n_rows, collective
-        )
+        heaviest = collective.max(scalar(lane.weights.max()))
+        copies, n_copies = copies_of(lane.weights, heaviest, n_rows, collective)
         if copies is not None:
             weights = xp.where(copies > 0, 1 / n_copies, 0.0)
             return AdaBoostState(lane, n_rows, weights, n_copies, copies)
@@ -157,7 +156,7 @@ def train_adaboost(
     targets: Targets,
     lanes: Sequence[AdaBoostLane],
     learners_for: Callable[[Sample], Learners],
-    report_rounds: Report = lambda n_rounds: None,
+    report_rounds: Report = no_report,
 ) -> list[AdaBoostState]:
     """Train lanes of one `batch_key` as a batch, which is formed anew when one of them ends."""
     with closing(backend), backend.stage("boosting"):
@@ -201,13 +200,10 @@ class _Rounds:
             copies=copies,
         )
         self.ledger = xp.zeros((self.learners.window, len(states), LEDGER_COLUMNS), np.int64)
-        bound = partial(
-            backend.row_pass,
-            state=self.weighting,
-            ledger=self.ledger,
-            n_lanes=len(weights),
-            n_rows=weights.shape[1],
-        )
+
+        def bound(row_pass: RowPass, flavour: int) -> Callable[[int], None]:
+            return backend.row_pass(row_pass, flavour, self.weighting, self.ledger, *weights.shape)
+
         self.find_misses = bound(passes.FIND_MISSES, min(loss, passes.LINEAR))
         flavour = loss | (passes.COPIED if len(copies) else 0)
         self.weighted_errors = bound(passes.WEIGHTED_ERRORS, flavour)
@@ -231,10 +227,8 @@ class _Rounds:
         self.take_rounds(take_round, n_rounds)
         by_lane = to_host(self.ledger[:n_rounds]).swapaxes(0, 1).tolist()
         self.ledger.fill(0)
-        n_kept = [
-            state.judge(entries, self.weighting.n_classes)
-            for state, entries in zip(self.states, by_lane, strict=True)
-        ]
+        n_classes, judged = self.weighting.n_classes, zip(self.states, by_lane, strict=True)
+        n_kept = [state.judge(entries, n_classes) for state, entries in judged]
         pieces = self.learners.harvest(n_rounds, n_kept)
         for state, piece in zip(self.states, pieces, strict=True):
             state.pieces.append(piece)

@@ -59,9 +59,8 @@ class TreeLearner:
         if not is_plain or depth > SHALLOW_DEPTH:
             return False
         # The round grower has one unit for all nodes.
-        return bool(targets.classes) or not has_wide_targets(
-            targets.values, rows_that_count(weights)
-        )
+        is_wide = not targets.classes and has_wide_targets(targets.values, rows_that_count(weights))
+        return not is_wide
 
 
 def _params_of(state: AdaBoostState, resampled: bool) -> TreeParams:
@@ -96,22 +95,12 @@ class _ShallowTrees:
         values = passes.COUNTED_VALUES if sample.resampled else passes.WEIGHTED_VALUES
         kind = passes.CLASSES if batch.n_classes else values
         grove, no_ledger = self._grower.grove, xp.empty((0, 0, 0), np.int64)
-        self._load_pairs = backend.row_pass(
-            passes.LOAD_PAIRS,
-            kind | (passes.COPIED if len(sample.copies) else 0),
-            (
-                sample.amounts,
-                self._targets,
-                sample.copies,
-                grove.pairs.reshape(len(states), -1),
-            ),
-            no_ledger,
-            *sample.weights.shape,
-        )
+        kind |= passes.COPIED if len(sample.copies) else 0
+        load = sample.amounts, self._targets, sample.copies, grove.pairs.reshape(len(states), -1)
+        shape = sample.weights.shape
+        self._load_pairs = backend.row_pass(passes.LOAD_PAIRS, kind, load, no_ledger, *shape)
         read = grove.outputs, grove.reached, sample.predictions
-        self._read_leaves = backend.row_pass(
-            passes.READ_LEAVES, 0, read, no_ledger, *sample.weights.shape
-        )
+        self._read_leaves = backend.row_pass(passes.READ_LEAVES, 0, read, no_ledger, *shape)
 
     def _tree(
         self, lane: int, state: AdaBoostState, targets: Targets, resampled: bool

@@ -29,9 +29,7 @@ def with_narrower_gaps(
     counts = to_host(collective.sum(counts))
     upper = np.flatnonzero((counts > 0) & (2 * np.cumsum(counts) >= n_rows))
     gaps, widths = np.diff(upper), range(room, _NARROWEST_GAP - 1, -1)
-    widest = next(
-        (width for width in widths if np.minimum(gaps, width).sum() <= room), _NARROWEST_GAP
-    )
+    widest = next((w for w in widths if np.minimum(gaps, w).sum() <= room), _NARROWEST_GAP)
     shifts = np.zeros(_N_EXPONENTS, np.int64)
     shifts[upper[1:]] = np.cumsum(np.maximum(gaps - widest, 0)) << _MANTISSA_BITS
     narrowed = (bits - to_device_of(weights, shifts)[exponents]).view(np.float64)

@@ -69,11 +69,9 @@ class WeightedRows:
             self.weights = backend.xp.where(weights > 0, scaled, 0.0)
         self.bits = self.n_copies.bit_length()
         self.fixed_unit = float(unit_for(float_bits(1.0), self.bits))
-        self.fixed_total = (
-            collective.sum(scalar(self.fixed().sum()))
-            if weights is not None
-            else round(self.n_rows / self.fixed_unit)
-        )
+        self.fixed_total = round(self.n_rows / self.fixed_unit)
+        if weights is not None:
+            self.fixed_total = collective.sum(scalar(self.fixed().sum()))
 
     def floats(self) -> Array:
         return self._xp.ones(self._n_table_rows) if self.weights is None else self.weights
@@ -184,9 +182,7 @@ class BoostingRounds:
         for lane, state in zip(lanes, self._states, strict=True):
             params, training = state.params, state.training
             with np.errstate(over="ignore"):
-                lane["bag_key"] = derive(
-                    ~np.uint64(params.seed), SUBSAMPLE
-                )  # apart from the trees'
+                lane["bag_key"] = derive(~np.uint64(params.seed), SUBSAMPLE)  # unlike any tree's
             lane["next_round"], lane["rate"] = state.next_round, params.rate
             lane["n_rows"], lane["row_bits"] = training.n_rows, training.bits
             lane["n_in_bag"] = max(1, int(params.subsample * training.n_rows))
@@ -195,10 +191,8 @@ class BoostingRounds:
         return lanes
 
     def _new_arrays(self, targets: Targets, n_rows: int) -> passes.Descent:
-        backend = self._backend
-        xp = self._backend.xp
-        states = self._states
-        per_lane = self._loss.n_raw
+        backend, states, per_lane = self._backend, self._states, self._loss.n_raw
+        xp = backend.xp
         roles, weights = xp.full((len(states), n_rows), passes.IN_BAG, np.int8), xp.empty((0, 0))
         if any(state.training.weights is not None for state in states):
             weights = xp.stack([state.training.floats() for state in states])
@@ -309,15 +303,13 @@ def _mean_loss(total: int, peak: int, weight: int, rows: WeightedRows) -> float:
 
 def _mean_losses(state: BoostingState, entry: list[int], bag_weight: int) -> RoundLosses:
     training, held_out, peak = state.training, state.held_out, entry[passes.LOSS_PEAK]
-    held_out_loss = math.nan
+    held_out_loss, out_of_bag_weight = math.nan, training.fixed_total - bag_weight
     if held_out:
         total, held_out_peak = entry[passes.HELD_OUT_LOSS], entry[passes.HELD_OUT_PEAK]
         held_out_loss = _mean_loss(total, held_out_peak, held_out.fixed_total, held_out)
     return RoundLosses(
         _mean_loss(entry[passes.BAG_LOSS], peak, bag_weight, training),
-        _mean_loss(
-            entry[passes.OUT_OF_BAG_LOSS], peak, training.fixed_total - bag_weight, training
-        ),
+        _mean_loss(entry[passes.OUT_OF_BAG_LOSS], peak, out_of_bag_weight, training),
         held_out_loss,
         max(entry[passes.GRADIENT_PEAK], entry[passes.HESSIAN_PEAK]) >= INFINITY_BITS,
     )

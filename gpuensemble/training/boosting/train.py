@@ -23,7 +23,7 @@ from gpuensemble.training.boosting.rounds import (
     RoundLosses,
     WeightedRows,
 )
-from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report
+from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report, no_report
 from gpuensemble.training.scheduler.lane_errors import errors_belong_to
 from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
 from gpuensemble.training.training_set import TrainingSet
@@ -253,40 +253,31 @@ def train_gradient_boosting(
     table: BinnedTable,
     targets: Targets,
     lanes: Sequence[BoostingLane],
-    report_rounds: Report = lambda n_rounds: None,
+    report_rounds: Report = no_report,
 ) -> list[BoostingHistory]:
     """Train the lanes. Those of one loss are a batch, which is formed anew when one ends."""
+    rounds_for = partial(BoostingRounds, backend, table, targets)
     with closing(backend), backend.stage("boosting"):
         histories = [BoostingHistory(backend, table, targets, lane) for lane in lanes]
         while unfinished := [history for history in histories if history.rounds_left > 0]:
             code = unfinished[0].lane.params.loss.code
             batch = [history for history in unfinished if history.lane.params.loss.code == code]
-            _train_until_one_ends(backend, table, targets, batch, report_rounds)
+            _train_until_one_ends(rounds_for, batch, report_rounds)
     return histories
 
 
-def _losses_at(
-    backend: Backend, table: BinnedTable, targets: Targets, state: BoostingState
-) -> RoundLosses:
-    return BoostingRounds(backend, table, targets, [state], 1).first_losses[0]
-
-
 def _train_until_one_ends(
-    backend: Backend,
-    table: BinnedTable,
-    targets: Targets,
-    histories: list[BoostingHistory],
-    report_rounds: Report,
+    rounds_for: Callable[..., BoostingRounds], histories: list[BoostingHistory], report: Report
 ) -> None:
     def rounds_left() -> int:
         return min(history.rounds_left for history in histories)
 
     is_watched = any(history.lane.has_callbacks for history in histories)
-    positions = [history.state for history in histories]
-    rounds = BoostingRounds(backend, table, targets, positions, 1 if is_watched else rounds_left())
+    states = [history.state for history in histories]
+    rounds = rounds_for(states, 1 if is_watched else rounds_left())
     for history, losses in zip(histories, rounds.first_losses, strict=True):
         with errors_belong_to(history.lane):
-            history.begin(losses, partial(_losses_at, backend, table, targets))
+            history.begin(losses, lambda state: rounds_for([state], 1).first_losses[0])
     while n_rounds := min(rounds.window, rounds_left()):
         trees, by_round = rounds.advance(n_rounds)
         n_each = len(trees) // len(histories)
@@ -294,4 +285,4 @@ def _train_until_one_ends(
             lane_trees = trees.part(lane * n_each, (lane + 1) * n_each)
             with errors_belong_to(history.lane):
                 history.take(lane_trees, [by_lane[lane] for by_lane in by_round])
-        report_rounds(n_rounds * len(histories))
+        report(n_rounds * len(histories))

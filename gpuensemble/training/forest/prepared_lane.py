@@ -69,7 +69,8 @@ class PreparedLane:
 
     def __init__(self, backend: Backend, targets: Targets, lane: "ForestLane") -> None:
         n_table_rows, rows = targets.values.shape[1], rows_that_count(lane.weights)
-        self.lane, self.n_rows = lane, n_table_rows if rows is None else len(rows)
+        self.lane, self.params = lane, lane.params
+        self.n_rows = n_table_rows if rows is None else len(rows)
         if lane.copies is None:
             self.weights = fixed_weights(lane.weights, self.n_rows, targets.collective)
         else:
@@ -86,14 +87,12 @@ class PreparedLane:
         self.has_wide_targets = False
         self.targets: FixedTargets | None = None
         if targets.classes is None:
-            is_poisson = lane.params.criterion == POISSON
-            if is_poisson:
-                _check_poisson(targets.values if rows is None else targets.values[:, rows])
-            self.targets = fixed_targets(
-                targets.values, rows, self.weights, targets.collective, not is_poisson
-            )
+            values, centred = targets.values, lane.params.criterion != POISSON
+            if not centred:
+                _check_poisson(values if rows is None else values[:, rows])
+            self.targets = fixed_targets(values, rows, self.weights, targets.collective, centred)
             n_terms = self.weights.total if self.weights.whole else self.n_rows
-            self.has_wide_targets = has_wide_targets(targets.values, rows, not is_poisson, n_terms)
+            self.has_wide_targets = has_wide_targets(values, rows, centred, n_terms)
 
     @property
     def most_distinct_rows(self) -> int:
@@ -102,7 +101,7 @@ class PreparedLane:
     def tree_records(self) -> np.ndarray:
         """The lane's trees, but for where their statistics lie."""
         trees = np.zeros(len(self.lane.seeds), TREE)
-        fields = limit_fields(self.lane.params, self.n_rows, self.most_distinct_rows) | {
+        fields = limit_fields(self.params, self.n_rows, self.most_distinct_rows) | {
             "key": tree_keys(self.lane.seeds),
             "total_weight": self.weights.total,
             "min_leaf_weight": self.min_leaf_weight(self.weights.total),
@@ -114,7 +113,7 @@ class PreparedLane:
         return trees
 
     def min_leaf_weight(self, total_weight: int) -> int:
-        fraction = Fraction(str(self.lane.params.min_weight_fraction_leaf))  # 0.1 is a tenth
+        fraction = Fraction(str(self.params.min_weight_fraction_leaf))  # 0.1 is a tenth
         return max(1, math.ceil(fraction * total_weight))
 
 

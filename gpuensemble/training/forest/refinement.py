@@ -37,7 +37,7 @@ def refined_tree(
     tree_table = _ranked(backend, rows_of_table(backend, table, rows), ranks[0])
     tree = _Refinement(backend, tree_table, lane, batch, rows, counts[rows]).tree()
     if batch.trees["monotonic"][0]:
-        tree = made_monotonic(tree, lane.lane.params.directions)
+        tree = made_monotonic(tree, lane.params.directions)
     return replace(tree, ranks=ranks)
 
 
@@ -78,7 +78,7 @@ class _Refinement:
     ) -> None:
         """The table has just the tree's `rows`."""
         self._backend, self._table, self._lane, self._batch = backend, table, lane, batch
-        self._centred, statistics = lane.lane.params.criterion != POISSON, batch.statistics
+        self._centred, statistics = lane.params.criterion != POISSON, batch.statistics
         given = to_host(statistics.labels if statistics.classifies else statistics.targets)
         self._given = given.take(rows, axis=1)
         targets = np.empty((0, len(rows))) if statistics.classifies else self._given
@@ -161,7 +161,7 @@ class _Refinement:
         with np.errstate(over="ignore"):
             records["min_gain"] /= shares
         records["min_split_share"] /= shares
-        if self._lane.lane.params.min_weight_fraction_leaf:
+        if self._lane.params.min_weight_fraction_leaf:
             least = self._lane.min_leaf_weight(int(root.totals[0])) / ratios
             records["min_leaf_weight"] = np.minimum(least, 2.0**SUM_BITS)
         return shares
@@ -179,9 +179,7 @@ class _Refinement:
             # A node whose sums are all equal must look pure, or it would split at zero gain.
             arrays |= {"targets": fixed.rounded, "sums": fixed.sums[None]}
             arrays["centres"] = np.zeros((1, statistics.n_outputs))
-        statistics = statistics._replace(
-            **{k: backend.asarray(array) for k, array in arrays.items()}
-        )
+        statistics = statistics._replace(**{k: backend.asarray(v) for k, v in arrays.items()})
         table = rows_of_table(backend, self._table, nodes.rows)
         owners, counts = nodes.by_row(np.arange(len(records))), self._rows.counts[nodes.rows]
         size = self._batch.size._replace(n_rows=int(nodes.lengths.max()))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from gpuensemble.training.forest.prepared_lane import PreparedLane
 from gpuensemble.training.forest.pruning import least_gains_within_leaf_limit, pruned
 from gpuensemble.training.forest.refinement import refined_tree
 from gpuensemble.training.sampling import Sampler
-from gpuensemble.training.scheduler.jobs import BaseLane, Report
+from gpuensemble.training.scheduler.jobs import BaseLane, Report, no_report
 from gpuensemble.training.scheduler.lane_errors import errors_belong_to
 from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
 from gpuensemble.training.training_set import TrainingSet
@@ -88,7 +89,7 @@ def train_bagged_trees(
     table: BinnedTable,
     targets: Targets,
     lanes: Sequence[ForestLane],
-    report_trees: Report = lambda n_trees: None,
+    report_trees: Report = no_report,
 ) -> list[TrainedLane]:
     """Grow the trees of all lanes, in batches that may span several."""
     prepared = []
@@ -96,20 +97,15 @@ def train_bagged_trees(
         with errors_belong_to(lane):
             prepared.append(PreparedLane(backend, targets, lane))
     usual = [ready for ready in prepared if not (ready.has_wide_targets or ready.has_wide_weights)]
-    forests = (
-        _grow_together(_LaneGroup(backend, table, targets, usual), report_trees) if usual else {}
-    )
+    group_of = partial(_LaneGroup, backend, table, targets)
+    forests = _grow_together(group_of(usual), report_trees) if usual else {}
     for ready in prepared:
         if ready not in forests:
-            forests[ready] = _grow_refined(
-                _LaneGroup(backend, table, targets, [ready]), report_trees
-            )
+            forests[ready] = _grow_refined(group_of([ready]), report_trees)
     return [TrainedLane(forests[ready], ready.sampler) for ready in prepared]
 
 
-def _grow_together(
-    group: "_LaneGroup", report_trees: Report = lambda n_trees: None
-) -> dict[PreparedLane, Forest]:
+def _grow_together(group: "_LaneGroup", report_trees: Report) -> dict[PreparedLane, Forest]:
     def reported(forest: Forest) -> Forest:
         report_trees(len(forest))
         return forest
@@ -124,7 +120,7 @@ def _grow_together(
 def _grow_refined(group: "_LaneGroup", report_trees: Report) -> Forest:
     """The trees of one lane, whose nodes may need units of their own."""
     (lane,), table, ranks = group.lanes, group.table, _ranks_without_outliers(group)
-    alpha, trees = np.array([lane.lane.params.ccp_alpha]), {}
+    alpha, trees = np.array([lane.params.ccp_alpha]), {}
 
     def grow(backend: Backend, first: int, end: int) -> None:
         for number in range(first, end):
@@ -149,8 +145,9 @@ def _ranks_without_outliers(group: "_LaneGroup") -> np.ndarray:
         lane = replace(lane, weights=clipped_weights(lane.weights))
     if prepared.has_wide_targets:
         targets = replace(targets, values=clipped_targets(targets.values, lane.weights))
-    stumps = PreparedLane(group.backend, targets, lane)
-    return _grow_together(_LaneGroup(group.backend, group.table, targets, [stumps]))[stumps].ranks
+    backend = group.backend
+    stumps = _LaneGroup(backend, group.table, targets, [PreparedLane(backend, targets, lane)])
+    return _grow_together(stumps, no_report)[stumps.lanes[0]].ranks
 
 
 def _stacked(backend: Backend, arrays: list[Array], *shape: int) -> Array:
@@ -188,9 +185,7 @@ class _LaneGroup:
             weights=_stacked(backend, weights, self.table.n_rows),
             sums=xp.ascontiguousarray(_stacked(backend, [part.sums for part in fixed], 0, 0)),
             centres=backend.asarray(np.array([part.centres for part in fixed], ndmin=2)),
-            directions=backend.asarray(
-                np.stack([prepared.lane.params.directions for prepared in self.lanes])
-            ),
+            directions=backend.asarray(np.stack([lane.params.directions for lane in self.lanes])),
             subspaces=backend.asarray(self.subspaces),
             n_channels=sum(widths),
             n_outputs=targets.n_outputs,
@@ -198,10 +193,8 @@ class _LaneGroup:
         )
 
     def _size(self) -> TreeSize:
-        trees, per_tree_weights = (
-            self.trees,
-            any(prepared.lane.balance_each_tree for prepared in self.lanes),
-        )
+        trees = self.trees
+        per_tree_weights = any(prepared.lane.balance_each_tree for prepared in self.lanes)
         small_sums = self.statistics.classifies and int(trees["total_weight"].max()) < 2**31
         return TreeSize(
             n_rows=max(lane.most_distinct_rows for lane in self.lanes),
@@ -219,11 +212,8 @@ class _LaneGroup:
         for index in np.unique(self.trees["lane"][first:end]):
             start = self.lane_start[index]
             low, high = max(first, start), min(end, self.lane_start[index + 1])
-            yield (
-                self.lanes[index],
-                slice(low - start, high - start),
-                slice(low - first, high - first),
-            )
+            in_lane, in_range = slice(low - start, high - start), slice(low - first, high - first)
+            yield self.lanes[index], in_lane, in_range
 
     def batch(self, first: int, end: int) -> TreeBatch:
         xp, trees = self.backend.xp, self.trees[first:end].copy()
@@ -251,7 +241,5 @@ class _LaneGroup:
             trees, least = batch.trees.copy(), least_gains_within_leaf_limit(forest, max_leaves)
             trees["min_gain"], trees["max_leaves"] = np.maximum(trees["min_gain"], least), 0
             forest = self.backend.grow(self.table, replace(batch, trees=trees))
-        alphas = np.array([prepared.lane.params.ccp_alpha for prepared in self.lanes])[
-            batch.trees["lane"]
-        ]
+        alphas = np.array([lane.params.ccp_alpha for lane in self.lanes])[batch.trees["lane"]]
         return pruned(forest, max_leaves, alphas) if max_leaves.any() or alphas.any() else forest

@@ -27,6 +27,10 @@ BYTES_PER_BOOSTED_ROW = 96
 _MEMORY_SHARE = 0.25  # of what is free, on the device and on the host
 
 
+def no_report(amount: int) -> None:
+    """The `Report` for a caller that shows no progress."""
+
+
 class BaseLane(ABC):
     """One model to train: its parameters, its seeds and the weights of its rows.
 
@@ -78,8 +82,10 @@ class LaneJob(Job):
         lane_key = self if lane.has_callbacks else lane.batch_key(data.targets)
         self.batch_key = type(lane), data.backend.key, merge_key(data), lane_key
 
-    def prefix_of(self, result: Any) -> Any:
-        return self.lane.prefix_of(result)
+    def end_as_prefix(self, longer: Job) -> None:
+        self.report(self.length)
+        seconds = longer.seconds * self.length / longer.length
+        self.end(self.lane.prefix_of(longer.result), None, seconds)
 
     @classmethod
     def do(cls, jobs: Sequence[Self]) -> None:
@@ -93,20 +99,13 @@ class LaneJob(Job):
             room = np.multiply(_MEMORY_SHARE, (backend.free_bytes(), CpuBackend().free_bytes()))
             jobs = jobs[: max(1, int((needs <= room).all(axis=1).sum()))]
 
-        def do_range(range_backend: Backend, first: int, end: int) -> None:
-            cls._do_or_divide(range_backend, jobs[first:end])
+        def do_range(backend: Backend, first: int, end: int) -> None:
+            """A batch that lacks memory is halved, and a job that fails leaves it."""
+            batches = [jobs[first:end]]
+            while batches:
+                batches += reversed(cls._left_after_trying(backend, batches.pop()))
 
         backend.in_lanes(do_range, len(jobs), table.n_rows * table.n_features)
-
-    @classmethod
-    def _do_or_divide(cls, backend: Backend, jobs: Sequence[Self]) -> None:
-        """A batch that lacks memory is halved, and a job that fails leaves it.
-
-        Any other error of a batch is a bug, and is raised.
-        """
-        batches = [jobs]
-        while batches:
-            batches += reversed(cls._left_after_trying(backend, batches.pop()))
 
     @classmethod
     def _train(cls, backend: Backend, jobs: Sequence[Self], report: Report) -> list[Any]:
@@ -120,6 +119,10 @@ class LaneJob(Job):
 
     @classmethod
     def _left_after_trying(cls, backend: Backend, jobs: Sequence[Self]) -> list[Sequence[Self]]:
+        """Train one batch. Returns those to try in its place, if it lacked memory or a job failed.
+
+        Any other error of a batch is a bug, and is raised.
+        """
         start, length = perf_counter(), sum(job.length for job in jobs)
 
         def report(amount: int) -> None:

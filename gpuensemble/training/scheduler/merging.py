@@ -67,9 +67,7 @@ def _end_to_end(backend: Backend, sets: Sequence[TrainingSet]) -> Merged:
     keys = [data.recoding and data.recoding.key for data in sets]
     distinct = dict(zip(keys, sets, strict=True))
     table, targets = sets[0].table, sets[0].targets
-    lists = [
-        np.arange(table.n_rows) if data.rows is None else data.rows for data in distinct.values()
-    ]
+    lists = [data.table_rows() for data in distinct.values()]
     if len(lists) > 1 or sets[0].rows is not None:
         table = rows_of_table(backend, table, np.concatenate(lists))
     recodings = [data.recoding for data in distinct.values() if data.recoding]
@@ -94,13 +92,12 @@ def merged(backend: Backend, sets: Sequence[TrainingSet]) -> Merged:
         rows = sets[0].rows
         table = table if rows is None else rows_of_table(backend, table, rows)
         return Merged(table, targets, [None] * len(sets))
-    every_row = np.arange(table.n_rows)
-    lists = {key: every_row if data.rows is None else data.rows for key, data in distinct.items()}
+    lists = {key: data.table_rows() for key, data in distinct.items()}
     copies = np.zeros(table.n_rows, np.int64)
     for rows in lists.values():
         np.maximum(copies, np.bincount(rows, minlength=table.n_rows), out=copies)
     if (copies != 1).any():
-        table = rows_of_table(backend, table, np.repeat(every_row, copies))
+        table = rows_of_table(backend, table, np.repeat(np.arange(table.n_rows), copies))
     values = backend.xp.empty((targets.n_outputs, table.n_rows), targets.values.dtype)
     first_copy, places = np.cumsum(copies) - copies, {}
     for key, rows in lists.items():

@@ -38,13 +38,7 @@ class Job(ABC):
 
     def end_as_prefix(self, longer: "Job") -> None:
         """End with the first part of a longer job's result."""
-        self.report(self.length)
-        seconds = longer.seconds * self.length / longer.length
-        self.end(self.prefix_of(longer.result), None, seconds)
-
-    def prefix_of(self, result: Any) -> Any:
-        """Its result, from that of a longer job with its `prefix_key`."""
-        return result
+        raise NotImplementedError  # only a job with a `prefix_key` is asked
 
     @classmethod
     @abstractmethod
