@@ -96,7 +96,7 @@ def to_device(xp: Any, array: Array) -> Array:
     return xp.asarray(array)
 
 
-def beside(other: Any, array: Array) -> Array:
+def to_device_of(other: Any, array: Array) -> Array:
     """`array` on the current GPU if `other` is on a GPU, and else on the host."""
     return to_device(module_of(other.like if isinstance(other, StandIn) else other), array)
 
@@ -125,7 +125,7 @@ def comparable(values: Array) -> Array:
 
 def of_one_type(arrays: list[Array]) -> list[Array]:
     """Ready to be joined, which would otherwise cast float32 to float64 in CuPy's way."""
-    is_wide = np.result_type(*{own.dtype for own in arrays}) == np.float64
+    is_wide = np.result_type(*{array.dtype for array in arrays}) == np.float64
     return list(map(comparable, arrays)) if is_wide else arrays
 
 

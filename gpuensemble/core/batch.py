@@ -19,7 +19,7 @@ class TreeSize(NamedTuple):
     min_leaf_rows: int
     counts_rows: bool  # some tree limits the rows of a leaf
     narrow: bool  # every histogram sum fits in int32
-    own_weights: bool  # each tree brings a row of weights
+    per_tree_weights: bool  # each tree brings a row of weights
 
     @property
     def n_leaves(self) -> int:
@@ -28,9 +28,11 @@ class TreeSize(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TreeBatch:
+    """Independent trees to grow from one table, with the rows that each has drawn."""
+
     trees: np.ndarray  # TREE records, on the host
     counts: Array  # int32 [tree, row]: how often each tree has each row
-    statistics: Statistics
+    statistics: Statistics  # the rows' labels, targets and weights, in fixed point
     size: TreeSize
 
 

@@ -1,7 +1,7 @@
 """One table for many models: it is read and binned once, and each model gets a view of it."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import _num_samples
 
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import StandIn, beside, is_on_gpu, to_host
+from gpuensemble.core.arrays import StandIn, is_on_gpu, to_device_of, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.arrow import in_plain_types
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
@@ -26,15 +26,15 @@ from gpuensemble.data.schema import Zones, zones_of
 def rows_of(X: Any, rows: np.ndarray) -> Any:
     """Some rows of a user's table or column, as the same kind of thing."""
     if is_on_gpu(X):
-        return X[beside(X, rows)]
+        return X[to_device_of(X, rows)]
     return _safe_indexing(*indexable(in_plain_types(X)), rows)
 
 
 def columns_of(X: Any, columns: np.ndarray) -> Any:
-    """Likewise. A frame's column that is taken again gets a name of its own."""
+    """Some columns of a user's table. A frame's repeated columns get new names."""
     table = as_table(X)
     if not isinstance(table, nw.DataFrame):
-        return indexable(table)[0][:, beside(table, columns)]
+        return indexable(table)[0][:, to_device_of(table, columns)]
     names = names_apart([table.columns[column] for column in columns])
     chosen = (
         table[:, int(column)].alias(name) for column, name in zip(columns, names, strict=True)
@@ -53,7 +53,9 @@ def names_apart(names: list[Any]) -> list[Any]:
 
 
 class Source:
-    """A user's X. Only models that bin it need it to be a table."""
+    """The user's X, with a cache of its binned tables. Only models that bin it need a table."""
+
+    backend: Backend | None = None  # to train on; None leaves the choice to the estimator
 
     def __init__(self, X: Any, keeps_every_table: bool = False) -> None:
         self._X, self._keeps_every_table = in_plain_types(X), keeps_every_table
@@ -82,13 +84,13 @@ class Source:
         return zones_of(self.table)
 
     def rows_to_split(self, view: "View") -> Any:
-        """What a splitter gets as X."""
+        """The X to give a cross-validation splitter."""
         return view.X
 
     def for_training(
         self, backend: Backend, categories: Collection[int], max_bins: int, by: BinWeights
     ) -> tuple[Features, BinnedTable]:
-        """With bins from the rows and weights of `by`."""
+        """The table as read, and binned by the rows and weights of `by`."""
         key = backend.name, frozenset(categories), max_bins, by.key
         if key not in self._for_training:
             features = read_features(self.table, categories)
@@ -97,8 +99,12 @@ class Source:
             self._tables.append((backend.name, None, table))
         return self._for_training[key]
 
+    def remote_trainer(self, table: BinnedTable) -> Callable[..., None] | None:
+        """A function that does jobs on the workers that hold a copy of this table, if any do."""
+        return None
+
     def found_bins(self, *arguments: Any) -> Bins:
-        """Those of `for_training`."""
+        """The bins that `for_training` finds."""
         return self.for_training(*arguments)[1].bins
 
     def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
@@ -107,13 +113,13 @@ class Source:
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
         """All rows of some columns, to which `bins` belong. They have no statistics."""
-        for device, own_columns, table in self._tables:
+        for device, cached_columns, table in self._tables:
             if device != backend.name:
                 continue
-            if own_columns is None and columns is not None:
+            if cached_columns is None and columns is not None:
                 if table.bins.of(columns).same_as(bins):
                     return columns_of_table(backend, table, columns)
-            elif np.array_equal(own_columns, columns) and table.bins.same_as(bins):  # type: ignore[arg-type]
+            elif np.array_equal(cached_columns, columns) and table.bins.same_as(bins):  # type: ignore[arg-type]
                 return table
         return self._in_new_bins(backend, bins, columns)
 
@@ -129,14 +135,10 @@ class View(StandIn):
     """Some rows and columns of a source, where None is all. Our estimators take it as X."""
 
     def __init__(
-        self,
-        source: Source,
-        rows: np.ndarray | None = None,
-        columns: np.ndarray | None = None,
-        answers_on_host: bool = False,
+        self, source: Source, rows: np.ndarray | None = None, columns: np.ndarray | None = None
     ) -> None:
         self.source, self.rows, self.columns = source, rows, columns
-        self.like = None if answers_on_host else source.like
+        self.like = source.like
         self._latest: tuple[str, BinnedTable] | None = None
 
     @classmethod
@@ -144,8 +146,10 @@ class View(StandIn):
         return X if isinstance(X, View) else cls(Source(X))
 
     def take(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "View":
-        rows, columns = _within(self.rows, rows), _within(self.columns, columns)
-        return View(self.source, rows, columns, self.like is None)
+        """A view of some of this one's rows and columns."""
+        view = View(self.source, _within(self.rows, rows), _within(self.columns, columns))
+        view.like = self.like
+        return view
 
     @property
     def n_rows(self) -> int:
@@ -157,7 +161,7 @@ class View(StandIn):
 
     @property
     def X(self) -> Any:
-        """As the user's kind of table. A part is new each time, since a reader may change it."""
+        """The view's values, as the user's kind of table. A part is a new copy each time."""
         X = self.source.X if self.rows is None else rows_of(self.source.X, self.rows)
         return X if self.columns is None else columns_of(X, self.columns)
 

@@ -1,6 +1,7 @@
 """A back end for one shard of the rows, on which the boosting loops run unchanged."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.cpu.decider import Decider
 from gpuensemble.backends.protocol import Backend, Repeater, in_turn
-from gpuensemble.core import peers
 from gpuensemble.core.batch import RoundBatch
+from gpuensemble.core.collective import Collective
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.prediction import leaf_numbers
@@ -17,16 +18,17 @@ from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array
 
 
+@dataclass(eq=False)
 class ShardBackend:
-    """All else is the device's own back end. `earlier` has the trees of finished rounds."""
+    """A back end whose sums cover all shards."""
 
-    def __init__(
-        self, backend: Backend, earlier: list[Forest], keep: Callable[[Forest], object]
-    ) -> None:
-        self._backend, self._earlier, self._keep = backend, earlier, keep
+    local: Backend  # the device's, which does all else
+    collective: Collective
+    earlier: list[Forest]  # the trees of rounds that were finished before a worker was lost
+    keep: Callable[[Forest], object]  # is given each new round's trees
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
+        return getattr(self.local, name)
 
     def in_lanes(self, work: Callable[..., None], n_lanes: int, n_cells: int) -> None:
         work(self, 0, n_lanes)
@@ -41,13 +43,13 @@ class ShardBackend:
         return in_turn
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> "_ShardedGrower":
-        return _ShardedGrower(self._backend, table, batch, self._earlier, self._keep)
+        return _ShardedGrower(self, table, batch)
 
     def row_pass(
         self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        run = self._backend.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
-        combined = peers.largest if row_pass.takes_maxima else peers.total
+        run = self.local.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+        combined = self.collective.max if row_pass.takes_maxima else self.collective.sum
 
         def run_everywhere(round_: int) -> None:
             run(round_)
@@ -58,21 +60,15 @@ class ShardBackend:
 
 
 class _ShardedGrower:
-    """Every process chooses the same cuts from the same sums, so only sums travel."""
+    """A round grower for one shard. All choose the same splits, so only sums travel."""
 
     window, waits = 1, True
 
-    def __init__(
-        self,
-        backend: Backend,
-        table: BinnedTable,
-        batch: RoundBatch,
-        earlier: list[Forest],
-        keep: Callable[[Forest], object],
-    ) -> None:
-        self._decider = Decider(CpuBackend(1), table, batch, peers.total(table.n_rows))
-        self._shard = backend.shard(table, batch, self._decider.grove)
-        self.grove, self._earlier, self._keep = self._shard.grove, iter(earlier), keep
+    def __init__(self, backend: ShardBackend, table: BinnedTable, batch: RoundBatch) -> None:
+        self._sum, self._keep = backend.collective.sum, backend.keep
+        self._decider = Decider(CpuBackend(1), table, batch, self._sum(table.n_rows))
+        self._shard = backend.local.shard(table, batch, self._decider.grove)
+        self.grove, self._earlier = self._shard.grove, iter(backend.earlier)
         self._trees: Forest
 
     def grow(self, round_: int) -> None:
@@ -91,8 +87,8 @@ class _ShardedGrower:
         backend, grove, roots = self._shard.backend, self.grove, self._decider.roots
         outputs = trees.leaf_predictions([trees.n_channels] * grove.layout.classifies)[0]
         for tree, root in enumerate(roots.tolist()):
-            own = outputs[trees.node_start[tree] : trees.node_start[tree + 1]]
-            grove.outputs[root : root + len(own)] = backend.asarray(own)
+            tree_outputs = outputs[trees.node_start[tree] : trees.node_start[tree + 1]]
+            grove.outputs[root : root + len(tree_outputs)] = backend.asarray(tree_outputs)
             leaves = leaf_numbers(trees.part(tree, tree + 1), backend, self._shard.table)
             grove.reached[tree] = leaves[:, 0] + root
         self._decider.skip_round()
@@ -100,13 +96,13 @@ class _ShardedGrower:
     def _grow(self) -> None:
         decider, shard, roots = self._decider, self._shard, self._decider.roots
         decider.plant()
-        n_rows, histograms = _totals(shard.start_round(roots), shard.histograms(roots))
+        n_rows, histograms = self._totals(shard.start_round(roots), shard.histograms(roots))
         decider.measure_roots(n_rows, histograms)
         if not decider.grove.layout.classifies:
-            decider.grove.buds["is_pure"][roots] = peers.total(self._impurities(roots)) == 0
+            decider.grove.buds["is_pure"][roots] = self._sum(self._impurities(roots)) == 0
         decider.settle(((root, -1) for root in roots.tolist()), histograms)
         while len(nodes := decider.next_splits()):
-            if families := decider.branch(nodes, peers.total(shard.partition(nodes))):
+            if families := decider.branch(nodes, self._sum(shard.partition(nodes))):
                 self._settle(np.array(families))
         shard.end_round()
 
@@ -114,22 +110,21 @@ class _ShardedGrower:
         buds, trees = self._decider.grove.buds[nodes], self._decider.grove.trees
         n_copies = (buds["end"] - buds["start"]).astype(np.int64)
         if (copied := trees["most_copies"][buds["tree"]] > 1).any():
-            n_copies[copied] = peers.total(self._shard.copies(nodes[copied]))
+            n_copies[copied] = self._sum(self._shard.copies(nodes[copied]))
         return self._shard.impurities(nodes, n_copies)
 
     def _settle(self, families: np.ndarray) -> None:
         """They are given as [family, the two nodes]."""
         grove, histograms = self._decider.grove, self._shard.histograms(families[:, 0])
         if grove.layout.classifies:
-            histograms = peers.total(histograms)
+            histograms = self._sum(histograms)
         else:
             nodes = families[families >= 0]
-            impurities, histograms = _totals(self._impurities(nodes), histograms)
+            impurities, histograms = self._totals(self._impurities(nodes), histograms)
             grove.buds["is_pure"][nodes] = impurities == 0
         self._decider.settle(families.tolist(), histograms)
 
-
-def _totals(counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both in one round trip."""
-    both = peers.total(np.concatenate([counts, histograms.ravel()]))
-    return both[: len(counts)], both[len(counts) :].reshape(histograms.shape)
+    def _totals(self, counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sums of both over all shards, in one round trip."""
+        both = self._sum(np.concatenate([counts, histograms.ravel()]))
+        return both[: len(counts)], both[len(counts) :].reshape(histograms.shape)

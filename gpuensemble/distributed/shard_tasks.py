@@ -2,15 +2,15 @@
 
 import pickle
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gpuensemble.backends.calls import running_on
-from gpuensemble.backends.choice import serving, training_backend
+from gpuensemble.backends.choice import training_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core import peers
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import table_from
@@ -26,26 +26,28 @@ from gpuensemble.data.targets import (
     read_weights,
 )
 from gpuensemble.data.views import Source, View
+from gpuensemble.distributed.all_reduce import DaskCollective, WorkerLostError
 from gpuensemble.distributed.binning import codes_of, counted_rows
-from gpuensemble.distributed.cluster import dask_module, own_threads
-from gpuensemble.distributed.hub import HubPeers, PeerLostError
+from gpuensemble.distributed.cluster import dask_module, worker_threads
 from gpuensemble.distributed.shard_backend import ShardBackend
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.scheduler import run
 
 
-class Recipe(NamedTuple):
+class ShardConfig(NamedTuple):
     """What all shards of a fit share."""
 
-    estimator: Any
+    estimator: Any  # before the fit, with its seed fixed
     device: str
-    header: Any
-    found: Bins  # in the rows
+    header: Any  # X's first row, for its columns
+    found: Bins  # that a first fit would find in the rows
     bins: Bins  # of the table, which in a warm start extend the earlier ones
     classes: np.ndarray | None
 
 
 class Rows(NamedTuple):
+    """Some binned rows, on the host."""
+
     codes: np.ndarray  # uint8 [feature, row]
     targets: np.ndarray  # values, or places in the classes
     weights: np.ndarray | None
@@ -95,64 +97,65 @@ def weights_that_count(weights: Any, combined: np.ndarray) -> np.ndarray:
     return np.where(combined > 0, 1.0 if weights is None else weights, 0.0)
 
 
-def binned(recipe: Recipe, X: Any, y: Any, weights: Any) -> Rows:
-    """Without the rows of weight zero."""
+def binned(config: ShardConfig, X: Any, y: Any, weights: Any) -> Rows:
+    """A partition in the fit's bins, without the rows of weight zero."""
     host, y = CpuBackend(1), _one_column(y)
-    codes, weights = codes_of(X, recipe.bins, recipe.device), read_weights(host, weights, len(y))
-    if recipe.classes is None:
+    codes, weights = codes_of(X, config.bins, config.device), read_weights(host, weights, len(y))
+    if config.classes is None:
         (targets,) = read_values(host, y).values
-    elif (targets := read_known_labels(host, y, [recipe.classes]).values[0]).min() < 0:
+    elif (targets := read_known_labels(host, y, [config.classes]).values[0]).min() < 0:
         raise ValueError(f"The label {y.item(targets.argmin())!r} of y_val is not among y's.")
     rows = Rows(codes, targets, weights)
     return rows if weights is None or weights.all() else taken(rows, weights > 0)
 
 
 def taken(rows: Rows, which: Any) -> Rows:
-    return Rows(*(None if own is None else own[..., which].copy() for own in rows))  # type: ignore[arg-type]
+    return Rows._make(None if array is None else array[..., which].copy() for array in rows)
 
 
 def joined(pieces: list[Rows]) -> Rows:
-    return Rows(*(None if own[0] is None else np.hstack(own) for own in zip(*pieces, strict=True)))  # type: ignore[arg-type]
+    by_field = zip(*pieces, strict=True)
+    return Rows._make(None if parts[0] is None else np.hstack(parts) for parts in by_field)
 
 
 class _ShardSource(Source):
-    def __init__(self, recipe: Recipe, codes: np.ndarray) -> None:
-        super().__init__(recipe.header)
-        self._recipe, self._codes, self.n_rows = recipe, codes, codes.shape[1]
+    def __init__(self, config: ShardConfig, codes: np.ndarray) -> None:
+        super().__init__(config.header)
+        self._config, self._codes, self.n_rows = config, codes, codes.shape[1]
 
     def found_bins(self, *arguments: Any) -> Bins:
-        return self._recipe.found
+        return self._config.found
 
     def for_training(
         self, backend: Backend, categories: Collection[int], max_bins: int, by: Any
     ) -> tuple[Features, BinnedTable]:
-        return read_features(self.table, categories), self.in_bins(backend, self._recipe.bins, None)
+        return read_features(self.table, categories), self.in_bins(backend, self._config.bins, None)
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
         return table_from(backend, self._codes, bins)
 
 
 class _ShardLabels(Labels):
-    """A shard may lack some of the classes."""
+    """One shard's targets, numbered among the classes of all shards."""
 
-    def __init__(self, recipe: Recipe, targets: np.ndarray, source: Source) -> None:
-        super().__init__(targets, source)
-        self._classes = None if recipe.classes is None else [recipe.classes]
+    def __init__(self, targets: Targets, source: Source) -> None:
+        super().__init__(targets.values[0], source)
+        self._on_host = targets
 
     def targets(self, backend: Backend, classifies: bool) -> Targets:
-        return Targets(backend.asarray(self.y[None]), self._classes)
+        return replace(self._on_host, values=backend.asarray(self._on_host.values))
 
 
-def _validation(recipe: Recipe, rows: Rows, held_out: list[Rows]) -> dict[str, Any]:
+def _validation(config: ShardConfig, rows: Rows, held_out: list[Rows]) -> dict[str, Any]:
     """A row of weight zero comes first, since a shard may have no other."""
     padding = taken(rows, [0])._replace(weights=np.zeros(1))
     weighted = [
-        own._replace(weights=np.ones(len(own.targets))) if own.weights is None else own
-        for own in held_out
+        piece._replace(weights=np.ones(len(piece.targets))) if piece.weights is None else piece
+        for piece in held_out
     ]
     codes, y, weights = joined([padding, *weighted])
-    y = y if recipe.classes is None else recipe.classes[y]
-    return {"X_val": View(_ShardSource(recipe, codes)), "y_val": y, "sample_weight_val": weights}
+    y = y if config.classes is None else config.classes[y]
+    return {"X_val": View(_ShardSource(config, codes)), "y_val": y, "sample_weight_val": weights}
 
 
 class Finished(NamedTuple):
@@ -164,38 +167,37 @@ class Finished(NamedTuple):
 
 
 def train(
-    recipe: Recipe,
+    config: ShardConfig,
     rows: Rows,
     held_out: list[Rows] | None,
     earlier: list[Forest],
-    hub: bytes,
+    actor: bytes,
     rank: int,
     n_shards: int,
     queue_name: str,
 ) -> Any:
-    """The first shard reports each new round to the queue, and returns the fitted estimator."""
-    own = HubPeers(hub, rank, n_shards)
+    """Fit on one shard. The first reports each new round to the queue, and returns the model."""
+    collective = DaskCollective(actor, rank, n_shards)
     dask_module().secede()  # or two fits could each hold a thread that the other waits for
 
-    queue = dask_module().Queue(queue_name) if own.rank == 0 else None
+    queue = dask_module().Queue(queue_name) if collective.rank == 0 else None
 
     def keep(trees: Forest) -> None:
         if queue:
-            queue.put(pickle.dumps(Finished(trees, own.n_bytes, own.n_trips)))
+            queue.put(pickle.dumps(Finished(trees, collective.n_bytes, collective.n_trips)))
 
-    source, estimator = _ShardSource(recipe, rows.codes), recipe.estimator._twin()
-    data = Dataset(View(source), _ShardLabels(recipe, rows.targets, source), rows.weights, False)
-    options = {} if held_out is None else _validation(recipe, rows, held_out)
-    token = peers.present.set(own)
+    source, estimator = _ShardSource(config, rows.codes), config.estimator._twin()
+    classes = None if config.classes is None else [config.classes]
+    labels = _ShardLabels(Targets(rows.targets[None], classes, collective), source)
+    options = {} if held_out is None else _validation(config, rows, held_out)
     try:
-        with running_on(recipe.device):
-            backend = ShardBackend(training_backend(recipe.device, own_threads()), earlier, keep)
-            with serving(lambda *_: backend):
-                run(estimator._fitting(data, **options))
-    except PeerLostError:
-        return PeerLostError()  # if raised, it would fill the workers' logs
+        with running_on(config.device):
+            backend = training_backend(config.device, worker_threads())
+            source.backend = cast(Backend, ShardBackend(backend, collective, earlier, keep))
+            run(estimator._fitting(Dataset(View(source), labels, rows.weights), **options))
+    except WorkerLostError:
+        return WorkerLostError()  # if raised, it would fill the workers' logs
     finally:
-        peers.present.reset(token)
         if queue:
             queue.close()
-    return estimator if own.rank == 0 else None
+    return estimator if collective.rank == 0 else None

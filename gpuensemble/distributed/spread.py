@@ -1,16 +1,17 @@
 """Spreading models: the client runs the estimator, and workers train its trees and lanes."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from gpuensemble.backends.calls import running_on
-from gpuensemble.backends.choice import serving, training_backend
+from gpuensemble.backends.choice import gpus_hidden, training_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
@@ -22,18 +23,23 @@ from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import read_features
 from gpuensemble.data.views import Source
 from gpuensemble.distributed.binning import Reading, codes_of, find_bins, header_of
-from gpuensemble.distributed.cluster import Cluster, cancellation_check, check_fits, own_threads
+from gpuensemble.distributed.cluster import Cluster, cancellation_check, check_fits, worker_threads
 from gpuensemble.distributed.partitions import constant, is_lazy, parts_of, task
-from gpuensemble.training.jobs import LaneJob, TreesJob
+from gpuensemble.training.forest.train import ForestLane
+from gpuensemble.training.scheduler.jobs import BaseLane, LaneJob
+from gpuensemble.training.training_set import TrainingSet
+
+_Sent = tuple[TrainingSet, BaseLane]  # a job on its way to a worker
 
 _TASKS_PER_THREAD = 4  # so that a lost worker costs little, and a slow one is helped
 
 
 class ClusterSource(Source):
-    """The client keeps the binned table, to predict from, and never the raw one."""
+    """An X that workers bin. The client keeps the binned table, and never the raw one."""
 
     def __init__(self, cluster: Cluster, X: Any, device: str) -> None:
         self.cluster, self._device, self._given = cluster, device, X
+        self._workers: dict[BinnedTable, _Workers] = {}
         self.parts = parts_of(cluster, X)
         super().__init__(cluster.result_of(task(header_of, self.parts[0].X)))
         self.n_rows = self.parts[-1].first + self.parts[-1].n_rows
@@ -72,10 +78,13 @@ class ClusterSource(Source):
         if key not in self._for_training:
             parts = self.parts
             if (weights := by.in_all_rows(self.n_rows)) is not None:
-                parts = [own._replace(weights=weights[own.first :][: own.n_rows]) for own in parts]
+                parts = [p._replace(weights=weights[p.first :][: p.n_rows]) for p in parts]
             bins = find_bins(self.cluster, parts, self._X, Reading(self._device, key[0]), max_bins)
             self._for_training[key] = read_features(self.table, categories), self._encoded(bins)
         return self._for_training[key]
+
+    def remote_trainer(self, table: BinnedTable) -> Callable[..., None]:
+        return self._workers[table].do
 
     def _encoded(self, bins: Bins) -> BinnedTable:
         self._check_room_for_another_table()
@@ -83,7 +92,7 @@ class ClusterSource(Source):
         pieces = [task(codes_of, part.X, sent, self._device) for part in self.parts]
         (codes,) = self.cluster.compute([task(np.hstack, pieces)])
         table = table_from(CpuBackend(), self.cluster.results([codes])[0], bins)
-        table = replace(table, elsewhere=_Workers(self.cluster, codes, bins, self._device))
+        self._workers[table] = _Workers(self.cluster, codes, bins, self._device)
         self._tables.append((CpuBackend.name, None, table))
         return table
 
@@ -97,12 +106,14 @@ class ClusterSource(Source):
 @contextmanager
 def shared_table(cluster: Cluster, X: Any, device: str) -> Iterator[ClusterSource]:
     """An X for our estimators and searches, with which they train on the cluster."""
-    with serving(lambda _, n_jobs: CpuBackend(n_jobs)):  # the client needs no GPU
+    with gpus_hidden():  # the client needs no GPU
         yield ClusterSource(cluster, X, device)
 
 
 @dataclass(frozen=True, eq=False)
 class _Workers:
+    """The workers' copy of one binned table, on which they do jobs."""
+
     cluster: Cluster
     codes: Any  # a future
     bins: Bins
@@ -110,12 +121,13 @@ class _Workers:
 
     def do(self, jobs: Sequence[LaneJob]) -> None:
         """A forest is divided into runs of trees. Other jobs go whole, several to a task."""
-        slots = [own.address for own in self.cluster.workers() for _ in range(own.n_threads)]
+        workers = self.cluster.workers()
+        slots = [worker.address for worker in workers for _ in range(worker.n_threads)]
         shares = _shares(jobs, _TASKS_PER_THREAD * len(slots))
-        sent = {job: self.cluster.submit(copy, _without_table(job)) for job in jobs}
+        sent = {job: self.cluster.submit(copy, _to_send(job)) for job in jobs}
         futures = [
             self.cluster.submit(
-                _done, self.codes, self.bins, self.device, [sent[job] for job, _ in share],
+                _do_on_worker, self.codes, self.bins, self.device, [sent[job] for job, _ in share],
                 [span for _, span in share], math.ceil(len(slots) / len(shares)),
                 workers=[slots[number % len(slots)]], allow_other_workers=True,
             )
@@ -133,45 +145,52 @@ class _Workers:
             )
             result, error = results[0], next(filter(None, errors), None)
             if len(results) > 1 and error is None:
-                result = result._replace(forest=joined((own.forest for own in results), job.length))
+                result = result._replace(forest=joined((run.forest for run in results), job.length))
             job.end(result, error, sum(seconds))
+
+
+def _spans(job: LaneJob, step: int) -> Iterable[tuple[int, int]]:
+    """A forest's runs of trees, or the whole of a boosted model."""
+    return ranges(job.length, step) if isinstance(job.lane, ForestLane) else [(0, job.length)]
 
 
 def _shares(jobs: Sequence[LaneJob], n_wanted: int) -> list[list[tuple[LaneJob, tuple[int, int]]]]:
     step = math.ceil(sum(job.length for job in jobs) / n_wanted)
-    runs = [
-        (job, span)
-        for job in jobs
-        for span in (ranges(job.length, step) if isinstance(job, TreesJob) else [(0, job.length)])
-    ]
+    runs = [(job, span) for job in jobs for span in _spans(job, step)]
     return [runs[first:end] for first, end in ranges(len(runs), math.ceil(len(runs) / n_wanted))]
 
 
-def _without_table(job: LaneJob) -> LaneJob:
-    sent = copy(job)
-    sent.portion = replace(job.portion, table=None, origin=None)  # type: ignore[arg-type]
-    sent.__dict__.update(backend=None, listeners=[], batch_key=None, kin=None)
-    return sent
+def _to_send(job: LaneJob) -> _Sent:
+    """A job without what only the client needs, and without the table, which workers have."""
+    names = "backend", "features", "table", "remote_trainer", "extension", "labels"
+    return replace(job.data, **dict.fromkeys(names, cast(Any, None))), job.lane
 
 
-def _done(
+def _received(backend: Backend, table: BinnedTable, sent: _Sent, span: tuple[int, int]) -> LaneJob:
+    """The job on a worker's device. Of a forest, only the trees in `span`."""
+    data, lane = sent
+    values = backend.asarray(np.require(data.targets.values, None, "W"))
+    data = replace(data, backend=backend, table=table, targets=replace(data.targets, values=values))
+    lane = lane.map_weights(lambda weights: None if weights is None else backend.asarray(weights))
+    return LaneJob(data, lane.part(*span) if isinstance(lane, ForestLane) else lane)
+
+
+def _do_on_worker(
     codes: np.ndarray,
     bins: Bins,
     device: str,
-    jobs: list[LaneJob],
+    sent: list[_Sent],
     spans: list[tuple[int, int]],
     n_threads: int,
 ) -> list[tuple[Any, Exception | None, float]]:
     with running_on(device):
-        backend, check = (
-            training_backend(device, min(n_threads, own_threads())),
-            cancellation_check(),
-        )
+        backend = training_backend(device, min(n_threads, worker_threads()))
+        check = cancellation_check()
         table = table_from(backend, codes, bins)
-        jobs = [job.moved_to(backend, table, *span) for job, span in zip(jobs, spans, strict=True)]
+        jobs = list(map(partial(_received, backend, table), sent, spans))
         for job in jobs:
             job.listeners = [check]
         while waiting := [job for job in jobs if not job.is_done]:
-            type(waiting[0]).do(waiting)
+            LaneJob.do(waiting)
             check()
     return [(job.result, job.error, job.seconds) for job in jobs]

@@ -17,9 +17,9 @@ from sklearn.utils.random import sample_without_replacement
 
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import beside, to_host
+from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble.data.dataset import Dataset, Labels
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import Source, View
 from gpuensemble.estimators.members import is_ours
@@ -48,7 +48,7 @@ class _Shuffled(Source):
             parts = table[:, :column], table[:, [column]][order], table[:, column + 1 :]
             return sparse.hstack(parts, format=self.table.format)
         shuffled = table.copy()
-        shuffled[:, column] = table[:, column][beside(table, order)]
+        shuffled[:, column] = table[:, column][to_device_of(table, order)]
         return shuffled
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
@@ -125,7 +125,7 @@ def permutation_importance(
         arguments = {name: to_host(value) for name, value in locals().items() if name != "oob"}
         return inspection.permutation_importance(**arguments)
     source = Source(X, keeps_every_table=True)
-    data = Dataset(View(source), Labels(y, source), sample_weight, is_shared=False).shared()
+    data = Dataset.given(source, y, sample_weight).shared()
     n_rows, n_features = source.table.shape
     data.labels.columns  # noqa: B018 (checks its length)
     if oob:
@@ -136,7 +136,7 @@ def permutation_importance(
     scorer = check_scoring(estimator, scoring)
 
     def score(own: Source, rows: np.ndarray | None) -> Any:
-        part = Dataset(View(own), data.labels, data.weights)
+        part = Dataset(View(own), data.labels, data.weights, data.bin_weights)
         if oob:
             return _out_of_bag_score(estimator, scorer, part, rows)
         part = part.take(rows)

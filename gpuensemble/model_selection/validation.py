@@ -1,5 +1,6 @@
 """Cross-validation, with the folds as lanes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,15 @@ from sklearn.model_selection._validation import (
 from sklearn.utils._param_validation import validate_params
 
 from gpuensemble.backends.calls import on_one_gpu
-from gpuensemble.core.arrays import beside, module_of, to_host
+from gpuensemble.core.arrays import module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import places_among, refuse_missing
 from gpuensemble.estimators import members
 from gpuensemble.estimators.layers import Folds
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, options_for, shared_data
-from gpuensemble.training.plans import Plan, most_open_plans, reporting, together
 from gpuensemble.training.scheduler import run
+from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -132,9 +133,8 @@ def cross_val_predict(
     """
     if not is_fused(estimator, y, params):
         found = _by_scikit_learn(model_selection.cross_val_predict, locals())
-        return (
-            beside(X, found) if getattr(found, "dtype", np.dtype(object)).kind in "biuf" else found
-        )
+        is_numeric = getattr(found, "dtype", np.dtype(object)).kind in "biuf"
+        return to_device_of(X, found) if is_numeric else found
     data, options = shared_data(X, y, params)
     folds = list(folds_of(cv, data, groups, is_classifier(estimator)))
     tested = np.concatenate([np.empty(0, np.int64), *(test for _, test in folds)])
@@ -143,7 +143,7 @@ def cross_val_predict(
     model = members.with_options(estimator, n_jobs=n_jobs)
     outputs = _fold_answers(model, data, options, folds, method, n_jobs, verbose)
     if isinstance(outputs[0], list):
-        return [_in_row_order(own, tested) for own in zip(*outputs, strict=True)]
+        return [_in_row_order(by_fold, tested) for by_fold in zip(*outputs, strict=True)]
     return _in_row_order(outputs, tested)
 
 
@@ -160,17 +160,15 @@ def _fold_answers(
         raise AttributeError(f"{type(model).__name__} has no method {method!r}.")
 
     def in_fold(train: np.ndarray, test: np.ndarray) -> Plan[Any]:
-        own_options = options_for(options, train, data.view.n_rows)
+        fold_options = options_for(options, train, data.view.n_rows)
         classes, output = yield from members.answering_after_fit(
-            clone(model), data.take(train), method, data.view.take(test), n_jobs, **own_options
+            clone(model), data.take(train), method, data.view.take(test), n_jobs, **fold_options
         )
         if method == "predict":
             return output
         all_classes = data.targets(model._training_backend(), classifies=True).classes or []
         if isinstance(output, list):
-            return [
-                _widened(*own, method) for own in zip(output, classes, all_classes, strict=True)
-            ]
+            return list(map(partial(_widened, method=method), output, classes, all_classes))
         return _widened(output, classes, all_classes[0], method)
 
     with members.progress_bar("cross_val_predict", len(folds), verbose) as bar:
@@ -178,13 +176,14 @@ def _fold_answers(
         return run(together(plans, most_open_plans(data.view.n_rows)))
 
 
-def _widened(scores: Array, own: np.ndarray, classes: np.ndarray, method: str) -> Array:
-    if len(own) == len(classes):
+def _widened(scores: Array, seen: np.ndarray, classes: np.ndarray, method: str) -> Array:
+    if len(seen) == len(classes):
         return scores
-    places = places_among(own, classes)
-    return beside(scores, _enforce_prediction_order(places, to_host(scores), len(classes), method))
+    places = places_among(seen, classes)
+    widened = _enforce_prediction_order(places, to_host(scores), len(classes), method)
+    return to_device_of(scores, widened)
 
 
 def _in_row_order(outputs: Any, tested: np.ndarray) -> Array:
     joined = module_of(outputs[0]).concatenate(outputs)
-    return joined[beside(joined, np.argsort(tested))]
+    return joined[to_device_of(joined, np.argsort(tested))]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.core import peers
+from gpuensemble.core.collective import Collective
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import unit_of
 from gpuensemble_kernels.common.keys import derive
@@ -32,6 +32,8 @@ _EVEN_EDGES = 32
 
 
 class Statistic(NamedTuple):
+    """One target statistic of a category column, already binned."""
+
     lookup: np.ndarray  # uint8 [place]: from all training rows
     codes: np.ndarray  # uint8 [row]: for a training row, from the rows of the other folds
 
@@ -50,30 +52,33 @@ def _total(values: np.ndarray) -> float:
 class _Addends:
     """A number for each row, rounded so that any sum of them is exact."""
 
-    def __init__(self, values: np.ndarray, n_rows: int) -> None:
-        largest = peers.largest(float(np.abs(values).max(initial=0.0)))
-        self._unit = unit_of(largest, n_rows, _EXACT_BITS)
+    def __init__(self, values: np.ndarray, rows: "_Rows") -> None:
+        self._collective = rows.collective
+        largest = rows.collective.max(float(np.abs(values).max(initial=0.0)))
+        self._unit = unit_of(largest, rows.n_rows, _EXACT_BITS)
         self._whole = np.rint(values / self._unit)
 
     def total(self) -> float:
-        return peers.total(int(self._whole.sum())) * self._unit
+        return self._collective.sum(int(self._whole.sum())) * self._unit
 
     def by(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
-        return peers.total(np.bincount(groups, self._whole, n_groups).astype(np.int64)) * self._unit
+        sums = np.bincount(groups, self._whole, n_groups).astype(np.int64)
+        return self._collective.sum(sums) * self._unit
 
 
 class _Rows:
     """The training rows of this process."""
 
-    def __init__(self, weights: np.ndarray) -> None:
-        self.n_rows: int = peers.total(len(weights))
-        self._first = int(np.sum(peers.total_before(np.array([len(weights)]))))
+    def __init__(self, weights: np.ndarray, collective: Collective) -> None:
+        self.collective = collective
+        self.n_rows: int = collective.sum(len(weights))
+        self._first = int(np.sum(collective.exclusive_sum(np.array([len(weights)]))))
         self.folds = _tickets(0, self._first + np.arange(len(weights)), N_FOLDS)
         sample = self.sample(weights)
         weights = np.minimum(weights, _MOST_MEDIANS * float(sample[len(sample) // 2]))
-        self.relative = weights / peers.largest(float(weights.max(initial=0.0)))
-        self.weights = _Addends(self.relative, self.n_rows)
-        squares = _Addends(self.relative * self.relative, self.n_rows)
+        self.relative = weights / collective.max(float(weights.max(initial=0.0)))
+        self.weights = _Addends(self.relative, self)
+        squares = _Addends(self.relative * self.relative, self)
         self.usual_weight = squares.total() / self.weights.total()
 
     def sample(self, values: np.ndarray) -> np.ndarray:
@@ -83,7 +88,7 @@ class _Rows:
         rows = runs * step + _tickets(1, runs, step) - self._first
         is_here, bits = (rows >= 0) & (rows < len(values)), np.zeros(len(runs), np.int64)
         bits[is_here] = values[rows[is_here]].view(np.int64)
-        return np.sort(peers.total(bits).view(np.float64))
+        return np.sort(self.collective.sum(bits).view(np.float64))
 
 
 def _without_outliers(rows: _Rows, values: np.ndarray) -> np.ndarray:
@@ -94,7 +99,7 @@ def _without_outliers(rows: _Rows, values: np.ndarray) -> np.ndarray:
     values = values - low
     if high > low:
         values = values.clip(-2 * (high - low), 3 * (high - low))
-    return values / (peers.largest(float(np.abs(values).max(initial=0.0))) or 1.0)
+    return values / (rows.collective.max(float(np.abs(values).max(initial=0.0))) or 1.0)
 
 
 def _channels(rows: _Rows, targets: Targets) -> Iterator[np.ndarray]:
@@ -112,18 +117,18 @@ class _Channel:
     """Each row's weight, times its distance from the mean of all; and that without weights."""
 
     def __init__(self, rows: _Rows, values: np.ndarray) -> None:
-        mean = _Addends(rows.relative * values, rows.n_rows).total() / rows.weights.total()
+        mean = _Addends(rows.relative * values, rows).total() / rows.weights.total()
         distances = values - mean
-        self.amounts = self.distances = _Addends(rows.relative * distances, rows.n_rows)
+        self.amounts = self.distances = _Addends(rows.relative * distances, rows)
         if rows.weights.total() != rows.n_rows:
-            distances = values - _Addends(values * 1.0, rows.n_rows).total() / rows.n_rows
-            self.distances = _Addends(distances, rows.n_rows)
-        self.squares = _Addends(distances * distances, rows.n_rows)
+            distances = values - _Addends(values * 1.0, rows).total() / rows.n_rows
+            self.distances = _Addends(distances, rows)
+        self.squares = _Addends(distances * distances, rows)
         self.sum_of_squares = self.squares.total()
 
 
 class _Sums(NamedTuple):
-    """Over the rows of each group, without their weights.
+    """Sums over the rows of each group, without their weights.
 
     A few heavy rows would hide an effect, and weights that follow the class would feign one.
     """
@@ -135,7 +140,7 @@ class _Sums(NamedTuple):
     def by_count(self) -> "_Sums":
         """For groups of groups, whose counts of rows have the same power of two."""
         octaves = np.frexp(self.rows)[1]
-        return _Sums(*(np.bincount(octaves, own) for own in self))
+        return _Sums(*(np.bincount(octaves, sums) for sums in self))
 
     def effect(self, sum_of_squares: float) -> tuple[float, float]:
         """The variance between groups, in its standard errors; and the prior's weight in rows.
@@ -143,8 +148,8 @@ class _Sums(NamedTuple):
         That variance is the mean product of the distances of two rows in one group. The weight is
         the variance within groups over it.
         """
-        filled = _Sums(*(own[self.rows > 0] for own in self))
-        n, s, q = (own[filled.rows > 1] for own in filled)
+        filled = _Sums(*(sums[self.rows > 0] for sums in self))
+        n, s, q = (sums[filled.rows > 1] for sums in filled)
         if (products := _total((s * s - q) / n)) <= 0:
             return 0.0, 0.0
         variance = _total(self.squares) / _total(self.rows)
@@ -182,14 +187,16 @@ class _Column:
     ) -> None:
         self._rows, self._counted, self._all_places, self._n = rows, counted, places, n
         self._places = places[counted].astype(np.intp, copy=False)
-        self._counts = peers.total(np.bincount(self._places, minlength=n))
+        self._counts = rows.collective.sum(np.bincount(self._places, minlength=n))
         self._weights = rows.weights.by(self._places, n)
         self._means: list[tuple[float, Statistic]] = []
         self._count_matters = False
 
     def try_channel(self, channel: _Channel) -> None:
         """Keep its mean if the levels differ in it. Trees would fit noise, however shrunken."""
-        by_level = (own.by(self._places, self._n) for own in (channel.distances, channel.squares))
+        by_level = (
+            by_row.by(self._places, self._n) for by_row in (channel.distances, channel.squares)
+        )
         sums = _Sums(self._counts, *by_level)
         effect, prior_weight = sums.effect(channel.sum_of_squares)
         if effect >= _LEAST_LEVEL_EFFECT:
@@ -204,16 +211,12 @@ class _Column:
         prior_weight = prior_rows * self._rows.usual_weight
         means = _means(totals, self._weights, prior_weight)
         edges = _edges(means, self._counts)
-        cells, addends = self._places * N_FOLDS + self._rows.folds, channel.amounts
-        amounts, weights = (
-            own.by(cells, self._n * N_FOLDS) for own in (addends, self._rows.weights)
-        )
-        amounts = np.repeat(totals, N_FOLDS) - amounts
-        weights = np.repeat(self._weights, N_FOLDS) - weights
+        cells, n_cells = self._places * N_FOLDS + self._rows.folds, self._n * N_FOLDS
+        amounts = np.repeat(totals, N_FOLDS) - channel.amounts.by(cells, n_cells)
+        weights = np.repeat(self._weights, N_FOLDS) - self._rows.weights.by(cells, n_cells)
         statistic = self._of_levels(_coded(edges, means))
-        statistic.codes[self._counted] = _coded(edges, _means(amounts, weights, prior_weight))[
-            cells
-        ]
+        out_of_fold = _coded(edges, _means(amounts, weights, prior_weight))
+        statistic.codes[self._counted] = out_of_fold[cells]
         return statistic
 
     def _of_levels(self, lookup: np.ndarray) -> Statistic:
@@ -243,15 +246,16 @@ def level_statistics(
     weights: np.ndarray | None,
     only_means: bool = False,
 ) -> dict[int, list[Statistic]]:
-    """For each column, given its rows' places in its lookups, and their length. All on the host.
+    """Each column's statistics, given its rows' places in its lookups and their length.
 
     Rows of weight zero add nothing, and get what new rows would.
     """
     counted = slice(None) if weights is None else np.flatnonzero(weights)
-    rows = _Rows(np.ones(targets.values.shape[1]) if weights is None else weights[counted])
-    columns = {column: _Column(rows, counted, *own) for column, own in places.items()}
+    weights = np.ones(targets.values.shape[1]) if weights is None else weights[counted]
+    rows = _Rows(weights, targets.collective)
+    columns = {column: _Column(rows, counted, *entry) for column, entry in places.items()}
     for values in _channels(rows, Targets(targets.values[:, counted], targets.classes)):
         channel = _Channel(rows, values)
-        for own in columns.values():
-            own.try_channel(channel)
-    return {column: own.statistics(only_means) for column, own in columns.items()}
+        for column in columns.values():
+            column.try_channel(channel)
+    return {number: column.statistics(only_means) for number, column in columns.items()}

@@ -1,8 +1,7 @@
-"""A fit's input, as the engine needs it."""
+"""What one fit trains on."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 import joblib
@@ -12,13 +11,11 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins, Kind
-from gpuensemble.data.binning import rows_of_table
-from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.dataset import Dataset, Labels
 from gpuensemble.data.extension import Extension
 from gpuensemble.data.features import Features
 from gpuensemble.data.lookups import with_statistics
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.merging import Portion
 from gpuensemble.training.recoding import Recoding, find_recoding, with_residual_means
 from gpuensemble_kernels.common.compile import Array
 
@@ -26,55 +23,69 @@ from gpuensemble_kernels.common.compile import Array
 _RECODINGS: WeakValueDictionary[Hashable, Recoding] = WeakValueDictionary()
 
 
-class TrainingSet(NamedTuple):
-    """Other fits may share the features and the table. Targets and weights are its own rows'."""
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """What one fit trains on: a binned table, and the targets and weights of its rows there.
+
+    Other fits may share the table, so `rows` and `columns` say which part is this one's.
+    """
 
     backend: Backend
-    features: Features
+    features: Features  # the table before binning, for its columns' names and kinds
     table: BinnedTable
-    targets: Targets
-    weights: Array | None
-    part: Dataset | None = None  # says which rows and columns are its own; None if all are
-    extension: Extension | None = None  # in a warm start
-    recoding: Recoding | None = None
+    targets: Targets  # of the fit's rows
+    weights: Array | None  # float64 [the fit's row]; it trains on those above zero
+    #: Does jobs on the cluster's workers, if they hold a copy of the table.
+    remote_trainer: Callable[..., None] | None = None
+    extension: Extension | None = None  # in a warm start, how the earlier bins have grown
+    recoding: Recoding | None = None  # the target statistics that replace the table's digits
+    held_out: Array | None = None  # like `weights`, for the rows that early stopping scores
+    rows: np.ndarray | None = None  # of the table; None is all, and they may repeat
+    columns: np.ndarray | None = None  # of the table; None is all
+    rows_key: Hashable = None  # equal where `rows` are
+    labels: Labels | None = None  # the y of the whole table, if other fits share it
+
+    def within(self, shared: Dataset) -> "TrainingSet":
+        """The same, as the part that `shared` selects of a table that other fits use too."""
+        view = shared.view
+        return replace(
+            self, rows=view.rows, columns=view.columns, rows_key=view.rows_key, labels=shared.labels
+        )
 
     @property
     def n_rows(self) -> int:
         return self.targets.values.shape[1]
 
     @property
-    def rows(self) -> np.ndarray | None:
-        return None if self.part is None else self.part.view.rows
-
-    @property
-    def columns(self) -> np.ndarray | None:
-        return None if self.part is None else self.part.view.columns
-
-    @property
     def bins(self) -> Bins:
-        """Those that trees are grown in."""
+        """The bins that trees are grown in."""
         return self.recoding.bins if self.recoding else self.table.bins
 
     @property
-    def own_bins(self) -> Bins:
+    def model_bins(self) -> Bins:
+        """The bins of the fit's columns alone, which its model keeps."""
         return self.bins if self.columns is None else self.bins.of(self.columns)
 
+    def table_rows(self) -> np.ndarray:
+        """`rows`, listed even if they are all."""
+        return np.arange(self.table.n_rows) if self.rows is None else self.rows
+
     def with_statistics(self) -> "TrainingSet":
-        """Ready to train on, once its weights say which rows are held out."""
+        """The same, with target statistics from the rows whose weight is above zero."""
         if Kind.DIGIT not in self.table.bins.kinds:
             return self
         weights = to_host(self.weights)
         key: Hashable = object()
-        if self.part is not None:
-            shared = self.table, self.part.labels, self.targets.classes is None
-            key = *shared, self.part.view.rows_key, joblib.hash((self.columns, weights))
+        if self.labels is not None:
+            shared = self.table, self.labels, self.targets.classes is None
+            key = *shared, self.rows_key, joblib.hash((self.columns, weights))
         if (recoding := _RECODINGS.get(key)) is None:
             targets = replace(self.targets, values=to_host(self.targets.values))
             with self.backend.stage("finding statistics"):
                 recoding = _RECODINGS[key] = find_recoding(
                     self.table, self.rows, self.columns, targets, weights, self.extension
                 )
-        return self._replace(recoding=recoding)
+        return replace(self, recoding=recoding)
 
     def with_residual_statistics(
         self, earlier: Bins, predict: Callable[[BinnedTable], Array]
@@ -93,13 +104,16 @@ class TrainingSet(NamedTuple):
         if self.targets.classes is not None:
             labels = np.arange(len(predicted) == 2, len(predicted))
             actual, predicted = actual == labels[:, None], predicted[labels]
-        residuals, weights = actual / 2 - predicted / 2, to_host(self.weights)  # cannot overflow
-        return self._replace(
-            recoding=with_residual_means(self.recoding, self.table, columns, residuals, weights)
+        residuals = actual / 2 - predicted / 2  # which cannot overflow
+        targets, weights = (
+            replace(self.targets, values=residuals, classes=None),
+            to_host(self.weights),
         )
+        recoding = with_residual_means(self.recoding, self.table, columns, targets, weights)
+        return replace(self, recoding=recoding)
 
     def subspaces(self, columns: np.ndarray | None) -> np.ndarray | None:
-        """As `TreeRules` has them, for [tree, place] among the table's columns; None is all."""
+        """Each tree's features, given its columns of the table as [tree, place]; None is all."""
         bins = self.bins
         usable = self.extension.latest if self.extension else np.arange(bins.n_columns)
         usable = self.recoding.usable if self.recoding else usable
@@ -107,9 +121,10 @@ class TrainingSet(NamedTuple):
             return None if np.array_equal(usable, np.arange(len(bins.kinds))) else usable[None]
         if not len(further := usable[bins.n_columns :]):
             return usable[columns]
-        added = [further[np.nonzero(own[:, None] == bins.columns[further])[1]] for own in columns]
+        sources = bins.columns[further]
+        added = [further[np.nonzero(listed[:, None] == sources)[1]] for listed in columns]
         width = max(map(len, added))
-        padded = [np.pad(own, (0, width - len(own)), constant_values=-1) for own in added]
+        padded = [np.pad(listed, (0, width - len(listed)), constant_values=-1) for listed in added]
         return np.hstack([usable[columns], padded])
 
     def carried_over(self, earlier: Forest) -> Forest:
@@ -117,27 +132,13 @@ class TrainingSet(NamedTuple):
         assert self.extension is not None
         return self.extension.carried_over(earlier)
 
-    def in_own_columns(self, forest: Forest) -> Forest:
+    def in_model_columns(self, forest: Forest) -> Forest:
         """Trees grown from the table, for a model that knows only its own columns."""
         return forest if self.columns is None else forest.on_columns(self.columns, self.bins)
 
-    def own_codes(self) -> dict[int, np.ndarray]:
-        """What trees saw of the training rows, for each statistic of `own_bins`."""
+    def statistic_codes(self) -> dict[int, np.ndarray]:
+        """What trees saw of the training rows, for each statistic of `model_bins`."""
         if self.recoding is None or self.columns is None:
             return self.recoding.codes if self.recoding else {}
         features, codes = self.bins.features_of(self.columns).tolist(), self.recoding.codes
-        return {place: codes[own] for place, own in enumerate(features) if own in codes}
-
-    def with_own_rows(self) -> "TrainingSet":
-        """With a table that has no other rows, and is shared with no other fit."""
-        assert self.columns is None
-        rows = self.rows
-        table = self.table if rows is None else rows_of_table(self.backend, self.table, rows)
-        return self._replace(table=table, part=None)
-
-    def portion(self) -> Portion:
-        assert Kind.DIGIT not in self.bins.kinds
-        if self.part is None:
-            return Portion(self.table, self.targets, origin=self.targets, recoding=self.recoding)
-        key, labels = self.part.view.rows_key, self.part.labels
-        return Portion(self.table, self.targets, self.rows, key, labels, self.recoding)
+        return {place: codes[feature] for place, feature in enumerate(features) if feature in codes}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,11 +13,20 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.descent import Descent, DescentRules, Losses, Position, Share
-from gpuensemble.training.early_stopping import EarlyStopping, Yardstick
-from gpuensemble.training.grown_trees import GrownTrees
-from gpuensemble.training.lane_errors import errors_belong_to
-from gpuensemble.training.residual_scales import ResidualScales
+from gpuensemble.training.boosting.early_stopping import EarlyStopping, ToleranceScale
+from gpuensemble.training.boosting.grown_trees import GrownTrees
+from gpuensemble.training.boosting.residual_scales import ResidualScales
+from gpuensemble.training.boosting.rounds import (
+    BoostingParams,
+    BoostingRounds,
+    BoostingState,
+    RoundLosses,
+    WeightedRows,
+)
+from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report, no_report
+from gpuensemble.training.scheduler.lane_errors import errors_belong_to
+from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -50,21 +59,21 @@ class Staged(NamedTuple):
     def raw_predictions(self, backend: Backend, table: BinnedTable) -> Array:
         """float64 [raw prediction, row], added up in the order of training."""
         raw = backend.xp.empty((len(self.baseline), table.n_rows))
-        for own, start in zip(raw, self.baseline.tolist(), strict=True):
-            own.fill(start)  # which needs no upload
+        for row, start in zip(raw, self.baseline.tolist(), strict=True):
+            row.fill(start)  # which needs no upload
         self.add_to(raw, backend, table)
         return raw
 
     def add_to(self, raw: Array, backend: Backend, table: BinnedTable) -> None:
-        for own, trees in zip(raw, self.scaled(), strict=False):
-            backend.add_predictions(table, trees, own.reshape(-1, 1))
+        for row, trees in zip(raw, self.scaled(), strict=False):
+            backend.add_predictions(table, trees, row.reshape(-1, 1))
 
 
 class Boosted(NamedTuple):
     """A lane's model, and what its new rounds scored, also those that the model does not keep."""
 
     model: Staged
-    losses: list[Losses]
+    losses: list[RoundLosses]
     scores: list[float]  # on the held-out rows; higher is better
     first_out_of_bag_loss: float
     n_earlier: int  # rounds that the lane started with, which always stay
@@ -84,38 +93,72 @@ class Boosted(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class BoostingLane:
-    rules: DescentRules
-    start: Staged
+class BoostingLane(BaseLane):
+    """One gradient-boosted model to train."""
+
+    params: BoostingParams
+    start: Staged  # the baseline, and in a warm start the earlier rounds
     n_rounds: int  # with those of `start`
     weights: Array | None = None  # float64 [row]; it trains on those above zero
     held_out: Array | None = None  # likewise, for other rows, on which it is judged
-    patience: int | None = None
-    tolerance: float = 0.0
-    yardstick: Yardstick = Yardstick.START
+    patience: int | None = None  # `n_iter_no_change`
+    tolerance: float = 0.0  # the least gain in score that counts
+    tolerance_scale: ToleranceScale = ToleranceScale.START  # what `tolerance` is a share of
     constant: np.ndarray | None = None  # the best raw predictions; None if `start` is just those
     earlier_scores: Sequence[float] = ()  # of the rounds of `start`
     #: Judges raw predictions in place of the held-out loss; higher is better.
-    scorer: Callable[["Course", Array], float] | None = None
-    monitor: Callable[["Course"], bool] | None = None  # True stops the lane
+    scorer: Callable[["BoostingHistory", Array], float] | None = None
+    monitor: Callable[["BoostingHistory"], bool] | None = None  # True stops the lane
+
+    @property
+    def length(self) -> int:
+        return self.n_rounds - len(self.start.rates)
+
+    @property
+    def has_callbacks(self) -> bool:
+        return bool(self.scorer or self.monitor)
+
+    def batch_key(self, targets: Targets) -> int:
+        return self.params.loss.code
+
+    def bytes_needed(self, data: TrainingSet) -> tuple[int, int]:
+        n_raw, tree = self.params.loss.n_raw, self.params.trees.tree_bytes(data.n_rows)
+        rows = count_merged_rows(data) * BYTES_PER_BOOSTED_ROW
+        return n_raw * (rows + 4 * tree), n_raw * self.length * tree
+
+    def map_weights(self, convert: Callable[[Array | None], Array | None]) -> Self:
+        held_out = None if self.held_out is None else convert(self.held_out)
+        return replace(self, weights=convert(self.weights), held_out=held_out)
+
+    @classmethod
+    def train(
+        cls, backend: Backend, batch: Merged, lanes: Sequence[Self], report: Report
+    ) -> list[Boosted]:
+        histories = train_gradient_boosting(backend, batch.table, batch.targets, lanes, report)
+        return [history.result() for history in histories]
+
+    def prefix_of(self, result: Boosted) -> Boosted:
+        return result.first(self.length)
 
 
-class Course:
-    """What a lane has learnt so far."""
+class BoostingHistory:
+    """A lane's trees, losses and scores so far, and its early stopping."""
 
     def __init__(
         self, backend: Backend, table: BinnedTable, targets: Targets, lane: BoostingLane
     ) -> None:
-        held_out = None if lane.held_out is None else Share(backend, table.n_rows, lane.held_out)
-        training = Share(backend, table.n_rows, lane.weights)
+        held_out = None if lane.held_out is None else WeightedRows(backend, targets, lane.held_out)
+        training = WeightedRows(backend, targets, lane.weights)
         raw = lane.start.raw_predictions(backend, table)
         self.lane, scales = lane, None
-        if lane.rules.loss.leaf_quantile is not None:
+        if lane.params.loss.leaf_quantile is not None:
             scales = ResidualScales(
-                lane.rules.loss, targets.values[0], training.fixed(), training.copies
+                lane.params.loss, targets.values[0], training.fixed(), training.copies
             )
-        self.position = Position(lane.rules, training, held_out, raw, len(lane.start.rates), scales)
-        self.losses: list[Losses] = []
+        self.state = BoostingState(
+            lane.params, training, held_out, raw, len(lane.start.rates), scales
+        )
+        self.losses: list[RoundLosses] = []
         self.scores: list[float] = []  # on the held-out rows; higher is better
         self.first_out_of_bag_loss = math.nan
         self._stopped = False
@@ -127,11 +170,11 @@ class Course:
 
     @property
     def rounds_left(self) -> int:
-        return 0 if self._stopped else self.lane.n_rounds - self.position.next_round
+        return 0 if self._stopped else self.lane.n_rounds - self.state.next_round
 
     def model(self) -> Staged:
-        start, n_rounds = self.lane.start, self.position.next_round
-        rates = np.r_[start.rates, np.full(n_rounds - len(start.rates), self.lane.rules.rate)]
+        start, n_rounds = self.lane.start, self.state.next_round
+        rates = np.r_[start.rates, np.full(n_rounds - len(start.rates), self.lane.params.rate)]
         return Staged(start.baseline, rates, self.trees.rounds(0, n_rounds))
 
     def result(self) -> Boosted:
@@ -140,7 +183,7 @@ class Course:
         whole = Boosted(self.model(), *record, len(self.lane.start.rates), self._start_score)
         return whole.first(len(self.losses))
 
-    def take(self, trees: Forest, losses: Sequence[Losses]) -> None:
+    def take(self, trees: Forest, losses: Sequence[RoundLosses]) -> None:
         """Keep a window's rounds, up to the one at which the lane should have stopped."""
         lane, n_kept = self.lane, 0
         while n_kept < len(losses) and not self._stopped:
@@ -151,12 +194,12 @@ class Course:
             n_kept += 1
         by_raw = [trees.part(first, first + n_kept) for first in range(0, len(trees), len(losses))]
         self.trees.add(by_raw)
-        for own in by_raw:
-            largest = float(abs(own.values).max())
-            self._check_finite(not math.isfinite(largest * lane.rules.rate))
-        self.position.next_round += n_kept
+        for raw_trees in by_raw:
+            largest = float(abs(raw_trees.values).max())
+            self._check_finite(not math.isfinite(largest * lane.params.rate))
+        self.state.next_round += n_kept
         if lane.scorer is not None:
-            self._judge(float(lane.scorer(self, self.position.raw)))
+            self._judge(float(lane.scorer(self, self.state.raw)))
         if lane.monitor is not None and lane.monitor(self):
             self._stopped = True
 
@@ -172,8 +215,8 @@ class Course:
                 "max_delta_step, or bring y to a smaller scale."
             )
 
-    def begin(self, losses: Losses, losses_at: Callable[[Position], Losses]) -> None:
-        """Given its losses as it joins a batch."""
+    def begin(self, losses: RoundLosses, losses_at: Callable[[BoostingState], RoundLosses]) -> None:
+        """Set up early stopping, from the losses that the lane has as it joins a batch."""
         self._check_finite(losses.diverged)
         if self.losses:
             return
@@ -184,13 +227,13 @@ class Course:
         def score_of(raw: Array) -> float:
             if lane.scorer is not None:
                 return float(lane.scorer(self, raw))
-            is_known = raw is self.position.raw
-            return -(losses if is_known else losses_at(replace(self.position, raw=raw))).held_out
+            is_known = raw is self.state.raw
+            return -(losses if is_known else losses_at(replace(self.state, raw=raw))).held_out
 
-        scale = 1.0 if lane.yardstick is Yardstick.ONE else None
-        if lane.yardstick is Yardstick.START:
+        scale = 1.0 if lane.tolerance_scale is ToleranceScale.ONE else None
+        if lane.tolerance_scale is ToleranceScale.START:
             scale = score_of(self._constant_raw())
-        start = score_of(self.position.raw) if lane.start.forest else -math.inf
+        start = score_of(self.state.raw) if lane.start.forest else -math.inf
         self._start_score = -math.inf if math.isnan(start) else start
         # Earlier scores count only if they are of these rows, by this measure.
         earlier = lane.earlier_scores if start in lane.earlier_scores[-1:] else [start]
@@ -198,10 +241,10 @@ class Course:
 
     def _constant_raw(self) -> Array:
         if self.lane.constant is None:
-            return self.position.raw
-        raw = self.position.raw.copy()
-        for own, value in zip(raw, self.lane.constant.tolist(), strict=True):
-            own.fill(value)
+            return self.state.raw
+        raw = self.state.raw.copy()
+        for row, value in zip(raw, self.lane.constant.tolist(), strict=True):
+            row.fill(value)
         return raw
 
 
@@ -210,45 +253,36 @@ def train_gradient_boosting(
     table: BinnedTable,
     targets: Targets,
     lanes: Sequence[BoostingLane],
-    report_rounds: Callable[[int], object] = lambda n_rounds: None,
-) -> list[Course]:
-    """Lanes with one kind of loss are a batch, which is formed anew whenever one of them ends."""
+    report_rounds: Report = no_report,
+) -> list[BoostingHistory]:
+    """Train the lanes. Those of one loss are a batch, which is formed anew when one ends."""
+    rounds_for = partial(BoostingRounds, backend, table, targets)
     with closing(backend), backend.stage("boosting"):
-        courses = [Course(backend, table, targets, lane) for lane in lanes]
-        while unfinished := [course for course in courses if course.rounds_left > 0]:
-            code = unfinished[0].lane.rules.loss.code
-            batch = [course for course in unfinished if course.lane.rules.loss.code == code]
-            _train_until_one_ends(backend, table, targets, batch, report_rounds)
-    return courses
-
-
-def _losses_at(
-    backend: Backend, table: BinnedTable, targets: Targets, position: Position
-) -> Losses:
-    return Descent(backend, table, targets, [position], 1).first_losses[0]
+        histories = [BoostingHistory(backend, table, targets, lane) for lane in lanes]
+        while unfinished := [history for history in histories if history.rounds_left > 0]:
+            code = unfinished[0].lane.params.loss.code
+            batch = [history for history in unfinished if history.lane.params.loss.code == code]
+            _train_until_one_ends(rounds_for, batch, report_rounds)
+    return histories
 
 
 def _train_until_one_ends(
-    backend: Backend,
-    table: BinnedTable,
-    targets: Targets,
-    courses: list[Course],
-    report_rounds: Callable[[int], object],
+    rounds_for: Callable[..., BoostingRounds], histories: list[BoostingHistory], report: Report
 ) -> None:
     def rounds_left() -> int:
-        return min(course.rounds_left for course in courses)
+        return min(history.rounds_left for history in histories)
 
-    is_watched = any(course.lane.scorer or course.lane.monitor for course in courses)
-    positions = [course.position for course in courses]
-    descent = Descent(backend, table, targets, positions, 1 if is_watched else rounds_left())
-    for course, losses in zip(courses, descent.first_losses, strict=True):
-        with errors_belong_to(course.lane):
-            course.begin(losses, partial(_losses_at, backend, table, targets))
-    while n_rounds := min(descent.window, rounds_left()):
-        trees, by_round = descent.advance(n_rounds)
-        n_each = len(trees) // len(courses)
-        for lane, course in enumerate(courses):
-            own_trees = trees.part(lane * n_each, (lane + 1) * n_each)
-            with errors_belong_to(course.lane):
-                course.take(own_trees, [by_lane[lane] for by_lane in by_round])
-        report_rounds(n_rounds * len(courses))
+    is_watched = any(history.lane.has_callbacks for history in histories)
+    states = [history.state for history in histories]
+    rounds = rounds_for(states, 1 if is_watched else rounds_left())
+    for history, losses in zip(histories, rounds.first_losses, strict=True):
+        with errors_belong_to(history.lane):
+            history.begin(losses, lambda state: rounds_for([state], 1).first_losses[0])
+    while n_rounds := min(rounds.window, rounds_left()):
+        trees, by_round = rounds.advance(n_rounds)
+        n_each = len(trees) // len(histories)
+        for lane, history in enumerate(histories):
+            lane_trees = trees.part(lane * n_each, (lane + 1) * n_each)
+            with errors_belong_to(history.lane):
+                history.take(lane_trees, [by_lane[lane] for by_lane in by_round])
+        report(n_rounds * len(histories))

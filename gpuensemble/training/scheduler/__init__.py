@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 from contextlib import closing
 
-from gpuensemble.training.plans import Job, Plan, Result
+from gpuensemble.training.scheduler.plans import Job, Plan, Result
 
 
 def run(plan: Plan[Result]) -> Result:
+    """Do a plan's jobs until it ends, and return its result."""
     with closing(plan):
         while True:
             try:
@@ -17,14 +18,17 @@ def run(plan: Plan[Result]) -> Result:
 
 
 def _do_some(jobs: list[Job]) -> None:
-    """Do the oldest job with those that suit it. If a kin's longest fails, the next leads."""
+    """Do the oldest job, with those that can share its batch.
+
+    Of jobs with one `prefix_key` only the longest is done. If it fails, the next longest is.
+    """
     leaders: dict[Hashable, Job] = {}
     for job in jobs:
-        if job.length > leaders.setdefault(job.kin or job, job).length:
-            leaders[job.kin] = job
+        if job.length > leaders.setdefault(job.prefix_key or job, job).length:
+            leaders[job.prefix_key] = job
     oldest = next(iter(leaders.values()))
     type(oldest).do([job for job in leaders.values() if job.batch_key == oldest.batch_key])
     for job in jobs:
-        leader = leaders[job.kin or job]
+        leader = leaders[job.prefix_key or job]
         if not job.is_done and leader.is_done and leader.error is None:
-            job.follow(leader)
+            job.end_as_prefix(leader)
