@@ -29,7 +29,7 @@ TREES = {
     "31 leaves": {"max_depth": None, "max_leaf_nodes": 31},
     "255 leaves": {"max_depth": None, "max_leaf_nodes": 255},
 }
-CAPPED_KERNELS = ("sum_families", "search_features")
+CAPPED_KERNELS = ("build_histograms", "evaluate_splits")
 
 
 def counted(function, *arguments):
@@ -102,12 +102,12 @@ def per_round(problem, n_rounds, **limits):
 
 def print_rounds(problem, n_rounds):
     """A root pass is the histogram work of a stump: its shared atomics, which count updates."""
-    stump = per_round(problem, 1, max_depth=1)[0]["sum_families"]["shared_atomics_native"]
+    stump = per_round(problem, 1, max_depth=1)[0]["build_histograms"]["shared_atomics_native"]
     print(f"\nOne round of gradient boosting, the mean of {n_rounds}\n\n{ROUND_HEADER}")
     for title, limits in TREES.items():
         kernels, host, totals = per_round(problem, n_rounds, **limits)
         instructions = sum(own["warp_instructions"] for own in kernels.values())
-        passes = kernels["sum_families"]["shared_atomics_native"] / stump
+        passes = kernels["build_histograms"]["shared_atomics_native"] / stump
         print(
             f"| {title} | {instructions / 1e6:.1f}M | {passes:.2f} | {host['graph_launches']:.2f} "
             f"| {host['host_syncs']:.2f} |",

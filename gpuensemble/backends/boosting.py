@@ -10,25 +10,32 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble_kernels.common.boosting.harvest import count_nodes, store_tree
-from gpuensemble_kernels.common.boosting.records import BUD, ROWS, WEIGHT, Grove, Harvest, Layout
+from gpuensemble_kernels.common.boosting.records import (
+    NODE,
+    ROWS,
+    WEIGHT,
+    FinishedTrees,
+    GrowerState,
+    Layout,
+)
+from gpuensemble_kernels.common.boosting.trees import count_nodes, store_tree
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import N_CODES
 
 _MOST_ROUNDS = 32  # in a window; also the most that early stopping can overshoot
 _WINDOW_BYTES = 2**28
-_MAX_BUDS = 2**31 - 1
+_MAX_NODES = 2**31 - 1
 
 
 def layout_of(bins: Bins, batch: RoundBatch, n_rows: int) -> Layout:
     trees, counts_rows = batch.trees, bool((batch.trees["min_leaf_rows"] > 1).any())
     depths, limits = trees["max_depth"].astype(np.int64), trees["max_leaves"].astype(np.int64)
-    room = 2 * np.minimum(n_rows, 2 ** np.minimum(depths, 31))
+    max_nodes = 2 * np.minimum(n_rows, 2 ** np.minimum(depths, 31))
     # Under a limit, a level has no more nodes than the tree has leaves, and each may get children.
-    room = np.where(limits > 0, np.minimum(room, 2 * limits * depths), room)
-    if (n_buds := len(trees) * int(room.max())) > _MAX_BUDS:
+    max_nodes = np.where(limits > 0, np.minimum(max_nodes, 2 * limits * depths), max_nodes)
+    if (n_nodes := len(trees) * int(max_nodes.max())) > _MAX_NODES:
         raise MemoryError(
-            f"A round of {len(trees):,} trees may need {n_buds * BUD.itemsize:,} bytes for its "
+            f"A round of {len(trees):,} trees may need {n_nodes * NODE.itemsize:,} bytes for its "
             "nodes. Set max_depth or max_leaf_nodes."
         )
     if batch.n_classes:
@@ -36,7 +43,7 @@ def layout_of(bins: Bins, batch: RoundBatch, n_rows: int) -> Layout:
     else:
         width, rows_word = (4 if counts_rows or batch.limits_weights else 2), ROWS * counts_rows
     return Layout(
-        room=int(room.max()),
+        max_nodes=int(max_nodes.max()),
         width=width,
         rows_word=rows_word,
         weight_word=WEIGHT * batch.limits_weights,
@@ -60,73 +67,75 @@ class BaseRoundGrower(ABC):
         levels = min(self.depth, 2 * table.n_rows.bit_length())
         self.tree_work = table.n_rows * table.n_features * (1 + levels // 2)
         limits = batch.trees["max_leaves"]
-        n_searched = min(layout.room, 4 * int(limits.max())) if limits.all() else layout.room
+        n_searched = (
+            min(layout.max_nodes, 4 * int(limits.max())) if limits.all() else layout.max_nodes
+        )
         self.tree_work += n_searched * layout.n_cells * layout.width
-        round_bytes = self.n_trees * layout.room * (BUD.itemsize + 8 * layout.width + 8)
+        round_bytes = self.n_trees * layout.max_nodes * (NODE.itemsize + 8 * layout.width + 8)
         affordable = min(
             window_work // (self.n_trees * self.tree_work), _WINDOW_BYTES // round_bytes
         )
         self.window = max(1, min(affordable, batch.most_rounds, _MOST_ROUNDS))
-        self.grove = new_grove(backend, table, batch, layout, self.window)
+        self.state = new_state(backend, table, batch, layout, self.window)
 
     @abstractmethod
     def grow(self, round_: int) -> None: ...
 
-    def harvest(self, n_rounds: int) -> Forest:
-        return harvested(self.backend, self.grove, n_rounds)
+    def finished_trees(self, n_rounds: int) -> Forest:
+        return collect_trees(self.backend, self.state, n_rounds)
 
 
-def new_grove(
+def new_state(
     backend: Backend, table: BinnedTable, batch: RoundBatch, layout: Layout, window: int
-) -> Grove:
+) -> GrowerState:
     xp, n_trees = backend.xp, len(batch.trees)
-    n_plots, n_categories = window * n_trees, len(table.bins.category_features)
-    return Grove(
+    n_slots, n_categories = window * n_trees, len(table.bins.category_features)
+    return GrowerState(
         layout=layout,
         trees=backend.upload_records(batch.trees),
         cell_start=backend.asarray(np.cumsum([0, *table.bins.n_bins + 2], dtype=np.int64)),
-        pairs=xp.empty((n_trees, table.n_rows, 2), np.int64),
+        gpairs=xp.empty((n_trees, table.n_rows, 2), np.int64),
         weights=batch.weights,
         directions=backend.asarray(batch.directions),
         subspaces=backend.asarray(batch.subspaces),
-        buds=backend.empty_records(n_plots * layout.room, BUD),
-        sums=xp.empty(n_plots * layout.room * layout.width, np.int64),
-        outputs=xp.zeros(n_plots * layout.room),
-        n_buds=xp.empty(n_plots, np.int32),
-        ranks=xp.empty((n_plots, n_categories, N_CODES), np.uint8),
+        nodes=backend.empty_records(n_slots * layout.max_nodes, NODE),
+        sums=xp.empty(n_slots * layout.max_nodes * layout.width, np.int64),
+        outputs=xp.zeros(n_slots * layout.max_nodes),
+        n_nodes=xp.empty(n_slots, np.int32),
+        ranks=xp.empty((n_slots, n_categories, N_CODES), np.uint8),
         ranked_cells=xp.empty((n_trees, n_categories, N_CODES), np.int32),
-        reached=xp.empty((n_trees, table.n_rows), np.int32),
+        leaf_index=xp.empty((n_trees, table.n_rows), np.int32),
     )
 
 
-def harvested(backend: Backend, grove: Grove, n_rounds: int) -> Forest:
-    xp, per_round = backend.xp, len(grove.ranked_cells)
+def collect_trees(backend: Backend, state: GrowerState, n_rounds: int) -> Forest:
+    xp, per_round = backend.xp, len(state.ranked_cells)
     n_trees = n_rounds * per_round
     starts = xp.zeros((2, n_trees + 1), np.int64)
-    backend.for_each(count_nodes, n_trees, grove, n_rounds, starts)
+    backend.for_each(count_nodes, n_trees, state, n_rounds, starts)
     starts = xp.cumsum(starts, axis=1)
     node_start, value_start = to_host(starts)
-    n_nodes, ranks = int(node_start[-1]), grove.ranks[:n_trees]
-    parcel = _Parcel(
+    n_nodes, ranks = int(node_start[-1]), state.ranks[:n_trees]
+    packed = _PackedArrays(
         nodes=(np.uint32, (n_nodes, 2)),
         gain=(np.float64, (n_nodes,)),
         leaf_weight=(np.float64, ((n_nodes + n_trees) // 2,)),
         leaf_rows=(np.int32, ((n_nodes + n_trees) // 2,)),
-        values=(np.float64, (int(value_start[-1]), grove.layout.n_channels)),
+        values=(np.float64, (int(value_start[-1]), state.layout.n_channels)),
         ranks=(np.uint8, (per_round, n_rounds, *ranks.shape[1:])),
     )
-    memory = xp.empty(parcel.n_bytes, np.uint8)
-    arrays = parcel.views(memory)
+    memory = xp.empty(packed.n_bytes, np.uint8)
+    arrays = packed.views(memory)
     by_round = ranks.reshape(n_rounds, per_round, *ranks.shape[1:])
     arrays.pop("ranks")[...] = by_round.swapaxes(0, 1)
-    harvest = Harvest(starts[0], starts[1], **arrays)
-    backend.for_each(store_tree, n_trees, grove, n_rounds, harvest)
-    arrays = {name: view.copy() for name, view in parcel.views(to_host(memory)).items()}
+    finished = FinishedTrees(starts[0], starts[1], **arrays)
+    backend.for_each(store_tree, n_trees, state, n_rounds, finished)
+    arrays = {name: view.copy() for name, view in packed.views(to_host(memory)).items()}
     arrays["ranks"] = arrays["ranks"].reshape(ranks.shape)
     return Forest(node_start.copy(), value_start.copy(), **arrays)
 
 
-class _Parcel:
+class _PackedArrays:
     """Several arrays in one piece of memory, so that one transfer brings them all."""
 
     def __init__(self, **arrays: tuple[type, tuple[int, ...]]) -> None:

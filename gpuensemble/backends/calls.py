@@ -31,15 +31,15 @@ def _devices_within(item: Any, device: Any = "auto") -> Iterator[Any]:
     """
     if isinstance(item, BaseEstimator):
         if hasattr(type(item), "_engine_option"):
-            if (own := item._engine_option("device")) != "auto":
-                device = own
+            if (part := item._engine_option("device")) != "auto":
+                device = part
             yield device
         for name in _MEMBER_PARAMETERS:
             if (member := vars(item).get(name)) is not None:
                 yield from _devices_within(member, device)
     elif isinstance(item, list | tuple):
-        for own in item:
-            yield from _devices_within(own, device)
+        for part in item:
+            yield from _devices_within(part, device)
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def running_on(device: str) -> Iterator[None]:
 def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
     """With device arrays changed, also those in a dict such as `params`."""
     if type(value) is dict:
-        return {name: _changed(own, change) for name, own in value.items()}
+        return {name: _changed(item, change) for name, item in value.items()}
     return change(value) if is_on_gpu(value) else value
 
 
@@ -94,13 +94,13 @@ class _Call:
         self._home: int | None = None  # the GPU of X, where results go
         self.gpu: int | None = None
         devices: list[Any] = []
-        for own in (options.get("X"), *arguments, *options.values()):
-            if isinstance(own, StandIn):  # a part of a call that has its GPU
+        for argument in (options.get("X"), *arguments, *options.values()):
+            if isinstance(argument, StandIn):  # a part of a call that has its GPU
                 return
-            if isinstance(own, BaseEstimator):
-                devices += _devices_within(own)
-            elif self._home is None and is_on_gpu(own):
-                self._home = as_cupy(own).device.id
+            if isinstance(argument, BaseEstimator):
+                devices += _devices_within(argument)
+            elif self._home is None and is_on_gpu(argument):
+                self._home = as_cupy(argument).device.id
         self.gpu = gpu_for(devices, self._home)
 
     def start(self, function: Callable[..., Any]) -> Any:
@@ -108,7 +108,7 @@ class _Call:
             assert self.gpu is not None
             return on_gpu(self.gpu, array)
 
-        arguments = [_changed(own, fetched) for own in self._arguments]
+        arguments = [_changed(argument, fetched) for argument in self._arguments]
         return function(*arguments, **_changed(self._options, fetched))
 
     def sent_home(self, result: Any) -> Any:
@@ -162,7 +162,7 @@ def _whole_step(gpu: int) -> Iterator[None]:
 
 
 def _steps(call: _Call, gpu: int, stages: Iterator[Any]) -> Iterator[Any]:
-    with _workspace(gpu), closing(own for own in stages) as steps:
+    with _workspace(gpu), closing(stage for stage in stages) as steps:
         del stages  # so that closing frees their memory before the workspace is released
         while True:
             with _whole_step(gpu):

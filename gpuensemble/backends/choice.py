@@ -49,7 +49,7 @@ def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
 
     None if it needs none. A GPU that cannot be used is passed over, and left for `fit` to refuse.
     """
-    given = [] if _stand_in.get() else [own for own in devices if is_device(own)]
+    given = [] if _stand_in.get() else [device for device in devices if is_device(device)]
     wanted = list(map(resolved, sorted(given, key="auto".__eq__)))  # the default counts last
     for gpu in map(gpu_named, wanted):
         if gpu is not None and not cuda_problem(gpu):

@@ -11,7 +11,7 @@ from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.recorder import Hardware
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.records import Grove, RowPass
+from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
 
 Result = TypeVar("Result")
@@ -29,14 +29,14 @@ def in_turn(take_round: Callable[[int], None], n_rounds: int) -> None:
 class RoundGrower(Protocol):
     """Grows a `RoundBatch` for a window of rounds, with no need for the host to wait."""
 
-    grove: Grove
+    state: GrowerState
     window: int
     waits: bool  # `grow` reads from the device even in a replay
 
     def grow(self, round_: int) -> None:
-        """From `grove.pairs` to `grove.reached` and `grove.outputs`. Rounds count in the window."""
+        """From `state.gpairs` to `state.leaf_index` and `state.outputs`. Rounds count in the window."""
 
-    def harvest(self, n_rounds: int) -> Forest:
+    def finished_trees(self, n_rounds: int) -> Forest:
         """The window's first rounds, with each tree's together."""
 
 
@@ -135,13 +135,13 @@ class Backend(Protocol):
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> RoundGrower: ...
 
-    def shard(self, table: BinnedTable, batch: RoundBatch, decided: Grove) -> Shard: ...
+    def shard(self, table: BinnedTable, batch: RoundBatch, global_state: GrowerState) -> Shard: ...
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         """Call the portable `step(item, *arguments)` for every item, in any order."""
 
     def row_pass(
-        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+        self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
         """Returns a function that runs the pass for a round, whose tallies must start at zero."""
 

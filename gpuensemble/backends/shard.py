@@ -1,4 +1,4 @@
-"""One process's rows of a round's trees. Their cuts are chosen elsewhere, from the sums of all."""
+"""One process's rows of a round's trees. Their splits are chosen elsewhere, from the sums of all."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
@@ -8,8 +8,8 @@ import numpy as np
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.purity import LOOKS, count_copies, find_standouts
-from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.boosting.purity import N_STRIPES, count_copies, find_differing_rows
+from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array
 
 if TYPE_CHECKING:
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 class Shard(ABC):
-    """Nodes are the numbers of buds in `decided`, a grove on the host that counts all rows.
+    """Nodes are the numbers of nodes in `global_state`, a state on the host that counts all rows.
 
-    Its own grove has a window of one round. Results are on the host.
+    Its own state has a window of one round. Results are on the host.
     """
 
     _rows: Array  # [..., tree, position]
@@ -29,13 +29,13 @@ class Shard(ABC):
         backend: "Backend",
         table: BinnedTable,
         batch: RoundBatch,
-        grove: Grove,
-        decided: Grove,
+        state: GrowerState,
+        global_state: GrowerState,
     ) -> None:
         self.backend, self.table, self.batch = backend, table, batch
-        self.grove, self._decided = grove, decided
-        self._spans = np.zeros((len(decided.buds), 2), np.int32)  # each bud's own positions
-        self._buds = decided.buds.copy()
+        self.state, self._global_state = state, global_state
+        self._spans = np.zeros((len(global_state.nodes), 2), np.int32)  # each node's own positions
+        self._nodes = global_state.nodes.copy()
 
     @abstractmethod
     def _list_rows(self) -> np.ndarray:
@@ -54,21 +54,23 @@ class Shard(ABC):
     @abstractmethod
     def _find_leaves(self) -> None: ...
 
-    def _show(self, own_spans: bool, *names: str) -> None:
-        """Bring the buds, and some other arrays of its grove, up to date."""
-        backend, buds = self.backend, self._buds
-        buds.view(np.uint8)[...] = self._decided.buds.view(np.uint8)
-        if own_spans:
-            buds["start"], buds["end"] = self._spans.T
-        backend.bytes_of(self.grove.buds)[...] = backend.asarray(buds.view(np.uint8))
+    def _show(self, local_spans: bool, *names: str) -> None:
+        """Bring the nodes, and some other arrays of its state, up to date."""
+        backend, nodes = self.backend, self._nodes
+        nodes.view(np.uint8)[...] = self._global_state.nodes.view(np.uint8)
+        if local_spans:
+            nodes["start"], nodes["end"] = self._spans.T
+        backend.bytes_of(self.state.nodes)[...] = backend.asarray(nodes.view(np.uint8))
         for name in names:
-            getattr(self.grove, name)[...] = backend.asarray(getattr(self._decided, name))
+            getattr(self.state, name)[...] = backend.asarray(getattr(self._global_state, name))
 
     def start_round(self, roots: np.ndarray) -> np.ndarray:
-        """Tell `decided` this round's units. Returns the roots' numbers of rows."""
-        trees = to_host(self.backend.bytes_of(self.grove.trees)).view(self._decided.trees.dtype)
+        """Tell `global_state` this round's units. Returns the roots' numbers of rows."""
+        trees = to_host(self.backend.bytes_of(self.state.trees)).view(
+            self._global_state.trees.dtype
+        )
         for name in ("weight_unit", "target_unit", "bag_weight"):
-            self._decided.trees[name] = trees[name]
+            self._global_state.trees[name] = trees[name]
         self._spans[roots, 0], self._spans[roots, 1] = 0, self._list_rows()
         return self._spans[roots, 1].astype(np.int64)
 
@@ -85,26 +87,28 @@ class Shard(ABC):
     def copies(self, nodes: np.ndarray) -> np.ndarray:
         """How many copies each node's rows here stand for, if its tree has such rows."""
         self._show(False)
-        counts = self.backend.xp.empty(LOOKS * len(nodes), np.int64)
-        self.backend.for_each(count_copies, len(counts), self.grove, *self._listed(nodes), counts)
-        return to_host(counts).reshape(-1, LOOKS).sum(axis=1)
+        counts = self.backend.xp.empty(N_STRIPES * len(nodes), np.int64)
+        self.backend.for_each(count_copies, len(counts), self.state, *self._listed(nodes), counts)
+        return to_host(counts).reshape(-1, N_STRIPES).sum(axis=1)
 
     def impurities(self, nodes: np.ndarray, n_copies: np.ndarray) -> np.ndarray:
         """For each node, 1 if a row here shows that it is not pure."""
         self._show(False, "sums")
         found, listed = self.backend.xp.zeros(len(nodes), np.int64), self._listed(nodes, n_copies)
-        self.backend.for_each(find_standouts, LOOKS * len(nodes), self.grove, *listed, found)
+        self.backend.for_each(
+            find_differing_rows, N_STRIPES * len(nodes), self.state, *listed, found
+        )
         return to_host(found)
 
     def partition(self, nodes: np.ndarray) -> np.ndarray:
         """Give the nodes' rows to their children. Returns how many went left."""
         self._show(True, "ranks")
-        n_left, children = self._partition(nodes), self._buds["child"][nodes]
+        n_left, children = self._partition(nodes), self._nodes["child"][nodes]
         self._spans[children] = self._spans[children + 1] = self._spans[nodes]
         self._spans[children, 1] = self._spans[children + 1, 0] = self._spans[nodes, 0] + n_left
         return n_left.astype(np.int64)
 
     def end_round(self) -> None:
-        """Fill `reached` and `outputs`."""
-        self._show(True, "ranks", "outputs", "n_buds")
+        """Fill `leaf_index` and `outputs`."""
+        self._show(True, "ranks", "outputs", "n_nodes")
         self._find_leaves()

@@ -25,7 +25,7 @@ class Forest:
     node_start: np.ndarray  # int64 [tree + 1]
     value_start: np.ndarray  # int64 [tree + 1]
     nodes: np.ndarray  # uint32 [node, 2]: test and link, as `common.nodes` packs them
-    gain: np.ndarray  # float64 [node]: a split's `Cut.gain`; a leaf's impurity, on the same scale
+    gain: np.ndarray  # float64 [node]: a split's `Split.gain`; a leaf's impurity, on the same scale
     leaf_weight: np.ndarray  # float64 [leaf]
     leaf_rows: np.ndarray  # int32 [leaf]
     values: np.ndarray  # float64 [value row, channel]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuensemble.backends.cpu.backend import CpuBackend
-from gpuensemble.backends.cpu.decider import Decider
+from gpuensemble.backends.cpu.split_finder import SplitFinder
 from gpuensemble.backends.protocol import Backend, Repeater, in_turn
 from gpuensemble.core import peers
 from gpuensemble.core.batch import RoundBatch
@@ -44,21 +44,21 @@ class ShardBackend:
         return _ShardedGrower(self._backend, table, batch, self._earlier, self._keep)
 
     def row_pass(
-        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+        self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        run = self._backend.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+        run = self._backend.row_pass(row_pass, variant, state, totals, n_lanes, n_rows)
         combined = peers.largest if row_pass.takes_maxima else peers.total
 
         def run_everywhere(round_: int) -> None:
             run(round_)
-            tallies = ledger[round_, :, row_pass.column : row_pass.column + N_TALLIES]
+            tallies = totals[round_, :, row_pass.column : row_pass.column + N_TALLIES]
             tallies[...] = combined(tallies.copy())
 
         return run if row_pass.column < 0 else run_everywhere
 
 
 class _ShardedGrower:
-    """Every process chooses the same cuts from the same sums, so only sums travel."""
+    """Every process chooses the same splits from the same sums, so only sums travel."""
 
     window, waits = 1, True
 
@@ -70,9 +70,9 @@ class _ShardedGrower:
         earlier: list[Forest],
         keep: Callable[[Forest], object],
     ) -> None:
-        self._decider = Decider(CpuBackend(1), table, batch, peers.total(table.n_rows))
-        self._shard = backend.shard(table, batch, self._decider.grove)
-        self.grove, self._earlier, self._keep = self._shard.grove, iter(earlier), keep
+        self._finder = SplitFinder(CpuBackend(1), table, batch, peers.total(table.n_rows))
+        self._shard = backend.shard(table, batch, self._finder.state)
+        self.state, self._earlier, self._keep = self._shard.state, iter(earlier), keep
         self._trees: Forest
 
     def grow(self, round_: int) -> None:
@@ -80,53 +80,53 @@ class _ShardedGrower:
             self._follow(trees)
         else:
             self._grow()
-            self._keep(trees := self._decider.harvest())
+            self._keep(trees := self._finder.finished_trees())
         self._trees = trees
 
-    def harvest(self, n_rounds: int) -> Forest:
+    def finished_trees(self, n_rounds: int) -> Forest:
         return self._trees
 
     def _follow(self, trees: Forest) -> None:
         """Send the rows down finished trees, which brings their running state back."""
-        backend, grove, roots = self._shard.backend, self.grove, self._decider.roots
-        outputs = trees.leaf_predictions([trees.n_channels] * grove.layout.classifies)[0]
+        backend, state, roots = self._shard.backend, self.state, self._finder.roots
+        outputs = trees.leaf_predictions([trees.n_channels] * state.layout.classifies)[0]
         for tree, root in enumerate(roots.tolist()):
             own = outputs[trees.node_start[tree] : trees.node_start[tree + 1]]
-            grove.outputs[root : root + len(own)] = backend.asarray(own)
+            state.outputs[root : root + len(own)] = backend.asarray(own)
             leaves = leaf_numbers(trees.part(tree, tree + 1), backend, self._shard.table)
-            grove.reached[tree] = leaves[:, 0] + root
-        self._decider.skip_round()
+            state.leaf_index[tree] = leaves[:, 0] + root
+        self._finder.skip_round()
 
     def _grow(self) -> None:
-        decider, shard, roots = self._decider, self._shard, self._decider.roots
-        decider.plant()
+        finder, shard, roots = self._finder, self._shard, self._finder.roots
+        finder.start_trees()
         n_rows, histograms = _totals(shard.start_round(roots), shard.histograms(roots))
-        decider.measure_roots(n_rows, histograms)
-        if not decider.grove.layout.classifies:
-            decider.grove.buds["is_pure"][roots] = peers.total(self._impurities(roots)) == 0
-        decider.settle(((root, -1) for root in roots.tolist()), histograms)
-        while len(nodes := decider.next_splits()):
-            if families := decider.branch(nodes, peers.total(shard.partition(nodes))):
-                self._settle(np.array(families))
+        finder.init_roots(n_rows, histograms)
+        if not finder.state.layout.classifies:
+            finder.state.nodes["is_pure"][roots] = peers.total(self._impurities(roots)) == 0
+        finder.find_splits(((root, -1) for root in roots.tolist()), histograms)
+        while len(nodes := finder.next_splits()):
+            if pairs := finder.apply_splits(nodes, peers.total(shard.partition(nodes))):
+                self._find_splits(np.array(pairs))
         shard.end_round()
 
     def _impurities(self, nodes: np.ndarray) -> np.ndarray:
-        buds, trees = self._decider.grove.buds[nodes], self._decider.grove.trees
-        n_copies = (buds["end"] - buds["start"]).astype(np.int64)
-        if (copied := trees["most_copies"][buds["tree"]] > 1).any():
+        records, trees = self._finder.state.nodes[nodes], self._finder.state.trees
+        n_copies = (records["end"] - records["start"]).astype(np.int64)
+        if (copied := trees["most_copies"][records["tree"]] > 1).any():
             n_copies[copied] = peers.total(self._shard.copies(nodes[copied]))
         return self._shard.impurities(nodes, n_copies)
 
-    def _settle(self, families: np.ndarray) -> None:
-        """They are given as [family, the two nodes]."""
-        grove, histograms = self._decider.grove, self._shard.histograms(families[:, 0])
-        if grove.layout.classifies:
+    def _find_splits(self, pairs: np.ndarray) -> None:
+        """They are given as [pair, the two nodes]."""
+        state, histograms = self._finder.state, self._shard.histograms(pairs[:, 0])
+        if state.layout.classifies:
             histograms = peers.total(histograms)
         else:
-            nodes = families[families >= 0]
+            nodes = pairs[pairs >= 0]
             impurities, histograms = _totals(self._impurities(nodes), histograms)
-            grove.buds["is_pure"][nodes] = impurities == 0
-        self._decider.settle(families.tolist(), histograms)
+            state.nodes["is_pure"][nodes] = impurities == 0
+        self._finder.find_splits(pairs.tolist(), histograms)
 
 
 def _totals(counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuensemble.training.committees import median_amounts, weighted_median
 from gpuensemble.training.prediction import probabilities, tree_predictions
-from gpuensemble_kernels.common.boosting import errors
+from gpuensemble_kernels.common.boosting import adaboost as errors
 from gpuensemble_kernels.common.compile import Array
 
 #: Turns tallies[row, class] of votes, and the sum of all votes, into what a method returns.

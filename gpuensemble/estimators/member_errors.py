@@ -25,7 +25,7 @@ from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.training.committees import errors_of_members
 from gpuensemble.training.fixed_point import range_of, resolution_of
 from gpuensemble.training.wide_ranges import has_wide_targets
-from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED, SQUARE
+from gpuensemble_kernels.common.boosting.adaboost import MISCLASSIFIED, SQUARE
 from gpuensemble_kernels.common.compile import Array
 
 

@@ -184,7 +184,7 @@ def tree_rules(
     described = data.features, data.bins, data.targets
     return TreeRules(
         criterion=_CRITERIA[criterion],
-        random_cuts=splitter == "random",
+        random_splits=splitter == "random",
         max_features=_n_drawn_features(estimator.max_features, n_columns),
         subspaces=data.subspaces(subspaces),
         n_columns=n_columns,

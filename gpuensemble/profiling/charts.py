@@ -20,7 +20,7 @@ def _held_sizes(point: Point, axis: str) -> str:
 
 def sweep_tables(run: dict[str, Any], earlier: Throughputs | None) -> Iterator[tuple[str, Table]]:
     """A title and a table for each size that varies."""
-    measured = {(own["stage"], point_of(own)): own for own in run["measurements"]}
+    measured = {(result["stage"], point_of(result)): result for result in run["measurements"]}
     series = points_along(run["axes"])
     varied = {axis: points for axis, points in series.items() if len(points) > 1}
     for axis, points in (varied or {"trees": series["trees"]}).items():
@@ -31,10 +31,13 @@ def sweep_tables(run: dict[str, Any], earlier: Throughputs | None) -> Iterator[t
             found = {
                 point: measured[stage, point] for point in points if (stage, point) in measured
             }
-            best = max((own["throughput"] for own in found.values()), default=0)
-            for number, (point, own) in enumerate(found.items()):
-                rate = own["throughput"]
-                cells = [amount(rate, f" {own['unit']}/s"), f"{own['bandwidth_fraction']:.1%}"]
+            best = max((result["throughput"] for result in found.values()), default=0)
+            for number, (point, result) in enumerate(found.items()):
+                rate = result["throughput"]
+                cells = [
+                    amount(rate, f" {result['unit']}/s"),
+                    f"{result['bandwidth_fraction']:.1%}",
+                ]
                 if earlier is not None:
                     before = earlier.get((stage, point))
                     cells.append(f"{rate / before:.2f}" if before else "-")

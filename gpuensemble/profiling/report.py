@@ -41,7 +41,7 @@ class Report:
         """Write a timeline that Perfetto and chrome://tracing open."""
         start, _, events = self._recording
         spans = [event for event in events if isinstance(event, Span)]
-        numbers = {track: n for n, track in enumerate(sorted({own.track for own in spans}), 1)}
+        numbers = {track: n for n, track in enumerate(sorted({span.track for span in spans}), 1)}
         title = "gpuensemble" + " (simulated: times mean nothing)" * self._summary["simulated"]
         trace: list[dict[str, Any]] = [
             {"ph": "M", "name": "process_name", "pid": 1, "tid": 0, "args": {"name": title}}
@@ -51,9 +51,9 @@ class Report:
             for track, number in numbers.items()
         ]
         trace += [
-            {"ph": "X", "name": own.name, "cat": own.kind, "pid": 1, "tid": numbers[own.track]}
-            | {"ts": 1e6 * (own.start - start), "dur": 1e6 * (own.end - own.start)}
-            for own in sorted(spans, key=lambda own: (own.start, -own.end))
+            {"ph": "X", "name": span.name, "cat": span.kind, "pid": 1, "tid": numbers[span.track]}
+            | {"ts": 1e6 * (span.start - start), "dur": 1e6 * (span.end - span.start)}
+            for span in sorted(spans, key=lambda span: (span.start, -span.end))
         ]
         Path(path).write_text(json.dumps({"traceEvents": trace}), encoding="utf-8")
 

@@ -18,7 +18,10 @@ def point_of(measurement: dict[str, Any]) -> Point:
 
 
 def throughputs(run: dict[str, Any]) -> Throughputs:
-    return {(own["stage"], point_of(own)): float(own["throughput"]) for own in run["measurements"]}
+    return {
+        (entry["stage"], point_of(entry)): float(entry["throughput"])
+        for entry in run["measurements"]
+    }
 
 
 def write_run(run: dict[str, Any], path: Path) -> None:

@@ -80,7 +80,7 @@ def profile() -> Iterator[Report]:
 
 
 def _resolved(log: list[Any]) -> list[Any]:
-    events = [own for entry in log for own in (entry() if callable(entry) else [entry])]
-    spans = (own for own in events if isinstance(own, recorder.Span))
+    events = [item for entry in log for item in (entry() if callable(entry) else [entry])]
+    spans = (item for item in events if isinstance(item, recorder.Span))
     used_cpu = any(span.kind == recorder.KERNEL and span.device == "cpu" for span in spans)
     return [*events, hardware()] if used_cpu else events

@@ -26,13 +26,15 @@ def _wall_seconds(spans: Iterable[Span]) -> dict[tuple[str, str], float]:
 
     A kernel that is being compiled has not begun, and the moment goes to compilation if none has.
     """
-    edges = [(time, step, own) for own in spans for time, step in ((own.start, 1), (own.end, -1))]
+    edges = [
+        (time, step, span) for span in spans for time, step in ((span.start, 1), (span.end, -1))
+    ]
     seconds: dict[tuple[str, str], float] = defaultdict(float)
     open_spans: Counter[Span] = Counter()
     last = 0.0
     for time, step, span in sorted(edges, key=lambda edge: (edge[0], -edge[1])):
-        compiling = {own.track for own in open_spans if own.kind == COMPILE}
-        running = [(own.device, own.name) for own in open_spans if own.track not in compiling]
+        compiling = {span.track for span in open_spans if span.kind == COMPILE}
+        running = [(span.device, span.name) for span in open_spans if span.track not in compiling]
         for key in running or [_COMPILING] * bool(compiling):
             seconds[key] += (time - last) / max(len(running), 1)
         open_spans[span] += step
@@ -61,37 +63,39 @@ def summarise(start: float, end: float, events: list[Any]) -> dict[str, Any]:
     by_type = defaultdict(list)
     for event in events:
         by_type[type(event)].append(event)
-    spans, devices = by_type[Span], {own.device: own for own in by_type[Hardware]}
+    spans, devices = by_type[Span], {entry.device: entry for entry in by_type[Hardware]}
     total = max([end, *(span.end for span in spans)]) - start  # a GPU may outlast the block
     seconds = _wall_seconds(span for span in spans if span.kind in (KERNEL, COMPILE))
     work: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for span in spans:
         if span.kind == KERNEL:
             work[span.device, span.name]["launches"] += 1
-    for own in by_type[Work]:
-        if (own.device, own.kernel) in work:
-            work[own.device, own.kernel].update({n: getattr(own, n) for n in (*UNITS, "bytes")})
+    for entry in by_type[Work]:
+        if (entry.device, entry.kernel) in work:
+            work[entry.device, entry.kernel].update(
+                {n: getattr(entry, n) for n in (*UNITS, "bytes")}
+            )
     kernels: list[dict[str, Any]] = [
         {"name": name, "device": device}
-        | _kernel(own, seconds[device, name], total, devices[device].copy_bytes_per_second)
-        for (device, name), own in work.items()
+        | _kernel(entry, seconds[device, name], total, devices[device].copy_bytes_per_second)
+        for (device, name), entry in work.items()
     ]
-    kernel_seconds = sum(own["seconds"] for own in kernels)
+    kernel_seconds = sum(entry["seconds"] for entry in kernels)
     waits = [span for span in spans if span.kind == WAIT]
     peaks: dict[str, int] = {}
     for memory in by_type[Memory]:
         peaks[memory.device] = max(memory.bytes, peaks.get(memory.device, 0))
     return {
-        "simulated": any(own.simulated for own in devices.values()),
+        "simulated": any(entry.simulated for entry in devices.values()),
         "devices": {
-            device: {"name": own.name, "copy_bytes_per_second": own.copy_bytes_per_second}
-            for device, own in devices.items()
+            device: {"name": entry.name, "copy_bytes_per_second": entry.copy_bytes_per_second}
+            for device, entry in devices.items()
         },
         "seconds": total,
         "kernel_seconds": kernel_seconds,
         "compile_seconds": seconds[_COMPILING],
         "unaccounted_seconds": max(0.0, total - kernel_seconds - seconds[_COMPILING]),
-        "kernels": sorted(kernels, key=lambda own: -own["seconds"]),
+        "kernels": sorted(kernels, key=lambda entry: -entry["seconds"]),
         "transfers": {way: _transfers(by_type[Transfer], way) for way in (TO_DEVICE, TO_HOST)},
         "host_syncs": len(waits),
         "peak_bytes": peaks,
@@ -99,5 +103,5 @@ def summarise(start: float, end: float, events: list[Any]) -> dict[str, Any]:
 
 
 def _transfers(transfers: list[Transfer], direction: str) -> dict[str, int]:
-    sizes = [own.bytes for own in transfers if own.direction == direction]
+    sizes = [transfer.bytes for transfer in transfers if transfer.direction == direction]
     return {"count": len(sizes), "bytes": sum(sizes)}

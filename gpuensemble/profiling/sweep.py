@@ -18,16 +18,16 @@ from gpuensemble.training.lanes import Lane
 from gpuensemble.training.prediction import mean_prediction
 from gpuensemble.training.sampling import member_seeds
 from gpuensemble.training.tree_learners import TreeLearner, tree_learners
-from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED
+from gpuensemble_kernels.common.boosting.adaboost import MISCLASSIFIED
 
 #: Each stage's unit of work, and the kernels that may do it. With too many classes for boosting's
 #: grower the forests' takes over, whose one CPU kernel does three stages.
 STAGES = {
-    "histogram": ("updates", {"sum_families", "sum_rows", "histogram_large", "grow_tree"}),
-    "split": ("nodes", {"search_features", "choose_cuts", "settle", "split_nodes", "grow_tree"}),
+    "histogram": ("updates", {"build_histograms", "histogram_large", "grow_tree"}),
+    "split": ("nodes", {"evaluate_splits", "find_splits", "split_nodes", "grow_tree"}),
     "partition": (
         "rows",
-        {"partition_level", "sift", "put_back", "grow_waiting", "partition_large", "grow_tree"},
+        {"partition_rows", "copy_rows_back", "grow_nodes", "partition_large", "grow_tree"},
     ),
     "weighted error": ("rows", {"weighted_errors"}),
     "predict": ("rows", {"add_predictions"}),
@@ -98,17 +98,17 @@ def _profiles(device: str, point: Point, repeats: int) -> Iterator[dict[str, Any
 
 
 def _stage(summary: dict[str, Any], unit: str, names: set[str]) -> dict[str, Any] | None:
-    kernels = [own for own in summary["kernels"] if own["name"] in names]
-    seconds = sum(own["seconds"] for own in kernels)
-    if not (seconds and (work := max(own[unit] for own in kernels))):
+    kernels = [kernel for kernel in summary["kernels"] if kernel["name"] in names]
+    seconds = sum(kernel["seconds"] for kernel in kernels)
+    if not (seconds and (work := max(kernel[unit] for kernel in kernels))):
         return None
     bandwidth = summary["devices"][kernels[0]["device"]]["copy_bytes_per_second"]
     return {
-        "kernels": sorted(own["name"] for own in kernels),
+        "kernels": sorted(kernel["name"] for kernel in kernels),
         "unit": unit,
         "seconds": seconds,
         "throughput": work / seconds,
-        "bandwidth_fraction": sum(own["bytes"] for own in kernels) / seconds / bandwidth,
+        "bandwidth_fraction": sum(kernel["bytes"] for kernel in kernels) / seconds / bandwidth,
     }
 
 

@@ -38,14 +38,14 @@ def _kernel_table(summary: dict[str, Any]) -> Table:
     def time(seconds: float) -> tuple[str, str]:
         return f"{1000 * seconds:,.2f}", f"{seconds / summary['seconds']:.1%}"
 
-    for own in summary["kernels"]:
-        rate, fraction = own["throughput"], own["bandwidth_fraction"]
+    for kernel in summary["kernels"]:
+        rate, fraction = kernel["throughput"], kernel["bandwidth_fraction"]
         table.add_row(
-            f"{own['name']} ({own['device']})" if mixed else own["name"],
-            f"{own['launches']:,}",
-            *time(own["seconds"]),
-            *(amount(own[name]) for name in (*UNITS, "bytes")),
-            amount(rate, f" {own['unit']}/s"),
+            f"{kernel['name']} ({kernel['device']})" if mixed else kernel["name"],
+            f"{kernel['launches']:,}",
+            *time(kernel["seconds"]),
+            *(amount(kernel[name]) for name in (*UNITS, "bytes")),
+            amount(rate, f" {kernel['unit']}/s"),
             f"{fraction:.1%}" if fraction else "-",
         )
     table.add_section()
@@ -57,9 +57,9 @@ def _kernel_table(summary: dict[str, Any]) -> Table:
 
 def report_text(summary: dict[str, Any]) -> str:
     lines = [SIMULATED] * summary["simulated"]
-    for device, own in summary["devices"].items():
-        bandwidth = amount(own["copy_bytes_per_second"], "B/s")
-        lines.append(f"{device}: {own['name']}; copies at {bandwidth}")
+    for device, entry in summary["devices"].items():
+        bandwidth = amount(entry["copy_bytes_per_second"], "B/s")
+        lines.append(f"{device}: {entry['name']}; copies at {bandwidth}")
     page = io.StringIO()
     Console(file=page, width=_WIDEST, color_system=None, force_jupyter=False).print(
         _kernel_table(summary)
@@ -73,5 +73,5 @@ def report_text(summary: dict[str, Any]) -> str:
         f"host syncs: {summary['host_syncs']:,}",
         f"peak memory: {', '.join(peaks)}",
     ]
-    lines += [_NO_GRAPHS] * any(own["name"] == "plant_round" for own in summary["kernels"])
+    lines += [_NO_GRAPHS] * any(entry["name"] == "start_trees" for entry in summary["kernels"])
     return "\n".join(lines).lstrip()

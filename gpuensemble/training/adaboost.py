@@ -14,8 +14,8 @@ from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.fixed_point import copies_of, fixed_weights, stacked_copies
 from gpuensemble.training.sampling import member_seeds, tree_keys
-from gpuensemble_kernels.common.boosting import errors as passes
-from gpuensemble_kernels.common.boosting.records import LEDGER_COLUMNS
+from gpuensemble_kernels.common.boosting import adaboost as passes
+from gpuensemble_kernels.common.boosting.records import N_TOTALS
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -161,7 +161,7 @@ class _Rounds:
             committees, resamples, weights, copies, amounts, xp.empty(weights.shape)
         )
         self.learners = learners_for(self.sample)
-        self.state = passes.Weighting(
+        self.state = passes.AdaBoostState(
             n_classes=2 if targets.classes is None else len(targets.classes[0]),
             rates=backend.asarray(np.array([own.lane.rate for own in committees], float)),
             resolutions=backend.asarray(np.array(self.learners.resolutions)),
@@ -171,18 +171,18 @@ class _Rounds:
             fixed=fixed,
             copies=copies,
         )
-        self.ledger = xp.zeros((self.learners.window, len(committees), LEDGER_COLUMNS), np.int64)
+        self.totals = xp.zeros((self.learners.window, len(committees), N_TOTALS), np.int64)
         bound = partial(
             backend.row_pass,
             state=self.state,
-            ledger=self.ledger,
+            totals=self.totals,
             n_lanes=len(weights),
             n_rows=weights.shape[1],
         )
         self.find_misses = bound(passes.FIND_MISSES, min(loss, passes.LINEAR))
-        flavour = loss | (passes.COPIED if len(copies) else 0)
-        self.weighted_errors = bound(passes.WEIGHTED_ERRORS, flavour)
-        self.reweight = bound(passes.REWEIGHT, flavour)
+        variant = loss | (passes.COPIED if len(copies) else 0)
+        self.weighted_errors = bound(passes.WEIGHTED_ERRORS, variant)
+        self.reweight = bound(passes.REWEIGHT, variant)
         self.normalise_weights = bound(passes.NORMALISE_WEIGHTS, 0)
         self.take_rounds = backend.repeater(self.learners.only_launches and not resamples)
 
@@ -200,8 +200,8 @@ class _Rounds:
             self.normalise_weights(round_)
 
         self.take_rounds(take_round, n_rounds)
-        by_lane = to_host(self.ledger[:n_rounds]).swapaxes(0, 1).tolist()
-        self.ledger.fill(0)
+        by_lane = to_host(self.totals[:n_rounds]).swapaxes(0, 1).tolist()
+        self.totals.fill(0)
         n_kept = [
             committee.judge(entries, self.state.n_classes)
             for committee, entries in zip(self.committees, by_lane, strict=True)

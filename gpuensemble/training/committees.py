@@ -8,8 +8,8 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, scalar, to_device, to_host
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble_kernels.common.arithmetic import from_bits
-from gpuensemble_kernels.common.boosting import errors as passes
-from gpuensemble_kernels.common.boosting.records import LEDGER_COLUMNS
+from gpuensemble_kernels.common.boosting import adaboost as passes
+from gpuensemble_kernels.common.boosting.records import N_TOTALS
 from gpuensemble_kernels.common.compile import Array
 
 _WEIGHT_BITS = 61
@@ -46,16 +46,16 @@ def errors_of_members(
     amounts = (weights > 0).astype(np.int64) if fixed.values is None else fixed.values
     amounts = amounts << (_WEIGHT_BITS - fixed.total.bit_length())  # room for fractions of a loss
     for misses in all_misses:
-        ledger, zeros = xp.zeros((1, len(misses), LEDGER_COLUMNS), np.int64), xp.zeros(len(misses))
-        state = passes.Weighting(
+        totals, zeros = xp.zeros((1, len(misses), N_TOTALS), np.int64), xp.zeros(len(misses))
+        state = passes.AdaBoostState(
             2, zeros, zeros + resolution, xp.zeros(len(weights)), xp.ascontiguousarray(misses),
             xp.tile(weights, (len(misses), 1)), xp.tile(amounts, (len(misses), 1)),
             xp.empty((0, 0), np.int64),
         )  # fmt: skip
         steps = (passes.FIND_MISSES, min(loss, passes.LINEAR)), (passes.WEIGHTED_ERRORS, loss)
         for step in steps:
-            backend.row_pass(*step, state, ledger, *misses.shape)(0)
-        for entry in to_host(ledger)[0].tolist():
+            backend.row_pass(*step, state, totals, *misses.shape)(0)
+        for entry in to_host(totals)[0].tolist():
             errors.append(entry[passes.ERROR] / entry[passes.TOTAL])
             peaks.append(from_bits(entry[passes.MISS_PEAK]))
     return np.array(errors), np.array(peaks)

@@ -23,9 +23,9 @@ from gpuensemble.training.quantiles import leaf_quantiles
 from gpuensemble.training.residual_scales import ResidualScales
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
 from gpuensemble_kernels.common.boosting import gradients as passes
-from gpuensemble_kernels.common.boosting.harvest import restore_monotony
 from gpuensemble_kernels.common.boosting.losses import HUBER
-from gpuensemble_kernels.common.boosting.records import HESSIAN, LEDGER_COLUMNS
+from gpuensemble_kernels.common.boosting.records import HESSIAN, N_TOTALS
+from gpuensemble_kernels.common.boosting.trees import enforce_monotonic
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.keys import SUBSAMPLE, derive
 
@@ -125,14 +125,14 @@ class Descent:
         self._grower = backend.round_grower(table, self._batch(most_rounds))
         self.window, xp = self._grower.window, backend.xp
         self._state = state = self._new_state(targets, table.n_rows)
-        self._ledger = xp.zeros((self.window, len(positions), LEDGER_COLUMNS), np.int64)
+        self._totals = xp.zeros((self.window, len(positions), N_TOTALS), np.int64)
         by_quantile = self._loss.leaf_quantile is not None
         self._scales = [position.scales for position in positions if position.scales]
         self._next_rounds = [position.next_round for position in positions]
         flags = passes.SEVERAL_TREES if state.per_lane > 1 else passes.ONE_TREE
         flags |= passes.SUBSAMPLED if len(state.places) else 0
         flags |= passes.COPIED if len(state.copies) else 0
-        bound = partial(backend.row_pass, state=state, ledger=self._ledger, n_rows=table.n_rows)
+        bound = partial(backend.row_pass, state=state, totals=self._totals, n_rows=table.n_rows)
         self._add_round = bound(passes.ADD_ROUND, 0, n_lanes=len(state.raw))
         self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(positions))
         self._quantise = bound(passes.QUANTISE_GRADIENTS, flags, n_lanes=len(positions))
@@ -143,7 +143,7 @@ class Descent:
             state.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
         self._set_parameters()  # so that the first losses have a δ too
         self._prepare_next_round(0)
-        first = self._read_ledger(1)[0]
+        first = self._read_totals(1)[0]
         self._bag_weights = first[:, passes.NEXT_BAG_WEIGHT]
         self.first_losses = self._losses(first)
 
@@ -178,7 +178,7 @@ class Descent:
         )
 
     def _lane_records(self) -> np.ndarray:
-        lanes = np.zeros(len(self._positions), passes.DESCENT_LANE)
+        lanes = np.zeros(len(self._positions), passes.GRADIENT_LANE)
         for lane, position in zip(lanes, self._positions, strict=True):
             rules, training = position.rules, position.training
             with np.errstate(over="ignore"):
@@ -190,7 +190,7 @@ class Descent:
             lane["weight_unit"] = training.unit
         return lanes
 
-    def _new_state(self, targets: Targets, n_rows: int) -> passes.Descent:
+    def _new_state(self, targets: Targets, n_rows: int) -> passes.GradientState:
         backend = self._backend
         xp = self._backend.xp
         positions = self._positions
@@ -214,9 +214,9 @@ class Descent:
                 held_out = position.held_out.floats()
                 roles[lane] = xp.where(held_out > 0, passes.HELD_OUT, roles[lane])
                 weights[lane] += held_out
-        grove = self._grower.grove
+        state = self._grower.state
         parameters = [[own.rules.loss.alpha] * 2 + [0.0, 0.0, math.inf] for own in positions]
-        return passes.Descent(
+        return passes.GradientState(
             lanes=backend.upload_records(self._lane_records()),
             per_lane=per_lane,
             targets=targets.values[0].astype(np.float64, copy=False),
@@ -227,16 +227,17 @@ class Descent:
             parameters=backend.asarray(np.array(parameters)),
             raw=raw,
             losses=xp.empty((len(positions), n_rows)),
-            pairs=grove.pairs.reshape(len(raw), -1),
-            reached=grove.reached,
-            outputs=grove.outputs,
-            trees=grove.trees,
+            gpairs=state.gpairs.reshape(len(raw), -1),
+            leaf_index=state.leaf_index,
+            outputs=state.outputs,
+            trees=state.trees,
         )
 
     def advance(self, n_rounds: int) -> tuple[Forest, list[list[Losses]]]:
         """Take rounds. Returns the trees, by lane and raw prediction, and losses[round][lane]."""
         self._take_rounds(self._take_round, n_rounds)
-        return self._grower.harvest(n_rounds), list(map(self._losses, self._read_ledger(n_rounds)))
+        trees = self._grower.finished_trees(n_rounds)
+        return trees, list(map(self._losses, self._read_totals(n_rounds)))
 
     def _take_round(self, round_: int) -> None:
         self._grower.grow(round_)
@@ -270,27 +271,27 @@ class Descent:
                 own[passes.REACH].fill(math.inf)
 
     def _set_leaves_by_quantile(self, round_: int) -> None:
-        grove, room = self._grower.grove, self._grower.grove.layout.room
+        state, max_nodes = self._grower.state, self._grower.state.layout.max_nodes
         for lane, position in enumerate(self._positions):
-            root = (round_ * len(self._positions) + lane) * room
+            root = (round_ * len(self._positions) + lane) * max_nodes
             quantile = position.rules.loss.leaf_quantile
             assert quantile is not None
             delta = self._state.parameters[lane, passes.NEXT, None]
-            grove.outputs[root : root + room] = leaf_quantiles(
+            state.outputs[root : root + max_nodes] = leaf_quantiles(
                 self._residuals(lane),
-                self._scales[lane].amounts * (grove.pairs[lane, :, HESSIAN] > 0),
-                grove.reached[lane] - root,
-                room,
+                self._scales[lane].amounts * (state.gpairs[lane, :, HESSIAN] > 0),
+                state.leaf_index[lane] - root,
+                max_nodes,
                 quantile,
                 delta if self._loss.code == HUBER else None,
                 position.training.copies,
             )
         if any(position.rules.trees.directions.any() for position in self._positions):
-            self._backend.for_each(restore_monotony, len(self._positions), grove, round_)
+            self._backend.for_each(enforce_monotonic, len(self._positions), state, round_)
 
-    def _read_ledger(self, n_rounds: int) -> np.ndarray:
-        entries = to_host(self._ledger[:n_rounds]).copy()
-        self._ledger.fill(0)
+    def _read_totals(self, n_rounds: int) -> np.ndarray:
+        entries = to_host(self._totals[:n_rounds]).copy()
+        self._totals.fill(0)
         return entries
 
     def _losses(self, entries: np.ndarray) -> list[Losses]:

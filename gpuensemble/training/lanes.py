@@ -35,7 +35,7 @@ class TreeRules:
     """How a tree grows. A fraction in place of a number of rows is a share of the lane's."""
 
     criterion: int
-    random_cuts: bool
+    random_splits: bool
     max_features: int
     max_depth: int | None
     max_leaf_nodes: int | None
@@ -135,7 +135,7 @@ def _limits(rules: TreeRules, n_rows: int, most_distinct_rows: int) -> dict[str,
         "min_gain": rules.min_impurity_decrease,
         "min_split_share": rules.min_weight_fraction_split,
         "criterion": rules.criterion,
-        "random_cuts": rules.random_cuts,
+        "random_splits": rules.random_splits,
         "monotonic": bool(rules.directions.any()),
         "max_features": (rules.max_features * n_features + n_columns // 2) // n_columns,
         "max_depth": min(rules.max_depth or _NO_LIMIT, max_leaves - 1),

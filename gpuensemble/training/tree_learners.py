@@ -18,7 +18,7 @@ from gpuensemble.training.lanes import Lane, TreeRules, round_trees, with_subspa
 from gpuensemble.training.prediction import tree_predictions
 from gpuensemble.training.wide_ranges import has_wide_targets
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
-from gpuensemble_kernels.common.boosting import errors as passes
+from gpuensemble_kernels.common.boosting import adaboost as passes
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import POISSON
 
@@ -44,7 +44,7 @@ def tree_learners(
 def is_shallow(lane: AdaBoostLane, targets: Targets) -> bool:
     rules, class_weight = lane.learner
     depth = min(rules.max_depth or np.inf, (rules.max_leaf_nodes or np.inf) - 1)
-    is_plain = not (rules.random_cuts or rules.ccp_alpha or rules.directions.any())
+    is_plain = not (rules.random_splits or rules.ccp_alpha or rules.directions.any())
     is_plain &= rules.criterion != POISSON and class_weight is None
     if not is_plain or depth > SHALLOW_DEPTH:
         return False
@@ -83,22 +83,22 @@ class _ShallowTrees:
         self.window, self.only_launches = self._grower.window, not self._grower.waits
         values = passes.COUNTED_VALUES if sample.resampled else passes.WEIGHTED_VALUES
         kind = passes.CLASSES if batch.n_classes else values
-        grove, no_ledger = self._grower.grove, xp.empty((0, 0, 0), np.int64)
-        self._load_pairs = backend.row_pass(
-            passes.LOAD_PAIRS,
+        state, no_totals = self._grower.state, xp.empty((0, 0, 0), np.int64)
+        self._load_gpairs = backend.row_pass(
+            passes.LOAD_GPAIRS,
             kind | (passes.COPIED if len(sample.copies) else 0),
             (
                 sample.amounts,
                 self._targets,
                 sample.copies,
-                grove.pairs.reshape(len(committees), -1),
+                state.gpairs.reshape(len(committees), -1),
             ),
-            no_ledger,
+            no_totals,
             *sample.weights.shape,
         )
-        read = grove.outputs, grove.reached, sample.predictions
+        read = state.outputs, state.leaf_index, sample.predictions
         self._read_leaves = backend.row_pass(
-            passes.READ_LEAVES, 0, read, no_ledger, *sample.weights.shape
+            passes.READ_LEAVES, 0, read, no_totals, *sample.weights.shape
         )
 
     def _tree(
@@ -123,12 +123,12 @@ class _ShallowTrees:
         return round_trees(rules, committee.n_rows, seed, next_round, 1, centre=centre, **fields)
 
     def fit(self, round_: int) -> None:
-        self._load_pairs(round_)
+        self._load_gpairs(round_)
         self._grower.grow(round_)
         self._read_leaves(round_)
 
     def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
-        trees = self._grower.harvest(n_rounds)
+        trees = self._grower.finished_trees(n_rounds)
         return [trees.part(lane * n_rounds, lane * n_rounds + n) for lane, n in enumerate(n_kept)]
 
 

@@ -45,8 +45,8 @@ class _FilesPerSignature:
         checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if checksum != hashlib.sha256(pickled).digest():
             return None
-        stamp, own_key, data = pickle.loads(pickled)
-        return data if (stamp, own_key) == (self._shared._source_stamp, key) else None
+        stamp, stored_key, data = pickle.loads(pickled)
+        return data if (stamp, stored_key) == (self._shared._source_stamp, key) else None
 
     def save(self, key: Any, data: Any) -> None:
         """On a full disk, only later processes lose: they compile the kernel again."""

@@ -8,9 +8,9 @@ import pytest
 from sklearn.base import clone
 
 from gpuensemble import AdaBoostClassifier, DecisionTreeClassifier, GradientBoostingClassifier
-from gpuensemble.backends import rounds
-from gpuensemble.backends.cpu import rounds as cpu_rounds
-from gpuensemble.backends.cpu import team
+from gpuensemble.backends import boosting
+from gpuensemble.backends.cpu import boosting as cpu_boosting
+from gpuensemble.backends.cpu import thread_pool
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.forest import joined
 from gpuensemble.data.dataset import Dataset
@@ -20,7 +20,7 @@ from gpuensemble.training.descent import DescentRules
 from gpuensemble.training.gradient_boosting import BoostingLane, Staged, train_gradient_boosting
 from gpuensemble.training.losses import loss_named
 from gpuensemble.training.tree_learners import TreeLearner, tree_learners
-from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED
+from gpuensemble_kernels.common.boosting.adaboost import MISCLASSIFIED
 from support.boosting_problems import SETTINGS, make_problem
 from support.equality import (
     assert_same_bits,
@@ -37,11 +37,11 @@ def test_fifty_rounds_are_the_same_on_any_threads_in_any_memory(name, monkeypatc
     estimator, data = make_problem(name, n_rows=700, n_rounds=50)
     alone = clone(estimator).set_params(n_jobs=1).fit(*data)
     assert len(alone) > 3
-    for module in (team, cpu_rounds):
+    for module in (thread_pool, cpu_boosting):
         monkeypatch.setattr(module, "WORTH_A_THREAD", 200)
     assert_same_model(estimator.set_params(n_jobs=2).fit(*data), alone)
-    monkeypatch.setattr(cpu_rounds, "_POOL_BYTES", 1)
-    monkeypatch.setattr(rounds, "_MOST_ROUNDS", 3)
+    monkeypatch.setattr(cpu_boosting, "_POOL_BYTES", 1)
+    monkeypatch.setattr(boosting, "_MOST_ROUNDS", 3)
     assert_same_model(estimator.set_params(n_jobs=5).fit(*data), alone)
     assert_same_bits(raw_output(estimator, data[0]), raw_output(alone, data[0]))
 

@@ -8,9 +8,10 @@ from hypothesis.extra.numpy import arrays
 from sklearn.base import clone
 
 import gpuensemble
-from gpuensemble.backends.cpu import growth, packing
+from gpuensemble.backends.cpu import forest as cpu_forest
+from gpuensemble.backends.cpu import packing
 from gpuensemble.backends.cpu.backend import CpuBackend
-from gpuensemble_kernels.cpu import sorting, sweep
+from gpuensemble_kernels.cpu import sorting, tile_predict
 from support.boosting_problems import SETTINGS, make_problem
 from support.equality import assert_same_bits, assert_same_model, raw_output
 from support.problems import CATEGORY_COLUMNS, TARGETS, awkward_table
@@ -45,11 +46,11 @@ def test_the_usual_extra_trees_equal_the_general_growers(monkeypatch, target, sh
     task = "Regressor" if target in ("value", "count") else "Classifier"
     kind, y = getattr(gpuensemble, "ExtraTrees" + task), TARGETS[target](signal)
     forest = kind(3, categorical_features=CATEGORY_COLUMNS, random_state=0, **options)
-    nurseries = spy(monkeypatch, growth, "new_nursery")
-    fast, n_made = clone(forest).fit(X, y), len(nurseries)
-    monkeypatch.setattr(growth, "MOST_FEATURES", 0)  # which also rules out copies of the table
+    workspaces = spy(monkeypatch, cpu_forest, "new_extra_workspace")
+    fast, n_made = clone(forest).fit(X, y), len(workspaces)
+    monkeypatch.setattr(cpu_forest, "MOST_FEATURES", 0)  # which also rules out copies of the table
     assert_same_model(fast, forest.fit(X, y))
-    assert 0 < n_made == len(nurseries)
+    assert 0 < n_made == len(workspaces)
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -84,15 +85,15 @@ def test_one_hot_columns_share_a_byte_and_others_overflow_it(monkeypatch):
         ("RandomForestRegressor", "value", {"max_leaf_nodes": 257}),
     ],
 )
-def test_a_sweep_predicts_what_a_walk_does(monkeypatch, name, target, options):
-    X, signal = awkward_table(sweep.TILE + 77)
+def test_a_tile_predicts_what_a_walk_does(monkeypatch, name, target, options):
+    X, signal = awkward_table(tile_predict.TILE + 77)
     model = getattr(gpuensemble, name)(n_estimators=3, categorical_features=CATEGORY_COLUMNS)
     model.set_params(n_jobs=1, **options).fit(X, TARGETS[target](signal))
-    X[::7], sweeps = np.nan, spy(monkeypatch, sweep, "add_predictions")
-    swept = raw_output(model, X)
-    assert bool(sweeps) == (options.get("max_leaf_nodes") != 257)
-    monkeypatch.setattr(sweep, "MOST_LEAVES", 0)
-    assert_same_bits(swept, raw_output(model, X))
+    X[::7], calls = np.nan, spy(monkeypatch, tile_predict, "add_predictions")
+    tiled = raw_output(model, X)
+    assert bool(calls) == (options.get("max_leaf_nodes") != 257)
+    monkeypatch.setattr(tile_predict, "MOST_LEAVES", 0)
+    assert_same_bits(tiled, raw_output(model, X))
 
 
 @pytest.mark.parametrize("width", [16, 32, 64])
@@ -117,19 +118,20 @@ def test_a_code_counts_the_edges_below_for_every_number_of_edges():
 def test_the_vector_instructions_compile_for_arm():
     code = """
         import llvmlite.binding as llvm, numba, numpy as np
-        from gpuensemble_kernels.cpu import intrinsics, lanes, pair_scores, vectors
+        from gpuensemble_kernels.cpu import intrinsics, masks, vectors
+        from gpuensemble_kernels.cpu.forest import pair_scores
 
         @numba.njit(_nrt=False, error_model="numpy")
         def use_all(codes, sums, pairs, edges):
             intrinsics.prefetch(codes, intrinsics.opaque(sums[0]))
             vectors.add_words(sums, vectors.take_flags(codes, 0), (sums[0], sums[1]))
-            lanes.transpose_square(codes, sums, 0, codes, 64, 16)
-            mask = lanes.lanes_at_most(codes, 0, sums[2], vectors.count_below(edges, 0, edges[0]))
+            masks.transpose_square(codes, sums, 0, codes, 64, 16)
+            mask = masks.mask_at_most(codes, 0, sums[2], vectors.count_below(edges, 0, edges[0]))
             node = sums[0], sums[1], sums[2] > 0, sums[3], sums[4], sums[5]
-            sums[0], sums[1] = lanes.range_of_lanes(codes, 0, mask)
+            sums[0], sums[1] = masks.masked_range(codes, 0, mask)
             lowest = vectors.code_range(codes, sums[6])[0]
             sums[2], sums[3] = vectors.sum_pairs_up_to(codes, pairs, lowest)
-            return pair_scores.first_best_cut(node, sums, sums, lanes.sum_of_lanes(sums, 0, mask))
+            return pair_scores.first_best_split(node, sums, sums, masks.masked_sum(sums, 0, mask))
 
         arrays = np.empty(1, np.uint8), np.empty(1, int), np.empty((1, 2), int), np.empty(1)
         use_all.compile(tuple(map(numba.typeof, arrays)))

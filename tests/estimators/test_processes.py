@@ -116,7 +116,7 @@ def test_several_threads_may_fit_and_predict_at_once(device, kind):
 def test_a_forked_child_predicts_and_fits_the_same(device, family):
     code = f"""
         import multiprocessing, signal, numpy as np, gpuensemble
-        gpuensemble.backends.cpu.team.WORTH_A_THREAD = 100
+        gpuensemble.backends.cpu.thread_pool.WORTH_A_THREAD = 100
         X = np.random.default_rng(0).normal(size=(500, 4))
         model = gpuensemble.{family}Regressor(n_estimators=4, n_jobs=2, random_state=0)
         expected = model.fit(X, X[:, 0]).predict(X)
@@ -136,16 +136,16 @@ def test_a_forked_child_predicts_and_fits_the_same(device, family):
 def test_ctrl_c_stops_the_kernels_in_the_middle_of_a_tree():
     run_python("""
         import os, signal, threading, numpy as np, pytest, gpuensemble
-        from gpuensemble_kernels.cpu import subtree
+        from gpuensemble_kernels.cpu.forest import grow
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         X = np.random.default_rng(0).normal(size=(300_000, 8))
         model = gpuensemble.DecisionTreeRegressor().fit(X[:500], X[:500, 0])
-        before, grow_tree, grown = model.predict(X[:50]), subtree.grow_tree, []
+        before, grow_tree, grown = model.predict(X[:50]), grow.grow_tree, []
         def interrupted(*arguments):
             threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
             grown.append(grow_tree(*arguments))
             return grown[0]
-        subtree.grow_tree = interrupted
+        grow.grow_tree = interrupted
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, X[:, 0] + X[:, 1])
         for thread in threading.enumerate()[1:]:

@@ -57,11 +57,11 @@ def test_a_large_workspace_goes_back_to_the_driver(pool, monkeypatch, call):
 
 
 def test_so_does_one_that_only_a_reference_cycle_holds(pool, monkeypatch):
-    from gpuensemble.backends.cuda.growth import Growth
+    from gpuensemble.backends.cuda.forest import ForestGrower
 
     monkeypatch.setattr(IDLE_BYTES, 2**16)
-    run = Growth.run
-    monkeypatch.setattr(Growth, "run", lambda own: setattr(own, "cycle", own) or run(own))
+    run = ForestGrower.run
+    monkeypatch.setattr(ForestGrower, "run", lambda own: setattr(own, "cycle", own) or run(own))
     clone(FOREST).fit(X, SIGNAL)
     assert pool.total_bytes() == 0
 

@@ -20,11 +20,11 @@ def per_round(counters, monkeypatch):
 def test_a_round_of_depth_six_keeps_to_its_instructions_and_registers(per_round, counters):
     assert 0 < sum(own["warp_instructions"] for own in per_round(max_depth=6).values()) < 11.1e6
     kernels = counters.snapshot()["kernels"]
-    assert kernels["sum_families"]["registers"] <= 64
-    assert kernels["search_features"]["registers"] <= 80
+    assert kernels["build_histograms"]["registers"] <= 64
+    assert kernels["evaluate_splits"]["registers"] <= 80
 
 
 def test_255_leaves_take_at_most_five_root_passes(per_round):
     stump, tree = per_round(max_depth=1), per_round(max_depth=None, max_leaf_nodes=255)
-    atomics = [own["sum_families"]["shared_atomics_native"] for own in (stump, tree)]
+    atomics = [own["build_histograms"]["shared_atomics_native"] for own in (stump, tree)]
     assert 0 < atomics[1] <= 5 * atomics[0]

@@ -91,4 +91,4 @@ def test_255_leaves_of_a_wide_table_keep_subtraction(monkeypatch):
     monkeypatch.setattr(CudaBackend, "round_grower", kept)
     X = np.random.default_rng(0).normal(size=(400, 28))
     assert_equals_cpu(leaf_wise(255, 1), X, X[:, 0] * X[:, 1])
-    assert [grower.agenda.subtracts for grower in growers] == [True]
+    assert [grower.queue.subtracts for grower in growers] == [True]

@@ -77,7 +77,7 @@ def test_a_profile_may_open_in_the_middle_of_a_fit():
 
     with gpuensemble.profile(), ExitStack() as stack:
         gpuensemble.GradientBoostingRegressor(n_estimators=2).fit(X, SIGNAL, monitor=monitor)
-    assert "sum_families" in str(reports[0])
+    assert "build_histograms" in str(reports[0])
     assert "as a graph" in str(reports[0])
 
 

@@ -42,10 +42,10 @@ def test_launches_and_syncs_do_not_grow_with_the_trees(counters, tune, options):
 
 
 def test_growth_reads_one_small_record_a_level(counters, tune, monkeypatch):
-    from gpuensemble.backends.cuda.growth import Growth
+    from gpuensemble.backends.cuda.forest import ForestGrower
 
     tune(large_rows=500)
-    split_levels, host = Growth._split_levels, {}
+    split_levels, host = ForestGrower._split_levels, {}
 
     def watched(self):
         counters.reset()
@@ -53,7 +53,7 @@ def test_growth_reads_one_small_record_a_level(counters, tune, monkeypatch):
         host.update(counters.snapshot()["host"])
         return result
 
-    monkeypatch.setattr(Growth, "_split_levels", watched)
+    monkeypatch.setattr(ForestGrower, "_split_levels", watched)
     RandomForestClassifier(8, max_depth=7, random_state=0).fit(X, Y)
     assert host["host_syncs"] == host["d2h_copies"] == 8  # the last finds nothing left to split
     assert host["d2h_bytes"] <= 8 * 32
@@ -120,7 +120,7 @@ def test_no_kernel_spills_registers(counters, tune):
     GradientBoostingClassifier(n_estimators=2, **limits).fit(X, Y)
     AdaBoostClassifier(n_estimators=2).fit(X, Y)
     kernels = counters.snapshot()["kernels"]
-    assert {"split_nodes", "histogram_large", "finish_subtrees", "sum_families"} <= set(kernels)
+    assert {"split_nodes", "histogram_large", "finish_subtrees", "build_histograms"} <= set(kernels)
     assert {name: own["spill_bytes"] for name, own in kernels.items() if own["spill_bytes"]} == {}
     assert all(own["registers"] for own in kernels.values())
 

@@ -36,7 +36,7 @@ def test_a_trees_work_is_what_its_nodes_held():
 
 def test_boosting_counts_each_round():
     kernels = kernels_of(gpuensemble.AdaBoostClassifier(n_estimators=7).fit, X, Y)
-    assert kernels["sum_rows"]["updates"] == 7 * X.size
+    assert kernels["build_histograms"]["updates"] == 7 * X.size
     assert kernels["weighted_errors"]["rows"] == 7 * len(X)
 
 

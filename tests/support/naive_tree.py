@@ -111,7 +111,7 @@ class NaiveTree:
             places = self.places[feature]
             low, high = int(places[occupied[0]]), int(places[occupied[-1]])
             drawn = low + keys.below(
-                keys.derive(keys.derive(key, keys.RANDOM_CUT), feature), high - low
+                keys.derive(keys.derive(key, keys.RANDOM_SPLIT), feature), high - low
             )
             cuts = [int(np.count_nonzero(places <= drawn)) - 1]
         for cut in cuts:

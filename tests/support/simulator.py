@@ -144,8 +144,8 @@ class SimulatedDevice:
 def _variant(kernel):
     """The arguments of the function that made the kernel, if one did."""
     values = inspect.getclosurevars(kernel.fn).nonlocals
-    if "flavour" in values:
-        return RowPass(*(values.get(name, 0) for name in RowPass._fields)), values["flavour"]
+    if "variant" in values:
+        return RowPass(*(values.get(name, 0) for name in RowPass._fields)), values["variant"]
     maker = kernel.fn.__globals__[kernel.fn.__name__]
     return tuple(values[name] for name in inspect.signature(maker).parameters) if values else ()
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from gpuensemble.backends.cpu.growth import Growth
+from gpuensemble.backends.cpu.boosting import CpuRoundGrower
+from gpuensemble.backends.cpu.forest import ForestGrower
 from gpuensemble.backends.cpu.hardware import hardware
-from gpuensemble.backends.cpu.rounds import CpuRoundGrower
 from gpuensemble.backends.cpu.shard import CpuShard
-from gpuensemble.backends.cpu.team import Team
+from gpuensemble.backends.cpu.thread_pool import ThreadPool
 from gpuensemble.backends.protocol import Backend, Repeater, Result, in_turn
 from gpuensemble.backends.threads import map_ranges, ranges, thread_count
 from gpuensemble.backends.work import counted, counted_pass
@@ -21,9 +21,9 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.records import Grove, RowPass
+from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.cpu import binning, predict, sampling, sorting, steps, sweep
+from gpuensemble_kernels.cpu import binning, predict, sampling, sorting, steps, tile_predict
 
 _CELLS_WORTH_A_THREAD = 200_000  # values to bin: about half a millisecond
 _CELLS_PER_WALK = 10  # a row's walk down a tree costs about as much as binning this many
@@ -34,19 +34,19 @@ _DIGITS = 2**sorting.DIGIT_BITS
 
 
 def _is_small(forest: Forest) -> bool:
-    return np.diff(forest.node_start).max(initial=0) < 2 * sweep.MOST_LEAVES
+    return np.diff(forest.node_start).max(initial=0) < 2 * tile_predict.MOST_LEAVES
 
 
 class CpuBackend:
     name = "cpu"
     xp: Any = np
-    _growth: Growth  # while `in_batches` runs
+    _forest_grower: ForestGrower  # while `in_batches` runs
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.n_threads = thread_count(n_jobs)
         self.key: Hashable = self.name, self.n_threads
         self._cancelled = np.zeros(1, np.uint8)
-        self._team = Team(self.n_threads, self._cancelled)
+        self._threads = ThreadPool(self.n_threads, self._cancelled)
 
     def asarray(self, array: Array) -> Array:
         return to_host(array)
@@ -75,7 +75,7 @@ class CpuBackend:
         return records.view(np.uint8)
 
     def close(self) -> None:
-        self._team.close()
+        self._threads.close()
 
     def free_bytes(self) -> int:
         return psutil.virtual_memory().available
@@ -155,15 +155,15 @@ class CpuBackend:
     def in_batches(
         self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
     ) -> Generator[Result, None, None]:
-        with closing(self._team):
-            self._growth = Growth(self._team, table, size, self.free_bytes())
+        with closing(self._threads):
+            self._forest_grower = ForestGrower(self._threads, table, size, self.free_bytes())
         step = max(1, min(_ROWS_PER_BATCH // table.n_rows, n_trees // (4 * self.n_threads)))
         try:
             yield from map_ranges(work, ranges(n_trees, step), self.n_threads)
         except BaseException:
             self._cancelled[0] = 1
             raise
-        del self._growth
+        del self._forest_grower
 
     def in_lanes(
         self, work: Callable[[Backend, int, int], None], n_lanes: int, n_cells: int
@@ -191,22 +191,24 @@ class CpuBackend:
             raise
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
-        return self._growth.grow(batch)
+        return self._forest_grower.grow(batch)
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CpuRoundGrower:
-        return CpuRoundGrower(self, self._team, table, batch)
+        return CpuRoundGrower(self, self._threads, table, batch)
 
-    def shard(self, table: BinnedTable, batch: RoundBatch, decided: Grove) -> CpuShard:
-        return CpuShard(self, self._team, table, batch, decided)
+    def shard(self, table: BinnedTable, batch: RoundBatch, global_state: GrowerState) -> CpuShard:
+        return CpuShard(self, self._threads, table, batch, global_state)
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         kernel = recorder.timed(step.__name__, steps.for_each(step))
-        self._team.run_pieces(lambda *span: kernel(*span, arguments), 0, n_items, _CELLS_PER_WALK)
+        self._threads.run_pieces(
+            lambda *span: kernel(*span, arguments), 0, n_items, _CELLS_PER_WALK
+        )
 
     def row_pass(
-        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+        self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        run = self._team.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+        run = self._threads.row_pass(row_pass, variant, state, totals, n_lanes, n_rows)
         return counted_pass(self.name, row_pass, n_lanes * n_rows, run)
 
     def repeater(self, replayable: bool) -> Repeater:
@@ -225,24 +227,24 @@ class CpuBackend:
         skipped = np.empty((0, 0), np.int32) if drawn is None else drawn
 
         def add_predictions(first: int, end: int) -> None:
-            if sweeps:
-                ranked = np.empty((forest.ranks.shape[1], sweep.TILE + 1), np.uint8)
-                sweep.add_predictions(table.arrays, trees, votes, first, end, ranked, totals)
+            if by_tiles:
+                ranked = np.empty((forest.ranks.shape[1], tile_predict.TILE + 1), np.uint8)
+                tile_predict.add_predictions(table.arrays, trees, votes, first, end, ranked, totals)
             else:
-                walkers = predict.new_walkers(end - first, keeps_words=True)
+                work = predict.new_walk_workspace(end - first, keeps_words=True)
                 predict.add_predictions(
-                    table.arrays, trees, skipped, votes, first, end, walkers, totals
+                    table.arrays, trees, skipped, votes, first, end, work, totals
                 )
 
-        sweeps = drawn is None and table.n_rows >= sweep.LEAST_ROWS and _is_small(forest)
+        by_tiles = drawn is None and table.n_rows >= tile_predict.LEAST_ROWS and _is_small(forest)
         self._spread(
-            add_predictions, table.n_rows, len(forest) * (1 if sweeps else _CELLS_PER_WALK)
+            add_predictions, table.n_rows, len(forest) * (1 if by_tiles else _CELLS_PER_WALK)
         )
 
     @counted
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
         def find_leaves(first: int, end: int) -> None:
-            walkers = predict.new_walkers(end - first, keeps_words=False)
-            predict.find_leaves(table.arrays, forest.for_prediction, first, end, walkers, leaves)
+            work = predict.new_walk_workspace(end - first, keeps_words=False)
+            predict.find_leaves(table.arrays, forest.for_prediction, first, end, work, leaves)
 
         self._spread(find_leaves, table.n_rows, len(forest) * _CELLS_PER_WALK)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble.backends.cpu.team import Team
+from gpuensemble.backends.cpu.thread_pool import ThreadPool
 from gpuensemble.core.recorder import timed
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.records import N_CODES
@@ -59,24 +59,28 @@ def _row_memory(n_rows: int, n_columns: int) -> np.ndarray:
     return memory[skipped : skipped + n_rows * stride].reshape(n_rows, stride)
 
 
-def packed_table(team: Team, table: BinnedTable, cell_start: np.ndarray, n_trees: int) -> Packed:
+def packed_table(
+    threads: ThreadPool, table: BinnedTable, cell_start: np.ndarray, n_trees: int
+) -> Packed:
     """For a fit that grows so many trees in all."""
     repays = table.n_rows >= _LEAST_BUNDLED_ROWS and n_trees >= _LEAST_BUNDLED_TREES
     bundles = _bundles(table) if repays else []
-    alone = np.setdiff1d(range(table.n_features), [f for own in bundles for f in own.features])
+    alone = np.setdiff1d(
+        range(table.n_features), [f for bundle in bundles for f in bundle.features]
+    )
     n_used = len(alone) + len(bundles)
     n_columns = COLUMNS_PER_WORD * math.ceil(n_used / COLUMNS_PER_WORD)
     codes, pack = _row_memory(table.n_rows, n_columns), timed("pack_rows", pack_rows)
-    team.run_pieces(
+    threads.run_pieces(
         lambda first, end: pack(table.arrays, alone, first, end, codes), 0, len(codes), n_used
     )
     for column, bundle in enumerate(bundles, len(alone)):
         codes[:, column] = bundle.codes
     # A column of padding is like a bundle of no features.
-    all_cells = [cell_start[own.features] + 1 + own.bins for own in bundles]
+    all_cells = [cell_start[bundle.features] + 1 + bundle.bins for bundle in bundles]
     all_cells += [np.empty((1, 0), np.int64)] * (n_columns - n_used)
     bundle_start = cell_start[-1] + np.cumsum([0, *map(len, all_cells)])
-    spread = [cells for own in all_cells for cells in own]
+    spread = [cells for bundle in all_cells for cells in bundle]
     return Packed(
         words=codes.view(np.uint32),
         column_start=np.concatenate([cell_start[alone] + 1, bundle_start[:-1]], dtype=np.int64),

@@ -13,7 +13,7 @@ from gpuensemble.core import recorder
 from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.cpu import steps
-from gpuensemble_kernels.cpu.compile import pinned
+from gpuensemble_kernels.cpu.compile import specialised
 
 Task = TypeVar("Task")
 
@@ -23,7 +23,7 @@ _BRIEF = 50_000_000  # the calling thread takes no longer task, so that it hears
 _WORK_PER_ROW = 4  # of a pass
 
 
-class Team:
+class ThreadPool:
     def __init__(self, n_threads: int, cancelled: np.ndarray) -> None:
         self.n_threads, self.cancelled = n_threads, cancelled
         self._pool: ThreadPoolExecutor | None = None
@@ -89,9 +89,11 @@ class Team:
         return self.run(lambda _, piece: do(*piece), pieces, work)
 
     def row_pass(
-        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+        self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        kernel = recorder.timed(row_pass.step.__name__, pinned(steps.over_rows(row_pass, flavour)))
+        kernel = recorder.timed(
+            row_pass.step.__name__, specialised(steps.over_rows(row_pass, variant))
+        )
         column = row_pass.column
         pieces = self.pieces(0, n_rows, _WORK_PER_ROW)
         tasks = [(lane, *piece) for lane in range(n_lanes) for piece in pieces]
@@ -99,9 +101,9 @@ class Team:
 
         def run(round_: int) -> None:
             work = n_lanes * n_rows * _WORK_PER_ROW
-            tallies = self.run(lambda _, task: kernel(state, ledger, round_, *task), tasks, work)
+            tallies = self.run(lambda _, task: kernel(state, totals, round_, *task), tasks, work)
             if column >= 0:
                 by_lane = np.array(tallies).reshape(n_lanes, -1, N_TALLIES)
-                ledger[round_, :, column : column + N_TALLIES] = combine.reduce(by_lane, axis=1)
+                totals[round_, :, column : column + N_TALLIES] = combine.reduce(by_lane, axis=1)
 
         return run

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuensemble.backends.cuda.growth import Growth
+from gpuensemble.backends.cuda.boosting import CudaRoundGrower
+from gpuensemble.backends.cuda.forest import ForestGrower
 from gpuensemble.backends.cuda.launching import Launcher
-from gpuensemble.backends.cuda.replay import Clock, Replay
-from gpuensemble.backends.cuda.rounds import CudaRoundGrower
+from gpuensemble.backends.cuda.replay import Replay, ReplayState
 from gpuensemble.backends.cuda.shard import CudaShard
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
 from gpuensemble.backends.protocol import Backend, Repeater, Result, Uploader, in_turn
@@ -22,7 +22,7 @@ from gpuensemble.core.arrays import is_on_gpu
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.records import Grove, RowPass
+from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Trees
 from gpuensemble_kernels.cuda import binning, predict, sampling, steps
@@ -61,8 +61,8 @@ class CudaBackend:
             copies = tuple(map(self.asarray, make()))
             self._device.synchronize()  # another thread may read them on another stream
             cache[key] = copies, self._device.stream
-        copies, own_stream = cache[key]
-        self._reads_other_streams |= own_stream != self._device.stream
+        copies, upload_stream = cache[key]
+        self._reads_other_streams |= upload_stream != self._device.stream
         return copies
 
     def uploader_for(self, table: Array) -> Uploader | None:
@@ -142,9 +142,9 @@ class CudaBackend:
         counts: Array,
     ) -> None:
         for first in range(0, len(keys), _MAX_TREES):
-            own_keys = self.asarray(keys[first : first + _MAX_TREES])
-            grid = self._launcher.blocks(n_draws // _DRAWS_PER_THREAD), len(own_keys)
-            arguments = own_keys, n_draws, rows, cumulative_weight, distinct, counts[first:]
+            batch_keys = self.asarray(keys[first : first + _MAX_TREES])
+            grid = self._launcher.blocks(n_draws // _DRAWS_PER_THREAD), len(batch_keys)
+            arguments = batch_keys, n_draws, rows, cumulative_weight, distinct, counts[first:]
             self._launcher.run(sampling.draw_bootstraps, grid, *arguments)
 
     def in_batches(
@@ -177,30 +177,30 @@ class CudaBackend:
         work(self, 0, n_lanes)
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
-        return Growth(self._device, self.tuning, table, batch).run()
+        return ForestGrower(self._device, self.tuning, table, batch).run()
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CudaRoundGrower:
-        return CudaRoundGrower(self, self._device, self.tuning, table, batch, self._clock)
+        return CudaRoundGrower(self, self._device, self.tuning, table, batch, self._progress)
 
     @cached_property
-    def _clock(self) -> Clock:
-        return Clock(self.xp.zeros(2, np.int64), self.tuning.unwatched_depth)
+    def _progress(self) -> ReplayState:
+        return ReplayState(self.xp.zeros(2, np.int64), self.tuning.unwatched_depth)
 
     def repeater(self, replayable: bool) -> Repeater:
         replays = replayable and self.tuning.replays and not recorder.logs  # events time launches
-        return Replay(self._device, self._clock) if replays else in_turn
+        return Replay(self._device, self._progress) if replays else in_turn
 
-    def shard(self, table: BinnedTable, batch: RoundBatch, decided: Grove) -> CudaShard:
-        return CudaShard(self, self._device, self.tuning, table, batch, decided)
+    def shard(self, table: BinnedTable, batch: RoundBatch, global_state: GrowerState) -> CudaShard:
+        return CudaShard(self, self._device, self.tuning, table, batch, global_state)
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         self._launcher.for_each(steps.for_each(step), n_items, arguments, n_items)
 
     def row_pass(
-        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+        self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        kernel, grid = steps.over_rows(row_pass, flavour), self._launcher.lanes(n_lanes, n_rows)
-        arguments = state, ledger, self._clock.on_device, n_rows
+        kernel, grid = steps.over_rows(row_pass, variant), self._launcher.lanes(n_lanes, n_rows)
+        arguments = state, totals, self._progress.on_device, n_rows
         launch = self._device.bind(kernel, *arguments, threads=self.tuning.threads)
         return counted_pass(self.name, row_pass, n_lanes * n_rows, partial(launch, grid))
 
@@ -227,15 +227,15 @@ class CudaBackend:
         drawn: Array | None = None,
         votes: np.ndarray | None = None,
     ) -> None:
-        own_votes = self.xp.empty(0)
+        gpu_votes = self.xp.empty(0)
         if votes is not None:
-            (own_votes,) = self.resident(
+            (gpu_votes,) = self.resident(
                 forest.derived, ("votes", votes.tobytes()), lambda: [votes]
             )
         skipped = self.xp.empty((0, 0), np.int32) if drawn is None else drawn
         for span, trees in self._resident_parts(forest):
             self._walk(
-                predict.add_predictions, table, trees, skipped[span], own_votes[span], totals
+                predict.add_predictions, table, trees, skipped[span], gpu_votes[span], totals
             )
 
     @counted

@@ -6,28 +6,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gpuensemble.backends.boosting import BaseRoundGrower
 from gpuensemble.backends.cuda.launching import Launcher
-from gpuensemble.backends.cuda.replay import Clock
+from gpuensemble.backends.cuda.replay import ReplayState
 from gpuensemble.backends.cuda.sizing import Tuning
 from gpuensemble.backends.cuda.work import round_work
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.backends.rounds import BaseRoundGrower
 from gpuensemble.core import recorder
 from gpuensemble.core.arrays import scalar
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.harvest import ALL_ROWS, REACH_LEAVES
 from gpuensemble_kernels.common.boosting.records import Layout
+from gpuensemble_kernels.common.boosting.trees import ALL_ROWS, ASSIGN_LEAVES
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.cuda.boosting.agenda import branch_level, pause_if_unfinished, plant_round
 from gpuensemble_kernels.cuda.boosting.best_first import order_splits
-from gpuensemble_kernels.cuda.boosting.histogram import count_planes, plane_size, sum_families
-from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partition_level
+from gpuensemble_kernels.cuda.boosting.histogram import build_histograms, count_planes, plane_size
+from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partition_rows
 from gpuensemble_kernels.cuda.boosting.purity import find_impure_nodes
-from gpuensemble_kernels.cuda.boosting.records import FAMILIES, N_COUNTERS, Agenda
-from gpuensemble_kernels.cuda.boosting.roots import measure_roots, rank_root_levels
-from gpuensemble_kernels.cuda.boosting.split import choose_cuts, search_features
+from gpuensemble_kernels.cuda.boosting.queue import apply_splits, pause_if_unfinished, start_trees
+from gpuensemble_kernels.cuda.boosting.records import N_COUNTERS, PAIRS, NodeQueue
+from gpuensemble_kernels.cuda.boosting.roots import init_roots, rank_root_levels
+from gpuensemble_kernels.cuda.boosting.split import evaluate_splits, find_splits
 from gpuensemble_kernels.cuda.boosting.sum_format import format_of
 from gpuensemble_kernels.cuda.warp import WARP
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
@@ -79,134 +79,134 @@ class CudaRoundGrower(BaseRoundGrower):
         tuning: Tuning,
         table: BinnedTable,
         batch: RoundBatch,
-        clock: Clock,
+        progress: ReplayState,
     ) -> None:
         super().__init__(backend, table, batch, _WINDOW_WORK)
-        self._launcher, self._tuning, self._clock = Launcher(device, tuning), tuning, clock
+        self._launcher, self._tuning, self._progress = Launcher(device, tuning), tuning, progress
         limits = batch.trees["max_leaves"]
         self._most_leaves = int(limits.max())
         self._most_splits = (self._most_leaves if limits.all() else table.n_rows) // 2  # on a level
-        self._tiling = tiling_for(table, self.grove.layout, tuning, device)
-        self.agenda = agenda = self._new_agenda()
-        self.waits = not agenda.subtracts
+        self._tiling = tiling_for(table, self.state.layout, tuning, device)
+        self.queue = queue = self._new_queue()
+        self.waits = not queue.subtracts
 
         def bind(kernel: Any, *arguments: Any, threads: int = tuning.threads, **more: int) -> Any:
             return device.bind(kernel, *arguments, threads=threads, **more)
 
-        state, codes = (self.grove, agenda), packed_codes(backend.xp, table)
+        shared, codes = (self.state, queue), packed_codes(backend.xp, table)
         categories = backend.asarray(table.bins.category_features)
-        fixed, shared_bytes = format_of(self.grove.layout), self._tiling.shared_bytes
-        self._list = bind(list_round_rows, *state)
-        self._plant = bind(plant_round, *state)
-        self._sum = bind(sum_families(fixed), *state, codes, shared_bytes=shared_bytes)
-        self._measure = bind(measure_roots, *state, threads=WARP)
-        self._rank = bind(rank_root_levels, table.arrays, *state, categories)
-        self._find_impure = bind(find_impure_nodes, *state)
-        self._search = bind(search_features(fixed), table.arrays, *state)
-        self._choose = bind(choose_cuts, *state)
-        self._order = bind(order_splits, *state)
-        self._partition = bind(partition_level, table.arrays, *state)
-        self._branch = bind(branch_level, *state)
-        self._pause = bind(pause_if_unfinished, agenda, threads=1)
-        no_ledger, walked = device.xp.empty((0, 0, 0), np.int64), (table.arrays, self.grove)
-        self._reach = backend.row_pass(
-            REACH_LEAVES, ALL_ROWS, walked, no_ledger, self.n_trees, table.n_rows
+        fixed, shared_bytes = format_of(self.state.layout), self._tiling.shared_bytes
+        self._list = bind(list_round_rows, *shared)
+        self._start = bind(start_trees, *shared)
+        self._build = bind(build_histograms(fixed), *shared, codes, shared_bytes=shared_bytes)
+        self._init_roots = bind(init_roots, *shared, threads=WARP)
+        self._rank = bind(rank_root_levels, table.arrays, *shared, categories)
+        self._find_impure = bind(find_impure_nodes, *shared)
+        self._evaluate = bind(evaluate_splits(fixed), table.arrays, *shared)
+        self._find = bind(find_splits, *shared)
+        self._order = bind(order_splits, *shared)
+        self._partition = bind(partition_rows, table.arrays, *shared)
+        self._apply = bind(apply_splits, *shared)
+        self._pause = bind(pause_if_unfinished, queue, threads=1)
+        no_totals, walked = device.xp.empty((0, 0, 0), np.int64), (table.arrays, self.state)
+        self._assign_leaves = backend.row_pass(
+            ASSIGN_LEAVES, ALL_ROWS, walked, no_totals, self.n_trees, table.n_rows
         )
 
-    def _most_families(self, level: int) -> int:
+    def _most_pairs(self, level: int) -> int:
         """Pairs of siblings that all trees together can have on a level. A root counts as one."""
         return self.n_trees * max(1, min(2 ** min(max(level - 1, 0), 31), self._most_splits))
 
-    def _new_agenda(self) -> Agenda:
-        xp, layout, n_rows = self.backend.xp, self.grove.layout, self.table.n_rows
-        size, wave = layout.n_cells * layout.width, self._most_families(self.depth - 1)
-        n_open, n_above = 2 * wave, 2 * self._most_families(self.depth - 2) * (self.depth > 1)
+    def _new_queue(self) -> NodeQueue:
+        xp, layout, n_rows = self.backend.xp, self.state.layout, self.table.n_rows
+        size, pairs_per_pass = layout.n_cells * layout.width, self._most_pairs(self.depth - 1)
+        n_open, n_above = (
+            2 * pairs_per_pass,
+            2 * self._most_pairs(self.depth - 2) * (self.depth > 1),
+        )
         n_kept, n_even = n_open + n_above, n_open if self.depth % 2 else n_above
         affordable = min(self._tuning.pool_bytes, self.backend.free_bytes() // 4) // (8 * size)
-        subtracts = n_kept + wave <= affordable and self.n_trees <= _MAX_GRID_HEIGHT
+        subtracts = n_kept + pairs_per_pass <= affordable and self.n_trees <= _MAX_GRID_HEIGHT
         if not subtracts:
-            wave = n_kept = max(1, min(affordable // 2, n_open, _MAX_GRID_HEIGHT))
+            pairs_per_pass = n_kept = max(1, min(affordable // 2, n_open, _MAX_GRID_HEIGHT))
         chunk_rows, most_leaves = self._tuning.round_chunk_rows, self._most_leaves
         self._n_chunks = self.n_trees * math.ceil(n_rows / chunk_rows)
-        return Agenda(
+        return NodeQueue(
             rows=xp.empty((2, self.n_trees, n_rows), np.int32),
             n_rows=xp.zeros(self.n_trees, np.int32),
             counters=xp.zeros(N_COUNTERS, np.int32),
             paused_counters=xp.empty(N_COUNTERS, np.int32),
-            families=xp.empty((n_open, 2), np.int32),
+            sibling_pairs=xp.empty((n_open, 2), np.int32),
             sum_chunks=xp.empty((n_open + self._n_chunks, 2), np.int32),
             purity_chunks=xp.empty((n_open + self._n_chunks, 2), np.int32),
             splits=xp.empty(n_open, np.int32),
             move_chunks=xp.empty((n_open + self._n_chunks, 2), np.int32),
             cursors=xp.empty(2 * n_open, np.int32),
-            staging=xp.zeros(wave * size, np.int64),
+            staging=xp.zeros(pairs_per_pass * size, np.int64),
             pool=xp.empty(n_kept * size, np.int64),
-            scores=xp.empty((2 * wave, self.table.n_features)),
-            choices=xp.empty((2 * wave, self.table.n_features), np.int32),
+            scores=xp.empty((2 * pairs_per_pass, self.table.n_features)),
+            choices=xp.empty((2 * pairs_per_pass, self.table.n_features), np.int32),
             split_order=xp.empty((self.n_trees, most_leaves), np.int32),
             n_ordered=xp.empty(self.n_trees, np.int32),
             merging=xp.empty((self.n_trees, 2, 2 * most_leaves), np.int32),
-            clock=self._clock.on_device,
+            progress=self._progress.on_device,
             chunk_rows=chunk_rows,
             tile_features=self._tiling.features,
             class_plane=self._tiling.class_plane,
-            wave=wave,
+            pairs_per_pass=pairs_per_pass,
             odd_histograms=n_even,
             subtracts=subtracts,
         )
 
     def grow(self, round_: int) -> None:
-        clock, agenda, n_rows = self._clock, self.agenda, self.table.n_rows
-        if clock.resuming:
-            agenda.counters[...] = agenda.paused_counters
-            self._grow_levels(round_, range(clock.n_levels, self.depth), watches=True)
+        progress, queue, n_rows = self._progress, self.queue, self.table.n_rows
+        if progress.resuming:
+            queue.counters[...] = queue.paused_counters
+            self._grow_levels(round_, range(progress.n_levels, self.depth), watches=True)
         else:
             self._list(self._launcher.lanes(self.n_trees, n_rows // 2))
-            self._plant(self._launcher.blocks(self.n_trees), round_)
-            if clock.replaying:
-                self._grow_levels(round_, range(min(self.depth, clock.n_levels)), watches=False)
-                clock.may_pause = self.depth > clock.n_levels
-                if clock.may_pause:
+            self._start(self._launcher.blocks(self.n_trees), round_)
+            if progress.replaying:
+                self._grow_levels(round_, range(min(self.depth, progress.n_levels)), watches=False)
+                progress.may_pause = self.depth > progress.n_levels
+                if progress.may_pause:
                     self._pause(1)
             else:
                 is_deep = self.depth > self._tuning.unwatched_depth
                 self._grow_levels(round_, range(self.depth), watches=self.waits or is_deep)
-        self._reach(round_)
+        self._assign_leaves(round_)
 
     def _grow_levels(self, round_: int, levels: range, watches: bool) -> None:
         """If it watches, it reads each level's size from the device, and stops at an empty one."""
-        launcher, wave = self._launcher, self.agenda.wave
-        n_families = self._most_families(levels.start)
+        launcher, pairs_per_pass = self._launcher, self.queue.pairs_per_pass
+        n_pairs = self._most_pairs(levels.start)
         for level in levels:
-            for first in range(0, n_families, wave):
-                self._find_cuts(level, first, min(wave, n_families - first))
+            for first in range(0, n_pairs, pairs_per_pass):
+                self._find_splits(level, first, min(pairs_per_pass, n_pairs - first))
             if self._most_leaves:
                 self._order(self.n_trees, round_)
-            self._partition(launcher.resident(self._n_chunks + 2 * n_families))
-            self._branch(launcher.resident(launcher.blocks(2 * n_families)))
-            if watches:
-                n_families = scalar(self.agenda.counters[FAMILIES])
-            else:
-                n_families = self._most_families(level + 1)
-            if n_families == 0:
+            self._partition(launcher.resident(self._n_chunks + 2 * n_pairs))
+            self._apply(launcher.resident(launcher.blocks(2 * n_pairs)))
+            n_pairs = scalar(self.queue.counters[PAIRS]) if watches else self._most_pairs(level + 1)
+            if n_pairs == 0:
                 break
 
-    def harvest(self, n_rounds: int) -> Forest:
-        forest, layout = super().harvest(n_rounds), self.grove.layout
+    def finished_trees(self, n_rounds: int) -> Forest:
+        forest, layout = super().finished_trees(n_rounds), self.state.layout
         sizes = self.table.arrays.codes.shape, 8 * layout.n_cells * layout.width
-        recorder.record(partial(round_work, forest, self.batch, *sizes, self.agenda.subtracts))
+        recorder.record(partial(round_work, forest, self.batch, *sizes, self.queue.subtracts))
         return forest
 
-    def _find_cuts(self, level: int, first: int, n_families: int) -> None:
-        """For a wave, of which `n_families` is a bound; on level 0 it is exact."""
+    def _find_splits(self, level: int, first: int, n_pairs: int) -> None:
+        """For a pass, of which `n_pairs` is a bound; on level 0 it is exact."""
         launcher, n_features = self._launcher, self.table.n_features
-        self._sum(self._tiling.grid(self._n_chunks + n_families), first)
+        self._build(self._tiling.grid(self._n_chunks + n_pairs), first)
         if level == 0:
-            self._measure(n_families, first)
+            self._init_roots(n_pairs, first)
             if n_categories := len(self.table.bins.category_features):
-                self._rank((n_categories, n_families), first)
-        if not self.grove.layout.classifies:
-            n_warps = self._n_chunks + 2 * n_families
+                self._rank((n_categories, n_pairs), first)
+        if not self.state.layout.classifies:
+            n_warps = self._n_chunks + 2 * n_pairs
             self._find_impure(launcher.resident(launcher.blocks(n_warps * WARP)), first)
-        self._search(launcher.resident(launcher.blocks(n_families * n_features * WARP)), first)
-        self._choose(launcher.resident(launcher.blocks(2 * n_families * WARP)), first)
+        self._evaluate(launcher.resident(launcher.blocks(n_pairs * n_features * WARP)), first)
+        self._find(launcher.resident(launcher.blocks(2 * n_pairs * WARP)), first)

@@ -14,26 +14,26 @@ from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.batch import TreeBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.nodes import N_GRADES
+from gpuensemble_kernels.common.nodes import N_BUCKETS
 from gpuensemble_kernels.common.records import N_CODES, Trees
-from gpuensemble_kernels.cuda import leaves as leaf_kernels
-from gpuensemble_kernels.cuda.categories import rank_levels
-from gpuensemble_kernels.cuda.frontier import branch_large, plant_roots
-from gpuensemble_kernels.cuda.large_histogram import histogram_large
-from gpuensemble_kernels.cuda.partition import partition_large
-from gpuensemble_kernels.cuda.records import (
+from gpuensemble_kernels.cuda.forest import leaves as leaf_kernels
+from gpuensemble_kernels.cuda.forest.categories import rank_levels
+from gpuensemble_kernels.cuda.forest.frontier import apply_large_splits, start_roots
+from gpuensemble_kernels.cuda.forest.large_histogram import histogram_large
+from gpuensemble_kernels.cuda.forest.partition import partition_large
+from gpuensemble_kernels.cuda.forest.records import (
     N_COUNTERS,
     NODE,
     NODES,
     PER_SIDE,
     SMALL,
+    Dims,
     Frontier,
     Leaves,
-    Plan,
 )
+from gpuensemble_kernels.cuda.forest.split import split_nodes
+from gpuensemble_kernels.cuda.forest.subtree import finish_subtrees
 from gpuensemble_kernels.cuda.sampling import list_rows
-from gpuensemble_kernels.cuda.split import split_nodes
-from gpuensemble_kernels.cuda.subtree import finish_subtrees
 from gpuensemble_kernels.cuda.warp import WARP
 from gpuensemble_kernels.cuda.wide_loads import has_whole_words
 
@@ -45,7 +45,7 @@ _MAX_GRID_HEIGHT = 65535
 _SCRATCH_BLOCKS_PER_MULTIPROCESSOR = 4
 
 
-class Growth:
+class ForestGrower:
     """The device memory of one batch, and the launches that fill it."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Growth:
         self.launcher, self.n_trees = Launcher(device, tuning), len(batch.trees)
         self.sizes = sizes_for(table, batch.size, tuning, device.shared_limit)
         self.trees = device.upload_records(batch.trees)
-        self.plan = Plan(
+        self.dims = Dims(
             positions=self.n_trees * batch.size.n_rows,
             small_rows=tuning.small_rows if batch.statistics.n_outputs == 1 else 0,
             large_rows=self.sizes.large_rows,
@@ -67,14 +67,14 @@ class Growth:
         self.frontier = self._new_frontier()
 
     def run(self) -> Forest:
-        self._plant()
+        self._start()
         counters = self._split_levels()
         if n_small := counters[SMALL]:
-            state = self.table.arrays, self.batch.statistics, self.trees, self.frontier, self.plan
+            state = self.table.arrays, self.batch.statistics, self.trees, self.frontier, self.dims
             self.launcher.for_each(finish_subtrees, n_small * WARP, *state, n_small)
             counters = to_host(self.frontier.counters).tolist()
         forest = self._finish(counters[NODES])
-        shape = self.batch.trees, self.plan, self.table.n_rows
+        shape = self.batch.trees, self.dims, self.table.n_rows
         recorder.record(partial(growth_work, forest, *shape))
         return forest
 
@@ -82,7 +82,7 @@ class Growth:
         xp, sizes, n_trees = self.device.xp, self.sizes, self.n_trees
         n_large, n_categories = n_trees * sizes.n_large, len(self.table.bins.category_features)
         return Frontier(
-            entries=xp.empty(2 * self.plan.positions, np.int64),
+            entries=xp.empty(2 * self.dims.positions, np.int64),
             nodes=self.device.empty_records(n_trees * sizes.n_nodes, NODE),
             counters=xp.zeros(N_COUNTERS, np.int32),
             small=xp.empty(n_trees * sizes.n_small, np.int32),
@@ -92,16 +92,16 @@ class Growth:
             cursors=xp.empty(2 * n_large, np.int32),
             middles=xp.empty(n_large, np.float64),
             histograms=xp.zeros((n_large, sizes.large_elements), sizes.counter),
-            splits_by_grade=xp.zeros((n_trees, N_GRADES), np.int32),
+            splits_by_bucket=xp.zeros((n_trees, N_BUCKETS), np.int32),
             ranks=xp.empty((n_trees, n_categories, N_CODES), np.uint8),
         )
 
-    def _plant(self) -> None:
+    def _start(self) -> None:
         xp, launcher, frontier, n_trees = self.device.xp, self.launcher, self.frontier, self.n_trees
-        room, n_rows = self.batch.size.n_rows, xp.zeros(n_trees, np.int32)
+        max_rows, n_rows = self.batch.size.n_rows, xp.zeros(n_trees, np.int32)
         grid = launcher.blocks(self.table.n_rows // _ROWS_PER_THREAD), n_trees
-        launcher.run(list_rows, grid, self.batch.counts, room, frontier.entries, n_rows)
-        launcher.for_each(plant_roots, n_trees, self.trees, frontier, self.plan, room, n_rows)
+        launcher.run(list_rows, grid, self.batch.counts, max_rows, frontier.entries, n_rows)
+        launcher.for_each(start_roots, n_trees, self.trees, frontier, self.dims, max_rows, n_rows)
         if len(features := self.table.bins.category_features):
             arguments = self.table.arrays, self.batch.statistics, self.trees, frontier
             launcher.run(
@@ -112,7 +112,7 @@ class Growth:
         """Split all but small nodes, reading the counters once a level. Returns their last."""
         bind, sizes, threads = self.device.bind, self.sizes, self.tuning.threads
         table, statistics = self.table.arrays, self.batch.statistics
-        state = self.frontier, self.plan
+        state = self.frontier, self.dims
         if sizes.in_shared:
             most_blocks, n_scratch = 2**31 - 1, 0
             shared_bytes = sizes.block_elements * sizes.counter.itemsize
@@ -134,7 +134,7 @@ class Growth:
             shared_bytes=shared_bytes,
         )
         partition = bind(partition_large, table, *state, threads=threads)
-        branch = bind(branch_large, statistics, self.trees, *state, threads=threads)
+        apply_splits = bind(apply_large_splits, statistics, self.trees, *state, threads=threads)
 
         side = 0
         while True:
@@ -148,12 +148,12 @@ class Growth:
                 split(end - first, side, n_large, first)
             if n_large:
                 partition(n_chunks, side)
-                branch(self.launcher.blocks(n_large), side, n_large)
+                apply_splits(self.launcher.blocks(n_large), side, n_large)
             side = 1 - side
 
     def _number_leaves(self, n_nodes: int) -> Leaves:
         xp, n_leaves = self.device.xp, (n_nodes + self.n_trees) // 2
-        starts = xp.zeros(self.plan.positions, np.int32)
+        starts = xp.zeros(self.dims.positions, np.int32)
         self.launcher.for_each(leaf_kernels.mark_leaves, n_nodes, self.frontier, n_nodes, starts)
         return Leaves(
             up_to=xp.cumsum(starts, dtype=np.int32),
@@ -175,7 +175,7 @@ class Growth:
         )
 
         tiles = min(launcher.blocks(self.batch.size.n_rows // _ROWS_PER_THREAD), _MAX_GRID_HEIGHT)
-        state = statistics, self.trees, frontier, self.plan
+        state = statistics, self.trees, frontier, self.dims
         launcher.run(leaf_kernels.survey_leaves, (self.n_trees, tiles), *state, leaves)
         leaves = leaves._replace(values_up_to=xp.cumsum(leaves.values_up_to, dtype=np.int32))
         sums = xp.zeros((scalar(leaves.values_up_to[-1]), statistics.n_channels), np.int64)

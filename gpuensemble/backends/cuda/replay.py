@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from gpuensemble.core.arrays import to_host
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.cuda.boosting.records import PAUSED, ROUND
-from gpuensemble_kernels.cuda.steps import advance_clock
+from gpuensemble_kernels.cuda.steps import advance_round
 
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
 
 @dataclass
-class Clock:
+class ReplayState:
     """What a replay shares with the grower whose rounds it takes."""
 
     on_device: Array  # int64 [ROUND, PAUSED]
@@ -32,22 +32,22 @@ class Replay:
     replays do nothing. It is finished by plain launches, and a deeper graph takes the next.
     """
 
-    def __init__(self, device: "Device", clock: Clock) -> None:
-        self._device, self._clock, self._is_loaded = device, clock, False
-        self._advance = device.bind(advance_clock, clock.on_device, threads=1)
+    def __init__(self, device: "Device", progress: ReplayState) -> None:
+        self._device, self._progress, self._is_loaded = device, progress, False
+        self._advance = device.bind(advance_round, progress.on_device, threads=1)
         self._next_round: Callable[[], None] | None = None
 
     def __call__(self, take_round: Callable[[int], None], n_rounds: int) -> None:
-        clock, n_done = self._clock, 0
+        progress, n_done = self._progress, 0
         while n_done < n_rounds:
             self._replay(take_round, n_rounds - n_done)
-            n_done = int(to_host(clock.on_device)[ROUND]) if clock.may_pause else n_rounds
+            n_done = int(to_host(progress.on_device)[ROUND]) if progress.may_pause else n_rounds
             if n_done < n_rounds:
-                clock.on_device[PAUSED:].fill(0)
+                progress.on_device[PAUSED:].fill(0)
                 self._take(take_round, resuming=True)
-                clock.n_levels += (clock.n_levels + 1) // 2
+                progress.n_levels += (progress.n_levels + 1) // 2
                 self._next_round, n_done = None, n_done + 1
-        clock.on_device.fill(0)
+        progress.on_device.fill(0)
 
     def _replay(self, take_round: Callable[[int], None], n_rounds: int) -> None:
         if not self._is_loaded:
@@ -59,10 +59,10 @@ class Replay:
             self._next_round()
 
     def _take(self, take_round: Callable[[int], None], resuming: bool = False) -> None:
-        clock = self._clock
-        clock.replaying, clock.resuming = not resuming, resuming
+        progress = self._progress
+        progress.replaying, progress.resuming = not resuming, resuming
         try:
             take_round(0)
         finally:
-            clock.replaying = clock.resuming = False
+            progress.replaying = progress.resuming = False
         self._advance(1)

@@ -8,9 +8,9 @@ import numpy as np
 
 from gpuensemble.core.batch import TreeSize
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.nodes import N_GRADES
+from gpuensemble_kernels.common.nodes import N_BUCKETS
 from gpuensemble_kernels.common.records import N_CODES
-from gpuensemble_kernels.cuda.records import MAX_TILE, NODE, padded
+from gpuensemble_kernels.cuda.forest.records import MAX_TILE, NODE, padded
 
 
 @dataclass(frozen=True)
@@ -88,16 +88,16 @@ def sizes_for(table: BinnedTable, size: TreeSize, tuning: Tuning, shared_limit: 
 def bytes_per_tree(table: BinnedTable, size: TreeSize, sizes: Sizes) -> int:
     """An upper bound, except that classification is taken to need few rows of values."""
     per_table_row = 4 + 40 * size.own_weights
-    per_own_row = 2 * 8 + 2 * 4  # entries on both sides; leaf starts and their running sum
+    per_tree_row = 2 * 8 + 2 * 4  # entries on both sides; leaf starts and their running sum
     per_node = NODE.itemsize + 16
     per_leaf = 48 + 16 * min(size.n_channels, 4)
     return (
         table.n_rows * per_table_row
-        + size.n_rows * per_own_row
+        + size.n_rows * per_tree_row
         + sizes.n_nodes * per_node
         + size.n_leaves * per_leaf
         + (sizes.n_small + 2 * sizes.n_medium + 4 * sizes.n_chunks) * 4
         + sizes.n_large * (sizes.large_elements * sizes.counter.itemsize + 24)
         + len(table.bins.category_features) * N_CODES
-        + N_GRADES * 4
+        + N_BUCKETS * 4
     )

@@ -10,7 +10,7 @@ from gpuensemble.core.recorder import Work
 from gpuensemble.core.structure import node_depths, node_rows
 from gpuensemble_kernels.common.nodes import LINK
 from gpuensemble_kernels.common.records import SQUARED
-from gpuensemble_kernels.cuda.records import NODE, Plan
+from gpuensemble_kernels.cuda.forest.records import NODE, Dims
 
 _ENTRY, _ROW, _PAIR, _STATISTIC = 8, 4, 16, 4  # bytes
 
@@ -19,21 +19,21 @@ def _by_node(forest: Forest, by_tree: np.ndarray) -> np.ndarray:
     return np.repeat(by_tree, np.diff(forest.node_start))
 
 
-def growth_work(forest: Forest, trees: np.ndarray, plan: Plan, n_table_rows: int) -> Iterator[Work]:
+def growth_work(forest: Forest, trees: np.ndarray, dims: Dims, n_table_rows: int) -> Iterator[Work]:
     """Only nodes that were split count, each with its first group of features."""
     rows, is_split = node_rows(forest), ~forest.is_leaf
     updates = rows * _by_node(forest, trees["max_features"])
     is_plain = (trees["criterion"] == SQUARED) & (trees["monotonic"] + trees["max_leaves"] == 0)
-    small = is_split & (rows <= plan.small_rows) & _by_node(forest, is_plain)
-    large = is_split & (rows > plan.large_rows) & ~small
+    small = is_split & (rows <= dims.small_rows) & _by_node(forest, is_plain)
+    large = is_split & (rows > dims.large_rows) & ~small
     medium = is_split & ~small & ~large
     n_updates, n_rows = int(updates[large].sum()), int(rows[large].sum())
     n_bytes = n_updates + n_rows * (_ENTRY + _STATISTIC)
     yield Work("cuda", "histogram_large", n_updates, n_rows, int(large.sum()), n_bytes)
     yield Work("cuda", "partition_large", 0, n_rows, int(large.sum()), n_rows * (2 * _ENTRY + 1))
-    for kernel, own, more in (("split_nodes", medium, large), ("finish_subtrees", small, small)):
-        n_updates, n_rows = int(updates[own].sum()), int(rows[own].sum())
-        n_nodes = int((own | more).sum())
+    for kernel, tier, more in (("split_nodes", medium, large), ("finish_subtrees", small, small)):
+        n_updates, n_rows = int(updates[tier].sum()), int(rows[tier].sum())
+        n_nodes = int((tier | more).sum())
         n_bytes = n_updates + n_rows * (2 * _ENTRY + _STATISTIC) + 2 * n_nodes * NODE.itemsize
         yield Work("cuda", kernel, n_updates, n_rows, n_nodes, n_bytes)
     n_rows, n_seen = int(forest.leaf_rows.sum()), n_table_rows * len(forest)
@@ -58,7 +58,7 @@ def round_work(
     n_searched, n_moved = len(forest) + 2 * len(parents), int(rows[splits].sum())
     n_seen, n_bytes = n_table_rows * len(forest), n_summed * (n_features + _PAIR + _ROW)
     yield Work("cuda", "list_round_rows", rows=n_seen, bytes=n_seen * _PAIR + n_root_rows * _ROW)
-    yield Work("cuda", "sum_families", n_summed * n_features, n_summed, bytes=n_bytes)
-    yield Work("cuda", "search_features", nodes=n_searched, bytes=2 * n_searched * histogram_bytes)
-    yield Work("cuda", "choose_cuts", nodes=n_searched, bytes=12 * n_searched * n_features)
-    yield Work("cuda", "partition_level", 0, n_moved, len(splits), n_moved * (2 * _ROW + 1))
+    yield Work("cuda", "build_histograms", n_summed * n_features, n_summed, bytes=n_bytes)
+    yield Work("cuda", "evaluate_splits", nodes=n_searched, bytes=2 * n_searched * histogram_bytes)
+    yield Work("cuda", "find_splits", nodes=n_searched, bytes=12 * n_searched * n_features)
+    yield Work("cuda", "partition_rows", 0, n_moved, len(splits), n_moved * (2 * _ROW + 1))

@@ -42,12 +42,12 @@ def first_above(values: Array, low: int, high: int, value: float, or_equal: bool
 
 
 @portable
-def _cut_every(values: Array, n: int, step: int, budget: int, gaps: Array) -> int:
-    """Cut sorted values into bins of about `step`; a value that heavy gets a bin to itself.
+def _place_edges(values: Array, n: int, step: int, budget: int, gaps: Array) -> int:
+    """Split sorted values into bins of about `step`; a value that heavy gets a bin to itself.
 
-    Returns the number of cuts, or budget + 1 if there would be too many.
+    Returns the number of splits, or budget + 1 if there would be too many.
     """
-    start, n_cuts = 0, 0
+    start, n_edges = 0, 0
     while start < n:
         last = min(start + step, n) - 1
         value, end = values[last], last + 1
@@ -57,28 +57,28 @@ def _cut_every(values: Array, n: int, step: int, budget: int, gaps: Array) -> in
             if run_start > start and end - run_start >= step:
                 end = run_start
         if end < n:
-            if n_cuts == budget:
+            if n_edges == budget:
                 return budget + 1
-            gaps[n_cuts, LOW], gaps[n_cuts, HIGH] = values[end - 1], values[end]
-            n_cuts += 1
+            gaps[n_edges, LOW], gaps[n_edges, HIGH] = values[end - 1], values[end]
+            n_edges += 1
         start = end
-    return n_cuts
+    return n_edges
 
 
 @portable
 def find_quantile_gaps(values: Array, budget: int, gaps: Array) -> int:
-    """Write the values on either side of at most `budget` cuts, and return how many there are.
+    """Write the values on either side of at most `budget` splits, and return how many there are.
 
     `values` is sorted, with infinity standing for missing.
     """
     n = first_above(values, 0, len(values), 1.7976931348623157e308, False)
     too_fine, step = 0, n // (budget + 1) + 1
-    while _cut_every(values, n, step, budget, gaps) > budget:
+    while _place_edges(values, n, step, budget, gaps) > budget:
         too_fine, step = step, 2 * step
     while step - too_fine > 1:
         trial = (step + too_fine) >> 1
-        if _cut_every(values, n, trial, budget, gaps) > budget:
+        if _place_edges(values, n, trial, budget, gaps) > budget:
             too_fine = trial
         else:
             step = trial
-    return _cut_every(values, n, step, budget, gaps)
+    return _place_edges(values, n, step, budget, gaps)

@@ -2,9 +2,9 @@
 
 from gpuensemble_kernels.common.arithmetic import choose, mul
 from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable, u64
+from gpuensemble_kernels.common.forest.rows import row_channel
 from gpuensemble_kernels.common.keys import CATEGORY_CHANNEL, LEVEL_ORDER, below, derive
 from gpuensemble_kernels.common.records import MISSING, Channels, Statistics
-from gpuensemble_kernels.common.rows import row_channel
 
 _PRIOR_ROWS = 10.0  # a level's mean is pulled towards the tree's by this many average rows
 
@@ -22,8 +22,8 @@ def amount_in_channel(
 ) -> int:
     total = 0
     for output in range(statistics.n_outputs):
-        own_channel, amount = row_channel(statistics, tree, output, row, count, weight)
-        total += choose(own_channel == channel, amount, 0)
+        found, amount = row_channel(statistics, tree, output, row, count, weight)
+        total += choose(found == channel, amount, 0)
     return total
 
 
@@ -31,8 +31,8 @@ def amount_in_channel(
 def level_score(
     tree: Record, feature: int, level: int, total: int, weight: int, tree_total: int, n_rows: int
 ) -> float:
-    """What levels are sorted by: a smoothed mean, or chance if the tree draws its cuts."""
-    if tree.random_cuts:
+    """What levels are sorted by: a smoothed mean, or chance if the tree draws its splits."""
+    if tree.random_splits:
         return f64(below(derive(derive(derive(tree.key, LEVEL_ORDER), feature), level), 1 << 52))
     prior_share = _PRIOR_ROWS / f64(n_rows)
     smoothed_weight = f64(weight) + mul(prior_share, f64(tree.total_weight))
@@ -44,9 +44,9 @@ def rank_of(level: int, n_levels: int, weights: Array, scores: Array) -> int:
     """A level's place in the order of scores. One that the tree never saw is missing."""
     if level >= n_levels or weights[level] == 0:
         return MISSING
-    rank, own = 0, scores[level]
+    rank, this_score = 0, scores[level]
     for other in range(n_levels):
         score = scores[u64(other)]
-        earlier = (score < own) | ((score == own) & (other < level))
+        earlier = (score < this_score) | ((score == this_score) & (other < level))
         rank += i64(earlier & (weights[u64(other)] > 0))
     return rank

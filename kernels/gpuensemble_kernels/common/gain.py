@@ -1,13 +1,13 @@
-"""How good a cut is. Callers add channels in ascending order; an empty channel adds nothing."""
+"""How good a split is. Callers add channels in ascending order; an empty channel adds nothing."""
 
 import math
 
 from gpuensemble_kernels.common.arithmetic import LN2, log, mul
 from gpuensemble_kernels.common.compile import Key, Record, f64, i64, portable, u64
-from gpuensemble_kernels.common.keys import RANDOM_CUT, below, derive, last_at_most
+from gpuensemble_kernels.common.keys import RANDOM_SPLIT, below, derive, last_at_most
 from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED, Table
 
-NO_CUT = -math.inf
+NO_SPLIT = -math.inf
 UNBOUNDED = math.inf
 
 
@@ -34,12 +34,12 @@ def channel_term(
     if criterion == SQUARED:
         return squared_contrast(left, right, left_weight, right_weight)
     if criterion == POISSON and (left <= 0 or right <= 0):
-        return NO_CUT
+        return NO_SPLIT
     return log_likelihood(left, left_weight) + log_likelihood(right, right_weight)
 
 
 @portable
-def cut_score(criterion: int, terms: float, left_weight: int, right_weight: int) -> float:
+def split_score(criterion: int, terms: float, left_weight: int, right_weight: int) -> float:
     return terms / mul(f64(left_weight), f64(right_weight)) if criterion == SQUARED else terms
 
 
@@ -59,7 +59,7 @@ def is_too_light(tree: Record, weight: int) -> bool:
 
 
 @portable
-def cut_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit: float) -> float:
+def split_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit: float) -> float:
     """`unsplit` is the node's own log-likelihood, which squared error does not use."""
     if is_too_light(tree, weight):
         return -1.0
@@ -98,7 +98,7 @@ def child_bounds(
 
 @portable
 def middle_bin(occupied: int, next_occupied: int) -> int:
-    """The last bin to go left: a cut in a run of empty bins goes to its middle."""
+    """The last bin to go left: a split in a run of empty bins goes to its middle."""
     return (i64(occupied) + i64(next_occupied)) >> 1
 
 
@@ -107,7 +107,7 @@ def random_place(table: Table, node_key: Key, feature: int, lowest: int, highest
     """A value drawn evenly between two bins, on the scale of `bin_places`."""
     start, places = table.edge_start[u64(feature)], table.bin_places
     low, high = places[u64(start + lowest)], places[u64(start + highest)]
-    return low + below(derive(derive(node_key, RANDOM_CUT), feature), high - low)
+    return low + below(derive(derive(node_key, RANDOM_SPLIT), feature), high - low)
 
 
 @portable

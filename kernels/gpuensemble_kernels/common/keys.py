@@ -4,7 +4,7 @@ from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Key, Record, i64, portable, u32, u64
 
 # What a derived key is for.
-LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_CUT = range(4)
+LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_SPLIT = range(4)
 BOOTSTRAP, CATEGORY_CHANNEL, LEVEL_ORDER, SUBSAMPLE, SUBSPACE = range(4, 9)
 
 

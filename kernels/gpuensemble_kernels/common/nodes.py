@@ -12,7 +12,7 @@ MISSING_LEFT_SHIFT = 8
 FEATURE_SHIFT = 9
 MAX_FEATURES = (1 << (32 - FEATURE_SHIFT)) - 1
 
-N_GRADES = 128
+N_BUCKETS = 128
 
 
 @portable
@@ -39,21 +39,21 @@ def may_split(tree: Record, n_rows: int, depth: int) -> bool:
 
 
 @portable
-def grade_of(gain: float, root_gain: float, parent_grade: int) -> int:
-    """A split's grade: by how many quarter octaves the least gain on its path trails the root's."""
-    return max(parent_grade, min((float_bits(root_gain) - float_bits(gain)) >> 50, N_GRADES - 1))
+def gain_bucket(gain: float, root_gain: float, parent_bucket: int) -> int:
+    """A split's bucket: by how many quarter octaves the least gain on its path trails the root's."""
+    return max(parent_bucket, min((float_bits(root_gain) - float_bits(gain)) >> 50, N_BUCKETS - 1))
 
 
 @portable
-def out_of_leaves(tree: Record, splits_by_grade: Array, parent_grade: int) -> bool:
+def out_of_leaves(tree: Record, splits_by_bucket: Array, parent_bucket: int) -> bool:
     """Whether best-first growth would spend all its leaves before it came to this node.
 
-    Splits of a better grade always come first. Counting only those found so far errs towards
+    Splits of a better bucket always come first. Counting only those found so far errs towards
     growing, so the order of growth cannot change the pruned tree.
     """
     if tree.max_leaves == 0:
         return False
     earlier = 0
-    for grade in range(parent_grade):
-        earlier += splits_by_grade[grade]
+    for bucket in range(parent_bucket):
+        earlier += splits_by_bucket[bucket]
     return earlier >= tree.max_leaves - 1

@@ -29,7 +29,7 @@ TREE = np.dtype(
         ("lane", np.int32),  # its row of `sums`, `centres` and `directions`
         ("weight_row", np.int32),  # its row of `weights`, or -1 if every row weighs 1
         ("criterion", np.int32),
-        ("random_cuts", np.int32),
+        ("random_splits", np.int32),
         ("monotonic", np.int32),
         ("max_features", np.int32),
         ("max_depth", np.int32),
@@ -87,10 +87,10 @@ class Trees(NamedTuple):
     ranks: Array  # uint8 [tree, category slot, code]
 
 
-class Cut(NamedTuple):
+class Split(NamedTuple):
     """A way to split a node."""
 
-    score: float  # orders the cuts of one node; -inf stands for no cut
+    score: float  # orders the splits of one node; -inf stands for no split
     gain: float  # the decrease in impurity, times the node's share of the tree's weight
     middle: float  # halfway between the children's means, for monotonic constraints
     test: int

@@ -41,7 +41,7 @@ def kernel(function: Function, variant: str = "") -> Function:
     return dispatcher
 
 
-def pinned(dispatcher: Any) -> Callable[..., Any]:
+def specialised(dispatcher: Any) -> Callable[..., Any]:
     """A kernel for callers whose types never change, since finding a record's type is slow."""
     entry = None
 

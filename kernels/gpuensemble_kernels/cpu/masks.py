@@ -8,11 +8,11 @@ from numba.extending import intrinsic
 
 from gpuensemble_kernels.cpu.vectors import address, least_byte, load, pick, splat
 
-LANES = 64
+MASK_BITS = 64
 SQUARE = 16  # bytes on a side of a transposed block
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
-_BYTES, _LINE = ir.VectorType(ir.IntType(8), LANES), ir.VectorType(ir.IntType(8), SQUARE)
-_MASK = ir.VectorType(ir.IntType(1), LANES)
+_BYTES, _LINE = ir.VectorType(ir.IntType(8), MASK_BITS), ir.VectorType(ir.IntType(8), SQUARE)
+_MASK = ir.VectorType(ir.IntType(1), MASK_BITS)
 
 
 def _array(context: Any, builder: Any, signature: Any, args: Any, which: int = 0) -> Any:
@@ -20,29 +20,29 @@ def _array(context: Any, builder: Any, signature: Any, args: Any, which: int = 0
 
 
 @intrinsic
-def lanes_at_most(_: Any, codes: Any, first: Any, shift: Any, last: Any) -> Any:
+def mask_at_most(_: Any, codes: Any, first: Any, shift: Any, last: Any) -> Any:
     """Which of the codes from flat index `first` are at most `last` once `shift` is added."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        own = load(builder, _array(context, builder, signature, args), args[1], _BYTES)
-        own = builder.add(own, splat(builder, args[2], LANES))
+        vector = load(builder, _array(context, builder, signature, args), args[1], _BYTES)
+        vector = builder.add(vector, splat(builder, args[2], MASK_BITS))
         return builder.bitcast(
-            builder.icmp_unsigned("<=", own, splat(builder, args[3], LANES)), _INT64
+            builder.icmp_unsigned("<=", vector, splat(builder, args[3], MASK_BITS)), _INT64
         )
 
     return types.int64(codes, types.int64, types.int64, types.int64), generate
 
 
 @intrinsic
-def range_of_lanes(_: Any, codes: Any, first: Any, lanes: Any) -> Any:
+def masked_range(_: Any, codes: Any, first: Any, mask: Any) -> Any:
     """Of these lanes' codes: the least, and the greatest after adding 1 in a byte."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        own = load(builder, _array(context, builder, signature, args), args[1], _BYTES)
+        vector = load(builder, _array(context, builder, signature, args), args[1], _BYTES)
         inside = builder.bitcast(args[2], _MASK)
         low, flipped = (
             least_byte(builder, builder.select(inside, form, _BYTES(255)))
-            for form in (own, builder.sub(_BYTES(254), own))
+            for form in (vector, builder.sub(_BYTES(254), vector))
         )
         high = builder.sub(_INT64(255), flipped)
         return context.make_tuple(builder, signature.return_type, [low, high])
@@ -51,11 +51,11 @@ def range_of_lanes(_: Any, codes: Any, first: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def sum_of_lanes(_: Any, amounts: Any, first: Any, lanes: Any) -> Any:
+def masked_sum(_: Any, amounts: Any, first: Any, mask: Any) -> Any:
     """The sum of these lanes of a contiguous int64 array, counted from `first`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.VectorType(_INT64, LANES)
+        kind = ir.VectorType(_INT64, MASK_BITS)
         sums = load(builder, _array(context, builder, signature, args), args[1], kind)
         sums = builder.select(builder.bitcast(args[2], _MASK), sums, kind(None))
         while (n := sums.type.count) > 1:

@@ -9,8 +9,8 @@ from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of,
 from gpuensemble_kernels.common.records import Table, Trees
 from gpuensemble_kernels.common.walk import add_linked, code_seen_by
 from gpuensemble_kernels.cpu.compile import inlined, kernel
+from gpuensemble_kernels.cpu.forest.partition import part_rows
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque
-from gpuensemble_kernels.cpu.partition import part_rows
 
 _FEW_ROWS = 16  # too few to repay the mispredicted end of a loop over them
 _MAX_PENDING = 64
@@ -18,7 +18,7 @@ _TILE = 512
 _WORD = 2**32 - 1
 
 
-class Walkers(NamedTuple):
+class WalkWorkspace(NamedTuple):
     sides: Array  # uint32 [2, position]: rows, which each partition moves to the other side
     pending: Array  # int64 [node, 4]: the node, its positions [start, end), and their side
     stragglers: Array  # int64 [2, walker]: a row, and the node that it has reached
@@ -26,8 +26,8 @@ class Walkers(NamedTuple):
     keeps_words: bool  # the latter, which spares a second read of the leaf
 
 
-def new_walkers(n_rows: int, keeps_words: bool) -> Walkers:
-    return Walkers(
+def new_walk_workspace(n_rows: int, keeps_words: bool) -> WalkWorkspace:
+    return WalkWorkspace(
         np.empty((2, n_rows + 1), np.uint32),
         np.empty((_MAX_PENDING, 4), np.int64),
         np.empty((2, _TILE + _FEW_ROWS), np.int64),
@@ -38,10 +38,10 @@ def new_walkers(n_rows: int, keeps_words: bool) -> Walkers:
 
 @inlined
 def _finish_stragglers(
-    table: Table, nodes: Array, ranks: Array, first_row: int, n_walking: int, walkers: Walkers
+    table: Table, nodes: Array, ranks: Array, first_row: int, n_walking: int, work: WalkWorkspace
 ) -> None:
     """Rows that have parted company each take a step in turn, so that their loads overlap."""
-    rows, at, reached = walkers.stragglers[0], walkers.stragglers[1], walkers.reached
+    rows, at, reached = work.stragglers[0], work.stragglers[1], work.reached
     while n_walking:
         n_left = 0
         for i in range(u64(n_walking)):
@@ -49,7 +49,7 @@ def _finish_stragglers(
             test, link = i64(nodes[u64(node), TEST]), i64(nodes[u64(node), LINK])
             splits = (test - CLASS_LEAF) >> 63  # all ones, or zero at a leaf
             code = code_seen_by(table, ranks, feature_of(test) & splits, row)
-            reached[u64(row - first_row)] = (test << 32) | link if walkers.keeps_words else node
+            reached[u64(row - first_row)] = (test << 32) | link if work.keeps_words else node
             rows[u64(n_left)] = row
             at[u64(n_left)] = node + 1 + ((link - 1) & opaque(i64(goes_left(test, code)) - 1))
             n_left -= splits
@@ -58,25 +58,25 @@ def _finish_stragglers(
 
 @inlined
 def _walk(
-    table: Table, trees: Trees, tree: int, first_row: int, n_rows: int, walkers: Walkers
+    table: Table, trees: Trees, tree: int, first_row: int, n_rows: int, work: WalkWorkspace
 ) -> None:
     """Find the leaves of the rows listed on side 0. While many share a node they move together."""
-    nodes, ranks, pending = trees.nodes, trees.ranks[tree], walkers.pending
+    nodes, ranks, pending = trees.nodes, trees.ranks[tree], work.pending
     node, start, end, side, n_pending, n_stragglers = trees.node_start[tree], 0, n_rows, 0, 0, 0
     while True:
-        test, rows = i64(nodes[u64(node), TEST]), walkers.sides[side]
+        test, rows = i64(nodes[u64(node), TEST]), work.sides[side]
         if test >= CLASS_LEAF:
-            leaf = (test << 32) | i64(nodes[u64(node), LINK]) if walkers.keeps_words else node
+            leaf = (test << 32) | i64(nodes[u64(node), LINK]) if work.keeps_words else node
             for i in range(u64(start), u64(end)):
-                walkers.reached[u64(opaque(rows[i]) - first_row)] = leaf
+                work.reached[u64(opaque(rows[i]) - first_row)] = leaf
         elif end - start <= _FEW_ROWS:
             for i in range(u64(start), u64(end)):
-                walkers.stragglers[0, u64(n_stragglers)] = opaque(rows[i])
-                walkers.stragglers[1, u64(n_stragglers)] = node
+                work.stragglers[0, u64(n_stragglers)] = opaque(rows[i])
+                work.stragglers[1, u64(n_stragglers)] = node
                 n_stragglers += 1
         else:
             front = start + part_rows(
-                table, ranks, test, rows[start:end], walkers.sides[1 - side][start:end]
+                table, ranks, test, rows[start:end], work.sides[1 - side][start:end]
             )
             smaller = (node + 1, start, front)
             larger = (node + i64(nodes[u64(node), LINK]), front, end)
@@ -88,7 +88,7 @@ def _walk(
             n_pending += 1
             continue
         if n_stragglers >= _TILE or n_pending == 0:
-            _finish_stragglers(table, nodes, ranks, first_row, n_stragglers, walkers)
+            _finish_stragglers(table, nodes, ranks, first_row, n_stragglers, work)
             n_stragglers = 0
         if n_pending == 0:
             return
@@ -105,7 +105,7 @@ def add_predictions(
     votes: Array,
     first: int,
     end: int,
-    walkers: Walkers,
+    work: WalkWorkspace,
     totals: Array,
 ) -> None:
     """Add the trees' leaves to totals[first:end], in tree order.
@@ -116,26 +116,26 @@ def add_predictions(
     for tree in range(len(trees.node_start) - 1):
         n_rows = 0 if len(drawn) else end - first
         for i in range(u64(n_rows)):
-            walkers.sides[0, i] = u64(first) + i
+            work.sides[0, i] = u64(first) + i
         for row in range(u64(first), u64(end if len(drawn) else first)):
-            walkers.sides[0, u64(n_rows)] = row
+            work.sides[0, u64(n_rows)] = row
             n_rows += drawn[tree, row] == 0
-        _walk(table, trees, tree, first, n_rows, walkers)
+        _walk(table, trees, tree, first, n_rows, work)
         for row in range(first, end):
             if len(drawn) == 0 or drawn[tree, row] == 0:
-                words = walkers.reached[u64(row - first)]
+                words = work.reached[u64(row - first)]
                 add_linked(trees, votes, tree, (words >> 32) & _WORD, words & _WORD, totals, row)
 
 
 @kernel
 def find_leaves(
-    table: Table, trees: Trees, first: int, end: int, walkers: Walkers, leaves: Array
+    table: Table, trees: Trees, first: int, end: int, work: WalkWorkspace, leaves: Array
 ) -> None:
     """Fill leaves[first:end, tree] with node numbers within each tree."""
     assume_no_overlap()
     for tree in range(len(trees.node_start) - 1):
         for row in range(first, end):
-            walkers.sides[0, row - first] = row
-        _walk(table, trees, tree, first, end - first, walkers)
+            work.sides[0, row - first] = row
+        _walk(table, trees, tree, first, end - first, work)
         for row in range(first, end):
-            leaves[row, tree] = walkers.reached[row - first] - trees.node_start[tree]
+            leaves[row, tree] = work.reached[row - first] - trees.node_start[tree]

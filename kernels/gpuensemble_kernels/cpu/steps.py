@@ -23,25 +23,25 @@ def for_each(step: Callable[..., None]) -> Callable[..., None]:
 
 
 @functools.cache
-def over_rows(row_pass: RowPass, flavour: int) -> Callable[..., tuple[int, int, int, int]]:
-    if row_pass == gradients.FIND_GRADIENTS and flavour == MULTINOMIAL:
+def over_rows(row_pass: RowPass, variant: int) -> Callable[..., tuple[int, int, int, int]]:
+    if row_pass == gradients.FIND_GRADIENTS and variant == MULTINOMIAL:
         return multinomial.find_gradients
-    if row_pass == gradients.QUANTISE_GRADIENTS and flavour & gradients.SEVERAL_TREES:
+    if row_pass == gradients.QUANTISE_GRADIENTS and variant & gradients.SEVERAL_TREES:
         return multinomial.quantise_gradients
     prepare, step, takes_maxima = row_pass.prepare, row_pass.step, row_pass.takes_maxima
 
     def rows(
-        state: Any, ledger: Array, round_: int, lane: int, first: int, end: int
+        state: Any, totals: Array, round_: int, lane: int, first: int, end: int
     ) -> tuple[int, int, int, int]:
         """The tallies of one lane's rows [first, end)."""
         assume_no_overlap()
-        shared, a, b, c, d = prepare(state, ledger, round_, lane), 0, 0, 0, 0
+        shared, a, b, c, d = prepare(state, totals, round_, lane), 0, 0, 0, 0
         for row in range(u64(first), u64(end)):
-            w, x, y, z = step(flavour, state, shared, lane, row)
+            w, x, y, z = step(variant, state, shared, lane, row)
             if takes_maxima:
                 a, b, c, d = max(a, w), max(b, x), max(c, y), max(d, z)
             else:
                 a, b, c, d = a + w, b + x, c + y, d + z
         return a, b, c, d
 
-    return kernel(rows, f"{step.__name__}{flavour}")
+    return kernel(rows, f"{step.__name__}{variant}")

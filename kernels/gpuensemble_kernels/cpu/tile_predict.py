@@ -25,17 +25,17 @@ TILE = 4096
 
 
 @inlined
-def _move_right(test: int, own: int, right: int, codes: Array, at: Array) -> None:
+def _move_right(test: int, left: int, right: int, codes: Array, at: Array) -> None:
     """`goes_left`, kept in bytes."""
     shift = (test >> MISSING_LEFT_SHIFT) & 1
     last = u8(min((test & MISSING) + shift, MISSING))
     for i in range(u64(len(codes))):
-        moves = (u8(codes[i] + u8(shift)) > last) & (at[i] == u8(own))
+        moves = (u8(codes[i] + u8(shift)) > last) & (at[i] == u8(left))
         at[i] = u8(right) if moves else at[i]
 
 
 @inlined
-def _sweep(
+def _find_leaves(
     table: Table, trees: Trees, tree: int, first: int, at: Array, leaves: Array, ranked: Array
 ) -> int:
     """Fill `at` with the leaves of the rows from `first`, and `leaves` with each leaf's node."""
@@ -78,7 +78,7 @@ def add_predictions(
     for start in range(first, end, TILE):
         at = tile[: min(TILE, end - start)]
         for tree in range(len(trees.node_start) - 1):
-            n_leaves = _sweep(table, trees, tree, start, at, leaves, ranked)
+            n_leaves = _find_leaves(table, trees, tree, start, at, leaves, ranked)
             n_values = trees.value_start[tree + 1] - trees.value_start[tree]
             if totals.shape[1] > 1 or n_values != n_leaves:
                 for i in range(len(at)):

@@ -42,8 +42,8 @@ def add_words(_: Any, target: Any, at: Any, words: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kind = ir.VectorType(_INT64, len(words))
         addend, total = kind(None), _element(context, builder, signature, args, 0, kind)
-        for lane, word in enumerate(cgutils.unpack_tuple(builder, args[2])):
-            addend = builder.insert_element(addend, word, _INT32(lane))
+        for k, word in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            addend = builder.insert_element(addend, word, _INT32(k))
         builder.store(builder.add(builder.load(total, align=8), addend), total, align=8)
 
     return types.void(target, at, types.UniTuple(types.int64, len(words))), generate
@@ -74,15 +74,15 @@ def take_flags(_: Any, flags: Any, word: Any) -> Any:
     return types.int64(flags, word), generate
 
 
-def pick(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
-    order = list(lanes)
+def pick(builder: Any, vector: Any, places: Iterable[int]) -> Any:
+    order = list(places)
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(order))(order))
 
 
-def splat(builder: Any, value: Any, n_lanes: int) -> Any:
-    empty = ir.VectorType(_BYTE, n_lanes)(None)
+def splat(builder: Any, value: Any, length: int) -> Any:
+    empty = ir.VectorType(_BYTE, length)(None)
     first = builder.insert_element(empty, builder.trunc(value, _BYTE), _INT32(0))
-    return pick(builder, first, [0] * n_lanes)
+    return pick(builder, first, [0] * length)
 
 
 def address(builder: Any, array: Any, index: Any, kind: Any) -> Any:
@@ -106,8 +106,8 @@ def _before_end(builder: Any, items: list[int], first: Any, n_items: Any) -> Any
     """Which lanes of a block lie before the end, if lane k belongs to item first + items[k]."""
     n_left, block = builder.sub(n_items, first), _INT64(items[-1] + 1)
     n_left = builder.select(builder.icmp_signed("<", n_left, block), n_left, block)
-    own = ir.VectorType(_BYTE, len(items))(items)
-    return builder.icmp_unsigned("<", own, splat(builder, n_left, len(items)))
+    offsets = ir.VectorType(_BYTE, len(items))(items)
+    return builder.icmp_unsigned("<", offsets, splat(builder, n_left, len(items)))
 
 
 @intrinsic
@@ -118,17 +118,17 @@ def sum_pairs_up_to(_: Any, codes: Any, pairs: Any, last: Any) -> Any:
         codes = context.make_array(signature.args[0])(context, builder, args[0])
         pairs = context.make_array(signature.args[1])(context, builder, args[1])
         n_pairs = builder.extract_value(pairs.shape, 0)
-        lanes = ir.VectorType(_INT64, 2 * PAIR_BLOCK)
-        owners = [lane // 2 for lane in range(lanes.count)]
-        total = cgutils.alloca_once_value(builder, lanes(None))
+        kind = ir.VectorType(_INT64, 2 * PAIR_BLOCK)
+        owners = [k // 2 for k in range(kind.count)]
+        total = cgutils.alloca_once_value(builder, kind(None))
         with cgutils.for_range_slice(builder, _INT64(0), n_pairs, _INT64(PAIR_BLOCK)) as (first, _):
-            own = pick(
+            block = pick(
                 builder, load(builder, codes, first, ir.VectorType(_BYTE, PAIR_BLOCK)), owners
             )
-            wanted = builder.icmp_unsigned("<=", own, splat(builder, args[2], lanes.count))
+            wanted = builder.icmp_unsigned("<=", block, splat(builder, args[2], kind.count))
             wanted = builder.and_(wanted, _before_end(builder, owners, first, n_pairs))
-            amounts = load(builder, pairs, builder.add(first, first), lanes)
-            amounts = builder.select(wanted, amounts, lanes(None))
+            amounts = load(builder, pairs, builder.add(first, first), kind)
+            amounts = builder.select(wanted, amounts, kind(None))
             builder.store(builder.add(builder.load(total), amounts), total)
         sums = builder.load(total)
         while (n := sums.type.count) > 2:
@@ -147,11 +147,11 @@ def count_below(_: Any, edges: Any, first: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         edges = context.make_array(signature.args[0])(context, builder, args[0])
-        lanes = ir.VectorType(ir.DoubleType(), EDGE_BLOCK)
-        own = pick(
-            builder, builder.insert_element(lanes(None), args[2], _INT32(0)), [0] * EDGE_BLOCK
+        kind = ir.VectorType(ir.DoubleType(), EDGE_BLOCK)
+        values = pick(
+            builder, builder.insert_element(kind(None), args[2], _INT32(0)), [0] * EDGE_BLOCK
         )
-        less = builder.fcmp_ordered("<", load(builder, edges, args[1], lanes), own)
+        less = builder.fcmp_ordered("<", load(builder, edges, args[1], kind), values)
         return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(EDGE_BLOCK))), _INT64)
 
     return types.int64(edges, types.int64, types.float64), generate
@@ -166,18 +166,18 @@ def code_range(_: Any, codes: Any, n_codes: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         codes = context.make_array(signature.args[0])(context, builder, args[0])
-        lanes = ir.VectorType(_BYTE, _CODE_BLOCK)
+        kind = ir.VectorType(_BYTE, _CODE_BLOCK)
         # All three are found as minima, which the processor reduces best.
-        least = [cgutils.alloca_once_value(builder, lanes(255)) for _ in range(3)]
-        with cgutils.for_range_slice(builder, _INT64(0), args[1], _INT64(lanes.count)) as (
+        least = [cgutils.alloca_once_value(builder, kind(255)) for _ in range(3)]
+        with cgutils.for_range_slice(builder, _INT64(0), args[1], _INT64(kind.count)) as (
             first,
             _,
         ):
-            own = load(builder, codes, first, lanes)
-            inside = _before_end(builder, list(range(lanes.count)), first, args[1])
-            forms = own, builder.sub(lanes(254), own), builder.sub(lanes(255), own)
+            block = load(builder, codes, first, kind)
+            inside = _before_end(builder, list(range(kind.count)), first, args[1])
+            forms = block, builder.sub(kind(254), block), builder.sub(kind(255), block)
             for kept, form in zip(least, forms, strict=True):
-                old, new = builder.load(kept), builder.select(inside, form, lanes(255))
+                old, new = builder.load(kept), builder.select(inside, form, kind(255))
                 builder.store(builder.select(builder.icmp_unsigned("<", new, old), new, old), kept)
         low, *high = (least_byte(builder, builder.load(kept)) for kept in least)
         results = [low, *(builder.sub(_INT64(255), flipped) for flipped in high)]

@@ -6,10 +6,10 @@ from gpuensemble_kernels.cuda.toolchain import cuda, kernel
 from gpuensemble_kernels.cuda.warp import (
     WARP,
     ballot,
+    count_bits,
     count_earlier,
-    count_lanes,
-    from_lane,
-    lane_id,
+    shuffle,
+    warp_thread,
 )
 
 
@@ -42,7 +42,7 @@ def permutation_head(key: int, n: int, items: Array) -> None:
 
 
 @kernel
-def list_rows(counts: Array, room: int, entries: Array, n_rows: Array) -> None:
+def list_rows(counts: Array, max_rows: int, entries: Array, n_rows: Array) -> None:
     """List each tree's rows from entries[tree * room] on, and count them in n_rows[tree].
 
     Grid: (tiles of rows, trees). A warp reserves room for 8 runs of rows with one atomic. No
@@ -52,14 +52,14 @@ def list_rows(counts: Array, room: int, entries: Array, n_rows: Array) -> None:
     span = 8 * WARP
     for first in range((cuda.grid(1) >> 5) * span, n, (cuda.gridsize(1) >> 5) * span):
         n_drawn, position = 0, 0
-        for row in range(first + lane_id(), first + span, WARP):
-            n_drawn += count_lanes(ballot(row < n and counts[tree, row] > 0))
-        if lane_id() == 0:
-            position = tree * room + cuda.atomic.add(n_rows, tree, i32(n_drawn))
-        position = from_lane(position, 0)
-        for row in range(first + lane_id(), first + span, WARP):
+        for row in range(first + warp_thread(), first + span, WARP):
+            n_drawn += count_bits(ballot(row < n and counts[tree, row] > 0))
+        if warp_thread() == 0:
+            position = tree * max_rows + cuda.atomic.add(n_rows, tree, i32(n_drawn))
+        position = shuffle(position, 0)
+        for row in range(first + warp_thread(), first + span, WARP):
             count = i64(counts[tree, row]) if row < n else 0
             drawn = ballot(count > 0)
             if count > 0:
                 entries[position + count_earlier(drawn)] = (count << 32) | row
-            position += count_lanes(drawn)
+            position += count_bits(drawn)

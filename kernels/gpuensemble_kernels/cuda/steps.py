@@ -10,15 +10,15 @@ from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array, i64
 from gpuensemble_kernels.cuda.boosting.records import PAUSED, ROUND
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import WARP, from_opposite, lane_id, warp_id
+from gpuensemble_kernels.cuda.warp import WARP, shuffle_xor, warp_id, warp_thread
 
 _MAX_WARPS = MAX_THREADS // WARP
 
 
 @kernel
-def advance_clock(clock: Array) -> None:
+def advance_round(progress: Array) -> None:
     """One thread ends a round that is replayed."""
-    clock[ROUND] += 1 - clock[PAUSED]
+    progress[ROUND] += 1 - progress[PAUSED]
 
 
 @functools.cache
@@ -38,16 +38,16 @@ def _combined(takes_maxima: bool, tally: int, other: int) -> int:
 
 
 @functools.cache
-def over_rows(row_pass: RowPass, flavour: int) -> Any:
-    def over_rows(state: Any, ledger: Array, clock: Array, n_rows: int, round_: int) -> None:
+def over_rows(row_pass: RowPass, variant: int) -> Any:
+    def over_rows(state: Any, totals: Array, progress: Array, n_rows: int, round_: int) -> None:
         """Grid: (lanes, tiles of rows). A block issues one atomic for each tally."""
-        if clock[PAUSED]:
+        if progress[PAUSED]:
             return
         lane, first = i64(cuda.blockIdx.x), i64(cuda.blockIdx.y) * cuda.blockDim.x
-        round_ += clock[ROUND]
-        shared, a, b, c, d = prepare(state, ledger, round_, lane), 0, 0, 0, 0
+        round_ += progress[ROUND]
+        shared, a, b, c, d = prepare(state, totals, round_, lane), 0, 0, 0, 0
         for row in range(first + cuda.threadIdx.x, n_rows, i64(cuda.gridDim.y) * cuda.blockDim.x):
-            w, x, y, z = step(flavour, state, shared, lane, row)
+            w, x, y, z = step(variant, state, shared, lane, row)
             a, b = _combined(takes_maxima, a, w), _combined(takes_maxima, b, x)
             c, d = _combined(takes_maxima, c, y), _combined(takes_maxima, d, z)
         if column < 0:
@@ -56,17 +56,17 @@ def over_rows(row_pass: RowPass, flavour: int) -> Any:
         for which in range(N_TALLIES):
             tally = (a, b, c, d)[which]
             for bit in range(5):
-                tally = _combined(takes_maxima, tally, from_opposite(tally, bit))
-            if lane_id() == 0:
+                tally = _combined(takes_maxima, tally, shuffle_xor(tally, bit))
+            if warp_thread() == 0:
                 by_warp[warp_id(), which] = tally
         cuda.syncthreads()
         which, tally = i64(cuda.threadIdx.x), 0
         for warp in range(cuda.blockDim.x >> 5 if which < N_TALLIES else 0):
             tally = _combined(takes_maxima, tally, by_warp[warp, which])
         if tally and takes_maxima:
-            cuda.atomic.max(ledger, (round_, lane, column + which), tally)
+            cuda.atomic.max(totals, (round_, lane, column + which), tally)
         elif tally:
-            cuda.atomic.add(ledger, (round_, lane, column + which), tally)
+            cuda.atomic.add(totals, (round_, lane, column + which), tally)
 
     prepare, step, _, column, takes_maxima = row_pass
-    return kernel(over_rows, str(flavour), label=step.__name__)
+    return kernel(over_rows, str(variant), label=step.__name__)

@@ -6,11 +6,11 @@ from gpuensemble_kernels.common.compile import i32, i64, u32
 from gpuensemble_kernels.cuda.toolchain import cuda, device
 
 WARP = 32
-_ALL_LANES = 0xFFFFFFFF
+_FULL_MASK = 0xFFFFFFFF
 
 
 @device
-def lane_id() -> int:
+def warp_thread() -> int:
     return i64(cuda.threadIdx.x) & (WARP - 1)
 
 
@@ -21,39 +21,39 @@ def warp_id() -> int:
 
 @device
 def sync_warp() -> None:
-    cuda.syncwarp(_ALL_LANES)
+    cuda.syncwarp(_FULL_MASK)
 
 
 @device
 def ballot(vote: bool) -> int:
-    return u32(cuda.ballot_sync(_ALL_LANES, vote))
+    return u32(cuda.ballot_sync(_FULL_MASK, vote))
 
 
 @device
-def count_lanes(lanes: int) -> int:
-    return i64(cuda.popc(u32(lanes)))
+def count_bits(mask: int) -> int:
+    return i64(cuda.popc(u32(mask)))
 
 
 @device
-def count_earlier(lanes: int) -> int:
+def count_earlier(mask: int) -> int:
     """How many of these lanes come before the calling one."""
-    return count_lanes(lanes & ((1 << lane_id()) - 1))
+    return count_bits(mask & ((1 << warp_thread()) - 1))
 
 
 @device
-def first_lane(lanes: int) -> int:
-    return i64(cuda.ffs(u32(lanes))) - 1
+def lowest_bit(mask: int) -> int:
+    return i64(cuda.ffs(u32(mask))) - 1
 
 
 @device
-def from_lane(value: Any, lane: int) -> Any:
-    return cuda.shfl_sync(_ALL_LANES, value, i32(lane))
+def shuffle(value: Any, thread: int) -> Any:
+    return cuda.shfl_sync(_FULL_MASK, value, i32(thread))
 
 
 @device
-def from_opposite(value: Any, bit: int) -> Any:
+def shuffle_xor(value: Any, bit: int) -> Any:
     """The value of the lane whose number differs in this bit."""
-    return cuda.shfl_xor_sync(_ALL_LANES, value, i32(1 << bit))
+    return cuda.shfl_xor_sync(_FULL_MASK, value, i32(1 << bit))
 
 
 @device
@@ -63,10 +63,10 @@ def sum_of_earlier(value: int, narrow: bool) -> int:
     for step in range(5):
         distance = 1 << step
         if narrow:
-            earlier = i64(cuda.shfl_up_sync(_ALL_LANES, i32(total), i32(distance)))
+            earlier = i64(cuda.shfl_up_sync(_FULL_MASK, i32(total), i32(distance)))
         else:
-            earlier = cuda.shfl_up_sync(_ALL_LANES, total, i32(distance))
-        if lane_id() >= distance:
+            earlier = cuda.shfl_up_sync(_FULL_MASK, total, i32(distance))
+        if warp_thread() >= distance:
             total += earlier
     return total - value
 
@@ -74,7 +74,7 @@ def sum_of_earlier(value: int, narrow: bool) -> int:
 @device
 def warp_max(value: float) -> float:
     for step in range(5):
-        other = from_opposite(value, step)
+        other = shuffle_xor(value, step)
         if other > value:
             value = other
     return value

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from gpuensemble_kernels.common.arithmetic import exp, float_bits, from_bits, log, mul, nearest
-from gpuensemble_kernels.common.boosting.records import RowPass, pair_word
+from gpuensemble_kernels.common.boosting.records import RowPass, gpair_word
 from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
 
 MISCLASSIFIED, LINEAR, SQUARE, EXPONENTIAL = range(4)
@@ -13,11 +13,11 @@ WHOLE = 2.0**61  # the fixed point of a lane's weights, which add up to 1
 LIGHTEST = 2.0**-52  # no row's weight falls below this, so a row can always come back
 _CHANCE_ODDS = 1.0 + 2.0**-40  # even, but for the rounding of weights
 
-# Columns of the ledger. The peak is the bits of a float.
+# Columns of the totals. The peak is the bits of a float.
 MISS_PEAK, ERROR, TOTAL, NEW_TOTAL = 0, 4, 5, 8
 
 
-class Weighting(NamedTuple):
+class AdaBoostState(NamedTuple):
     n_classes: int  # 2 for regression, whose vote is the same formula
     rates: Array  # float64 [lane]
     resolutions: Array  # float64 [lane]: a smaller miss is only rounding
@@ -32,12 +32,12 @@ Tallies = tuple[int, int, int, int]
 
 
 @portable
-def _resolution(state: Weighting, ledger: Array, round_: int, lane: int) -> float:
+def _resolution(state: AdaBoostState, totals: Array, round_: int, lane: int) -> float:
     return state.resolutions[lane]
 
 
 @portable
-def find_misses(loss: int, state: Weighting, resolution: float, lane: int, row: int) -> Tallies:
+def find_misses(loss: int, state: AdaBoostState, resolution: float, lane: int, row: int) -> Tallies:
     miss = abs(state.misses[lane, row] - state.targets[row])
     if loss == MISCLASSIFIED:
         miss = 1.0 if miss > 0.0 else 0.0
@@ -55,21 +55,23 @@ def _loss_of(loss: int, share: float) -> float:
 
 
 @portable
-def _peak(state: Weighting, ledger: Array, round_: int, lane: int) -> float:
-    peak = from_bits(ledger[round_, lane, MISS_PEAK])
+def _peak(state: AdaBoostState, totals: Array, round_: int, lane: int) -> float:
+    peak = from_bits(totals[round_, lane, MISS_PEAK])
     return peak if peak > 0.0 else 1.0
 
 
 @portable
-def _kind_and_copies(flavour: int, copies: Array, lane: int, row: int) -> tuple[int, int]:
+def _kind_and_copies(variant: int, copies: Array, lane: int, row: int) -> tuple[int, int]:
     """One copy is rounded and then multiplied, so that the sums are those of repeated rows."""
-    return flavour & ~COPIED, copies[lane, row] if flavour & COPIED else 1
+    return variant & ~COPIED, copies[lane, row] if variant & COPIED else 1
 
 
 @portable
-def weighted_errors(flavour: int, state: Weighting, peak: float, lane: int, row: int) -> Tallies:
+def weighted_errors(
+    variant: int, state: AdaBoostState, peak: float, lane: int, row: int
+) -> Tallies:
     """The row's part of its lane's error and of its total weight. A lane may be any learner."""
-    loss, copies = _kind_and_copies(flavour, state.copies, lane, row)
+    loss, copies = _kind_and_copies(variant, state.copies, lane, row)
     miss, weight = state.misses[lane, row], state.fixed[lane, row]
     if loss == MISCLASSIFIED:
         return copies * weight * i64(miss > 0.0), copies * weight, 0, 0
@@ -85,19 +87,21 @@ def vote_of(error: int, total: int, n_classes: int, rate: float) -> float:
 
 
 @portable
-def _peak_and_vote(state: Weighting, ledger: Array, round_: int, lane: int) -> tuple[float, float]:
-    error, total = ledger[round_, lane, ERROR], ledger[round_, lane, TOTAL]
+def _peak_and_vote(
+    state: AdaBoostState, totals: Array, round_: int, lane: int
+) -> tuple[float, float]:
+    error, total = totals[round_, lane, ERROR], totals[round_, lane, TOTAL]
     vote = vote_of(error, total, state.n_classes, state.rates[lane])
-    return _peak(state, ledger, round_, lane), vote
+    return _peak(state, totals, round_, lane), vote
 
 
 @portable
 def reweight(
-    flavour: int, state: Weighting, shared: tuple[float, float], lane: int, row: int
+    variant: int, state: AdaBoostState, shared: tuple[float, float], lane: int, row: int
 ) -> Tallies:
     """Shrink the rows that did better than the worst, so that no weight can overflow."""
     peak, vote = shared
-    loss, copies = _kind_and_copies(flavour, state.copies, lane, row)
+    loss, copies = _kind_and_copies(variant, state.copies, lane, row)
     miss = state.misses[lane, row]
     if loss == MISCLASSIFIED:
         factor = 1.0 if miss > 0.0 else exp(-vote)
@@ -109,12 +113,12 @@ def reweight(
 
 
 @portable
-def _new_total(state: Weighting, ledger: Array, round_: int, lane: int) -> float:
-    return mul(f64(ledger[round_, lane, NEW_TOTAL]), 1 / WHOLE)
+def _new_total(state: AdaBoostState, totals: Array, round_: int, lane: int) -> float:
+    return mul(f64(totals[round_, lane, NEW_TOTAL]), 1 / WHOLE)
 
 
 @portable
-def normalise_weights(_: int, state: Weighting, total: float, lane: int, row: int) -> Tallies:
+def normalise_weights(_: int, state: AdaBoostState, total: float, lane: int, row: int) -> Tallies:
     weight = state.weights[lane, row] / total
     weight = LIGHTEST if (weight > 0.0) & (weight < LIGHTEST) else weight
     state.weights[lane, row], state.fixed[lane, row] = weight, nearest(mul(weight, WHOLE))
@@ -125,29 +129,29 @@ CLASSES, WEIGHTED_VALUES, COUNTED_VALUES = range(3)
 
 
 @portable
-def _nothing(state: tuple[Array, ...], ledger: Array, round_: int, lane: int) -> int:
+def _nothing(state: tuple[Array, ...], totals: Array, round_: int, lane: int) -> int:
     return 0
 
 
 @portable
-def load_pairs(flavour: int, state: tuple[Array, ...], _: int, lane: int, row: int) -> Tallies:
+def load_gpairs(variant: int, state: tuple[Array, ...], _: int, lane: int, row: int) -> Tallies:
     """The state is each row's amount, class or target in fixed point, copies and pair."""
-    amounts, targets, all_copies, pairs = state
-    kind, copies = _kind_and_copies(flavour, all_copies, lane, row)
+    amounts, targets, all_copies, gpairs = state
+    kind, copies = _kind_and_copies(variant, all_copies, lane, row)
     amount, target = amounts[lane, row], targets[lane, row]
-    pairs[lane, pair_word(row, 0)] = copies * amount
+    gpairs[lane, gpair_word(row, 0)] = copies * amount
     if kind == WEIGHTED_VALUES:
         second = copies * nearest(mul(f64(amount), target))
     else:
         second = nearest(target) * (amount if kind == COUNTED_VALUES else 1)
-    pairs[lane, pair_word(row, 1)] = second
+    gpairs[lane, gpair_word(row, 1)] = second
     return 0, 0, 0, 0
 
 
 @portable
 def read_leaves(_: int, state: tuple[Array, ...], __: int, lane: int, row: int) -> Tallies:
-    outputs, reached, predictions = state
-    predictions[lane, row] = outputs[u64(reached[lane, row])]
+    outputs, leaf_index, predictions = state
+    predictions[lane, row] = outputs[u64(leaf_index[lane, row])]
     return 0, 0, 0, 0
 
 
@@ -155,5 +159,5 @@ FIND_MISSES = RowPass(_resolution, find_misses, 32, MISS_PEAK, takes_maxima=True
 WEIGHTED_ERRORS = RowPass(_peak, weighted_errors, 16, ERROR)
 REWEIGHT = RowPass(_peak_and_vote, reweight, 24, NEW_TOTAL)
 NORMALISE_WEIGHTS = RowPass(_new_total, normalise_weights, 24)
-LOAD_PAIRS = RowPass(_nothing, load_pairs, 32)
+LOAD_GPAIRS = RowPass(_nothing, load_gpairs, 32)
 READ_LEAVES = RowPass(_nothing, read_leaves, 12)

@@ -23,13 +23,13 @@ from gpuensemble_kernels.common.boosting.losses import (
     slopes_of,
     smoothed,
 )
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, RowPass, pair_word
+from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, RowPass, gpair_word
 from gpuensemble_kernels.common.compile import Array, Key, f64, i64, portable, u64
 from gpuensemble_kernels.common.keys import derive, index_bits, permuted
 
 ABSENT, IN_BAG, OUT_OF_BAG, HELD_OUT = range(4)
 
-# Columns of the ledger. Peaks are the bits of floats; losses are in the units that those imply.
+# Columns of the totals. Peaks are the bits of floats; losses are in the units that those imply.
 GRADIENT_PEAK, HESSIAN_PEAK, LOSS_PEAK, HELD_OUT_PEAK = range(4)
 BAG_LOSS, OUT_OF_BAG_LOSS, HELD_OUT_LOSS, NEXT_BAG_WEIGHT = range(4, 8)
 
@@ -37,7 +37,7 @@ BAG_LOSS, OUT_OF_BAG_LOSS, HELD_OUT_LOSS, NEXT_BAG_WEIGHT = range(4, 8)
 # held-out rows, and the width and reach with which the next gradients are `smoothed`.
 LAST, NEXT, HELD_OUT_DELTA, WIDTH, REACH = range(5)
 
-DESCENT_LANE = np.dtype(
+GRADIENT_LANE = np.dtype(
     [
         ("bag_key", np.uint64),
         ("next_round", np.int64),
@@ -53,10 +53,10 @@ DESCENT_LANE = np.dtype(
 )
 
 
-class Descent(NamedTuple):
+class GradientState(NamedTuple):
     """A lane's trees are consecutive, one for each of its raw predictions."""
 
-    lanes: Array  # DESCENT_LANE
+    lanes: Array  # GRADIENT_LANE
     per_lane: int
     targets: Array  # float64 [row]; a class is its index
     weights: Array  # float64 [lane, row], at most 1; no rows if all are 1
@@ -66,8 +66,8 @@ class Descent(NamedTuple):
     parameters: Array  # float64 [lane, 5]
     raw: Array  # float64 [tree, row]
     losses: Array  # float64 [lane, row], weighted
-    pairs: Array  # int64 [tree, `pair_word`]; the bits of floats until they are quantised
-    reached: Array
+    gpairs: Array  # int64 [tree, `gpair_word`]; the bits of floats until they are quantised
+    leaf_index: Array
     outputs: Array
     trees: Array
 
@@ -77,95 +77,102 @@ Parameters = tuple[float, float, float, float, float]
 
 
 @portable
-def _rate(state: Descent, ledger: Array, round_: int, tree: int) -> float:
+def _rate(state: GradientState, totals: Array, round_: int, tree: int) -> float:
     return state.lanes[tree // state.per_lane].rate
 
 
 @portable
-def add_round(_: int, state: Descent, rate: float, tree: int, row: int) -> Tallies:
-    state.raw[tree, row] += mul(rate, state.outputs[u64(state.reached[tree, row])])
+def add_round(_: int, state: GradientState, rate: float, tree: int, row: int) -> Tallies:
+    state.raw[tree, row] += mul(rate, state.outputs[u64(state.leaf_index[tree, row])])
     return 0, 0, 0, 0
 
 
 @portable
-def _weight(state: Descent, lane: int, row: int) -> float:
+def _weight(state: GradientState, lane: int, row: int) -> float:
     return state.weights[lane, row] if len(state.weights) else 1.0
 
 
 @portable
-def _parameters(state: Descent, ledger: Array, round_: int, lane: int) -> Parameters:
-    own = state.parameters[lane]
-    return own[LAST], own[NEXT], own[HELD_OUT_DELTA], own[WIDTH], own[REACH]
+def _parameters(state: GradientState, totals: Array, round_: int, lane: int) -> Parameters:
+    values = state.parameters[lane]
+    return values[LAST], values[NEXT], values[HELD_OUT_DELTA], values[WIDTH], values[REACH]
 
 
 @portable
-def keep(state: Descent, tree: int, row: int, gradient: float, hessian: float) -> tuple[int, int]:
+def store_gpair(
+    state: GradientState, tree: int, row: int, gradient: float, hessian: float
+) -> tuple[int, int]:
     """Returns the bits of their magnitudes."""
-    state.pairs[tree, pair_word(row, HESSIAN)] = float_bits(hessian)
-    state.pairs[tree, pair_word(row, GRADIENT)] = float_bits(gradient)
+    state.gpairs[tree, gpair_word(row, HESSIAN)] = float_bits(hessian)
+    state.gpairs[tree, gpair_word(row, GRADIENT)] = float_bits(gradient)
     return float_bits(abs(gradient)), float_bits(abs(hessian))
 
 
 @portable
-def trains(state: Descent, lane: int, row: int) -> int:
+def trains(state: GradientState, lane: int, row: int) -> int:
     return i64(state.roles[lane, row] == IN_BAG) | i64(state.roles[lane, row] == OUT_OF_BAG)
 
 
 @portable
-def keep_loss(
-    state: Descent, lane: int, row: int, cost: float, gradient_peak: int, hessian_peak: int
+def store_loss(
+    state: GradientState, lane: int, row: int, cost: float, gradient_peak: int, hessian_peak: int
 ) -> Tallies:
     state.losses[lane, row] = cost = abs(mul(_weight(state, lane, row), cost))
-    own, held_out = -trains(state, lane, row), -i64(state.roles[lane, row] == HELD_OUT)
+    training, held_out = -trains(state, lane, row), -i64(state.roles[lane, row] == HELD_OUT)
     cost_bits = float_bits(cost)
-    return own & gradient_peak, own & hessian_peak, own & cost_bits, held_out & cost_bits
+    return (
+        training & gradient_peak,
+        training & hessian_peak,
+        training & cost_bits,
+        held_out & cost_bits,
+    )
 
 
 @portable
-def is_own(state: Descent, lane: int, tree: int, row: int) -> bool:
+def is_true_class(state: GradientState, lane: int, tree: int, row: int) -> bool:
     return state.targets[row] == f64(tree - lane * state.per_lane)
 
 
 @portable
-def scale_and_cost(top_raw: float, own_raw: float, others: float) -> tuple[float, float]:
+def scale_and_cost(top_raw: float, true_raw: float, others: float) -> tuple[float, float]:
     """`others` is the odds against the top class, summed apart so that 1 - p does not cancel."""
-    return 1.0 / (1.0 + others), (top_raw - own_raw) + log_of_one_plus(others)
+    return 1.0 / (1.0 + others), (top_raw - true_raw) + log_of_one_plus(others)
 
 
 @portable
-def keep_class(
-    state: Descent, lane: int, tree: int, row: int, is_top: bool, others: float, scale: float
+def store_class(
+    state: GradientState, lane: int, tree: int, row: int, is_top: bool, others: float, scale: float
 ) -> tuple[int, int]:
     """Replace a class's odds, which were kept as its Hessian, with its slopes."""
     weight = _weight(state, lane, row)
     damping = mul(weight, f64(state.per_lane) / f64(state.per_lane - 1))  # Friedman's step
-    chance = mul(from_bits(state.pairs[tree, pair_word(row, HESSIAN)]), scale)
+    chance = mul(from_bits(state.gpairs[tree, gpair_word(row, HESSIAN)]), scale)
     rest = mul(others, scale) if is_top else 1.0 - chance
-    gradient = mul(weight, rest if is_own(state, lane, tree, row) else -chance)
-    return keep(state, tree, row, gradient, mul(damping, mul(chance, rest)))
+    gradient = mul(weight, rest if is_true_class(state, lane, tree, row) else -chance)
+    return store_gpair(state, tree, row, gradient, mul(damping, mul(chance, rest)))
 
 
 @portable
-def _multinomial(state: Descent, lane: int, row: int) -> Tallies:
+def _multinomial(state: GradientState, lane: int, row: int) -> Tallies:
     first, end = lane * state.per_lane, (lane + 1) * state.per_lane
-    top, own = first, first + i64(state.targets[row])
+    top, true_class = first, first + i64(state.targets[row])
     for tree in range(first + 1, end):
         top = tree if state.raw[tree, row] > state.raw[top, row] else top
     others, gradient_peak, hessian_peak = 0.0, 0, 0
     for tree in range(first, end):
         odds = exp(state.raw[tree, row] - state.raw[top, row])
-        state.pairs[tree, pair_word(row, HESSIAN)] = float_bits(odds)
+        state.gpairs[tree, gpair_word(row, HESSIAN)] = float_bits(odds)
         others += odds if tree != top else 0.0
-    scale, cost = scale_and_cost(state.raw[top, row], state.raw[own, row], others)
+    scale, cost = scale_and_cost(state.raw[top, row], state.raw[true_class, row], others)
     for tree in range(first, end):
-        peaks = keep_class(state, lane, tree, row, tree == top, others, scale)
+        peaks = store_class(state, lane, tree, row, tree == top, others, scale)
         gradient_peak, hessian_peak = max(gradient_peak, peaks[0]), max(hessian_peak, peaks[1])
-    return keep_loss(state, lane, row, cost, gradient_peak, hessian_peak)
+    return store_loss(state, lane, row, cost, gradient_peak, hessian_peak)
 
 
 @portable
 def find_gradients(
-    loss: int, state: Descent, parameters: Parameters, lane: int, row: int
+    loss: int, state: GradientState, parameters: Parameters, lane: int, row: int
 ) -> Tallies:
     if loss == MULTINOMIAL:
         return _multinomial(state, lane, row)
@@ -177,8 +184,8 @@ def find_gradients(
     gradient, hessian = slopes_of(loss, target, raw, next_)
     if (loss == ABSOLUTE_ERROR) | (loss == QUANTILE):
         gradient = smoothed(gradient, target - raw, width, reach)
-    peaks = keep(state, lane, row, mul(weight, gradient), mul(weight, hessian))
-    return keep_loss(state, lane, row, cost, peaks[0], peaks[1])
+    peaks = store_gpair(state, lane, row, mul(weight, gradient), mul(weight, hessian))
+    return store_loss(state, lane, row, cost, peaks[0], peaks[1])
 
 
 class Scales(NamedTuple):
@@ -198,21 +205,21 @@ class Scales(NamedTuple):
 
 
 @portable
-def scales_of(state: Descent, ledger: Array, round_: int, lane: int) -> Scales:
-    own = state.lanes[lane]
-    gradient, hessian = ledger[round_, lane, GRADIENT_PEAK], ledger[round_, lane, HESSIAN_PEAK]
+def scales_of(state: GradientState, totals: Array, round_: int, lane: int) -> Scales:
+    record = state.lanes[lane]
+    gradient, hessian = totals[round_, lane, GRADIENT_PEAK], totals[round_, lane, HESSIAN_PEAK]
     return Scales(
-        1.0 / unit_for(gradient, own.row_bits),
-        1.0 / unit_for(hessian, own.row_bits),
-        1.0 / unit_for(ledger[round_, lane, LOSS_PEAK], own.row_bits),
-        1.0 / unit_for(ledger[round_, lane, HELD_OUT_PEAK], own.held_out_bits),
-        1.0 / unit_for(float_bits(1.0), own.row_bits),
+        1.0 / unit_for(gradient, record.row_bits),
+        1.0 / unit_for(hessian, record.row_bits),
+        1.0 / unit_for(totals[round_, lane, LOSS_PEAK], record.row_bits),
+        1.0 / unit_for(totals[round_, lane, HELD_OUT_PEAK], record.held_out_bits),
+        1.0 / unit_for(float_bits(1.0), record.row_bits),
         max(gradient, hessian) < INFINITY_BITS,
-        derive(own.bag_key, own.next_round),
-        own.n_rows,
-        own.n_in_bag,
-        index_bits(own.n_rows),
-        own.has_bag != 0,
+        derive(record.bag_key, record.next_round),
+        record.n_rows,
+        record.n_in_bag,
+        index_bits(record.n_rows),
+        record.has_bag != 0,
     )
 
 
@@ -227,26 +234,26 @@ ONE_TREE, SUBSAMPLED, SEVERAL_TREES, COPIED = 0, 1, 2, 4  # flags
 
 
 @portable
-def _copies(flags: int, state: Descent, lane: int, row: int) -> int:
+def _copies(flags: int, state: GradientState, lane: int, row: int) -> int:
     """One copy is rounded and then multiplied, so that the sums are those of repeated rows."""
     return i64(state.copies[lane, row]) if flags & COPIED else 1
 
 
 @portable
-def quantise_pair(
-    flags: int, state: Descent, scales: Scales, lane: int, tree: int, row: int
+def quantise_gpair(
+    flags: int, state: GradientState, scales: Scales, lane: int, tree: int, row: int
 ) -> None:
     copies = _copies(flags, state, lane, row)
     present = (state.roles[lane, row] == IN_BAG) & scales.finite
-    first, second = pair_word(row, HESSIAN), pair_word(row, GRADIENT)
-    hessian = mul(from_bits(state.pairs[tree, first]), scales.hessian)
-    gradient = mul(from_bits(state.pairs[tree, second]), scales.gradient)
-    state.pairs[tree, first] = copies * max(nearest(hessian if present else 0.0), i64(present))
-    state.pairs[tree, second] = copies * nearest(gradient if present else 0.0)
+    first, second = gpair_word(row, HESSIAN), gpair_word(row, GRADIENT)
+    hessian = mul(from_bits(state.gpairs[tree, first]), scales.hessian)
+    gradient = mul(from_bits(state.gpairs[tree, second]), scales.gradient)
+    state.gpairs[tree, first] = copies * max(nearest(hessian if present else 0.0), i64(present))
+    state.gpairs[tree, second] = copies * nearest(gradient if present else 0.0)
 
 
 @portable
-def change_role(flags: int, state: Descent, scales: Scales, lane: int, row: int) -> Tallies:
+def change_role(flags: int, state: GradientState, scales: Scales, lane: int, row: int) -> Tallies:
     """Tally the row's loss by the role that it had, and give it its role in the next round."""
     role = next_role = i64(state.roles[lane, row])
     if flags & SUBSAMPLED and role in (IN_BAG, OUT_OF_BAG):
@@ -266,33 +273,39 @@ def change_role(flags: int, state: Descent, scales: Scales, lane: int, row: int)
 
 
 @portable
-def quantise_gradients(flags: int, state: Descent, scales: Scales, lane: int, row: int) -> Tallies:
+def quantise_gradients(
+    flags: int, state: GradientState, scales: Scales, lane: int, row: int
+) -> Tallies:
     tallies = change_role(flags, state, scales, lane, row)
     if flags & SEVERAL_TREES:
         for tree in range(lane * state.per_lane, (lane + 1) * state.per_lane):
-            quantise_pair(flags, state, scales, lane, tree, row)
+            quantise_gpair(flags, state, scales, lane, tree, row)
     else:
-        quantise_pair(flags, state, scales, lane, lane, row)
+        quantise_gpair(flags, state, scales, lane, lane, row)
     return tallies
 
 
 @portable
-def _unit_scales(state: Descent, ledger: Array, round_: int, lane: int) -> tuple[Scales, float]:
-    scales = scales_of(state, ledger, round_, lane)
-    return scales, f64(ledger[round_, lane, NEXT_BAG_WEIGHT]) / scales.weight
+def _unit_scales(
+    state: GradientState, totals: Array, round_: int, lane: int
+) -> tuple[Scales, float]:
+    scales = scales_of(state, totals, round_, lane)
+    return scales, f64(totals[round_, lane, NEXT_BAG_WEIGHT]) / scales.weight
 
 
 @portable
-def set_units(_: int, state: Descent, shared: tuple[Scales, float], lane: int, row: int) -> Tallies:
+def set_units(
+    _: int, state: GradientState, shared: tuple[Scales, float], lane: int, row: int
+) -> Tallies:
     """Tell the lane's next trees what their integers stand for. It runs for one row only."""
-    own, (scales, bag_weight) = state.lanes[lane], shared
+    record, (scales, bag_weight) = state.lanes[lane], shared
     for number in range(lane * state.per_lane, (lane + 1) * state.per_lane):
         tree = state.trees[number]
-        tree.weight_unit = max(own.weight_unit / scales.hessian, 2.0**-1022)
+        tree.weight_unit = max(record.weight_unit / scales.hessian, 2.0**-1022)
         tree.target_unit = scales.hessian / scales.gradient
         tree.bag_weight = mul(bag_weight, scales.hessian)
-    own.next_round += 1
-    own.has_bag = 1
+    record.next_round += 1
+    record.has_bag = 1
     return 0, 0, 0, 0
 
 

@@ -34,8 +34,8 @@ def loss_of(loss: int, target: float, raw: float, parameter: float) -> float:
     if loss == QUANTILE:
         return mul(size, parameter if residual > 0.0 else 1.0 - parameter)
     if loss == POISSON:
-        own = log(target if target > _SMALLEST_NORMAL else _SMALLEST_NORMAL)
-        return abs(mul(2.0, mul(target, own - raw) + (exp(raw) - target)))
+        log_target = log(target if target > _SMALLEST_NORMAL else _SMALLEST_NORMAL)
+        return abs(mul(2.0, mul(target, log_target - raw) + (exp(raw) - target)))
     against = -raw if target > 0.0 else raw
     if loss == EXPONENTIAL:
         return exp(against)

@@ -3,7 +3,8 @@
 import math
 
 from gpuensemble_kernels.common.arithmetic import mul, nearest
-from gpuensemble_kernels.common.boosting.cuts import (
+from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, GrowerState
+from gpuensemble_kernels.common.boosting.split import (
     clipped,
     column_of,
     left_word,
@@ -11,12 +12,11 @@ from gpuensemble_kernels.common.boosting.cuts import (
     packed_choice,
     weight_at,
 )
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove
 from gpuensemble_kernels.common.categories import level_score, ordering_channel
 from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable, u64
-from gpuensemble_kernels.common.gain import child_bounds, cut_gain, is_too_light, log_likelihood
+from gpuensemble_kernels.common.forest.leaves import leaf_impurity
+from gpuensemble_kernels.common.gain import child_bounds, is_too_light, log_likelihood, split_gain
 from gpuensemble_kernels.common.keys import derive
-from gpuensemble_kernels.common.leaves import leaf_impurity
 from gpuensemble_kernels.common.nodes import may_split
 from gpuensemble_kernels.common.records import MISSING, SQUARED
 
@@ -24,75 +24,77 @@ _PRODUCT_ERROR = 2.0**-48
 
 
 @portable
-def plot_of(grove: Grove, round_: int, tree: int) -> int:
-    return round_ * len(grove.trees) + tree
+def tree_slot_of(state: GrowerState, round_: int, tree: int) -> int:
+    return round_ * len(state.trees) + tree
 
 
 @portable
-def _start_bud(bud: Record, key: int, tree: int, parent: int, depth: int) -> None:
-    bud.key, bud.tree, bud.parent, bud.depth = key, tree, parent, depth
-    bud.child, bud.splits, bud.one_class, bud.histogram = -1, 0, 0, -1
+def _start_node(node: Record, key: int, tree: int, parent: int, depth: int) -> None:
+    node.key, node.tree, node.parent, node.depth = key, tree, parent, depth
+    node.child, node.is_split, node.one_class, node.histogram = -1, 0, 0, -1
 
 
 @portable
-def plant_root(grove: Grove, round_: int, number: int, n_rows: int) -> int:
+def start_root(state: GrowerState, round_: int, number: int, n_rows: int) -> int:
     """Start a tree with the key that a forest's member of the same number would have."""
-    tree, plot = grove.trees[number], plot_of(grove, round_, number)
+    tree, tree_slot = state.trees[number], tree_slot_of(state, round_, number)
     tree.key = derive(derive(tree.seed, tree.member) >> u64(32), 0)
     tree.member += tree.member_step
-    grove.n_buds[plot], index = 1, plot * grove.layout.room
-    root = grove.buds[index]
-    _start_bud(root, tree.key, number, -1, 0)
+    state.n_nodes[tree_slot], index = 1, tree_slot * state.layout.max_nodes
+    root = state.nodes[index]
+    _start_node(root, tree.key, number, -1, 0)
     root.start, root.end = 0, n_rows
     return index
 
 
 @portable
-def _evaluate(grove: Grove, tree: Record, index: int) -> None:
-    """From a bud's sums and bounds, all that it needs as a leaf."""
-    layout, bud, at = grove.layout, grove.buds[index], i64(index) * grove.layout.width
-    weight = weight_at(layout, grove.sums, at)
-    bud.weight, bud.value, bud.impurity = mul(f64(weight), tree.weight_unit), 0.0, 0.0
+def _evaluate(state: GrowerState, tree: Record, index: int) -> None:
+    """From a node's sums and bounds, all that it needs as a leaf."""
+    layout, node, at = state.layout, state.nodes[index], i64(index) * state.layout.width
+    weight = weight_at(layout, state.sums, at)
+    node.weight, node.value, node.impurity = mul(f64(weight), tree.weight_unit), 0.0, 0.0
     if not layout.classifies:
         if weight:
-            best = f64(grove.sums[at + GRADIENT]) / (f64(weight) + tree.l2_in_units)
-            bud.value = clipped(best, bud.lower, bud.upper)
-        grove.outputs[index] = tree.centre + mul(bud.value, tree.target_unit)
+            best = f64(state.sums[at + GRADIENT]) / (f64(weight) + tree.l2_in_units)
+            node.value = clipped(best, node.lower, node.upper)
+        state.outputs[index] = tree.centre + mul(node.value, tree.target_unit)
         return
     winner, largest_share = 0, 0.0
     for channel in range(layout.n_channels):
-        share = f64(grove.sums[at + channel]) / f64(weight)
+        share = f64(state.sums[at + channel]) / f64(weight)
         if share > largest_share:
             winner, largest_share = channel, share
-    grove.outputs[index], bud.one_class = winner, grove.sums[at + winner] == weight
-    if not bud.one_class:
-        bud.impurity = leaf_impurity(layout, tree, grove.sums[at:], weight, 0)
+    state.outputs[index], node.one_class = winner, state.sums[at + winner] == weight
+    if not node.one_class:
+        node.impurity = leaf_impurity(layout, tree, state.sums[at:], weight, 0)
 
 
 @portable
-def open_root(grove: Grove, index: int) -> None:
+def set_root_limits(state: GrowerState, index: int) -> None:
     """Once the root has its sums, put the tree's limits in this round's units."""
-    layout, root, at = grove.layout, grove.buds[index], i64(index) * grove.layout.width
-    tree = grove.trees[root.tree]
-    tree.total_weight = weight_at(layout, grove.sums, at)
-    limited = grove.sums[at + layout.weight_word] if layout.weight_word else tree.total_weight
+    layout, root, at = state.layout, state.nodes[index], i64(index) * state.layout.width
+    tree = state.trees[root.tree]
+    tree.total_weight = weight_at(layout, state.sums, at)
+    limited = state.sums[at + layout.weight_word] if layout.weight_word else tree.total_weight
     tree.min_leaf_weight = max(1, i64(math.ceil(mul(tree.leaf_fraction, f64(limited)))))
     tree.l2_in_units = tree.l2 / tree.weight_unit
     tree.min_hessian_in_units = max(1.0, tree.min_hessian / tree.weight_unit)
     tree.gain_share = 1.0 / (tree.bag_weight if tree.bag_weight else f64(tree.total_weight))
     root.upper = tree.max_step / tree.target_unit
     root.lower = -root.upper
-    _evaluate(grove, tree, index)
+    _evaluate(state, tree, index)
 
 
 @portable
-def score_level(grove: Grove, root: int, feature: int, level: int, sums: Array, at: int) -> float:
+def score_level(
+    state: GrowerState, root: int, feature: int, level: int, sums: Array, at: int
+) -> float:
     """What a category's levels are ordered by, given the level's sum at sums[at]."""
-    layout, bud = grove.layout, grove.buds[root]
-    tree = grove.trees[bud.tree]
+    layout, node = state.layout, state.nodes[root]
+    tree = state.trees[node.tree]
     word = ordering_channel(layout, tree, feature) if layout.classifies else GRADIENT
-    total, weight = grove.sums[root * layout.width + word], weight_at(layout, sums, at)
-    n_rows = nearest(mul(f64(bud.end - bud.start), tree.mean_copies))
+    total, weight = state.sums[root * layout.width + word], weight_at(layout, sums, at)
+    n_rows = nearest(mul(f64(node.end - node.start), tree.mean_copies))
     return level_score(tree, feature, level, sums[at + word], weight, total, n_rows)
 
 
@@ -107,33 +109,35 @@ def cell_with_rank(ranks: Array, n_levels: int, rank: int) -> int:
 
 
 @portable
-def is_searched(grove: Grove, index: int) -> bool:
-    bud = grove.buds[index]
-    return may_split(grove.trees[bud.tree], bud.end - bud.start, bud.depth) and not bud.one_class
+def is_searched(state: GrowerState, index: int) -> bool:
+    node = state.nodes[index]
+    return (
+        may_split(state.trees[node.tree], node.end - node.start, node.depth) and not node.one_class
+    )
 
 
 @portable
-def copies_in(grove: Grove, index: int, rows: Array, first: int, end: int, step: int) -> int:
+def copies_in(state: GrowerState, index: int, rows: Array, first: int, end: int, step: int) -> int:
     """How many copies a range of a node's rows stand for. Its tree must have `most_copies` > 1."""
-    weight_row, n_copies = grove.trees[grove.buds[index].tree].weight_row, 0
+    weight_row, n_copies = state.trees[state.nodes[index].tree].weight_row, 0
     for position in range(first, end, step):
-        n_copies += grove.weights[weight_row, rows[u64(position)]]
+        n_copies += state.weights[weight_row, rows[u64(position)]]
     return n_copies
 
 
 @portable
-def stands_out(grove: Grove, index: int, row: int, n_copies: int) -> bool:
+def row_differs(state: GrowerState, index: int, row: int, n_copies: int) -> bool:
     """Whether a row's gradient over its Hessian differs from the node's by more than rounding.
 
     The node's sums hold `n_copies` roundings. A row that stands out also does so among fewer.
     """
-    bud, at = grove.buds[index], i64(index) * grove.layout.width
-    total = f64(grove.sums[at + HESSIAN])
-    mean = f64(grove.sums[at + GRADIENT]) / total
-    tree = grove.trees[bud.tree]
-    first, second = grove.pairs[bud.tree, row, HESSIAN], grove.pairs[bud.tree, row, GRADIENT]
+    node, at = state.nodes[index], i64(index) * state.layout.width
+    total = f64(state.sums[at + HESSIAN])
+    mean = f64(state.sums[at + GRADIENT]) / total
+    tree = state.trees[node.tree]
+    first, second = state.gpairs[node.tree, row, HESSIAN], state.gpairs[node.tree, row, GRADIENT]
     if tree.most_copies > 1:
-        copies = grove.weights[tree.weight_row, row]
+        copies = state.weights[tree.weight_row, row]
         first, second = first // copies, second // copies
     hessian, gradient = f64(first), f64(second)
     roundings = 1.0 + mul(f64(n_copies), hessian / total)
@@ -144,20 +148,20 @@ def stands_out(grove: Grove, index: int, row: int, n_copies: int) -> bool:
 
 
 @portable
-def worthwhile_gain(grove: Grove, index: int, score: float) -> float:
-    """The gain of a node's best cut, or -1 if the node should stay a leaf.
+def worthwhile_gain(state: GrowerState, index: int, score: float) -> float:
+    """The gain of a node's best split, or -1 if the node should stay a leaf.
 
-    A cut that gains nothing may open the way to one that does, unless a bound is the reason.
+    A split that gains nothing may open the way to one that does, unless a bound is the reason.
     """
-    layout, tree = grove.layout, grove.trees[grove.buds[index].tree]
+    layout, tree = state.layout, state.trees[state.nodes[index].tree]
     at = i64(index) * layout.width
     if layout.classifies:
-        weight, unsplit = weight_at(layout, grove.sums, at), 0.0
+        weight, unsplit = weight_at(layout, state.sums, at), 0.0
         for channel in range(layout.n_channels if tree.criterion != SQUARED else 0):
-            unsplit += log_likelihood(grove.sums[at + channel], weight)
-        gain = cut_gain(tree, 1, score, weight, unsplit)
+            unsplit += log_likelihood(state.sums[at + channel], weight)
+        gain = split_gain(tree, 1, score, weight, unsplit)
     else:
-        node = newton_of(grove, index)
+        node = newton_of(state, index)
         if is_too_light(tree, node.hessian):
             return -1.0
         if score == 0.0 and node.value != f64(node.gradient) / (f64(node.hessian) + node.l2):
@@ -167,38 +171,40 @@ def worthwhile_gain(grove: Grove, index: int, score: float) -> float:
 
 
 @portable
-def record_cut(
-    grove: Grove, index: int, child: int, pool: Array, feature: int, choice: int, gain: float
+def record_split(
+    state: GrowerState, index: int, child: int, pool: Array, feature: int, choice: int, gain: float
 ) -> None:
-    """Give a node its cut, and children that have all but their rows."""
-    layout, bud, width = grove.layout, grove.buds[index], grove.layout.width
-    tree, column = grove.trees[bud.tree], column_of(grove, bud.histogram, feature)
-    total = weight_at(layout, grove.sums, i64(index) * width)
-    bud.test = packed_choice(layout, feature, pool, column, choice, total)
-    bud.child, bud.gain = child, gain
+    """Give a node its split, and children that have all but their rows."""
+    layout, node, width = state.layout, state.nodes[index], state.layout.width
+    tree, column = state.trees[node.tree], column_of(state, node.histogram, feature)
+    total = weight_at(layout, state.sums, i64(index) * width)
+    node.test = packed_choice(layout, feature, pool, column, choice, total)
+    node.child, node.gain = child, gain
     for word in range(width):
         left = left_word(layout, pool, column, choice, word)
-        grove.sums[child * width + word] = left
-        grove.sums[(child + 1) * width + word] = grove.sums[i64(index) * width + word] - left
+        state.sums[child * width + word] = left
+        state.sums[(child + 1) * width + word] = state.sums[i64(index) * width + word] - left
     for side in range(2):
-        own = grove.buds[child + side]
-        _start_bud(own, derive(bud.key, side), bud.tree, index, bud.depth + 1)
-        own.lower, own.upper = bud.lower, bud.upper
-        _evaluate(grove, tree, child + side)
-    direction = grove.directions[tree.lane, feature]
-    middle = mul(grove.buds[child].value + grove.buds[child + 1].value, 0.5)
+        child_node = state.nodes[child + side]
+        _start_node(child_node, derive(node.key, side), node.tree, index, node.depth + 1)
+        child_node.lower, child_node.upper = node.lower, node.upper
+        _evaluate(state, tree, child + side)
+    direction = state.directions[tree.lane, feature]
+    middle = mul(state.nodes[child].value + state.nodes[child + 1].value, 0.5)
     for side in range(2):
-        own = grove.buds[child + side]
-        own.lower, own.upper = child_bounds(direction, side == 0, bud.lower, bud.upper, middle)
+        child_node = state.nodes[child + side]
+        child_node.lower, child_node.upper = child_bounds(
+            direction, side == 0, node.lower, node.upper, middle
+        )
 
 
 @portable
-def divide_rows(grove: Grove, index: int, n_left: int) -> tuple[int, int]:
+def divide_rows(state: GrowerState, index: int, n_left: int) -> tuple[int, int]:
     """Make the split final. Returns the child with fewer rows, and the other."""
-    bud = grove.buds[index]
-    child = i64(bud.child)
-    left, right = grove.buds[child], grove.buds[child + 1]
-    left.start, left.end, right.end = bud.start, bud.start + n_left, bud.end
-    right.start, bud.splits = left.end, 1
-    left_is_larger = i64(2 * n_left > bud.end - bud.start)
+    node = state.nodes[index]
+    child = i64(node.child)
+    left, right = state.nodes[child], state.nodes[child + 1]
+    left.start, left.end, right.end = node.start, node.start + n_left, node.end
+    right.start, node.is_split = left.end, 1
+    left_is_larger = i64(2 * n_left > node.end - node.start)
     return child + left_is_larger, child + 1 - left_is_larger

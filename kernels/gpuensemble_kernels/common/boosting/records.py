@@ -8,7 +8,7 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, i64, portable, u64
 from gpuensemble_kernels.common.records import TREE
 
-#: A tree that is grown again in every round. `open_root` sets the last three fields.
+#: A tree that is grown again in every round. `set_root_limits` sets the last three fields.
 ROUND_TREE = np.dtype(
     [
         *((name, TREE[name]) for name in TREE.names or ()),
@@ -32,7 +32,7 @@ ROUND_TREE = np.dtype(
 
 #: A node, in the order of creation, which no result depends on. It owns positions [start, end) of
 #: its tree's list of rows. Values and bounds are in units of gradient over units of Hessian.
-BUD = np.dtype(
+NODE = np.dtype(
     [
         ("key", np.uint64),
         ("gain", np.float64),
@@ -46,9 +46,9 @@ BUD = np.dtype(
         ("end", np.int32),
         ("depth", np.int32),
         ("parent", np.int32),  # -1 at the root
-        ("child", np.int32),  # the left one, with the right after it; -1 if it has no cut
+        ("child", np.int32),  # the left one, with the right after it; -1 if it has no split
         ("test", np.uint32),
-        ("splits", np.int32),  # 1 once its rows have gone to its children
+        ("is_split", np.int32),  # 1 once its rows have gone to its children
         ("one_class", np.int32),
         ("is_pure", np.int32),  # set only on a GPU, and where its rows lie elsewhere
         ("histogram", np.int32),  # its place in the pool, or -1
@@ -62,7 +62,7 @@ HESSIAN, GRADIENT, ROWS, WEIGHT = range(4)
 
 
 @portable
-def pair_word(row: int, word: int) -> int:
+def gpair_word(row: int, word: int) -> int:
     """Its place among a tree's pairs laid flat, where a fixed stride lets loops vectorise."""
     return u64(2 * i64(row) + word)
 
@@ -70,7 +70,7 @@ def pair_word(row: int, word: int) -> int:
 class Layout(NamedTuple):
     """Sizes that hold for all rounds."""
 
-    room: int  # nodes for each tree
+    max_nodes: int  # nodes for each tree
     width: int  # words in a sum
     rows_word: int  # 0 if rows are not counted
     weight_word: int  # what min_weight_fraction_leaf limits
@@ -80,8 +80,8 @@ class Layout(NamedTuple):
     classifies: bool
 
 
-class Grove(NamedTuple):
-    """The trees of a window of rounds. A tree's plot is round * trees + tree, within the window.
+class GrowerState(NamedTuple):
+    """The trees of a window of rounds. A tree's slot is round * trees + tree, within the window.
 
     A feature's cells in a histogram are: an empty one, one for each bin, and one for missing.
     """
@@ -89,20 +89,20 @@ class Grove(NamedTuple):
     layout: Layout
     trees: Array  # ROUND_TREE
     cell_start: Array  # int64 [feature + 1]
-    pairs: Array  # int64 [tree, row, 2]: Hessian and gradient, or weight and class; 0 is absent
+    gpairs: Array  # int64 [tree, row, 2]: Hessian and gradient, or weight and class; 0 is absent
     weights: Array  # int64 [weight row, row]
     directions: Array  # int8 [lane, feature]
     subspaces: Array  # int32: lists of features, end to end
-    buds: Array  # BUD [plot * room + node]
-    sums: Array  # int64 [bud * width + word]
-    outputs: Array  # float64 [bud]: what it would predict as a leaf; a class is its index
-    n_buds: Array  # int32 [plot]
-    ranks: Array  # uint8 [plot, category slot, code]
+    nodes: Array  # NODE [slot * room + node]
+    sums: Array  # int64 [node * width + word]
+    outputs: Array  # float64 [node]: what it would predict as a leaf; a class is its index
+    n_nodes: Array  # int32 [slot]
+    ranks: Array  # uint8 [slot, category slot, code]
     ranked_cells: Array  # int32 [tree, category slot, rank]: the feature's cell with that rank
-    reached: Array  # int32 [tree, row]: each row's leaf in the latest round
+    leaf_index: Array  # int32 [tree, row]: each row's leaf in the latest round
 
 
-class Harvest(NamedTuple):
+class FinishedTrees(NamedTuple):
     """Finished trees, as `gpuensemble.core.forest` lays them out."""
 
     node_start: Array
@@ -115,15 +115,15 @@ class Harvest(NamedTuple):
 
 
 N_TALLIES = 4
-LEDGER_COLUMNS = 12
+N_TOTALS = 12
 
 
 class RowPass(NamedTuple):
     """Work for every row of every lane, which each target wraps in a kernel of its own.
 
-    `prepare(state, ledger, round, lane)` gives the scalars that a lane's rows share, and
-    `step(flavour, state, shared, lane, row)` gives N_TALLIES integers, none negative. Their sums,
-    or their maxima, go to ledger[round, lane, column:]. The flavour is fixed when compiling.
+    `prepare(state, totals, round, lane)` gives the scalars that a lane's rows share, and
+    `step(variant, state, shared, lane, row)` gives N_TALLIES integers, none negative. Their sums,
+    or their maxima, go to totals[round, lane, column:]. The variant is fixed when compiling.
     """
 
     prepare: Callable[..., Any]

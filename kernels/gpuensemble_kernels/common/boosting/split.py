@@ -1,4 +1,4 @@
-"""Scoring a node's cuts from its histogram, in which each bin holds the sum up to itself.
+"""Scoring a node's splits from its histogram, in which each bin holds the sum up to itself.
 
 A choice is twice the last bin to go left, plus 1 if missing values go left too.
 """
@@ -6,14 +6,14 @@ A choice is twice the last bin to go left, plus 1 if missing values go left too.
 from typing import NamedTuple
 
 from gpuensemble_kernels.common.arithmetic import mul
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove, Layout
+from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, GrowerState, Layout
 from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
 from gpuensemble_kernels.common.gain import (
-    NO_CUT,
+    NO_SPLIT,
     channel_term,
-    cut_score,
     middle_bin,
     sides_allowed,
+    split_score,
 )
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN
@@ -28,7 +28,7 @@ class Column(NamedTuple):
 
 
 class Newton(NamedTuple):
-    """What the second-order scores of one node's cuts share."""
+    """What the second-order scores of one node's splits share."""
 
     hessian: int
     gradient: int
@@ -54,9 +54,9 @@ class Search(NamedTuple):
 
 
 @portable
-def column_of(grove: Grove, histogram: int, feature: int) -> Column:
-    start, end = grove.cell_start[u64(feature)], grove.cell_start[u64(feature + 1)]
-    base, width = i64(histogram) * grove.layout.n_cells, grove.layout.width
+def column_of(state: GrowerState, histogram: int, feature: int) -> Column:
+    start, end = state.cell_start[u64(feature)], state.cell_start[u64(feature + 1)]
+    base, width = i64(histogram) * state.layout.n_cells, state.layout.width
     return Column((base + start + 1) * width, (base + end - 1) * width, end - start - 2)
 
 
@@ -84,12 +84,12 @@ def left_weight(layout: Layout, pool: Array, column: Column, choice: int) -> int
 
 
 @portable
-def newton_of(grove: Grove, index: int) -> Newton:
-    bud, at = grove.buds[index], i64(index) * grove.layout.width
-    tree = grove.trees[bud.tree]
-    hessian, gradient = grove.sums[at + HESSIAN], grove.sums[at + GRADIENT]
+def newton_of(state: GrowerState, index: int) -> Newton:
+    node, at = state.nodes[index], i64(index) * state.layout.width
+    tree = state.trees[node.tree]
+    hessian, gradient = state.sums[at + HESSIAN], state.sums[at + GRADIENT]
     l2, least = tree.l2_in_units, tree.min_hessian_in_units
-    return Newton(hessian, gradient, l2, least, bud.value, bud.lower, bud.upper)
+    return Newton(hessian, gradient, l2, least, node.value, node.lower, node.upper)
 
 
 @portable
@@ -110,7 +110,7 @@ def _side(node: Newton, hessian: int, gradient: int) -> tuple[float, float]:
 
 @portable
 def newton_score(node: Newton, direction: int, hessian: int, gradient: int) -> float:
-    """The second-order gain of a cut with these sums on its left, if allowed and not negative.
+    """The second-order gain of a split with these sums on its left, if allowed and not negative.
 
     It is G²/(H+λ) of the sides less the node's, for values within bounds. Measuring from the node's
     own value keeps it from cancelling. It has no branch, so that loops over it vectorise.
@@ -120,23 +120,23 @@ def newton_score(node: Newton, direction: int, hessian: int, gradient: int) -> f
     score = (left_gain + right_gain) - mul(mul(node.l2, node.value), node.value) + 0.0
     heavy = f64(min(hessian, node.hessian - hessian)) >= node.min_hessian
     ordered = mul(f64(direction), right - left) >= 0.0
-    return score if heavy & ordered & (score >= 0.0) else NO_CUT
+    return score if heavy & ordered & (score >= 0.0) else NO_SPLIT
 
 
 @portable
-def search_of(grove: Grove, layout: Layout, index: int, feature: int) -> Search:
-    tree, at = grove.trees[grove.buds[index].tree], i64(index) * layout.width
-    weight = weight_at(layout, grove.sums, at)
+def search_of(state: GrowerState, layout: Layout, index: int, feature: int) -> Search:
+    tree, at = state.trees[state.nodes[index].tree], i64(index) * layout.width
+    weight = weight_at(layout, state.sums, at)
     return Search(
         at,
         weight,
-        grove.sums[u64(at + layout.weight_word)] if layout.weight_word else weight,
-        grove.sums[u64(at + layout.rows_word)],
+        state.sums[u64(at + layout.weight_word)] if layout.weight_word else weight,
+        state.sums[u64(at + layout.rows_word)],
         i64(tree.min_leaf_weight),
         i64(tree.min_leaf_rows) if layout.rows_word else 1,
         i64(tree.criterion),
-        i64(grove.directions[tree.lane, feature]),
-        newton_of(grove, index),
+        i64(state.directions[tree.lane, feature]),
+        newton_of(state, index),
     )
 
 
@@ -158,10 +158,10 @@ def score_choice(
     """Classes are scored just as forests score them, so both growers make the same trees."""
     here = column.first + (choice >> 1) * layout.width
     if weight_at(layout, pool, here) == weight_at(layout, pool, here - layout.width):
-        return NO_CUT  # an empty bin
+        return NO_SPLIT  # an empty bin
     weight = left_weight(layout, pool, column, choice)
     if not _within_limits(layout, node, pool, column, choice, weight):
-        return NO_CUT
+        return NO_SPLIT
     if not layout.classifies:
         gradient = left_word(layout, pool, column, choice, GRADIENT)
         return newton_score(node.newton, node.direction, weight, gradient)
@@ -170,7 +170,7 @@ def score_choice(
         left = left_word(layout, pool, column, choice, channel)
         right = sums[u64(node.at + channel)] - left
         terms += channel_term(node.criterion, left, right, weight, rest)
-    return cut_score(node.criterion, terms, weight, rest)
+    return split_score(node.criterion, terms, weight, rest)
 
 
 @portable

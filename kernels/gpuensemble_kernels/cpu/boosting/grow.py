@@ -1,14 +1,14 @@
 """One thread's growth of a tree, or of a part of one."""
 
 from gpuensemble_kernels.common.boosting.best_first import pop
-from gpuensemble_kernels.common.boosting.branching import divide_rows, is_searched, plant_root
-from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.boosting.nodes import divide_rows, is_searched, start_root
+from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array, i64
 from gpuensemble_kernels.common.records import Table
-from gpuensemble_kernels.cpu.boosting.histogram import sum_rows
-from gpuensemble_kernels.cpu.boosting.partition import put_back, sift
-from gpuensemble_kernels.cpu.boosting.records import N_WAITING, Bench
-from gpuensemble_kernels.cpu.boosting.split import release, settle
+from gpuensemble_kernels.cpu.boosting.histogram import build_histograms
+from gpuensemble_kernels.cpu.boosting.partition import copy_rows_back, partition_rows
+from gpuensemble_kernels.cpu.boosting.records import N_WAITING, Workspace
+from gpuensemble_kernels.cpu.boosting.split import find_splits, release
 from gpuensemble_kernels.cpu.compile import inlined, kernel
 from gpuensemble_kernels.cpu.intrinsics import exchange, fetch_add, is_raised, peek
 
@@ -17,26 +17,26 @@ _PATIENCE = 10_000_000  # looks at a slot: a few milliseconds
 
 
 @kernel
-def plant(grove: Grove, round_: int, tree: int, n_rows: int) -> int:
-    return plant_root(grove, round_, tree, n_rows)
+def start_tree(state: GrowerState, round_: int, tree: int, n_rows: int) -> int:
+    return start_root(state, round_, tree, n_rows)
 
 
 @kernel
-def branch(
-    grove: Grove, index: int, n_left: int, is_last: bool, bench: Bench
+def apply_split(
+    state: GrowerState, index: int, n_left: int, is_last: bool, work: Workspace
 ) -> tuple[int, int, int]:
     """Split a node. Returns what its children need, each -1 if nothing.
 
     That is: one to be summed, a sibling to be subtracted, and one to be summed after those.
     """
-    smaller, larger = divide_rows(grove, index, n_left)
-    bud = grove.buds[index]
-    if is_last or not (is_searched(grove, smaller) or is_searched(grove, larger)):
-        release(grove, index, bench)
+    smaller, larger = divide_rows(state, index, n_left)
+    node = state.nodes[index]
+    if is_last or not (is_searched(state, smaller) or is_searched(state, larger)):
+        release(state, index, work)
         return i64(-1), i64(-1), i64(-1)
-    if bud.histogram < 0:
+    if node.histogram < 0:
         return larger, i64(-1), smaller
-    grove.buds[larger].histogram, bud.histogram = bud.histogram, -1
+    state.nodes[larger].histogram, node.histogram = node.histogram, -1
     return smaller, larger, i64(-1)
 
 
@@ -62,21 +62,21 @@ def _steal(offers: Array, thread: int, cancelled: Array) -> int:
 
 
 @inlined
-def _offer_oldest(offers: Array, thread: int, bench: Bench) -> None:
-    if bench.counts[N_WAITING] and peek(offers, 1 + thread) < 0:
-        exchange(offers, 1 + thread, bench.waiting[0])
-        bench.counts[N_WAITING] -= 1
-        for place in range(bench.counts[N_WAITING]):
-            bench.waiting[place] = bench.waiting[place + 1]
+def _offer_oldest(offers: Array, thread: int, work: Workspace) -> None:
+    if work.counts[N_WAITING] and peek(offers, 1 + thread) < 0:
+        exchange(offers, 1 + thread, work.waiting[0])
+        work.counts[N_WAITING] -= 1
+        for place in range(work.counts[N_WAITING]):
+            work.waiting[place] = work.waiting[place + 1]
 
 
 @kernel
-def grow_waiting(
+def grow_nodes(
     table: Table,
-    grove: Grove,
+    state: GrowerState,
     most_splits: int,
     large_rows: int,
-    bench: Bench,
+    work: Workspace,
     offers: Array,
     thread: int,
     cancelled: Array,
@@ -88,34 +88,34 @@ def grow_waiting(
     Threads that share a tree take nodes from one another through `offers`, unless that is empty:
     a count of busy threads, a slot for each thread, and more that the caller filled. -1 is free.
     """
-    n_moved, n_summed, n_settled = 0, 0, 0
+    n_moved, n_summed, n_searched = 0, 0, 0
     if len(offers):
         fetch_add(offers, N_BUSY, 1)
     while most_splits and not is_raised(cancelled):
-        n_waiting = bench.counts[N_WAITING]
+        n_waiting = work.counts[N_WAITING]
         if n_waiting:
-            index = i64(bench.waiting[n_waiting - 1])
-            if grove.trees[grove.buds[index].tree].max_leaves:
-                index = pop(grove.buds, bench.waiting, n_waiting)
-            bench.counts[N_WAITING] -= 1
+            index = i64(work.waiting[n_waiting - 1])
+            if state.trees[state.nodes[index].tree].max_leaves:
+                index = pop(state.nodes, work.waiting, n_waiting)
+            work.counts[N_WAITING] -= 1
         else:
             index = _steal(offers, thread, cancelled) if len(offers) else -1
         if index < 0:
             break
         if len(offers):
-            _offer_oldest(offers, thread, bench)
-        tree = i64(grove.buds[index].tree)
-        start, end = i64(grove.buds[index].start), i64(grove.buds[index].end)
+            _offer_oldest(offers, thread, work)
+        tree = i64(state.nodes[index].tree)
+        start, end = i64(state.nodes[index].start), i64(state.nodes[index].end)
         if end - start > large_rows:
-            return index, most_splits, n_moved, n_summed, n_settled
+            return index, most_splits, n_moved, n_summed, n_searched
         most_splits, n_moved = most_splits - 1, n_moved + end - start
-        n_left = sift(table, grove, index, start, end, bench)
-        put_back(start, n_left, end, start, start + n_left, bench)
-        built, sibling, then = branch(grove, index, n_left, most_splits == 0, bench)
+        n_left = partition_rows(table, state, index, start, end, work)
+        copy_rows_back(start, n_left, end, start, start + n_left, work)
+        built, sibling, then = apply_split(state, index, n_left, most_splits == 0, work)
         while built >= 0:
-            start, end = i64(grove.buds[built].start), i64(grove.buds[built].end)
-            sum_rows(grove, bench.packed, tree, bench.rows[start:end], bench.staging)
-            settle(table, grove, built, sibling, bench)
-            n_summed, n_settled = n_summed + end - start, n_settled + 1 + i64(sibling >= 0)
+            start, end = i64(state.nodes[built].start), i64(state.nodes[built].end)
+            build_histograms(state, work.packed, tree, work.rows[start:end], work.staging)
+            find_splits(table, state, built, sibling, work)
+            n_summed, n_searched = n_summed + end - start, n_searched + 1 + i64(sibling >= 0)
             built, then = then, i64(-1)
-    return i64(-1), most_splits, n_moved, n_summed, n_settled
+    return i64(-1), most_splits, n_moved, n_summed, n_searched

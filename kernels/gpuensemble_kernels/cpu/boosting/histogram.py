@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array, i64, u8, u64
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.boosting.records import COLUMNS_PER_WORD, Packed
@@ -29,44 +29,55 @@ def pack_rows(table: Table, features: Array, first: int, end: int, codes: Array)
     assume_no_overlap()
     for start in range(first, end, _PACKED_ROWS):
         for column in range(len(features)):
-            own, missing = table.codes[features[column]], u8(table.n_bins[features[column]])
+            source, missing = table.codes[features[column]], u8(table.n_bins[features[column]])
             for row in range(u64(start), u64(min(start + _PACKED_ROWS, end))):
-                codes[row, column] = opaque(min(own[row], missing))
+                codes[row, column] = opaque(min(source[row], missing))
 
 
 @inlined
 def _gather(
-    grove: Grove, words: Array, tree: int, rows: Array, span: Span, codes: Array, amounts: Array
+    state: GrowerState,
+    words: Array,
+    tree: int,
+    rows: Array,
+    span: Span,
+    codes: Array,
+    amounts: Array,
 ) -> None:
     """Copy a block's words of codes into a plane each, and what its rows add into `amounts`."""
-    pairs, weight_row, (first, end) = grove.pairs[tree], grove.trees[tree].weight_row, span
+    gpairs, weight_row, (first, end) = state.gpairs[tree], state.trees[tree].weight_row, span
     for i in range(u64(len(rows))):
-        copy_pair(amounts, i, pairs, opaque(rows[i]))
-    for i in range(0, 2 * len(rows) if _form(grove) == _TWO_CLASSES else 0, 2):
+        copy_pair(amounts, i, gpairs, opaque(rows[i]))
+    for i in range(0, 2 * len(rows) if _form(state) == _TWO_CLASSES else 0, 2):
         weight, label = amounts[u64(i)], amounts[u64(i + 1)]
         amounts[u64(i)], amounts[u64(i + 1)] = weight & (label - 1), weight & -label
     for word in range(first, end):
         plane = codes[(word - first) * _PLANE :]
         for i in range(u64(len(rows))):
             plane[i] = opaque(words[rows[i], u64(word)])
-    for i in range(len(rows) if _form(grove) == _FOUR_WORDS else 0):
-        weight = grove.weights[weight_row, rows[u64(i)]] if weight_row >= 0 else 1
+    for i in range(len(rows) if _form(state) == _FOUR_WORDS else 0):
+        weight = state.weights[weight_row, rows[u64(i)]] if weight_row >= 0 else 1
         amounts[u64(2 * _BLOCK_ROWS + i)] = weight
 
 
 @inlined
-def _form(grove: Grove) -> int:
-    if not grove.layout.classifies:
-        return _PAIR if grove.layout.width == 2 else _FOUR_WORDS
-    return _TWO_CLASSES if grove.layout.width == grove.layout.n_channels == 2 else _CLASSES
+def _form(state: GrowerState) -> int:
+    if not state.layout.classifies:
+        return _PAIR if state.layout.width == 2 else _FOUR_WORDS
+    return _TWO_CLASSES if state.layout.width == state.layout.n_channels == 2 else _CLASSES
 
 
 @inlined
 def _add_word(
-    form: int, grove: Grove, codes: Array, amounts: Array, span: Span, columns: tuple[Array, ...]
+    form: int,
+    state: GrowerState,
+    codes: Array,
+    amounts: Array,
+    span: Span,
+    columns: tuple[Array, ...],
 ) -> None:
     """Add a span of the block to the cells of one word's columns."""
-    width, rows_word = grove.layout.width, grove.layout.rows_word
+    width, rows_word = state.layout.width, state.layout.rows_word
     for i in range(span[0], span[1]):
         first, second, word = amounts[u64(2 * i)], amounts[u64(2 * i + 1)], i64(codes[u64(i)])
         for k in range(COLUMNS_PER_WORD):
@@ -82,10 +93,10 @@ def _add_word(
 
 
 @inlined
-def _spread_bundles(grove: Grove, packed: Packed, staging: Array) -> None:
-    width = grove.layout.width
+def _spread_bundles(state: GrowerState, packed: Packed, staging: Array) -> None:
+    width = state.layout.width
     for combination in range(len(packed.spread_start) - 1):
-        at = (grove.layout.n_cells + combination) * width
+        at = (state.layout.n_cells + combination) * width
         first, end = packed.spread_start[combination], packed.spread_start[combination + 1]
         for word in range(width):
             amount, staging[u64(at + word)] = staging[u64(at + word)], 0
@@ -94,7 +105,9 @@ def _spread_bundles(grove: Grove, packed: Packed, staging: Array) -> None:
 
 
 @kernel
-def sum_rows(grove: Grove, packed: Packed, tree: int, rows: Array, staging: Array) -> None:
+def build_histograms(
+    state: GrowerState, packed: Packed, tree: int, rows: Array, staging: Array
+) -> None:
     """Add the rows to the staging histogram.
 
     A block of rows is gathered, and passes over it take four columns each, whose cells fit in the
@@ -102,33 +115,33 @@ def sum_rows(grove: Grove, packed: Packed, tree: int, rows: Array, staging: Arra
     """
     assume_no_overlap()
     codes, amounts = stack_array(_CODES, np.uint32), stack_array(_AMOUNTS, np.int64)
-    words, pairs, form = packed.words, grove.pairs[tree], _form(grove)
+    words, gpairs, form = packed.words, state.gpairs[tree], _form(state)
     n_words, stride = len(packed.column_start) // COLUMNS_PER_WORD, packed.words.shape[1]
     for first in range(0, n_words, _BLOCK_WORDS):
         end = min(first + _BLOCK_WORDS, n_words)
         n_prefetched = -(-_BURST // (end - first))
         for start in range(0, len(rows), _BLOCK_ROWS):
             n_rows = min(_BLOCK_ROWS, len(rows) - start)
-            _gather(grove, words, tree, rows[start : start + n_rows], (first, end), codes, amounts)
+            _gather(state, words, tree, rows[start : start + n_rows], (first, end), codes, amounts)
             later, last = start + n_rows, min(start + 2 * _BLOCK_ROWS, len(rows))
             for word in range(first, end):
-                at, width = packed.column_start[COLUMNS_PER_WORD * word :], grove.layout.width
+                at, width = packed.column_start[COLUMNS_PER_WORD * word :], state.layout.width
                 columns = (
                     staging[at[0] * width :],
                     staging[at[1] * width :],
                     staging[at[2] * width :],
                     staging[at[3] * width :],
                 )
-                own = codes[(word - first) * _PLANE :]
+                plane = codes[(word - first) * _PLANE :]
                 for burst in range(0, n_rows, _BURST):
                     for position in range(later, min(later + n_prefetched, last)):
                         prefetch(words, i64(rows[u64(position)]) * stride + first)
-                        prefetch(pairs, 2 * i64(rows[u64(position)]))
+                        prefetch(gpairs, 2 * i64(rows[u64(position)]))
                     later, span = later + n_prefetched, (burst, min(burst + _BURST, n_rows))
                     if form == _CLASSES:
-                        _add_word(_CLASSES, grove, own, amounts, span, columns)
+                        _add_word(_CLASSES, state, plane, amounts, span, columns)
                     elif form == _FOUR_WORDS:
-                        _add_word(_FOUR_WORDS, grove, own, amounts, span, columns)
+                        _add_word(_FOUR_WORDS, state, plane, amounts, span, columns)
                     else:
-                        _add_word(_PAIR, grove, own, amounts, span, columns)
-    _spread_bundles(grove, packed, staging)
+                        _add_word(_PAIR, state, plane, amounts, span, columns)
+    _spread_bundles(state, packed, staging)

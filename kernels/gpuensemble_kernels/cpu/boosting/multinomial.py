@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuensemble_kernels.common.arithmetic import exp
 from gpuensemble_kernels.common.boosting import gradients as passes
-from gpuensemble_kernels.common.boosting.gradients import Descent, Tallies
+from gpuensemble_kernels.common.boosting.gradients import GradientState, Tallies
 from gpuensemble_kernels.common.compile import Array, u64
 from gpuensemble_kernels.cpu.compile import kernel
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, stack_array
@@ -14,11 +14,11 @@ _TILE = 256
 
 @kernel
 def find_gradients(
-    state: Descent, ledger: Array, round_: int, lane: int, first: int, end: int
+    state: GradientState, totals: Array, round_: int, lane: int, first: int, end: int
 ) -> Tallies:
     assume_no_overlap()
     top_raw = stack_array(_TILE, np.float64)
-    own_raw = stack_array(_TILE, np.float64)
+    true_raw = stack_array(_TILE, np.float64)
     others = stack_array(_TILE, np.float64)
     scale = stack_array(_TILE, np.float64)
     top = stack_array(_TILE, np.int64)
@@ -30,25 +30,25 @@ def find_gradients(
             top[i], top_raw[i], others[i] = first_tree, state.raw[first_tree, start + i], 0.0
         for tree in range(first_tree, end_tree):
             for i in range(n):
-                raw, is_own = (
+                raw, is_true_class = (
                     state.raw[tree, start + i],
-                    passes.is_own(state, lane, tree, start + i),
+                    passes.is_true_class(state, lane, tree, start + i),
                 )
-                own_raw[i] = raw if is_own else own_raw[i]
+                true_raw[i] = raw if is_true_class else true_raw[i]
                 top[i] = tree if raw > top_raw[i] else top[i]
                 top_raw[i] = raw if raw > top_raw[i] else top_raw[i]
         for tree in range(first_tree, end_tree):
             for i in range(n):
                 odds = exp(state.raw[tree, start + i] - top_raw[i])
-                passes.keep(state, tree, start + i, odds, odds)
+                passes.store_gpair(state, tree, start + i, odds, odds)
                 others[i] += odds if tree != top[i] else 0.0
         for i in range(n):
-            scale[i], cost = passes.scale_and_cost(top_raw[i], own_raw[i], others[i])
-            tallies = passes.keep_loss(state, lane, start + i, cost, 0, 0)
+            scale[i], cost = passes.scale_and_cost(top_raw[i], true_raw[i], others[i])
+            tallies = passes.store_loss(state, lane, start + i, cost, 0, 0)
             loss_peak, held_out_peak = max(loss_peak, tallies[2]), max(held_out_peak, tallies[3])
         for tree in range(first_tree, end_tree):
             for i in range(n):
-                gradient, hessian = passes.keep_class(
+                gradient, hessian = passes.store_class(
                     state, lane, tree, start + i, tree == top[i], others[i], scale[i]
                 )
                 trains = -passes.trains(state, lane, start + i)
@@ -59,10 +59,10 @@ def find_gradients(
 
 @kernel
 def quantise_gradients(
-    state: Descent, ledger: Array, round_: int, lane: int, first: int, end: int
+    state: GradientState, totals: Array, round_: int, lane: int, first: int, end: int
 ) -> Tallies:
     assume_no_overlap()
-    scales, a, b, c, d = passes.scales_of(state, ledger, round_, lane), 0, 0, 0, 0
+    scales, a, b, c, d = passes.scales_of(state, totals, round_, lane), 0, 0, 0, 0
     flags = passes.SUBSAMPLED * (len(state.places) > 0) + passes.COPIED * (len(state.copies) > 0)
     for row in range(u64(first), u64(end)):
         w, x, y, z = passes.change_role(flags, state, scales, lane, row)
@@ -70,8 +70,8 @@ def quantise_gradients(
     for tree in range(lane * state.per_lane, (lane + 1) * state.per_lane):
         if flags & passes.COPIED:
             for row in range(u64(first), u64(end)):
-                passes.quantise_pair(passes.COPIED, state, scales, lane, tree, row)
+                passes.quantise_gpair(passes.COPIED, state, scales, lane, tree, row)
         else:
             for row in range(u64(first), u64(end)):
-                passes.quantise_pair(0, state, scales, lane, tree, row)
+                passes.quantise_gpair(0, state, scales, lane, tree, row)
     return a, b, c, d

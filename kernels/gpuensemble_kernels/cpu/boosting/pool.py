@@ -1,19 +1,19 @@
 """The pool of cumulated histograms."""
 
-from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import i64, u64
 from gpuensemble_kernels.common.records import Table
-from gpuensemble_kernels.cpu.boosting.records import Bench
+from gpuensemble_kernels.cpu.boosting.records import Workspace
 from gpuensemble_kernels.cpu.compile import inlined
 
 
 @inlined
-def cumulate(table: Table, grove: Grove, tree: int, histogram: int, bench: Bench) -> None:
+def cumulate(table: Table, state: GrowerState, tree: int, histogram: int, work: Workspace) -> None:
     """Move staging into the pool as running sums, with categories in the order of their ranks."""
-    staging, width, size = bench.staging, grove.layout.width, _size(grove)
-    pool = bench.pool[histogram * size :]
+    staging, width, size = work.staging, state.layout.width, _size(state)
+    pool = work.pool[histogram * size :]
     for feature in range(len(table.n_bins)):
-        first, slot = grove.cell_start[feature] * width, table.category_slot[feature]
+        first, slot = state.cell_start[feature] * width, table.category_slot[feature]
         n_bins = i64(table.n_bins[feature])
         for word in range(first, first + width):
             missing = word + (n_bins + 1) * width
@@ -27,7 +27,7 @@ def cumulate(table: Table, grove: Grove, tree: int, histogram: int, bench: Bench
         for word in range(first, first + width):
             running = 0
             for rank in range(n_bins):
-                cell = rank + 1 if slot < 0 else i64(grove.ranked_cells[tree, slot, rank])
+                cell = rank + 1 if slot < 0 else i64(state.ranked_cells[tree, slot, rank])
                 running += staging[u64(word + cell * width)]
                 pool[u64(word + (rank + 1) * width)] = running
     for word in range(u64(size)):
@@ -35,13 +35,13 @@ def cumulate(table: Table, grove: Grove, tree: int, histogram: int, bench: Bench
 
 
 @inlined
-def subtract(grove: Grove, histogram: int, part: int, bench: Bench) -> None:
-    size = _size(grove)
+def subtract(state: GrowerState, histogram: int, part: int, work: Workspace) -> None:
+    size = _size(state)
     whole, taken = u64(histogram * size), u64(part * size)
     for word in range(u64(size)):
-        bench.pool[whole + word] -= bench.pool[taken + word]
+        work.pool[whole + word] -= work.pool[taken + word]
 
 
 @inlined
-def _size(grove: Grove) -> int:
-    return grove.layout.n_cells * grove.layout.width
+def _size(state: GrowerState) -> int:
+    return state.layout.n_cells * state.layout.width

@@ -22,7 +22,7 @@ class Packed(NamedTuple):
     spread: Array  # int64: the features' cells that each combination stands for
 
 
-class Bench(NamedTuple):
+class Workspace(NamedTuple):
     """Threads that work on one tree share its `rows`, `spare` and `pool`."""
 
     packed: Packed
@@ -33,7 +33,7 @@ class Bench(NamedTuple):
         Array  # int64 [cell * width + word]: the one being summed, and bundles; zero between uses
     )
     free: Array  # int32: this thread's unused histograms in the pool
-    waiting: Array  # int32: nodes with a cut, as a stack, or as a heap if leaves are limited
+    waiting: Array  # int32: nodes with a split, as a stack, or as a heap if leaves are limited
     counts: Array  # int64: how many are free, and how many wait
     scores: Array  # float64 [choice], or [level]
     level_weights: Array  # int64 [level]

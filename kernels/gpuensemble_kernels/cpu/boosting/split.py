@@ -1,18 +1,19 @@
-"""Choosing the cuts of a root, or of two siblings, once staging holds a histogram."""
+"""Choosing the splits of a root, or of two siblings, once staging holds a histogram."""
 
 from gpuensemble_kernels.common.arithmetic import float_bits, from_bits
 from gpuensemble_kernels.common.boosting.best_first import push
-from gpuensemble_kernels.common.boosting.branching import (
+from gpuensemble_kernels.common.boosting.nodes import (
     cell_with_rank,
     copies_in,
     is_searched,
-    open_root,
-    record_cut,
+    record_split,
+    row_differs,
     score_level,
-    stands_out,
+    set_root_limits,
     worthwhile_gain,
 )
-from gpuensemble_kernels.common.boosting.cuts import (
+from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, GrowerState
+from gpuensemble_kernels.common.boosting.split import (
     Column,
     column_of,
     newton_of,
@@ -21,30 +22,29 @@ from gpuensemble_kernels.common.boosting.cuts import (
     search_of,
     weight_at,
 )
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, Grove
 from gpuensemble_kernels.common.categories import rank_of
 from gpuensemble_kernels.common.compile import Array, i64, u64
-from gpuensemble_kernels.common.gain import NO_CUT
+from gpuensemble_kernels.common.gain import NO_SPLIT
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import N_CODES, Table
 from gpuensemble_kernels.cpu.boosting.pool import cumulate, subtract
-from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Bench
+from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Workspace
 from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add
 
 
 @pasted
 def _newton_ceiling(
-    grove: Grove, index: int, feature: int, column: Column, width: int, bench: Bench
+    state: GrowerState, index: int, feature: int, column: Column, width: int, work: Workspace
 ) -> float:
     """Score every choice, ignoring limits on rows and weight, in a loop that vectorises."""
-    node, pool = newton_of(grove, index), bench.pool
-    direction = grove.directions[grove.trees[grove.buds[index].tree].lane, feature]
-    highest = float_bits(NO_CUT)  # scores that are not negative are ordered like their bits
+    node, pool = newton_of(state, index), work.pool
+    direction = state.directions[state.trees[state.nodes[index].tree].lane, feature]
+    highest = float_bits(NO_SPLIT)  # scores that are not negative are ordered like their bits
     for with_missing in range(1 + i64(pool[u64(column.missing)] > 0)):
         more_hessian = with_missing * pool[u64(column.missing + HESSIAN)]
         more_gradient = with_missing * pool[u64(column.missing + GRADIENT)]
-        scores, first = bench.scores[with_missing * N_CODES :], u64(column.first)
+        scores, first = work.scores[with_missing * N_CODES :], u64(column.first)
         for last in range(u64(column.n_bins)):
             at = first + last * u64(width)
             hessian = pool[at] + more_hessian * i64(pool[at] > 0)
@@ -56,133 +56,135 @@ def _newton_ceiling(
 
 @inlined
 def _best_choice(
-    grove: Grove, index: int, feature: int, bench: Bench, to_beat: float
+    state: GrowerState, index: int, feature: int, work: Workspace, to_beat: float
 ) -> tuple[float, int]:
     """The feature's best score and choice, or `to_beat` and -1 if none is better."""
-    column = column_of(grove, grove.buds[index].histogram, feature)
-    screened, best, chosen = not grove.layout.classifies, to_beat, -1
-    if screened and grove.layout.width == 2:
-        ceiling = _newton_ceiling(grove, index, feature, column, 2, bench)
+    column = column_of(state, state.nodes[index].histogram, feature)
+    screened, best, chosen = not state.layout.classifies, to_beat, -1
+    if screened and state.layout.width == 2:
+        ceiling = _newton_ceiling(state, index, feature, column, 2, work)
         if ceiling <= best:
             return best, chosen
         # With no further limit the ceiling is reached, so all below it can be skipped.
-        if ceiling > 0.0 and grove.trees[grove.buds[index].tree].min_leaf_weight == 1:
+        if ceiling > 0.0 and state.trees[state.nodes[index].tree].min_leaf_weight == 1:
             best = from_bits(float_bits(ceiling) - 1)
-    elif screened and _newton_ceiling(grove, index, feature, column, 4, bench) <= best:
+    elif screened and _newton_ceiling(state, index, feature, column, 4, work) <= best:
         return best, chosen
-    step = 1 if weight_at(grove.layout, bench.pool, column.missing) > 0 else 2
-    node = search_of(grove, grove.layout, index, feature)
+    step = 1 if weight_at(state.layout, work.pool, column.missing) > 0 else 2
+    node = search_of(state, state.layout, index, feature)
     for choice in range(0, 2 * column.n_bins, step):
-        if not screened or bench.scores[u64((choice & 1) * N_CODES + (choice >> 1))] > best:
-            score = score_choice(grove.layout, node, grove.sums, bench.pool, column, choice)
+        if not screened or work.scores[u64((choice & 1) * N_CODES + (choice >> 1))] > best:
+            score = score_choice(state.layout, node, state.sums, work.pool, column, choice)
             if score > best:
                 best, chosen = score, choice
     return best, chosen
 
 
 @inlined
-def _has_standout(grove: Grove, index: int, rows: Array, n_copies: int) -> bool:
-    bud, position = grove.buds[index], i64(grove.buds[index].start)
-    while position < bud.end and not stands_out(grove, index, rows[u64(position)], n_copies):
+def _any_row_differs(state: GrowerState, index: int, rows: Array, n_copies: int) -> bool:
+    node, position = state.nodes[index], i64(state.nodes[index].start)
+    while position < node.end and not row_differs(state, index, rows[u64(position)], n_copies):
         position += 1
-    return position < bud.end
+    return position < node.end
 
 
 @inlined
-def _is_pure(grove: Grove, index: int, bench: Bench) -> bool:
+def _is_pure(state: GrowerState, index: int, work: Workspace) -> bool:
     """Copies are counted only if a bound on their number leaves the answer open."""
-    bud = grove.buds[index]
-    if len(bench.rows) == 0:
-        return bud.is_pure != 0
-    start, end, most_copies = i64(bud.start), i64(bud.end), grove.trees[bud.tree].most_copies
-    if _has_standout(grove, index, bench.rows, (end - start) * most_copies):
+    node = state.nodes[index]
+    if len(work.rows) == 0:
+        return node.is_pure != 0
+    start, end, most_copies = i64(node.start), i64(node.end), state.trees[node.tree].most_copies
+    if _any_row_differs(state, index, work.rows, (end - start) * most_copies):
         return False
     if most_copies == 1:
         return True
-    n_copies = copies_in(grove, index, bench.rows, start, end, 1)
-    return not _has_standout(grove, index, bench.rows, n_copies)
+    n_copies = copies_in(state, index, work.rows, start, end, 1)
+    return not _any_row_differs(state, index, work.rows, n_copies)
 
 
 @inlined
-def _find_cut(grove: Grove, index: int, bench: Bench) -> None:
-    """Try features in the node's order, a group at a time, until a group holds a valid cut."""
-    if not is_searched(grove, index):
+def _find_split(state: GrowerState, index: int, work: Workspace) -> None:
+    """Try features in the node's order, a group at a time, until a group holds a valid split."""
+    if not is_searched(state, index):
         return
-    if not grove.layout.classifies and _is_pure(grove, index, bench):
+    if not state.layout.classifies and _is_pure(state, index, work):
         return
-    bud = grove.buds[index]
-    tree, order = grove.trees[bud.tree], derive(bud.key, FEATURE_ORDER)
-    best, best_feature, best_choice = NO_CUT, 0, 0
+    node = state.nodes[index]
+    tree, order = state.trees[node.tree], derive(node.key, FEATURE_ORDER)
+    best, best_feature, best_choice = NO_SPLIT, 0, 0
     for position in range(i64(tree.n_features)):
-        if best != NO_CUT and position % tree.max_features == 0:
+        if best != NO_SPLIT and position % tree.max_features == 0:
             break
-        feature = drawn_feature(tree, grove.subspaces, order, position)
-        best, choice = _best_choice(grove, index, feature, bench, best)
+        feature = drawn_feature(tree, state.subspaces, order, position)
+        best, choice = _best_choice(state, index, feature, work, best)
         if choice >= 0:
             best_feature, best_choice = feature, choice
-    gain = -1.0 if best == NO_CUT else worthwhile_gain(grove, index, best)
+    gain = -1.0 if best == NO_SPLIT else worthwhile_gain(state, index, best)
     if gain >= 0.0:
-        plot = index // grove.layout.room
-        child = plot * grove.layout.room + fetch_add(grove.n_buds, plot, 2)
-        record_cut(grove, index, child, bench.pool, best_feature, best_choice, gain)
+        tree_slot = index // state.layout.max_nodes
+        child = tree_slot * state.layout.max_nodes + fetch_add(state.n_nodes, tree_slot, 2)
+        record_split(state, index, child, work.pool, best_feature, best_choice, gain)
 
 
 @inlined
-def release(grove: Grove, index: int, bench: Bench) -> None:
-    bud = grove.buds[index]
-    if bud.histogram >= 0:
-        bench.free[bench.counts[N_FREE]], bud.histogram = bud.histogram, -1
-        bench.counts[N_FREE] += 1
+def release(state: GrowerState, index: int, work: Workspace) -> None:
+    node = state.nodes[index]
+    if node.histogram >= 0:
+        work.free[work.counts[N_FREE]], node.histogram = node.histogram, -1
+        work.counts[N_FREE] += 1
 
 
 @kernel
-def settle(table: Table, grove: Grove, built: int, sibling: int, bench: Bench) -> None:
-    """Find the cut of the node whose rows are in staging, and queue the node if it has one.
+def find_splits(
+    table: Table, state: GrowerState, built: int, sibling: int, work: Workspace
+) -> None:
+    """Find the split of the node whose rows are in staging, and queue the node if it has one.
 
     A sibling, unless -1, is done too, by subtraction from the histogram that it inherited. A node
     keeps its histogram while it waits, unless the pool would run out.
     """
     assume_no_overlap()
-    counts, tree = bench.counts, grove.buds[built].tree
+    counts, tree = work.counts, state.nodes[built].tree
     counts[N_FREE] -= 1
-    grove.buds[built].histogram = histogram = i64(bench.free[counts[N_FREE]])
-    cumulate(table, grove, tree, histogram, bench)
+    state.nodes[built].histogram = histogram = i64(work.free[counts[N_FREE]])
+    cumulate(table, state, tree, histogram, work)
     if sibling >= 0:
-        subtract(grove, i64(grove.buds[sibling].histogram), histogram, bench)
+        subtract(state, i64(state.nodes[sibling].histogram), histogram, work)
     for index in (sibling, built):  # the smaller is taken first, so the stack stays short
         if index < 0:
             continue
-        _find_cut(grove, index, bench)
-        if grove.buds[index].child < 0 or (index == built and counts[N_FREE] == 0):
-            release(grove, index, bench)
-        if grove.buds[index].child >= 0:
-            if grove.trees[tree].max_leaves:
-                push(grove.buds, bench.waiting, counts[N_WAITING], index)
+        _find_split(state, index, work)
+        if state.nodes[index].child < 0 or (index == built and counts[N_FREE] == 0):
+            release(state, index, work)
+        if state.nodes[index].child >= 0:
+            if state.trees[tree].max_leaves:
+                push(state.nodes, work.waiting, counts[N_WAITING], index)
             else:
-                bench.waiting[counts[N_WAITING]] = index
+                work.waiting[counts[N_WAITING]] = index
             counts[N_WAITING] += 1
 
 
 @kernel
-def measure_root(table: Table, grove: Grove, root: int, bench: Bench) -> None:
+def init_root(table: Table, state: GrowerState, root: int, work: Workspace) -> None:
     """From its histogram in staging: the root's sums, and the tree's order of category levels."""
-    layout, staging, width = grove.layout, bench.staging, grove.layout.width
+    layout, staging, width = state.layout, work.staging, state.layout.width
     for word in range(width):
-        grove.sums[root * width + word] = 0
-        for cell in range(grove.cell_start[1]):
-            grove.sums[root * width + word] += staging[cell * width + word]
-    open_root(grove, root)
+        state.sums[root * width + word] = 0
+        for cell in range(state.cell_start[1]):
+            state.sums[root * width + word] += staging[cell * width + word]
+    set_root_limits(state, root)
     for feature in range(len(table.n_bins)):
         slot, n_levels = table.category_slot[feature], i64(table.n_bins[feature])
         if slot < 0:
             continue
         for level in range(n_levels):
-            at = (grove.cell_start[feature] + 1 + level) * width
-            bench.level_weights[level] = weight_at(layout, staging, at)
-            bench.scores[level] = score_level(grove, root, feature, level, staging, at)
-        ranks = grove.ranks[root // layout.room, slot]
+            at = (state.cell_start[feature] + 1 + level) * width
+            work.level_weights[level] = weight_at(layout, staging, at)
+            work.scores[level] = score_level(state, root, feature, level, staging, at)
+        ranks = state.ranks[root // layout.max_nodes, slot]
         for level in range(N_CODES):
-            ranks[level] = rank_of(level, n_levels, bench.level_weights, bench.scores)
+            ranks[level] = rank_of(level, n_levels, work.level_weights, work.scores)
         for rank in range(n_levels):
             cell = cell_with_rank(ranks, n_levels, rank)
-            grove.ranked_cells[grove.buds[root].tree, slot, rank] = cell
+            state.ranked_cells[state.nodes[root].tree, slot, rank] = cell

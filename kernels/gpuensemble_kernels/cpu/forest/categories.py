@@ -9,11 +9,11 @@ from gpuensemble_kernels.common.categories import (
     rank_of,
 )
 from gpuensemble_kernels.common.compile import Array, i64, u64
+from gpuensemble_kernels.common.forest.rows import row_weight
 from gpuensemble_kernels.common.records import N_CODES, Statistics, Table
-from gpuensemble_kernels.common.rows import row_weight
 from gpuensemble_kernels.cpu.compile import kernel
+from gpuensemble_kernels.cpu.forest.records import Workspace
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, stack_array
-from gpuensemble_kernels.cpu.records import Workspace
 from gpuensemble_kernels.cpu.vectors import add_words
 
 _COPIES = 4  # of each level's sums, so that rows of a common level do not wait for one another
@@ -53,8 +53,8 @@ def rank_levels(
             scores[level] = level_score(
                 tree, feature, level, total, weights[level], tree_total, n_rows
             )
-        own_ranks, ranked = work.ranks[slot], work.ranked[slot]
+        ranks, ranked = work.ranks[slot], work.ranked[slot]
         for level in range(N_CODES):
-            own_ranks[level] = rank_of(level, n_levels, weights, scores)
+            ranks[level] = rank_of(level, n_levels, weights, scores)
         for row in range(u64(len(counts))):
-            ranked[row] = opaque(own_ranks[codes[row]])
+            ranked[row] = opaque(ranks[codes[row]])

@@ -3,16 +3,16 @@
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import (
     channel_term,
-    cut_score,
     middle_bin,
     monotonic_middle,
     sides_allowed,
+    split_score,
 )
 from gpuensemble_kernels.common.nodes import pack_test
-from gpuensemble_kernels.common.records import LAST_BIN, MISSING, Cut
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, Split
 from gpuensemble_kernels.cpu.compile import inlined
+from gpuensemble_kernels.cpu.forest.records import LABEL, ROWS, WEIGHT, Workspace
 from gpuensemble_kernels.cpu.intrinsics import lowest_bit
-from gpuensemble_kernels.cpu.records import LABEL, ROWS, WEIGHT, Workspace
 from gpuensemble_kernels.cpu.vectors import take_flags
 
 
@@ -43,16 +43,16 @@ def _move_bin(sums: Array, channels: Array, form: int, left: Array) -> None:
 
 
 @inlined
-def best_channel_cut(
+def best_channel_split(
     tree: Record,
     node: Record,
     feature: int,
     direction: int,
     channels: Array,
     work: Workspace,
-    best: Cut,
-) -> Cut:
-    """The better of `best` and the cuts in `work.histogram`, which is left cleared. No gain yet."""
+    best: Split,
+) -> Split:
+    """The better of `best` and the splits in `work.histogram`, which is left cleared. No gain yet."""
     histogram, totals, left, bins = work.histogram, work.totals, work.left, work.codes
     criterion, form, missing = tree.criterion, node.form, histogram[MISSING]
     n_bins = _list_occupied(work.occupied, bins)
@@ -82,7 +82,7 @@ def best_channel_cut(
                 left_sum = left[column] + with_missing * missing[column]
                 right_sum = totals[column] - left_sum
                 terms += channel_term(criterion, left_sum, right_sum, left_weight, right_weight)
-            score = cut_score(criterion, terms, left_weight, right_weight)
+            score = split_score(criterion, terms, left_weight, right_weight)
             if score <= best.score:
                 continue
             middle = 0.0
@@ -92,5 +92,5 @@ def best_channel_cut(
                 )
             if middle == middle:
                 missing_left = with_missing == 1 if has_missing else left_weight > right_weight
-                best = Cut(score, 0.0, middle, pack_test(feature, last_left, missing_left))
+                best = Split(score, 0.0, middle, pack_test(feature, last_left, missing_left))
     return best

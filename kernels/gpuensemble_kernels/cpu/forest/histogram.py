@@ -1,13 +1,13 @@
 """A node's sums by channel: in all, and by the bins of one feature."""
 
 from gpuensemble_kernels.common.compile import Array, Key, Record, i64, u8, u64
+from gpuensemble_kernels.common.forest.rows import row_channel
 from gpuensemble_kernels.common.gain import random_bin
 from gpuensemble_kernels.common.records import MISSING, Statistics, Table
-from gpuensemble_kernels.common.rows import row_channel
 from gpuensemble_kernels.cpu.compile import inlined
+from gpuensemble_kernels.cpu.forest.locality import table_row
+from gpuensemble_kernels.cpu.forest.records import FIRST_CHANNEL, LABEL, ROWS, WEIGHT, Workspace
 from gpuensemble_kernels.cpu.intrinsics import opaque
-from gpuensemble_kernels.cpu.locality import table_row
-from gpuensemble_kernels.cpu.records import FIRST_CHANNEL, LABEL, ROWS, WEIGHT, Workspace
 from gpuensemble_kernels.cpu.vectors import code_range
 
 _BLOCK = 8
@@ -26,8 +26,8 @@ def gather_codes(column: Array, rows: Array, codes: Array) -> None:
 
 
 @inlined
-def keep_only_drawn_cut(table: Table, key: Key, feature: int, codes: Array, n_rows: int) -> None:
-    """Move every value to the bin on its side of the drawn edge, so that no other cut is left."""
+def keep_only_drawn_split(table: Table, key: Key, feature: int, codes: Array, n_rows: int) -> None:
+    """Move every value to the bin on its side of the drawn edge, so that no other split is left."""
     lowest, past_highest, _ = code_range(codes, n_rows)
     if lowest < past_highest - 1:
         last_left = u8(random_bin(table, key, feature, lowest, past_highest - 1))
@@ -44,7 +44,7 @@ def sum_channels(
     node: Record,
     count_bits: int,
     rows: Array,
-    loads: Array,
+    pairs: Array,
     work: Workspace,
 ) -> int:
     """Fill `work.totals`, and list in `work.channels` those that matter. Returns how many."""
@@ -53,10 +53,10 @@ def sum_channels(
         totals[column] = 0
     total_weight = 0
     for i in range(u64(len(rows))):
-        weight = loads[i, 0] >> count_bits
+        weight = pairs[i, 0] >> count_bits
         total_weight += weight
         if node.form == LABEL:
-            totals[u64(FIRST_CHANNEL + loads[i, 1])] += weight
+            totals[u64(FIRST_CHANNEL + pairs[i, 1])] += weight
         else:
             row = table_row(work, node, rows[i])
             for output in range(statistics.n_outputs):
@@ -79,7 +79,7 @@ def fill_histogram(
     node: Record,
     count_bits: int,
     rows: Array,
-    loads: Array,
+    pairs: Array,
     work: Workspace,
 ) -> None:
     """Add the rows to `work.histogram` by `work.codes`. Rows with a label leave WEIGHT out."""
@@ -87,11 +87,11 @@ def fill_histogram(
     if node.form == LABEL:
         for i in range(u64(len(rows))):
             code = codes[i]
-            histogram[code, u64(FIRST_CHANNEL + loads[i, 1])] += loads[i, 0] >> count_bits
+            histogram[code, u64(FIRST_CHANNEL + pairs[i, 1])] += pairs[i, 0] >> count_bits
             occupied[code] = 1
     else:
         for i in range(u64(len(rows))):
-            weight, row = loads[i, 0] >> count_bits, table_row(work, node, rows[i])
+            weight, row = pairs[i, 0] >> count_bits, table_row(work, node, rows[i])
             code = codes[i]
             histogram[code, WEIGHT] += weight
             occupied[code] = 1

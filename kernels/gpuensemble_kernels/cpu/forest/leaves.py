@@ -2,15 +2,15 @@
 
 from gpuensemble_kernels.common.arithmetic import mul
 from gpuensemble_kernels.common.compile import Array, f64, i64, u64
-from gpuensemble_kernels.common.leaves import leaf_impurity, row_moment, write_values
+from gpuensemble_kernels.common.forest.leaves import leaf_impurity, row_moment, write_values
+from gpuensemble_kernels.common.forest.rows import row_channel, row_weight
 from gpuensemble_kernels.common.nodes import LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import Statistics
-from gpuensemble_kernels.common.rows import row_channel, row_weight
 from gpuensemble_kernels.cpu.compile import kernel
+from gpuensemble_kernels.cpu.forest.grow import is_pure, rows_of
+from gpuensemble_kernels.cpu.forest.records import NO_PAIR, TreeBuffer, Workspace
+from gpuensemble_kernels.cpu.forest.split import count_bits_of
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap
-from gpuensemble_kernels.cpu.records import NO_LOAD, Sapling, Workspace
-from gpuensemble_kernels.cpu.split import count_bits_of
-from gpuensemble_kernels.cpu.subtree import is_pure, rows_of
 
 
 @kernel
@@ -19,7 +19,7 @@ def finish_leaves(
     trees: Array,
     counts: Array,
     work: Workspace,
-    sapling: Sapling,
+    buffer: TreeBuffer,
     leaf_weight: Array,
     leaf_rows: Array,
     values: Array,
@@ -29,19 +29,19 @@ def finish_leaves(
     tree, sums = trees[0], work.totals
     count_bits = count_bits_of(tree)
     for number in range(len(leaf_weight)):
-        leaf = sapling.leaves[number]
+        leaf = buffer.leaves[number]
         index, total_weight, moment = leaf.link_from, 0, 0
-        rows, loads = rows_of(leaf, work, leaf.depth)
-        if leaf.form == NO_LOAD:
+        rows, pairs = rows_of(leaf, work, leaf.depth)
+        if leaf.form == NO_PAIR:
             total_weight = len(rows)
         else:
             for i in range(u64(len(rows))):
-                total_weight += loads[i, 0] >> count_bits
+                total_weight += pairs[i, 0] >> count_bits
         leaf_weight[number], leaf_rows[number] = mul(f64(total_weight), tree.weight_unit), len(rows)
-        sapling.gain[index] = 0.0
-        if sapling.nodes[index, TEST] != VALUE_LEAF:
+        buffer.gain[index] = 0.0
+        if buffer.nodes[index, TEST] != VALUE_LEAF:
             continue
-        pure = is_pure(statistics, work, leaf, rows, loads)
+        pure = is_pure(statistics, work, leaf, rows, pairs)
         for channel in range(statistics.n_channels):
             sums[channel] = 0
         for row in rows:
@@ -52,6 +52,6 @@ def finish_leaves(
             if not (pure or statistics.classifies):
                 moment += row_moment(statistics, tree, row, weight)
         if not pure:
-            sapling.gain[index] = leaf_impurity(statistics, tree, sums, total_weight, moment)
-        pure_row, own_values = i64(rows[0]) if pure else -1, values[sapling.nodes[index, LINK]]
-        write_values(statistics, tree, leaf, pure_row, sums, total_weight, own_values)
+            buffer.gain[index] = leaf_impurity(statistics, tree, sums, total_weight, moment)
+        pure_row, leaf_values = i64(rows[0]) if pure else -1, values[buffer.nodes[index, LINK]]
+        write_values(statistics, tree, leaf, pure_row, sums, total_weight, leaf_values)

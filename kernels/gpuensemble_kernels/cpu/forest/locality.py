@@ -10,9 +10,9 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
+from gpuensemble_kernels.cpu.forest.records import COPY_SHRINKAGE, WHOLE_TABLE, Workspace
 from gpuensemble_kernels.cpu.intrinsics import highest_bit, opaque, prefetch, stack_array
-from gpuensemble_kernels.cpu.lanes import SQUARE, transpose_square
-from gpuensemble_kernels.cpu.records import COPY_SHRINKAGE, WHOLE_TABLE, Workspace
+from gpuensemble_kernels.cpu.masks import SQUARE, transpose_square
 
 _LINE = 64
 # A table this small gains nothing from a copy. Where nodes read few of the features, a copy costs
@@ -38,7 +38,7 @@ def table_row(work: Workspace, node: Record, row: int) -> int:
 
 
 @kernel
-def lay_by_rows(codes: Array, first: int, end: int, by_rows: Array) -> None:
+def transpose_codes(codes: Array, first: int, end: int, by_rows: Array) -> None:
     """Fill by_rows[first:end], in steps of SQUARE rows. The table has at least so many."""
     starts, (n_features, n_rows) = stack_array(SQUARE, np.int64), codes.shape
     for start in range(first, end, SQUARE):

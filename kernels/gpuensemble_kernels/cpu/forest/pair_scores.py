@@ -1,4 +1,4 @@
-"""Scoring the cuts of a `PairNode` eight at a time, step for step as `pair_split` does."""
+"""Scoring the splits of a `PairNode` eight at a time, step for step as `pair_split` does."""
 
 from typing import Any
 
@@ -7,23 +7,23 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuensemble_kernels.common.gain import NO_CUT
+from gpuensemble_kernels.common.gain import NO_SPLIT
 from gpuensemble_kernels.cpu.vectors import load, pick
 
-CUT_BLOCK = 8
+SPLIT_BLOCK = 8
 _INT64 = ir.IntType(64)
-_INTS, _FLOATS = ir.VectorType(_INT64, CUT_BLOCK), ir.VectorType(ir.DoubleType(), CUT_BLOCK)
+_INTS, _FLOATS = ir.VectorType(_INT64, SPLIT_BLOCK), ir.VectorType(ir.DoubleType(), SPLIT_BLOCK)
 
 
 def _everywhere(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_INTS(None), value, ir.IntType(32)(0))
-    return pick(builder, first, [0] * CUT_BLOCK)
+    return pick(builder, first, [0] * SPLIT_BLOCK)
 
 
 def _extreme(builder: Any, vector: Any, is_before: Any) -> Any:
     """In every lane."""
-    for bit in range(CUT_BLOCK.bit_length() - 1):
-        other = pick(builder, vector, (lane ^ (1 << bit) for lane in range(CUT_BLOCK)))
+    for bit in range(SPLIT_BLOCK.bit_length() - 1):
+        other = pick(builder, vector, (k ^ (1 << bit) for k in range(SPLIT_BLOCK)))
         vector = builder.select(is_before(other, vector), other, vector)
     return vector
 
@@ -36,7 +36,7 @@ def _scores(builder: Any, node: list[Any], first: Any, second: Any) -> Any:
     left, right = (builder.sitofp(weight, _FLOATS) for weight in weights)
 
     def squared_contrast(sums: Any) -> Any:
-        on_left, on_right = (builder.sitofp(own, _FLOATS) for own in sums)
+        on_left, on_right = (builder.sitofp(both, _FLOATS) for both in sums)
         contrast = builder.fsub(builder.fmul(on_left, right), builder.fmul(on_right, left))
         return builder.fmul(contrast, contrast)
 
@@ -44,37 +44,37 @@ def _scores(builder: Any, node: list[Any], first: Any, second: Any) -> Any:
     terms, others = squared_contrast(sums), squared_contrast(map(builder.sub, weights, sums))
     terms = builder.select(two_classes, builder.fadd(terms, others), terms)
     scores = builder.fdiv(terms, builder.fmul(left, right))
-    for own, least in ((weights, least_weight), (rows, least_rows)):
-        fewer = builder.select(builder.icmp_signed("<", *own), *own)
-        scores = builder.select(builder.icmp_signed("<", fewer, least), _FLOATS(NO_CUT), scores)
+    for both, least in ((weights, least_weight), (rows, least_rows)):
+        fewer = builder.select(builder.icmp_signed("<", *both), *both)
+        scores = builder.select(builder.icmp_signed("<", fewer, least), _FLOATS(NO_SPLIT), scores)
     return scores
 
 
 @intrinsic
-def first_best_cut(_: Any, node: Any, firsts: Any, seconds: Any, n_cuts: Any) -> Any:
-    """The best score of the cuts whose left sides have these sums, and the first that has it.
+def first_best_split(_: Any, node: Any, firsts: Any, seconds: Any, n_splits: Any) -> Any:
+    """The best score of the splits whose left sides have these sums, and the first that has it.
 
-    Reads up to CUT_BLOCK sums past the end.
+    Reads up to SPLIT_BLOCK sums past the end.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         fields = cgutils.unpack_tuple(builder, args[0])
-        fields = [_everywhere(builder, own) if own.type == _INT64 else own for own in fields]
+        fields = [_everywhere(builder, item) if item.type == _INT64 else item for item in fields]
         arrays = [context.make_array(signature.args[k])(context, builder, args[k]) for k in (1, 2)]
-        best = cgutils.alloca_once_value(builder, _FLOATS(NO_CUT))
+        best = cgutils.alloca_once_value(builder, _FLOATS(NO_SPLIT))
         places, end = cgutils.alloca_once_value(builder, _INTS(0)), _everywhere(builder, args[3])
-        with cgutils.for_range_slice(builder, _INT64(0), args[3], _INT64(CUT_BLOCK)) as (at, _):
-            scores = _scores(builder, fields, *(load(builder, own, at, _INTS) for own in arrays))
-            own = builder.add(_everywhere(builder, at), _INTS(list(range(CUT_BLOCK))))
+        with cgutils.for_range_slice(builder, _INT64(0), args[3], _INT64(SPLIT_BLOCK)) as (at, _):
+            scores = _scores(builder, fields, *(load(builder, item, at, _INTS) for item in arrays))
+            item = builder.add(_everywhere(builder, at), _INTS(list(range(SPLIT_BLOCK))))
             better = builder.fcmp_ordered(">", scores, builder.load(best))
-            better = builder.and_(better, builder.icmp_signed("<", own, end))
+            better = builder.and_(better, builder.icmp_signed("<", item, end))
             builder.store(builder.select(better, scores, builder.load(best)), best)
-            builder.store(builder.select(better, own, builder.load(places)), places)
+            builder.store(builder.select(better, item, builder.load(places)), places)
         top = _extreme(builder, builder.load(best), lambda a, b: builder.fcmp_ordered(">", a, b))
         is_top = builder.fcmp_ordered("==", builder.load(best), top)
         tied = builder.select(is_top, builder.load(places), end)
         place = _extreme(builder, tied, lambda a, b: builder.icmp_signed("<", a, b))
-        results = [builder.extract_element(own, ir.IntType(32)(0)) for own in (top, place)]
+        results = [builder.extract_element(item, ir.IntType(32)(0)) for item in (top, place)]
         return context.make_tuple(builder, signature.return_type, results)
 
     return types.Tuple([types.float64, types.int64])(node, firsts, seconds, types.int64), generate

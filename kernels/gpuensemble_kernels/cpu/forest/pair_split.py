@@ -1,6 +1,6 @@
 """The fast search: squared error or Gini, where two integers say all about a row.
 
-That is one regression output, or a node with two classes. `channel_split` finds the same cuts.
+That is one regression output, or a node with two classes. `channel_split` finds the same splits.
 """
 
 from typing import NamedTuple
@@ -9,21 +9,21 @@ import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, Key, u64
 from gpuensemble_kernels.common.gain import (
-    NO_CUT,
-    cut_score,
+    NO_SPLIT,
     middle_bin,
     random_bin,
+    split_score,
     squared_contrast,
 )
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, N_CODES, SQUARED, Table
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.histogram import gather_codes
+from gpuensemble_kernels.cpu.forest.histogram import gather_codes
+from gpuensemble_kernels.cpu.forest.pair_scores import SPLIT_BLOCK, first_best_split
 from gpuensemble_kernels.cpu.intrinsics import lowest_bit, stack_array
-from gpuensemble_kernels.cpu.pair_scores import CUT_BLOCK, first_best_cut
 from gpuensemble_kernels.cpu.vectors import add_pair, code_range, sum_pairs_up_to, take_flags
 
-_ROOM = N_CODES + CUT_BLOCK
+_MAX_BINS = N_CODES + SPLIT_BLOCK
 
 
 class PairNode(NamedTuple):
@@ -39,26 +39,26 @@ class PairNode(NamedTuple):
 
 @inlined
 def _score(node: PairNode, first: int, second: int) -> float:
-    """The score of the cut whose left side has these sums."""
+    """The score of the split whose left side has these sums."""
     rest, count_mask = node.first - first, (1 << node.count_bits) - 1
     left_weight, right_weight = first >> node.count_bits, rest >> node.count_bits
     if min(left_weight, right_weight) < node.min_leaf_weight:
-        return NO_CUT
+        return NO_SPLIT
     if min(first & count_mask, rest & count_mask) < node.min_leaf_rows:
-        return NO_CUT
+        return NO_SPLIT
     right = node.second - second
     terms = squared_contrast(second, right, left_weight, right_weight)
     if node.two_classes:
         others = left_weight - second, right_weight - right
         terms += squared_contrast(others[0], others[1], left_weight, right_weight)
-    return cut_score(SQUARED, terms, left_weight, right_weight)
+    return split_score(SQUARED, terms, left_weight, right_weight)
 
 
 @inlined
 def unbeatable_score(node: PairNode) -> float:
-    """The score of parting two classes cleanly, where rounding cannot lift another cut above it."""
+    """The score of parting two classes cleanly, where rounding cannot lift another split above it."""
     exact = node.two_classes and node.count_bits == 0 and node.first < 2**13
-    return _score(node, node.second, node.second) if exact else NO_CUT
+    return _score(node, node.second, node.second) if exact else NO_SPLIT
 
 
 @inlined
@@ -67,23 +67,23 @@ def _left_is_heavier(node: PairNode, first: int) -> bool:
 
 
 @inlined
-def best_pair_cut(
+def best_pair_split(
     node: PairNode,
     feature: int,
     column: Array,
     rows: Array,
-    loads: Array,
+    pairs: Array,
     histogram: Array,
     occupied: Array,
 ) -> tuple[float, int]:
-    """The score and test of a feature's best cut."""
+    """The score and test of a feature's best split."""
     for i in range(u64(len(rows))):
         code = column[rows[i]]
-        add_pair(histogram, code, loads, i)
+        add_pair(histogram, code, pairs, i)
         occupied[code] = 1
     missing_first, missing_second = histogram[MISSING, 0], histogram[MISSING, 1]
-    bins, firsts = stack_array(_ROOM, np.int64), stack_array(_ROOM, np.int64)
-    seconds, first, second, n_bins = stack_array(_ROOM, np.int64), 0, 0, 0
+    bins, firsts = stack_array(_MAX_BINS, np.int64), stack_array(_MAX_BINS, np.int64)
+    seconds, first, second, n_bins = stack_array(_MAX_BINS, np.int64), 0, 0, 0
     for word in range(4):
         flags = take_flags(occupied, word)
         while flags:
@@ -93,43 +93,43 @@ def best_pair_cut(
             bins[u64(n_bins)], firsts[u64(n_bins)], seconds[u64(n_bins)] = code, first, second
             n_bins += 1
     if n_bins == 1:
-        return NO_CUT, 0
-    best, cut = first_best_cut(node, firsts, seconds, n_bins - 1)
-    missing_left = (missing_first == 0) & _left_is_heavier(node, firsts[u64(cut)])
+        return NO_SPLIT, 0
+    best, split = first_best_split(node, firsts, seconds, n_bins - 1)
+    missing_left = (missing_first == 0) & _left_is_heavier(node, firsts[u64(split)])
     if missing_first:
         for k in range(u64(n_bins - 1)):
             firsts[k], seconds[k] = firsts[k] + missing_first, seconds[k] + missing_second
-        score, other = first_best_cut(node, firsts, seconds, n_bins - 1)
-        if score > best or (score == best and other < cut):
-            best, cut, missing_left = score, other, True
-    below, above = bins[u64(cut)], bins[u64(cut + 1)]
+        score, other = first_best_split(node, firsts, seconds, n_bins - 1)
+        if score > best or (score == best and other < split):
+            best, split, missing_left = score, other, True
+    below, above = bins[u64(split)], bins[u64(split + 1)]
     last_left = LAST_BIN if above == MISSING else middle_bin(below, above)
     return best, pack_test(feature, last_left, missing_left)
 
 
 @inlined
-def random_pair_cut(
+def random_pair_split(
     table: Table,
     node: PairNode,
     key: Key,
     feature: int,
     column: Array,
     rows: Array,
-    loads: Array,
+    pairs: Array,
     codes: Array,
 ) -> tuple[float, int]:
-    """The score and test of a feature's drawn cut. No histogram is needed."""
+    """The score and test of a feature's drawn split. No histogram is needed."""
     gather_codes(column, rows, codes)
     lowest, past_highest, top = code_range(codes, len(rows))
     highest, has_missing = past_highest - 1, top == MISSING
     missing_first, missing_second = 0, 0
     if has_missing:
-        first, second = sum_pairs_up_to(codes, loads, LAST_BIN)
+        first, second = sum_pairs_up_to(codes, pairs, LAST_BIN)
         missing_first, missing_second = node.first - first, node.second - second
-    best, test = NO_CUT, 0
+    best, test = NO_SPLIT, 0
     if lowest < highest:
         last_left = random_bin(table, key, feature, lowest, highest)
-        first, second = sum_pairs_up_to(codes, loads, last_left)
+        first, second = sum_pairs_up_to(codes, pairs, last_left)
         best, missing_left = _score(node, first, second), _left_is_heavier(node, first)
         if missing_first:
             score = _score(node, first + missing_first, second + missing_second)

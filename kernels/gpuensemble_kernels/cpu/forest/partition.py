@@ -32,7 +32,7 @@ def part_rows(table: Table, ranks: Array, test: int, rows: Array, moved: Array) 
 
 @inlined
 def partition(
-    test: int, column: Array, rows: Array, loads: Array, new_rows: Array, new_loads: Array
+    test: int, column: Array, rows: Array, pairs: Array, new_rows: Array, new_pairs: Array
 ) -> int:
     """Fill the new arrays with left rows from the front and right rows from the back.
 
@@ -44,8 +44,8 @@ def partition(
         left = i64(goes_left(test, column[row]))
         new_rows[u64(front)] = row
         new_rows[u64(back)] = row
-        copy_pair(new_loads, front, loads, i)
-        copy_pair(new_loads, back, loads, i)
+        copy_pair(new_pairs, front, pairs, i)
+        copy_pair(new_pairs, back, pairs, i)
         front += left
         back += left - 1
     return front

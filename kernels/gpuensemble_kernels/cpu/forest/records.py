@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.common.nodes import N_GRADES
+from gpuensemble_kernels.common.nodes import N_BUCKETS
 from gpuensemble_kernels.common.records import N_CODES
-from gpuensemble_kernels.cpu.lanes import SQUARE
+from gpuensemble_kernels.cpu.masks import SQUARE
 from gpuensemble_kernels.cpu.vectors import PAIR_BLOCK
 
 #: A node waiting on the stack, or a finished leaf. Its rows are [start, end) of side depth & 1.
@@ -19,7 +19,7 @@ NODE = np.dtype(
         ("start", np.int32),
         ("end", np.int32),
         ("depth", np.int32),
-        ("grade", np.int32),
+        ("bucket", np.int32),
         ("link_from", np.int32),  # the node whose right child this is, or -1; a leaf's own number
         ("form", np.int32),
         ("earlier_class", np.int32),  # the two of the form SECOND_CLASS
@@ -39,7 +39,7 @@ TARGET_SUM = 0  # the weighted target
 SECOND_CLASS = 1  # the weight if the row is of the later of the node's two classes, else 0
 LABEL = 2  # its class
 UNUSED = 3  # nothing: the search looks the row up
-NO_LOAD = 4  # nor is there a first: every row weighs 1
+NO_PAIR = 4  # nor is there a first: every row weighs 1
 
 # Columns of a histogram row and of a node's totals, after which come the channels.
 WEIGHT, ROWS, FIRST_CHANNEL = range(3)
@@ -49,7 +49,7 @@ class Workspace(NamedTuple):
     """Histograms and flags are zero between uses: whoever reads a bin clears it."""
 
     rows: Array  # uint32 [side, position]; a partition moves a node's rows to the other side
-    loads: Array  # int64 [side, position, 2]
+    pairs: Array  # int64 [side, position, 2]
     by_rows: Array  # uint8 [row, padded feature]: the table's codes, or no rows; threads share it
     ranks: Array  # uint8 [category slot, code]
     ranked: Array  # uint8 [category slot, row]
@@ -63,10 +63,10 @@ class Workspace(NamedTuple):
     left: Array  # int64 [column]
     channels: Array  # uint32: the columns of the channels that the node at hand has
     stack: Array  # NODE
-    splits_by_grade: Array  # int32 [grade]
+    splits_by_bucket: Array  # int32 [bucket]
 
 
-class Sapling(NamedTuple):
+class TreeBuffer(NamedTuple):
     """Room for the largest tree that the rows allow."""
 
     nodes: Array  # uint32 [node, 2]
@@ -78,7 +78,7 @@ def new_workspace(n_rows: int, by_rows: Array, n_categories: int, n_channels: in
     columns, n_copied = FIRST_CHANNEL + n_channels, len(by_rows) // (COPY_SHRINKAGE - 1) + SQUARE
     return Workspace(
         rows=np.empty((2, n_rows + 1), np.uint32),
-        loads=np.empty((2, n_rows + PAIR_BLOCK, 2), np.int64),
+        pairs=np.empty((2, n_rows + PAIR_BLOCK, 2), np.int64),
         by_rows=by_rows,
         ranks=np.empty((n_categories, N_CODES), np.uint8),
         ranked=np.empty((n_categories, n_rows), np.uint8),
@@ -92,12 +92,12 @@ def new_workspace(n_rows: int, by_rows: Array, n_categories: int, n_channels: in
         left=np.zeros(columns, np.int64),
         channels=np.empty(n_channels, np.uint32),
         stack=np.empty(n_rows + 1, NODE),
-        splits_by_grade=np.zeros(N_GRADES, np.int32),
+        splits_by_bucket=np.zeros(N_BUCKETS, np.int32),
     )
 
 
-def new_sapling(n_leaves: int) -> Sapling:
+def new_tree_buffer(n_leaves: int) -> TreeBuffer:
     """Pages that a tree never reaches cost nothing."""
-    return Sapling(
+    return TreeBuffer(
         np.empty((2 * n_leaves, 2), np.uint32), np.empty(2 * n_leaves), np.empty(n_leaves, NODE)
     )

@@ -1,25 +1,25 @@
-"""Choosing one node's cut."""
+"""Choosing one node's split."""
 
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
-from gpuensemble_kernels.common.gain import NO_CUT, cut_gain, log_likelihood
+from gpuensemble_kernels.common.gain import NO_SPLIT, log_likelihood, split_gain
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
-from gpuensemble_kernels.common.records import MISSING, SQUARED, Cut, Statistics, Table
-from gpuensemble_kernels.cpu.channel_split import best_channel_cut
+from gpuensemble_kernels.common.records import MISSING, SQUARED, Split, Statistics, Table
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.histogram import (
+from gpuensemble_kernels.cpu.forest.channel_split import best_channel_split
+from gpuensemble_kernels.cpu.forest.histogram import (
     fill_histogram,
     gather_codes,
-    keep_only_drawn_cut,
+    keep_only_drawn_split,
     sum_channels,
 )
-from gpuensemble_kernels.cpu.locality import column_of
-from gpuensemble_kernels.cpu.pair_split import (
+from gpuensemble_kernels.cpu.forest.locality import column_of
+from gpuensemble_kernels.cpu.forest.pair_split import (
     PairNode,
-    best_pair_cut,
-    random_pair_cut,
+    best_pair_split,
+    random_pair_split,
     unbeatable_score,
 )
-from gpuensemble_kernels.cpu.records import (
+from gpuensemble_kernels.cpu.forest.records import (
     FIRST_CHANNEL,
     LABEL,
     SECOND_CLASS,
@@ -45,32 +45,32 @@ def allows_pairs(tree: Record) -> bool:
 
 
 @inlined
-def find_cut(
+def find_split(
     table: Table,
     statistics: Statistics,
     tree: Record,
     counts: Array,
     node: Record,
     rows: Array,
-    loads: Array,
+    pairs: Array,
     work: Workspace,
-) -> Cut:
-    """Try features in the node's order, a group at a time, until a group holds a valid cut.
+) -> Split:
+    """Try features in the node's order, a group at a time, until a group holds a valid split.
 
     A node that is down to two classes changes to the pair form, which its subtree inherits.
     """
     count_bits, n_features = count_bits_of(tree), i64(tree.n_features)
     n_channels, first, second = 0, 0, 0
     if node.form >= LABEL:
-        n_channels = sum_channels(statistics, tree, counts, node, count_bits, rows, loads, work)
+        n_channels = sum_channels(statistics, tree, counts, node, count_bits, rows, pairs, work)
         if node.form == LABEL and n_channels == 2 and allows_pairs(tree):
             node.form, later_class = SECOND_CLASS, work.channels[1] - FIRST_CHANNEL
             node.earlier_class, node.later_class = work.channels[0] - FIRST_CHANNEL, later_class
             for i in range(u64(len(rows))):
-                loads[i, 1] = (loads[i, 0] >> count_bits) * (loads[i, 1] == later_class)
+                pairs[i, 1] = (pairs[i, 0] >> count_bits) * (pairs[i, 1] == later_class)
     paired, channels = node.form < LABEL, work.channels[:n_channels]
     if paired:
-        first, second = sum_pairs_up_to(work.codes, loads, MISSING)
+        first, second = sum_pairs_up_to(work.codes, pairs, MISSING)
     pair = PairNode(
         first,
         second,
@@ -80,39 +80,39 @@ def find_cut(
         i64(tree.min_leaf_rows if count_bits else 0),
     )
 
-    best, unbeatable = Cut(NO_CUT, 0.0, 0.0, 0), unbeatable_score(pair)
+    best, unbeatable = Split(NO_SPLIT, 0.0, 0.0, 0), unbeatable_score(pair)
     order, group_end = derive(node.key, FEATURE_ORDER), 0
     for position in range(n_features):
         if position == group_end:
-            if best.score != NO_CUT:
+            if best.score != NO_SPLIT:
                 break
             group_end += tree.max_features
         feature = drawn_feature(tree, statistics.subspaces, order, position)
         column = column_of(table, work, node, feature)
         if not paired:
             gather_codes(column, rows, work.codes)
-            if tree.random_cuts:
-                keep_only_drawn_cut(table, node.key, feature, work.codes, len(rows))
-            fill_histogram(statistics, tree, counts, node, count_bits, rows, loads, work)
+            if tree.random_splits:
+                keep_only_drawn_split(table, node.key, feature, work.codes, len(rows))
+            fill_histogram(statistics, tree, counts, node, count_bits, rows, pairs, work)
             direction = statistics.directions[tree.lane, feature]
-            best = best_channel_cut(tree, node, feature, direction, channels, work, best)
+            best = best_channel_split(tree, node, feature, direction, channels, work, best)
             continue
-        if tree.random_cuts:
-            score, test = random_pair_cut(
-                table, pair, node.key, feature, column, rows, loads, work.codes
+        if tree.random_splits:
+            score, test = random_pair_split(
+                table, pair, node.key, feature, column, rows, pairs, work.codes
             )
         else:
-            score, test = best_pair_cut(
-                pair, feature, column, rows, loads, work.pair_histogram, work.occupied
+            score, test = best_pair_split(
+                pair, feature, column, rows, pairs, work.pair_histogram, work.occupied
             )
         if score > best.score:
-            best = Cut(score, 0.0, 0.0, test)
-            if len(rows) == 2 or score == unbeatable:  # no later cut can do more than tie
+            best = Split(score, 0.0, 0.0, test)
+            if len(rows) == 2 or score == unbeatable:  # no later split can do more than tie
                 break
 
     weight, unsplit = first >> count_bits if paired else work.totals[WEIGHT], 0.0
     if tree.criterion != SQUARED:
         for channel in channels:
             unsplit += log_likelihood(work.totals[channel], weight)
-    gain = cut_gain(tree, statistics.n_outputs, best.score, weight, unsplit)
-    return Cut(best.score, gain, best.middle, best.test)
+    gain = split_gain(tree, statistics.n_outputs, best.score, weight, unsplit)
+    return Split(best.score, gain, best.middle, best.test)

@@ -1,4 +1,4 @@
-"""Summing the rows of each family's first node into staging.
+"""Summing the rows of each pair's first node into staging.
 
 Shared memory has no 64-bit add, so there each word of a sum is two 32-bit halves. Each half has a
 plane with a cell for every code, which spreads a feature's bins over all banks. A tile's features
@@ -10,19 +10,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, WEIGHT, Grove, Layout
+from gpuensemble_kernels.common.boosting.records import (
+    GRADIENT,
+    HESSIAN,
+    WEIGHT,
+    GrowerState,
+    Layout,
+)
 from gpuensemble_kernels.common.compile import Array, i64, portable, u32, u64
 from gpuensemble_kernels.common.records import N_CODES
 from gpuensemble_kernels.cuda.boosting.records import (
     MOVE_CHUNKS,
     SPLITS,
     SUM_CHUNKS,
-    Agenda,
+    NodeQueue,
     SumFormat,
 )
 from gpuensemble_kernels.cuda.boosting.sum_format import fixed_layout, is_plain
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import WARP, lane_id, warp_id
+from gpuensemble_kernels.cuda.warp import WARP, warp_id, warp_thread
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD, code_in
 
 _HALF = np.dtype(np.uint32)
@@ -79,48 +85,48 @@ def _add(halves: Array, tile: Tile, codes: int, word: int, amount: int) -> None:
 
 @device
 def _sum_chunk(
-    grove: Grove,
-    agenda: Agenda,
+    state: GrowerState,
+    queue: NodeQueue,
     layout: Layout,
     codes: Array,
     halves: Array,
     tile: Tile,
     chunk: int,
 ) -> None:
-    bud = grove.buds[agenda.families[agenda.sum_chunks[chunk, 0], 0]]
-    start, weight_row = i64(agenda.sum_chunks[chunk, 1]), grove.trees[bud.tree].weight_row
-    rows, pairs = agenda.rows[bud.depth & 1, bud.tree], grove.pairs[bud.tree]
-    row_words = (len(grove.cell_start) + CODES_PER_LOAD - 2) >> 3
-    position, end = start + cuda.threadIdx.x, min(start + agenda.chunk_rows, bud.end)
+    node = state.nodes[queue.sibling_pairs[queue.sum_chunks[chunk, 0], 0]]
+    start, weight_row = i64(queue.sum_chunks[chunk, 1]), state.trees[node.tree].weight_row
+    rows, gpairs = queue.rows[node.depth & 1, node.tree], state.gpairs[node.tree]
+    row_words = (len(state.cell_start) + CODES_PER_LOAD - 2) >> 3
+    position, end = start + cuda.threadIdx.x, min(start + queue.chunk_rows, node.end)
     while position < end:
         row = u64(u32(rows[u64(position)]))
-        hessian, gradient = pairs[row, HESSIAN], pairs[row, GRADIENT]
-        own = codes[u64(i64(row) * row_words + (tile.first >> 3))] >> u64(8 * (tile.first & 7))
+        hessian, gradient = gpairs[row, HESSIAN], gpairs[row, GRADIENT]
+        word = codes[u64(i64(row) * row_words + (tile.first >> 3))] >> u64(8 * (tile.first & 7))
         if layout.classifies:
-            _add(halves, tile, own, gradient, hessian)
+            _add(halves, tile, word, gradient, hessian)
         else:
-            _add(halves, tile, own, HESSIAN, hessian)
-            _add(halves, tile, own, GRADIENT, gradient)
+            _add(halves, tile, word, HESSIAN, hessian)
+            _add(halves, tile, word, GRADIENT, gradient)
         if layout.rows_word:
-            _add_half(halves, tile, own, 2 * layout.rows_word, 1)
+            _add_half(halves, tile, word, 2 * layout.rows_word, 1)
         if layout.weight_word:
             _add(
-                halves, tile, own, WEIGHT, grove.weights[weight_row, row] if weight_row >= 0 else 1
+                halves, tile, word, WEIGHT, state.weights[weight_row, row] if weight_row >= 0 else 1
             )
         position += cuda.blockDim.x
 
 
 @device
 def _flush(
-    grove: Grove, staging: Array, layout: Layout, halves: Array, tile: Tile, staged: int
+    state: GrowerState, staging: Array, layout: Layout, halves: Array, tile: Tile, staged: int
 ) -> None:
     """Move the tile's sums to staging, a feature to a warp, and leave zeros."""
     n_planes = count_planes(layout)
     cuda.syncthreads()
     for offset in range(warp_id(), tile.n_features, cuda.blockDim.x >> 5):
-        first_cell = grove.cell_start[u64(tile.first + offset)] + 1
-        n_codes = grove.cell_start[u64(tile.first + offset + 1)] - first_cell
-        base, code = (staged * layout.n_cells + first_cell) * layout.width, lane_id()
+        first_cell = state.cell_start[u64(tile.first + offset)] + 1
+        n_codes = state.cell_start[u64(tile.first + offset + 1)] - first_cell
+        base, code = (staged * layout.n_cells + first_cell) * layout.width, warp_thread()
         while code < n_codes:
             for word in range((n_planes + 1) >> 1):
                 at = offset * tile.feature_size + 2 * word * tile.plane + code
@@ -136,24 +142,26 @@ def _flush(
 
 
 @functools.cache
-def sum_families(fixed: SumFormat) -> Any:
-    def sum_families(grove: Grove, agenda: Agenda, codes: Array, first_family: int) -> None:
+def build_histograms(fixed: SumFormat) -> Any:
+    def build_histograms(
+        state: GrowerState, queue: NodeQueue, codes: Array, first_pair: int
+    ) -> None:
         """A block takes a run of jobs, each a chunk of rows and a tile of features.
 
         It sums in shared memory, and flushes only when the node or the tile changes. `codes` has
         each row's codes in whole words, with missing as the feature's n_bins.
         """
-        halves, layout = cuda.shared.array(0, _HALF), fixed_layout(grove.layout, fixed)
-        if first_family == 0 and cuda.grid(1) == 0:
-            agenda.counters[SPLITS], agenda.counters[MOVE_CHUNKS] = 0, 0
-        n_features, width = len(grove.cell_start) - 1, agenda.tile_features
-        n_chunks = i64(agenda.counters[SUM_CHUNKS])
+        halves, layout = cuda.shared.array(0, _HALF), fixed_layout(state.layout, fixed)
+        if first_pair == 0 and cuda.grid(1) == 0:
+            queue.counters[SPLITS], queue.counters[MOVE_CHUNKS] = 0, 0
+        n_features, width = len(state.cell_start) - 1, queue.tile_features
+        n_chunks = i64(queue.counters[SUM_CHUNKS])
         n_jobs = n_chunks * ((n_features + width - 1) // width)
         run = (n_jobs + cuda.gridDim.x - 1) // cuda.gridDim.x
         job, end = cuda.blockIdx.x * run, min((cuda.blockIdx.x + 1) * run, n_jobs)
         if job >= end:
             return
-        plane = plane_size(layout, agenda.class_plane)
+        plane = plane_size(layout, queue.class_plane)
         feature_size = plane * count_planes(layout)
         for at in range(cuda.threadIdx.x, width * feature_size, cuda.blockDim.x):
             halves[u64(at)] = 0
@@ -161,19 +169,19 @@ def sum_families(fixed: SumFormat) -> Any:
         first, chunk = (job // n_chunks) * width, job % n_chunks
         while job < end:
             tile = Tile(first, min(width, n_features - first), plane, feature_size)
-            family = i64(agenda.sum_chunks[chunk, 0])
-            is_in_wave = 0 <= family - first_family < agenda.wave
-            if is_in_wave and tile.n_features == CODES_PER_LOAD:  # a constant leaves no branches
+            pair = i64(queue.sum_chunks[chunk, 0])
+            is_in_pass = 0 <= pair - first_pair < queue.pairs_per_pass
+            if is_in_pass and tile.n_features == CODES_PER_LOAD:  # a constant leaves no branches
                 whole = Tile(first, CODES_PER_LOAD, plane, feature_size)
-                _sum_chunk(grove, agenda, layout, codes, halves, whole, chunk)
-            elif is_in_wave:
-                _sum_chunk(grove, agenda, layout, codes, halves, tile, chunk)
+                _sum_chunk(state, queue, layout, codes, halves, whole, chunk)
+            elif is_in_pass:
+                _sum_chunk(state, queue, layout, codes, halves, tile, chunk)
             job, chunk = job + 1, chunk + 1
-            if is_in_wave and (
-                job == end or chunk == n_chunks or agenda.sum_chunks[chunk, 0] != family
+            if is_in_pass and (
+                job == end or chunk == n_chunks or queue.sum_chunks[chunk, 0] != pair
             ):
-                _flush(grove, agenda.staging, layout, halves, tile, family - first_family)
+                _flush(state, queue.staging, layout, halves, tile, pair - first_pair)
             if chunk == n_chunks:
                 first, chunk = first + width, 0
 
-    return kernel(sum_families, "".join(map(str, fixed)), min_blocks=3 + is_plain(fixed))
+    return kernel(build_histograms, "".join(map(str, fixed)), min_blocks=3 + is_plain(fixed))

@@ -1,98 +1,98 @@
 """Putting nodes on the work lists."""
 
-from gpuensemble_kernels.common.boosting.branching import divide_rows, is_searched, plant_root
-from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.boosting.nodes import divide_rows, is_searched, start_root
+from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.cuda.boosting.records import (
-    FAMILIES,
     MOVE_CHUNKS,
+    PAIRS,
     PAUSED,
     PURITY_CHUNKS,
     ROUND,
     SPLITS,
     SUM_CHUNKS,
-    Agenda,
+    NodeQueue,
 )
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 
 @device
-def _add_chunks(agenda: Agenda, counter: int, chunks: Array, owner: int, bud: Record) -> None:
-    n_chunks = (i64(bud.end) - bud.start + agenda.chunk_rows - 1) // agenda.chunk_rows
-    first = i64(cuda.atomic.add(agenda.counters, counter, i32(n_chunks)))
+def _add_chunks(queue: NodeQueue, counter: int, chunks: Array, owner: int, node: Record) -> None:
+    n_chunks = (i64(node.end) - node.start + queue.chunk_rows - 1) // queue.chunk_rows
+    first = i64(cuda.atomic.add(queue.counters, counter, i32(n_chunks)))
     for chunk in range(n_chunks):
         chunks[first + chunk, 0] = owner
-        chunks[first + chunk, 1] = bud.start + chunk * agenda.chunk_rows
+        chunks[first + chunk, 1] = node.start + chunk * queue.chunk_rows
 
 
 @device
-def _add_family(grove: Grove, agenda: Agenda, built: int, sibling: int) -> None:
-    family = i64(cuda.atomic.add(agenda.counters, FAMILIES, i32(1)))
-    agenda.families[family, 0], agenda.families[family, 1] = built, sibling
-    _add_chunks(agenda, SUM_CHUNKS, agenda.sum_chunks, family, grove.buds[built])
+def _add_pair(state: GrowerState, queue: NodeQueue, built: int, sibling: int) -> None:
+    pair = i64(cuda.atomic.add(queue.counters, PAIRS, i32(1)))
+    queue.sibling_pairs[pair, 0], queue.sibling_pairs[pair, 1] = built, sibling
+    _add_chunks(queue, SUM_CHUNKS, queue.sum_chunks, pair, state.nodes[built])
     for member in range(1 + i64(sibling >= 0)):
         index = sibling if member else built
-        bud, place = grove.buds[index], 2 * family + member
-        if agenda.subtracts:
-            bud.histogram = (bud.depth & 1) * agenda.odd_histograms + place
+        node, place = state.nodes[index], 2 * pair + member
+        if queue.subtracts:
+            node.histogram = (node.depth & 1) * queue.odd_histograms + place
         else:
-            bud.histogram = family % agenda.wave
-        bud.is_pure = not grove.layout.classifies  # until a row shows otherwise
-        if bud.is_pure and is_searched(grove, index):
-            _add_chunks(agenda, PURITY_CHUNKS, agenda.purity_chunks, place, bud)
+            node.histogram = pair % queue.pairs_per_pass
+        node.is_pure = not state.layout.classifies  # until a row shows otherwise
+        if node.is_pure and is_searched(state, index):
+            _add_chunks(queue, PURITY_CHUNKS, queue.purity_chunks, place, node)
 
 
 @device
-def clear_families(agenda: Agenda) -> None:
-    for counter in (FAMILIES, SUM_CHUNKS, PURITY_CHUNKS):
-        agenda.counters[counter] = 0
+def clear_pairs(queue: NodeQueue) -> None:
+    for counter in (PAIRS, SUM_CHUNKS, PURITY_CHUNKS):
+        queue.counters[counter] = 0
 
 
 @device
-def families_in_wave(agenda: Agenda, first_family: int) -> int:
-    return min(agenda.wave, agenda.counters[FAMILIES] - first_family)
+def pairs_in_pass(queue: NodeQueue, first_pair: int) -> int:
+    return min(queue.pairs_per_pass, queue.counters[PAIRS] - first_pair)
 
 
 @device
-def add_split(grove: Grove, agenda: Agenda, index: int) -> None:
-    split, bud = i64(cuda.atomic.add(agenda.counters, SPLITS, i32(1))), grove.buds[index]
-    agenda.splits[split] = index
-    agenda.cursors[2 * split], agenda.cursors[2 * split + 1] = bud.start, bud.end
-    _add_chunks(agenda, MOVE_CHUNKS, agenda.move_chunks, split, bud)
+def add_split(state: GrowerState, queue: NodeQueue, index: int) -> None:
+    split, node = i64(cuda.atomic.add(queue.counters, SPLITS, i32(1))), state.nodes[index]
+    queue.splits[split] = index
+    queue.cursors[2 * split], queue.cursors[2 * split + 1] = node.start, node.end
+    _add_chunks(queue, MOVE_CHUNKS, queue.move_chunks, split, node)
 
 
 @kernel
-def plant_round(grove: Grove, agenda: Agenda, round_: int) -> None:
+def start_trees(state: GrowerState, queue: NodeQueue, round_: int) -> None:
     """A thread starts a tree, whose rows have been listed."""
     tree = i64(cuda.grid(1))
-    if tree < len(grove.trees) and not agenda.clock[PAUSED]:
-        root = plant_root(grove, round_ + agenda.clock[ROUND], tree, agenda.n_rows[tree])
-        agenda.n_rows[tree], agenda.n_ordered[tree] = 0, 0
-        _add_family(grove, agenda, root, -1)
+    if tree < len(state.trees) and not queue.progress[PAUSED]:
+        root = start_root(state, round_ + queue.progress[ROUND], tree, queue.n_rows[tree])
+        queue.n_rows[tree], queue.n_ordered[tree] = 0, 0
+        _add_pair(state, queue, root, -1)
 
 
 @kernel
-def branch_level(grove: Grove, agenda: Agenda) -> None:
+def apply_splits(state: GrowerState, queue: NodeQueue) -> None:
     """A thread makes one split final, and lists the children for the next level."""
-    for split in range(cuda.grid(1), agenda.counters[SPLITS], cuda.gridsize(1)):
-        index = i64(agenda.splits[split])
-        n_left = i64(agenda.cursors[2 * split]) - grove.buds[index].start
-        smaller, larger = divide_rows(grove, index, n_left)
-        if not agenda.subtracts:
+    for split in range(cuda.grid(1), queue.counters[SPLITS], cuda.gridsize(1)):
+        index = i64(queue.splits[split])
+        n_left = i64(queue.cursors[2 * split]) - state.nodes[index].start
+        smaller, larger = divide_rows(state, index, n_left)
+        if not queue.subtracts:
             for child in (smaller, larger):
-                if is_searched(grove, child):
-                    _add_family(grove, agenda, child, -1)
-        elif is_searched(grove, smaller) or is_searched(grove, larger):
-            _add_family(grove, agenda, smaller, larger)
+                if is_searched(state, child):
+                    _add_pair(state, queue, child, -1)
+        elif is_searched(state, smaller) or is_searched(state, larger):
+            _add_pair(state, queue, smaller, larger)
 
 
 @kernel
-def pause_if_unfinished(agenda: Agenda) -> None:
+def pause_if_unfinished(queue: NodeQueue) -> None:
     """One thread sets the work lists aside if nodes are left after a round's last launched level.
 
     Kernels then change nothing until the host has seen it, and goes on with that round.
     """
-    if agenda.counters[FAMILIES]:
-        agenda.clock[PAUSED] = 1
-        for counter in range(len(agenda.counters)):
-            agenda.paused_counters[counter], agenda.counters[counter] = agenda.counters[counter], 0
+    if queue.counters[PAIRS]:
+        queue.progress[PAUSED] = 1
+        for counter in range(len(queue.counters)):
+            queue.paused_counters[counter], queue.counters[counter] = queue.counters[counter], 0

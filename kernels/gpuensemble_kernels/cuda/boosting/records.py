@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpuensemble_kernels.common.compile import Array
 
 # Counters. The first three are cleared by a kernel that runs while the others are in use, and back.
-FAMILIES, SUM_CHUNKS, PURITY_CHUNKS, SPLITS, MOVE_CHUNKS, N_COUNTERS = range(6)
+PAIRS, SUM_CHUNKS, PURITY_CHUNKS, SPLITS, MOVE_CHUNKS, N_COUNTERS = range(6)
 
 # The clock: rounds that have been replayed, and whether one had to stop short of its last level.
 ROUND, PAUSED = range(2)
@@ -20,10 +20,10 @@ class SumFormat(NamedTuple):
     weight_word: int
 
 
-class Agenda(NamedTuple):
-    """A family is a node whose histogram is summed, and maybe a sibling whose is subtracted.
+class NodeQueue(NamedTuple):
+    """A pair is a node whose histogram is summed, and maybe a sibling whose is subtracted.
 
-    Node 2 * family + member of a wave has the histogram of that number in its level's half of the
+    Node 2 * pair + member of a pass has the histogram of that number in its level's half of the
     pool, so the level above stays whole and the one above that is overwritten.
     """
 
@@ -31,23 +31,23 @@ class Agenda(NamedTuple):
     n_rows: Array  # int32 [tree]; zero between uses
     counters: Array  # int32
     paused_counters: Array  # int32: what they were when the clock was paused
-    families: Array  # int32 [family, 2]: the two nodes; -1 for no sibling
-    sum_chunks: Array  # int32 [chunk, 2]: a family, and the chunk's first position
-    purity_chunks: Array  # int32 [chunk, 2]: 2 * family + member, and the chunk's first position
+    sibling_pairs: Array  # int32 [pair, 2]: the two nodes; -1 for no sibling
+    sum_chunks: Array  # int32 [chunk, 2]: a pair, and the chunk's first position
+    purity_chunks: Array  # int32 [chunk, 2]: 2 * pair + member, and the chunk's first position
     splits: Array  # int32 [split]: nodes whose rows are to be divided
     move_chunks: Array  # int32 [chunk, 2]: a split, and the chunk's first position
-    cursors: Array  # int32 [2 * split + side of the cut]
-    staging: Array  # int64 [family in the wave * cells * width + word]; zero between uses
+    cursors: Array  # int32 [2 * split + side of the split]
+    staging: Array  # int64 [pair in the pass * cells * width + word]; zero between uses
     pool: Array  # int64 [histogram * cells * width + word]: cumulated histograms
-    scores: Array  # float64 [2 * family in the wave + member, feature]: each feature's best
+    scores: Array  # float64 [2 * pair in the pass + member, feature]: each feature's best
     choices: Array  # int32, likewise
     split_order: Array  # int32 [tree, place]: its splits so far, in best-first order
     n_ordered: Array  # int32 [tree]
     merging: Array  # int32 [tree, 2, place]: scratch for adding a level to that order
-    clock: Array  # int64: ROUND is added to the number of the round, which a graph freezes
+    progress: Array  # int64: ROUND is added to the number of the round, which a graph freezes
     chunk_rows: int
     tile_features: int  # whose cells a block sums at once: 1, 2, 4 or 8
     class_plane: int  # cells that each feature gets in shared memory, if there are classes
-    wave: int  # families that staging has room for
+    pairs_per_pass: int  # pairs that staging has room for
     odd_histograms: int  # where the half of the pool for odd depths starts
-    subtracts: bool  # the pool has room for two levels, and one wave takes a level
+    subtracts: bool  # the pool has room for two levels, and one pass takes a level

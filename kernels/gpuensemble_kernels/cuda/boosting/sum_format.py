@@ -26,4 +26,6 @@ def fixed_layout(layout: Layout, fixed: SumFormat) -> Layout:
     else:
         width, rows_word, n_channels = i64(fixed.width), i64(fixed.rows_word), i64(1)
     sizes = layout.n_cells, n_channels, i64(1)
-    return Layout(layout.room, width, rows_word, i64(fixed.weight_word), *sizes, fixed.classifies)
+    return Layout(
+        layout.max_nodes, width, rows_word, i64(fixed.weight_word), *sizes, fixed.classifies
+    )

@@ -9,10 +9,10 @@ from gpuensemble_kernels.common.categories import (
     rank_of,
 )
 from gpuensemble_kernels.common.compile import Array, i64
+from gpuensemble_kernels.common.forest.rows import row_weight
 from gpuensemble_kernels.common.records import N_CODES, Statistics, Table
-from gpuensemble_kernels.common.rows import row_weight
 from gpuensemble_kernels.cuda.atomics import add_to
-from gpuensemble_kernels.cuda.records import Frontier, count_of, row_of
+from gpuensemble_kernels.cuda.forest.records import Frontier, count_of, row_of
 from gpuensemble_kernels.cuda.toolchain import cuda, kernel
 
 

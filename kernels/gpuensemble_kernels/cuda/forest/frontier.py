@@ -6,46 +6,46 @@ from gpuensemble_kernels.common.keys import LEFT_CHILD, RIGHT_CHILD, derive
 from gpuensemble_kernels.common.nodes import (
     VALUE_LEAF,
     feature_of,
-    grade_of,
+    gain_bucket,
     may_split,
     out_of_leaves,
 )
 from gpuensemble_kernels.common.records import SQUARED, Statistics
-from gpuensemble_kernels.cuda.records import (
+from gpuensemble_kernels.cuda.forest.records import (
     CHUNKS,
     LARGE,
     MEDIUM,
     NODES,
     PER_SIDE,
     SMALL,
+    Dims,
     Frontier,
-    Plan,
 )
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 
 @device
-def _enqueue(tree: Record, frontier: Frontier, plan: Plan, index: int) -> None:
+def _enqueue(tree: Record, frontier: Frontier, dims: Dims, index: int) -> None:
     """A node that joins no list stays a leaf."""
     node, counters = frontier.nodes[index], frontier.counters
     n_rows, side = i64(node.end - node.start), i64(node.depth) & 1
     if not may_split(tree, n_rows, node.depth):
         return
-    if out_of_leaves(tree, frontier.splits_by_grade[node.tree], node.grade):
+    if out_of_leaves(tree, frontier.splits_by_bucket[node.tree], node.bucket):
         return
     unconstrained = tree.monotonic == 0 and tree.max_leaves == 0
-    if n_rows <= plan.small_rows and tree.criterion == SQUARED and unconstrained:
+    if n_rows <= dims.small_rows and tree.criterion == SQUARED and unconstrained:
         frontier.small[cuda.atomic.add(counters, SMALL, i32(1))] = index
-    elif n_rows <= plan.large_rows:
+    elif n_rows <= dims.large_rows:
         frontier.medium[side, cuda.atomic.add(counters, side * PER_SIDE + MEDIUM, i32(1))] = index
     else:
         slot = cuda.atomic.add(counters, side * PER_SIDE + LARGE, i32(1))
         frontier.large[side, slot] = index
-        n_chunks = (n_rows + plan.chunk_rows - 1) // plan.chunk_rows
+        n_chunks = (n_rows + dims.chunk_rows - 1) // dims.chunk_rows
         first = cuda.atomic.add(counters, side * PER_SIDE + CHUNKS, i32(n_chunks))
         for chunk in range(n_chunks):
             frontier.chunks[side, first + chunk, 0] = slot
-            frontier.chunks[side, first + chunk, 1] = node.start + chunk * plan.chunk_rows
+            frontier.chunks[side, first + chunk, 1] = node.start + chunk * dims.chunk_rows
 
 
 @device
@@ -53,7 +53,7 @@ def add_child(
     statistics: Statistics,
     tree: Record,
     frontier: Frontier,
-    plan: Plan,
+    dims: Dims,
     parent: Record,
     middle: float,
     is_left: bool,
@@ -67,16 +67,16 @@ def add_child(
     child.start = parent.start if is_left else parent.middle
     child.end = parent.middle if is_left else parent.end
     child.tree, child.depth, child.test = parent.tree, parent.depth + 1, VALUE_LEAF
-    child.left_turns, child.grade = parent.left_turns + i32(is_left), 0
+    child.left_turns, child.bucket = parent.left_turns + i32(is_left), 0
     if tree.max_leaves:
-        child.grade = grade_of(parent.gain, frontier.nodes[parent.tree].gain, parent.grade)
+        child.bucket = gain_bucket(parent.gain, frontier.nodes[parent.tree].gain, parent.bucket)
         if is_left:
-            cuda.atomic.add(frontier.splits_by_grade, (parent.tree, child.grade), i32(1))
-    _enqueue(tree, frontier, plan, index)
+            cuda.atomic.add(frontier.splits_by_bucket, (parent.tree, child.bucket), i32(1))
+    _enqueue(tree, frontier, dims, index)
 
 
 @kernel
-def plant_roots(trees: Array, frontier: Frontier, plan: Plan, room: int, n_rows: Array) -> None:
+def start_roots(trees: Array, frontier: Frontier, dims: Dims, max_rows: int, n_rows: Array) -> None:
     """A thread makes the root of one tree."""
     index = cuda.grid(1)
     if index == 0:
@@ -84,14 +84,14 @@ def plant_roots(trees: Array, frontier: Frontier, plan: Plan, room: int, n_rows:
     if index < len(trees):
         root = frontier.nodes[index]
         root.key, root.lower, root.upper = trees[index].key, -UNBOUNDED, UNBOUNDED
-        root.tree, root.start, root.end = index, index * room, index * room + n_rows[index]
-        root.depth, root.left_turns, root.grade, root.test = 0, 0, 0, VALUE_LEAF
-        _enqueue(trees[index], frontier, plan, index)
+        root.tree, root.start, root.end = index, index * max_rows, index * max_rows + n_rows[index]
+        root.depth, root.left_turns, root.bucket, root.test = 0, 0, 0, VALUE_LEAF
+        _enqueue(trees[index], frontier, dims, index)
 
 
 @kernel
-def branch_large(
-    statistics: Statistics, trees: Array, frontier: Frontier, plan: Plan, side: int, n_large: int
+def apply_large_splits(
+    statistics: Statistics, trees: Array, frontier: Frontier, dims: Dims, side: int, n_large: int
 ) -> None:
     """A thread makes both children of one large node, if it was split."""
     slot = cuda.grid(1)
@@ -101,5 +101,5 @@ def branch_large(
             node.middle, tree = frontier.cursors[2 * slot], trees[node.tree]
             for child in range(2):
                 add_child(
-                    statistics, tree, frontier, plan, node, frontier.middles[slot], child == 0
+                    statistics, tree, frontier, dims, node, frontier.middles[slot], child == 0
                 )

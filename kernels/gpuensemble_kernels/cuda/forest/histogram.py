@@ -1,27 +1,34 @@
 """A block's histograms, for a tile of one node's features.
 
-Each feature has planes of `plan.plane_size` integers: the weight, the row count if the tree limits
+Each feature has planes of `dims.plane_size` integers: the weight, the row count if the tree limits
 it, and then one for each channel.
 """
 
 from typing import NamedTuple
 
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
+from gpuensemble_kernels.common.forest.rows import row_channel, row_weight
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import Statistics, Table
-from gpuensemble_kernels.common.rows import row_channel, row_weight
 from gpuensemble_kernels.cuda.atomics import add_to
-from gpuensemble_kernels.cuda.records import (
+from gpuensemble_kernels.cuda.forest.records import (
     MAX_TILE,
+    Dims,
     Frontier,
-    Plan,
     count_of,
     padded,
     row_of,
     side_offset,
 )
 from gpuensemble_kernels.cuda.toolchain import cuda, device
-from gpuensemble_kernels.cuda.warp import WARP, ballot, count_earlier, count_lanes, lane_id, warp_id
+from gpuensemble_kernels.cuda.warp import (
+    WARP,
+    ballot,
+    count_bits,
+    count_earlier,
+    warp_id,
+    warp_thread,
+)
 
 
 class Layout(NamedTuple):
@@ -35,31 +42,31 @@ class Layout(NamedTuple):
 
 @device
 def layout_of(
-    statistics: Statistics, tree: Record, plan: Plan, n_channels: int, renumbered: bool
+    statistics: Statistics, tree: Record, dims: Dims, n_channels: int, renumbered: bool
 ) -> Layout:
     first_channel = i32(2 if tree.min_leaf_rows > 1 else 1)
     n_planes = i32(first_channel + n_channels)
-    feature_size = i32(n_planes * plan.plane_size)
-    tile = i32(min(MAX_TILE, plan.capacity // feature_size))
+    feature_size = i32(n_planes * dims.plane_size)
+    tile = i32(min(MAX_TILE, dims.capacity // feature_size))
     one_label = statistics.classifies and statistics.n_outputs == 1
     return Layout(first_channel, n_planes, feature_size, tile, one_label, renumbered)
 
 
 @device
-def place_of(plan: Plan, code: int) -> int:
-    return i32(min(padded(code), plan.plane_size - 1))
+def place_of(dims: Dims, code: int) -> int:
+    return i32(min(padded(code), dims.plane_size - 1))
 
 
 @device
 def renumber_classes(
-    statistics: Statistics, frontier: Frontier, plan: Plan, node: Record, sums: Array
+    statistics: Statistics, frontier: Frontier, dims: Dims, node: Record, sums: Array
 ) -> int:
-    """Number the classes that a node has, in sums[plan.capacity:], and return how many.
+    """Number the classes that a node has, in sums[dims.capacity:], and return how many.
 
     Deep nodes hold few classes, so this keeps their cost from growing with the problem's.
     """
-    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(plan, node.depth)
-    numbers, n_classes = plan.capacity, statistics.n_channels
+    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(dims, node.depth)
+    numbers, n_classes = dims.capacity, statistics.n_channels
     for label in range(thread, n_classes, threads):
         sums[numbers + label] = 0
     cuda.syncthreads()
@@ -69,11 +76,11 @@ def renumber_classes(
     if warp_id() == 0:
         n_present = 0
         for first in range(0, n_classes, WARP):
-            label = first + lane_id()
+            label = first + warp_thread()
             present = ballot(label < n_classes and sums[numbers + label] > 0)
             if label < n_classes:
                 sums[numbers + label] = n_present + count_earlier(present)
-            n_present += count_lanes(present)
+            n_present += count_bits(present)
         if thread == 0:
             sums[numbers + n_classes] = n_present
     cuda.syncthreads()
@@ -104,7 +111,7 @@ def fill_histograms(
     statistics: Statistics,
     tree: Record,
     frontier: Frontier,
-    plan: Plan,
+    dims: Dims,
     layout: Layout,
     node: Record,
     start: int,
@@ -114,8 +121,8 @@ def fill_histograms(
     sums: Array,
 ) -> None:
     """Make `sums` the histograms of the node's positions [start, end). Ends with a barrier."""
-    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(plan, node.depth)
-    tree_index, size = i64(node.tree), plan.plane_size
+    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(dims, node.depth)
+    tree_index, size = i64(node.tree), dims.plane_size
     for element in range(thread, n_features * layout.feature_size, threads):
         sums[element] = 0
     cuda.syncthreads()
@@ -124,13 +131,13 @@ def fill_histograms(
         weight = row_weight(statistics, tree, row, count)
         channel, amount = row_channel(statistics, tree, 0, row, count, weight)
         if layout.renumbered:
-            channel = i64(sums[plan.capacity + channel])
+            channel = i64(sums[dims.capacity + channel])
         plane = (layout.first_channel + channel) * size
         for j in range(n_features):
             code = table.codes[tile[j, 0] & 0x7FFFFFFF, row]
             if tile[j, 1] >= 0:
                 code = frontier.ranks[tree_index, tile[j, 1], code]
-            at = j * layout.feature_size + place_of(plan, code)
+            at = j * layout.feature_size + place_of(dims, code)
             add_to(sums, at + plane, amount)
             if layout.first_channel == 2:
                 add_to(sums, at + size, 1)

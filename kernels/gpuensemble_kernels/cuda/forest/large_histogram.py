@@ -6,17 +6,24 @@ from typing import Any
 import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, Record, i64, u32
+from gpuensemble_kernels.common.forest.rows import row_channel, row_weight
 from gpuensemble_kernels.common.records import Statistics, Table
-from gpuensemble_kernels.common.rows import row_channel, row_weight
 from gpuensemble_kernels.cuda.atomics import add_to
-from gpuensemble_kernels.cuda.histogram import (
+from gpuensemble_kernels.cuda.forest.histogram import (
     Layout,
     draw_features,
     fill_histograms,
     layout_of,
     place_of,
 )
-from gpuensemble_kernels.cuda.records import MAX_TILE, Frontier, Plan, count_of, row_of, side_offset
+from gpuensemble_kernels.cuda.forest.records import (
+    MAX_TILE,
+    Dims,
+    Frontier,
+    count_of,
+    row_of,
+    side_offset,
+)
 from gpuensemble_kernels.cuda.toolchain import cuda, device, eight_codes, kernel
 from gpuensemble_kernels.cuda.wide_loads import code_in
 
@@ -26,13 +33,13 @@ _ROWS = 4  # that a thread has in hand at once, so that their loads overlap
 @device
 def _sort_tile(layout: Layout, n: int, tile: Array, ordered: Array) -> None:
     """List each feature, its category slot and its histogram's start, in the table's order."""
-    own = cuda.threadIdx.x
-    if own < n:
+    thread = cuda.threadIdx.x
+    if thread < n:
         place = 0
         for other in range(n):
-            place += i64(tile[other, 0] < tile[own, 0])
-        ordered[place, 0], ordered[place, 1] = tile[own, 0], tile[own, 1]
-        ordered[place, 2] = own * layout.feature_size
+            place += i64(tile[other, 0] < tile[thread, 0])
+        ordered[place, 0], ordered[place, 1] = tile[thread, 0], tile[thread, 1]
+        ordered[place, 2] = thread * layout.feature_size
 
 
 @device
@@ -41,7 +48,7 @@ def _add_rows_by_words(
     statistics: Statistics,
     tree: Record,
     frontier: Frontier,
-    plan: Plan,
+    dims: Dims,
     layout: Layout,
     node: Record,
     start: int,
@@ -53,7 +60,7 @@ def _add_rows_by_words(
     rows, planes = cuda.local.array(_ROWS, np.uint32), cuda.local.array(_ROWS, np.uint32)
     weights, amounts = cuda.local.array(_ROWS, np.int64), cuda.local.array(_ROWS, np.int64)
     words, threads = cuda.local.array(_ROWS, np.uint64), i64(cuda.blockDim.x)
-    offset, tree_index = side_offset(plan, node.depth), i64(node.tree)
+    offset, tree_index = side_offset(dims, node.depth), i64(node.tree)
     for first in range(start + cuda.threadIdx.x, end, _ROWS * threads):
         for k in range(_ROWS):
             position = first + k * threads  # one past the end counts zero times
@@ -61,18 +68,18 @@ def _add_rows_by_words(
             row, count = row_of(entry), count_of(entry) if position < end else 0
             weight = row_weight(statistics, tree, row, count)
             channel, amount = row_channel(statistics, tree, 0, row, count, weight)
-            rows[k], planes[k] = row, (1 + channel) * plan.plane_size
+            rows[k], planes[k] = row, (1 + channel) * dims.plane_size
             weights[k], amounts[k], words[k] = weight, amount, 0
         loaded = -1
         for j in range(len(ordered)):
-            feature, slot, own = i64(ordered[u32(j), 0]), ordered[u32(j), 1], ordered[u32(j), 2]
+            feature, slot, base = i64(ordered[u32(j), 0]), ordered[u32(j), 1], ordered[u32(j), 2]
             if feature >> 3 != loaded:
                 loaded = feature >> 3
                 for k in range(_ROWS):
                     words[k] = eight_codes(table.codes, loaded, i64(rows[k]))
             if layout.one_label and slot < 0:
                 for k in range(_ROWS):
-                    at = own + place_of(plan, code_in(words[k], feature))
+                    at = base + place_of(dims, code_in(words[k], feature))
                     if weights[k]:
                         add_to(sums, u32(at + planes[k]), amounts[k])
                 continue
@@ -81,9 +88,9 @@ def _add_rows_by_words(
                 if slot >= 0:
                     code = i64(frontier.ranks[tree_index, u32(slot), u32(code)])
                 if weights[k]:
-                    add_to(sums, u32(own + place_of(plan, code) + planes[k]), amounts[k])
+                    add_to(sums, u32(base + place_of(dims, code) + planes[k]), amounts[k])
                     if not layout.one_label:
-                        add_to(sums, u32(own + place_of(plan, code)), weights[k])
+                        add_to(sums, u32(base + place_of(dims, code)), weights[k])
 
 
 @functools.cache
@@ -95,21 +102,21 @@ def histogram_large(counter: np.dtype, in_shared: bool, by_words: bool) -> Any:
         statistics: Statistics,
         trees: Array,
         frontier: Frontier,
-        plan: Plan,
+        dims: Dims,
         scratch: Array,
         side: int,
         first_chunk: int,
     ) -> None:
         """A block adds one chunk to its node's histograms of the first group of features."""
-        own_scratch = cuda.blockIdx.x * plan.block_elements
-        sums = cuda.shared.array(0, counter) if in_shared else scratch[own_scratch:]
+        block_start = cuda.blockIdx.x * dims.block_elements
+        sums = cuda.shared.array(0, counter) if in_shared else scratch[block_start:]
         tile = cuda.shared.array((MAX_TILE, 2), np.int32)
         ordered = cuda.shared.array((MAX_TILE, 3), np.int32)
         chunk, thread, threads = first_chunk + cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x
         slot, start = frontier.chunks[side, chunk, 0], i64(frontier.chunks[side, chunk, 1])
         node = frontier.nodes[frontier.large[side, slot]]
-        tree, end = trees[node.tree], min(start + plan.chunk_rows, node.end)
-        layout = layout_of(statistics, tree, plan, statistics.n_channels, False)
+        tree, end = trees[node.tree], min(start + dims.chunk_rows, node.end)
+        layout = layout_of(statistics, tree, dims, statistics.n_channels, False)
         for first in range(0, tree.max_features, layout.tile):
             n = min(layout.tile, tree.max_features - first)
             draw_features(table, statistics, tree, node, first, n, tile)
@@ -119,14 +126,14 @@ def histogram_large(counter: np.dtype, in_shared: bool, by_words: bool) -> Any:
                 cuda.syncthreads()
                 _sort_tile(layout, n, tile, ordered)
                 cuda.syncthreads()
-                own = ordered[:n]
+                used = ordered[:n]
                 _add_rows_by_words(
-                    table, statistics, tree, frontier, plan, layout, node, start, end, own, sums
+                    table, statistics, tree, frontier, dims, layout, node, start, end, used, sums
                 )
                 cuda.syncthreads()
             else:
                 fill_histograms(
-                    table, statistics, tree, frontier, plan, layout, node, start, end, tile, n, sums
+                    table, statistics, tree, frontier, dims, layout, node, start, end, tile, n, sums
                 )
             totals = frontier.histograms[slot]
             for element in range(thread, n * layout.feature_size, threads):

@@ -2,16 +2,23 @@
 
 from gpuensemble_kernels.common.arithmetic import mul
 from gpuensemble_kernels.common.compile import Array, Record, f64, i64
-from gpuensemble_kernels.common.leaves import (
+from gpuensemble_kernels.common.forest.leaves import (
     is_class_leaf,
     leaf_impurity,
     row_moment,
     write_values,
 )
+from gpuensemble_kernels.common.forest.rows import row_channel, row_weight, same_target
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import Statistics, Trees
-from gpuensemble_kernels.common.rows import row_channel, row_weight, same_target
-from gpuensemble_kernels.cuda.records import Frontier, Leaves, Plan, count_of, row_of, side_offset
+from gpuensemble_kernels.cuda.forest.records import (
+    Dims,
+    Frontier,
+    Leaves,
+    count_of,
+    row_of,
+    side_offset,
+)
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 
@@ -67,7 +74,7 @@ def place_splits(
 
 @kernel
 def survey_leaves(
-    statistics: Statistics, trees: Array, frontier: Frontier, plan: Plan, leaves: Leaves
+    statistics: Statistics, trees: Array, frontier: Frontier, dims: Dims, leaves: Leaves
 ) -> None:
     """Sum each leaf's weight, and find whether it is mixed and needs values. A thread owns rows."""
     tree = trees[cuda.blockIdx.x]
@@ -75,7 +82,7 @@ def survey_leaves(
     for position in range(first, end, step):
         leaf = leaves.up_to[position] - 1
         node = frontier.nodes[leaves.node[leaf]]
-        offset = side_offset(plan, node.depth)
+        offset = side_offset(dims, node.depth)
         entry = frontier.entries[offset + position]
         weight = row_weight(statistics, tree, row_of(entry), count_of(entry))
         cuda.atomic.add(leaves.weight, leaf, weight)
@@ -91,7 +98,7 @@ def sum_leaves(
     statistics: Statistics,
     trees: Array,
     frontier: Frontier,
-    plan: Plan,
+    dims: Dims,
     leaves: Leaves,
     sums: Array,
 ) -> None:
@@ -103,7 +110,7 @@ def sum_leaves(
         if is_class_leaf(statistics, tree, leaves.mixed[leaf] == 0):
             continue
         entry = frontier.entries[
-            side_offset(plan, frontier.nodes[leaves.node[leaf]].depth) + position
+            side_offset(dims, frontier.nodes[leaves.node[leaf]].depth) + position
         ]
         row, count, value_row = row_of(entry), count_of(entry), leaves.values_up_to[leaf] - 1
         weight = row_weight(statistics, tree, row, count)
@@ -119,7 +126,7 @@ def finish_leaves(
     statistics: Statistics,
     trees: Array,
     frontier: Frontier,
-    plan: Plan,
+    dims: Dims,
     leaves: Leaves,
     sums: Array,
     grown: Trees,
@@ -133,7 +140,7 @@ def finish_leaves(
         return
     node = frontier.nodes[leaves.node[leaf]]
     tree, root, number = trees[node.tree], frontier.nodes[node.tree], _number_of(leaves, node)
-    row = row_of(frontier.entries[side_offset(plan, node.depth) + node.start])
+    row = row_of(frontier.entries[side_offset(dims, node.depth) + node.start])
     weight, pure = leaves.weight[leaf], leaves.mixed[leaf] == 0
     leaf_weight[leaf], leaf_rows[leaf] = mul(f64(weight), tree.weight_unit), node.end - node.start
     gain[number] = 0.0

@@ -4,16 +4,16 @@ from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.common.walk import code_seen_by
-from gpuensemble_kernels.cuda.records import Frontier, Plan, row_of, side_offset
+from gpuensemble_kernels.cuda.forest.records import Dims, Frontier, row_of, side_offset
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import (
     WARP,
     ballot,
+    count_bits,
     count_earlier,
-    count_lanes,
-    from_lane,
-    lane_id,
+    shuffle,
     warp_id,
+    warp_thread,
 )
 
 _RUNS = 4  # of 32 entries, for which a warp reserves room at once
@@ -23,7 +23,7 @@ _RUNS = 4  # of 32 entries, for which a warp reserves room at once
 def partition(
     table: Table,
     frontier: Frontier,
-    plan: Plan,
+    dims: Dims,
     node: Record,
     test: int,
     start: int,
@@ -31,38 +31,38 @@ def partition(
     cursors: Array,
 ) -> None:
     """Move positions [start, end): left rows up from cursors[0], others down from cursors[1]."""
-    entries, lane, feature = frontier.entries, lane_id(), feature_of(test)
-    source, target = side_offset(plan, node.depth), side_offset(plan, node.depth + 1)
+    entries, thread, feature = frontier.entries, warp_thread(), feature_of(test)
+    source, target = side_offset(dims, node.depth), side_offset(dims, node.depth + 1)
     ranks = frontier.ranks[node.tree]
     for first in range(start + warp_id() * WARP * _RUNS, end, cuda.blockDim.x * _RUNS):
         n_entries, went_left, n_left = min(WARP * _RUNS, end - first), 0, 0
         for run in range(_RUNS):
-            if run * WARP + lane < n_entries:
-                row = row_of(entries[source + first + run * WARP + lane])
+            if run * WARP + thread < n_entries:
+                row = row_of(entries[source + first + run * WARP + thread])
                 went_left |= i64(goes_left(test, code_seen_by(table, ranks, feature, row))) << run
         for run in range(_RUNS):
-            n_left += count_lanes(ballot((went_left >> run) & 1 == 1))
+            n_left += count_bits(ballot((went_left >> run) & 1 == 1))
         cursor = i32(0)
-        if lane < 2:
-            cursor = cuda.atomic.add(cursors, lane, i32(n_left - lane * n_entries))
-        front, back = i64(from_lane(cursor, 0)), from_lane(cursor, 1) - (n_entries - n_left)
+        if thread < 2:
+            cursor = cuda.atomic.add(cursors, thread, i32(n_left - thread * n_entries))
+        front, back = i64(shuffle(cursor, 0)), shuffle(cursor, 1) - (n_entries - n_left)
         for run in range(_RUNS):
             left = (went_left >> run) & 1 == 1
             lefts = ballot(left)
-            if run * WARP + lane < n_entries:
+            if run * WARP + thread < n_entries:
                 earlier = count_earlier(lefts)
-                position = front + earlier if left else back + lane - earlier
-                entries[target + position] = entries[source + first + run * WARP + lane]
-            front += count_lanes(lefts)
-            back += WARP - count_lanes(lefts)
+                position = front + earlier if left else back + thread - earlier
+                entries[target + position] = entries[source + first + run * WARP + thread]
+            front += count_bits(lefts)
+            back += WARP - count_bits(lefts)
 
 
 @kernel
-def partition_large(table: Table, frontier: Frontier, plan: Plan, side: int) -> None:
+def partition_large(table: Table, frontier: Frontier, dims: Dims, side: int) -> None:
     """A block moves one chunk of a large node, if that was split."""
     slot = i64(frontier.chunks[side, cuda.blockIdx.x, 0])
     node = frontier.nodes[frontier.large[side, slot]]
     if node.test != VALUE_LEAF:
         start = i64(frontier.chunks[side, cuda.blockIdx.x, 1])
-        end, cursors = min(start + plan.chunk_rows, node.end), frontier.cursors[2 * slot :]
-        partition(table, frontier, plan, node, i64(node.test), start, end, cursors)
+        end, cursors = min(start + dims.chunk_rows, node.end), frontier.cursors[2 * slot :]
+        partition(table, frontier, dims, node, i64(node.test), start, end, cursors)

@@ -20,7 +20,7 @@ NODE = np.dtype(
         ("end", np.int32),
         ("depth", np.int32),
         ("left_turns", np.int32),  # on the way from the root
-        ("grade", np.int32),
+        ("bucket", np.int32),
         ("test", np.uint32),
     ],
     align=True,
@@ -45,14 +45,14 @@ class Frontier(NamedTuple):
     medium: Array  # int32 [side, slot]: nodes that one block splits
     large: Array  # int32 [side, slot]: nodes that many blocks split
     chunks: Array  # int32 [side, chunk, 2]: a large node's slot, and the chunk's first position
-    cursors: Array  # int32 [2 * large slot + side of the cut]: where a partition writes next
-    middles: Array  # float64 [large slot]: `Cut.middle`
+    cursors: Array  # int32 [2 * large slot + side of the split]: where a partition writes next
+    middles: Array  # float64 [large slot]: `Split.middle`
     histograms: Array  # [large slot, element], of the first group of features; zero between uses
-    splits_by_grade: Array  # int32 [tree, grade]
+    splits_by_bucket: Array  # int32 [tree, bucket]
     ranks: Array  # uint8 [tree, category slot, code]
 
 
-class Plan(NamedTuple):
+class Dims(NamedTuple):
     """Sizes that hold for a whole batch."""
 
     positions: int  # of all trees together
@@ -86,8 +86,8 @@ def count_of(entry: int) -> int:
 
 
 @portable
-def side_offset(plan: Plan, depth: int) -> int:
-    return (i64(depth) & 1) * plan.positions
+def side_offset(dims: Dims, depth: int) -> int:
+    return (i64(depth) & 1) * dims.positions
 
 
 @portable

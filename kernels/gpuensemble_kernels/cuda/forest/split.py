@@ -1,4 +1,4 @@
-"""A block chooses one node's cut. For a medium node it also partitions, and makes the children."""
+"""A block chooses one node's split. For a medium node it also partitions, and makes the children."""
 
 import functools
 from typing import Any, NamedTuple
@@ -6,44 +6,44 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
-from gpuensemble_kernels.common.gain import NO_CUT
-from gpuensemble_kernels.common.records import N_CODES, Cut, Statistics, Table
-from gpuensemble_kernels.common.rows import same_target
-from gpuensemble_kernels.cuda.frontier import add_child
-from gpuensemble_kernels.cuda.histogram import (
+from gpuensemble_kernels.common.forest.rows import same_target
+from gpuensemble_kernels.common.gain import NO_SPLIT
+from gpuensemble_kernels.common.records import N_CODES, Split, Statistics, Table
+from gpuensemble_kernels.cuda.forest.frontier import add_child
+from gpuensemble_kernels.cuda.forest.histogram import (
     draw_features,
     fill_histograms,
     layout_of,
     renumber_classes,
 )
-from gpuensemble_kernels.cuda.partition import partition
-from gpuensemble_kernels.cuda.records import (
+from gpuensemble_kernels.cuda.forest.partition import partition
+from gpuensemble_kernels.cuda.forest.records import (
     MAX_TILE,
     PER_SIDE,
+    Dims,
     Frontier,
-    Plan,
     row_of,
     side_offset,
 )
-from gpuensemble_kernels.cuda.scan import scan_feature
+from gpuensemble_kernels.cuda.forest.scan import scan_feature
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP, warp_id
 
 _MAX_WARPS = MAX_THREADS // WARP
-_N_CUTS = MAX_TILE + 1
+_N_SPLITS = MAX_TILE + 1
 
 
 class _Shared(NamedTuple):
     sums: Array
     tile: Array  # [feature of the tile, 2]
     bins: Array  # [warp, code]
-    middles: Array  # [warp, lane]: `Cut.middle` of each lane's best
-    cuts: Array  # [feature of the tile, field of Cut], and the best so far, to spare registers
+    middles: Array  # [warp, lane]: `Split.middle` of each lane's best
+    splits: Array  # [feature of the tile, field of Split], and the best so far, to spare registers
 
 
 @device
-def _is_pure(statistics: Statistics, frontier: Frontier, plan: Plan, node: Record) -> bool:
-    offset = side_offset(plan, node.depth)
+def _is_pure(statistics: Statistics, frontier: Frontier, dims: Dims, node: Record) -> bool:
+    offset = side_offset(dims, node.depth)
     first_row = row_of(frontier.entries[offset + node.start])
     for first in range(node.start, node.end, cuda.blockDim.x):
         row = row_of(frontier.entries[offset + min(first + cuda.threadIdx.x, node.end - 1)])
@@ -53,30 +53,30 @@ def _is_pure(statistics: Statistics, frontier: Frontier, plan: Plan, node: Recor
 
 
 @device
-def _find_cut(
+def _find_split(
     table: Table,
     statistics: Statistics,
     tree: Record,
     frontier: Frontier,
-    plan: Plan,
+    dims: Dims,
     node: Record,
     large_slot: int,
     shared: _Shared,
-) -> Cut:
-    """Try features in the node's order, a group at a time, until a group holds a valid cut.
+) -> Split:
+    """Try features in the node's order, a group at a time, until a group holds a valid split.
 
     A large node's first group is already summed. It rarely needs another, so the block sums that.
     """
-    sums, tile, cuts = shared.sums, shared.tile, shared.cuts
+    sums, tile, splits = shared.sums, shared.tile, shared.splits
     n_channels = statistics.n_channels
     renumbered = statistics.classifies and statistics.n_outputs == 1
     renumbered = renumbered and n_channels > 2 and large_slot < 0
     if renumbered:
-        n_channels = renumber_classes(statistics, frontier, plan, node, sums)
-    layout = layout_of(statistics, tree, plan, n_channels, renumbered)
-    best, first, group_end = cuts[MAX_TILE], i32(0), tree.max_features
+        n_channels = renumber_classes(statistics, frontier, dims, node, sums)
+    layout = layout_of(statistics, tree, dims, n_channels, renumbered)
+    best, first, group_end = splits[MAX_TILE], i32(0), tree.max_features
     if cuda.threadIdx.x == 0:
-        best[0], best[1], best[2], best[3] = NO_CUT, 0.0, 0.0, 0.0
+        best[0], best[1], best[2], best[3] = NO_SPLIT, 0.0, 0.0, 0.0
     while first < group_end:
         n = i32(min(layout.tile, group_end - first))
         draw_features(table, statistics, tree, node, first, n, tile)
@@ -89,21 +89,26 @@ def _find_cut(
         else:
             start, end = i64(node.start), i64(node.end)
             fill_histograms(
-                table, statistics, tree, frontier, plan, layout, node, start, end, tile, n, sums
+                table, statistics, tree, frontier, dims, layout, node, start, end, tile, n, sums
             )
         for j in range(i32(warp_id()), i32(n), i32(cuda.blockDim.x >> 5)):
-            feature, own = tile[j, 0], sums[j * layout.feature_size :]
-            room = shared.bins[warp_id()], shared.middles[warp_id()], cuts[j]
-            scan_feature(table, statistics, tree, plan, layout, node, feature, own, *room)
+            feature, planes = tile[j, 0], sums[j * layout.feature_size :]
+            scratch = shared.bins[warp_id()], shared.middles[warp_id()], splits[j]
+            scan_feature(table, statistics, tree, dims, layout, node, feature, planes, *scratch)
         cuda.syncthreads()
         for j in range(n if cuda.threadIdx.x == 0 else 0):
-            if cuts[j, 0] > best[0]:
-                best[0], best[1], best[2], best[3] = cuts[j, 0], cuts[j, 1], cuts[j, 2], cuts[j, 3]
+            if splits[j, 0] > best[0]:
+                best[0], best[1], best[2], best[3] = (
+                    splits[j, 0],
+                    splits[j, 1],
+                    splits[j, 2],
+                    splits[j, 3],
+                )
         cuda.syncthreads()
         first = i32(first + n)
-        if first == group_end and best[0] == NO_CUT:
+        if first == group_end and best[0] == NO_SPLIT:
             group_end = i32(min(group_end + tree.max_features, tree.n_features))
-    return Cut(best[0], best[1], best[2], i64(best[3]))
+    return Split(best[0], best[1], best[2], i64(best[3]))
 
 
 @functools.cache
@@ -115,20 +120,20 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
         statistics: Statistics,
         trees: Array,
         frontier: Frontier,
-        plan: Plan,
+        dims: Dims,
         scratch: Array,
         side: int,
         n_large: int,
         first_task: int,
     ) -> None:
         """Split the nodes of one level, a block each. A large one is left ready to partition."""
-        own_scratch = cuda.blockIdx.x * plan.block_elements
+        block_start = cuda.blockIdx.x * dims.block_elements
         shared = _Shared(
-            cuda.shared.array(0, counter) if in_shared else scratch[own_scratch:],
+            cuda.shared.array(0, counter) if in_shared else scratch[block_start:],
             cuda.shared.array((MAX_TILE, 2), np.int32),
             cuda.shared.array((_MAX_WARPS, N_CODES), np.uint8),
             cuda.shared.array((_MAX_WARPS, WARP), np.float64),
-            cuda.shared.array((_N_CUTS, 4), np.float64),
+            cuda.shared.array((_N_SPLITS, 4), np.float64),
         )
         cursors, thread = cuda.shared.array(2, np.int32), cuda.threadIdx.x
         if cuda.grid(1) < PER_SIDE:  # the host has read these, and the next level counts anew
@@ -137,28 +142,28 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
         slot = i32(task if task < n_large else -1)
         index = frontier.large[side, task] if slot >= 0 else frontier.medium[side, task - n_large]
         node = frontier.nodes[index]
-        tree, cut = trees[node.tree], Cut(NO_CUT, 0.0, 0.0, 0)
-        if not _is_pure(statistics, frontier, plan, node):
-            cut = _find_cut(table, statistics, tree, frontier, plan, node, slot, shared)
+        tree, split = trees[node.tree], Split(NO_SPLIT, 0.0, 0.0, 0)
+        if not _is_pure(statistics, frontier, dims, node):
+            split = _find_split(table, statistics, tree, frontier, dims, node, slot, shared)
         if slot >= 0:
             for element in range(thread, frontier.histograms.shape[1], cuda.blockDim.x):
                 frontier.histograms[slot, element] = 0
-        if cut.score == NO_CUT or cut.gain < tree.min_gain:
+        if split.score == NO_SPLIT or split.gain < tree.min_gain:
             return
         if thread == 0:
-            node.test, node.gain = cut.test, cut.gain
+            node.test, node.gain = split.test, split.gain
             cursors[0], cursors[1] = node.start, node.end
             if slot >= 0:
                 frontier.cursors[2 * slot] = node.start
                 frontier.cursors[2 * slot + 1] = node.end
-                frontier.middles[slot] = cut.middle
+                frontier.middles[slot] = split.middle
         if slot < 0:
             cuda.syncthreads()
             start, end = i64(node.start), i64(node.end)
-            partition(table, frontier, plan, node, cut.test, start, end, cursors)
+            partition(table, frontier, dims, node, split.test, start, end, cursors)
             cuda.syncthreads()
             if thread < 2:
                 node.middle = cursors[0]
-                add_child(statistics, tree, frontier, plan, node, cut.middle, thread == 0)
+                add_child(statistics, tree, frontier, dims, node, split.middle, thread == 0)
 
     return kernel(split_nodes, f"{counter}{in_shared}", min_blocks=2)

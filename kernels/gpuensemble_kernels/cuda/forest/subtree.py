@@ -1,7 +1,7 @@
 """A warp finishes a subtree of at most 32 rows, with no histogram.
 
 A lane owns a row, and holds its node as a mask of lanes. All the nodes of a level are searched at
-once, each lane scoring the cut just above its own code.
+once, each lane scoring the split just above its own code.
 """
 
 from typing import NamedTuple
@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, Key, Record, i32, i64
+from gpuensemble_kernels.common.forest.rows import row_channel, row_weight, same_target
 from gpuensemble_kernels.common.gain import (
-    NO_CUT,
+    NO_SPLIT,
     UNBOUNDED,
-    cut_gain,
-    cut_score,
     middle_bin,
     random_bin,
     sides_allowed,
+    split_gain,
+    split_score,
     squared_contrast,
 )
 from gpuensemble_kernels.common.keys import (
@@ -33,20 +34,26 @@ from gpuensemble_kernels.common.nodes import (
     pack_test,
 )
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
-from gpuensemble_kernels.common.rows import row_channel, row_weight, same_target
 from gpuensemble_kernels.common.walk import code_seen_by
-from gpuensemble_kernels.cuda.records import NODES, Frontier, Plan, count_of, row_of, side_offset
+from gpuensemble_kernels.cuda.forest.records import (
+    NODES,
+    Dims,
+    Frontier,
+    count_of,
+    row_of,
+    side_offset,
+)
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import (
     WARP,
     ballot,
+    count_bits,
     count_earlier,
-    count_lanes,
-    first_lane,
-    from_lane,
-    lane_id,
+    lowest_bit,
+    shuffle,
     sync_warp,
     warp_id,
+    warp_thread,
 )
 
 _MAX_WARPS = MAX_THREADS // WARP
@@ -56,38 +63,38 @@ Planes = tuple[int, int, int, int]
 
 
 class _Node(NamedTuple):
-    """A lane's view of its node. `loads` has a lane's weight, and its target sum or classmates."""
+    """A lane's view of its node. `pairs` has a lane's weight, and its target sum or classmates."""
 
     members: int
     key: Key
     weight: int
     total: int
-    loads: Array
+    pairs: Array
     planes: Planes
 
 
 class _Choice(NamedTuple):
     score: float
     order: int  # breaks ties: the feature's position, then the bin, then the missing side
-    test: int  # its bin is the last occupied one on the left, unless the cut was drawn
+    test: int  # its bin is the last occupied one on the left, unless the split was drawn
     left: int  # the lanes that go left
 
 
 @device
-def _sum_over(lanes: int, loads: Array, word: int) -> int:
+def _sum_over(mask: int, pairs: Array, word: int) -> int:
     total = 0
-    while lanes:
-        total += loads[first_lane(lanes), word]
-        lanes &= lanes - 1
+    while mask:
+        total += pairs[lowest_bit(mask), word]
+        mask &= mask - 1
     return total
 
 
 @device
-def _weight_of(lanes: int, loads: Array, planes: Planes) -> int:
+def _weight_of(mask: int, pairs: Array, planes: Planes) -> int:
     """Small weights, such as a bootstrap's counts, are added a bit at a time with no loop."""
     ones, twos, fours, heavy = planes
-    weight = count_lanes(lanes & ones) + 2 * count_lanes(lanes & twos)
-    return weight + 4 * count_lanes(lanes & fours) + _sum_over(lanes & heavy, loads, 0)
+    weight = count_bits(mask & ones) + 2 * count_bits(mask & twos)
+    return weight + 4 * count_bits(mask & fours) + _sum_over(mask & heavy, pairs, 0)
 
 
 @device
@@ -99,42 +106,42 @@ def _planes_of(weight: int) -> Planes:
 @device
 def _class_terms(node: _Node, left: int, left_weight: int, right_weight: int) -> float:
     """More than two classes must be added in ascending order, so their lanes are sorted."""
-    terms, lanes = 0.0, node.members
-    while lanes:
-        own = lanes & node.loads[first_lane(lanes), 1]
-        left_sum = _weight_of(own & left, node.loads, node.planes)
-        right_sum = _weight_of(own & ~left, node.loads, node.planes)
+    terms, mask = 0.0, node.members
+    while mask:
+        of_class = mask & node.pairs[lowest_bit(mask), 1]
+        left_sum = _weight_of(of_class & left, node.pairs, node.planes)
+        right_sum = _weight_of(of_class & ~left, node.pairs, node.planes)
         terms += squared_contrast(left_sum, right_sum, left_weight, right_weight)
-        lanes ^= own
+        mask ^= of_class
     return terms
 
 
 @device
 def _score(statistics: Statistics, tree: Record, node: _Node, left: int) -> tuple[float, bool]:
-    """A cut's score, and whether its left side is the heavier."""
-    left_weight = _weight_of(left, node.loads, node.planes)
+    """A split's score, and whether its left side is the heavier."""
+    left_weight = _weight_of(left, node.pairs, node.planes)
     right_weight = node.weight - left_weight
-    n_left, n_right = count_lanes(left), count_lanes(node.members & ~left)
+    n_left, n_right = count_bits(left), count_bits(node.members & ~left)
     if not sides_allowed(tree, left_weight, right_weight, n_left, n_right):
-        return NO_CUT, False
+        return NO_SPLIT, False
     if statistics.classifies:
         terms = _class_terms(node, left, left_weight, right_weight)
     else:
-        left_sum = _sum_over(left, node.loads, 1)
+        left_sum = _sum_over(left, node.pairs, 1)
         terms = squared_contrast(left_sum, node.total - left_sum, left_weight, right_weight)
-    return cut_score(SQUARED, terms, left_weight, right_weight), left_weight > right_weight
+    return split_score(SQUARED, terms, left_weight, right_weight), left_weight > right_weight
 
 
 @device
-def _compare_codes(code: int, lanes: int) -> tuple[int, int]:
-    """Which of `lanes` hold a lower code than this one, and which the same, a bit at a time."""
+def _compare_codes(code: int, mask: int) -> tuple[int, int]:
+    """Which of `mask` hold a lower code than this one, and which the same, a bit at a time."""
     lower = 0
     for bit in range(7, -1, -1):
-        own = -((code >> bit) & 1)
-        agree = ~(i64(ballot(own != 0)) ^ own)
-        lower |= lanes & ~agree & own
-        lanes &= agree
-    return lower, lanes
+        code_bit = -((code >> bit) & 1)
+        agree = ~(i64(ballot(code_bit != 0)) ^ code_bit)
+        lower |= mask & ~agree & code_bit
+        mask &= agree
+    return lower, mask
 
 
 @device
@@ -149,14 +156,14 @@ def _try_feature(
     searching: bool,
     best: _Choice,
 ) -> _Choice:
-    """The better of `best` and this lane's cuts. A missing lane cuts the missing ones off."""
+    """The better of `best` and this lane's splits. A missing lane splits the missing ones off."""
     missing = ballot(code == MISSING) & node.members
     present = node.members & ~missing
     lower, equal = _compare_codes(code, present)
     left, last_left = lower | equal, code
-    if tree.random_cuts:
-        lowest = from_lane(i32(code), first_lane(ballot(lower == 0) & present) & (WARP - 1))
-        highest = from_lane(i32(code), first_lane(ballot(left == present) & present) & (WARP - 1))
+    if tree.random_splits:
+        lowest = shuffle(i32(code), lowest_bit(ballot(lower == 0) & present) & (WARP - 1))
+        highest = shuffle(i32(code), lowest_bit(ballot(left == present) & present) & (WARP - 1))
         last_left = LAST_BIN
         if present and lowest < highest:
             last_left = random_bin(table, node.key, feature, lowest, highest)
@@ -165,26 +172,26 @@ def _try_feature(
         left, last_left = present, LAST_BIN
     if searching and (left != present or code == MISSING):
         for with_missing in range(1 + i64(missing != 0)):
-            lanes = left | missing if with_missing else left
-            score, left_is_heavier = _score(statistics, tree, node, lanes)
+            mask = left | missing if with_missing else left
+            score, left_is_heavier = _score(statistics, tree, node, mask)
             if score > best.score:
                 missing_left = with_missing == 1 if missing else left_is_heavier
                 order = (position << 9) | (last_left << 1) | with_missing
-                best = _Choice(score, order, pack_test(feature, last_left, missing_left), lanes)
+                best = _Choice(score, order, pack_test(feature, last_left, missing_left), mask)
     return best
 
 
 @device
-def _best_of_node(members: int, own: _Choice) -> _Choice:
+def _best_of_node(members: int, best: _Choice) -> _Choice:
     """Each lane visits its node's members in turn, until the largest node is through."""
-    winner, score, order, lanes = lane_id(), own.score, own.order, members
-    while ballot(lanes != 0):
-        lane = first_lane(lanes) if lanes else lane_id()
-        lanes &= lanes - 1
-        other_score, other_order = from_lane(own.score, lane), from_lane(own.order, lane)
+    winner, score, order, mask = warp_thread(), best.score, best.order, members
+    while ballot(mask != 0):
+        thread = lowest_bit(mask) if mask else warp_thread()
+        mask &= mask - 1
+        other_score, other_order = shuffle(best.score, thread), shuffle(best.order, thread)
         if other_score > score or (other_score == score and other_order < order):
-            winner, score, order = lane, other_score, other_order
-    return _Choice(score, order, from_lane(own.test, winner), from_lane(own.left, winner))
+            winner, score, order = thread, other_score, other_order
+    return _Choice(score, order, shuffle(best.test, winner), shuffle(best.left, winner))
 
 
 @device
@@ -196,8 +203,8 @@ def _search(
     node: _Node,
     row: int,
 ) -> _Choice:
-    """The node's cut. A node with no members is not searched."""
-    best, searching = _Choice(NO_CUT, 0, 0, 0), node.members != 0
+    """The node's split. A node with no members is not searched."""
+    best, searching = _Choice(NO_SPLIT, 0, 0, 0), node.members != 0
     order, first, n_features = derive(node.key, FEATURE_ORDER), 0, i64(tree.n_features)
     while first < n_features and ballot(searching):
         for position in range(first, min(first + tree.max_features, n_features)):
@@ -206,49 +213,49 @@ def _search(
             best = _try_feature(
                 table, statistics, tree, node, position, feature, code, searching, best
             )
-        searching = ballot(best.score != NO_CUT) & node.members == 0 and searching
+        searching = ballot(best.score != NO_SPLIT) & node.members == 0 and searching
         first += tree.max_features
     best = _best_of_node(node.members, best)
-    if tree.random_cuts:
+    if tree.random_splits:
         return best
     code, below = code_seen_by(table, ranks, feature_of(best.test), row), best.test & MISSING
     right = node.members & ~best.left
     lower, _ = _compare_codes(code, right)
-    above = from_lane(i32(code), first_lane(ballot(lower == 0) & right) & (WARP - 1))
+    above = shuffle(i32(code), lowest_bit(ballot(lower == 0) & right) & (WARP - 1))
     last_left = below if above == MISSING else middle_bin(below, above)
     return _Choice(best.score, best.order, best.test - below + last_left, best.left)
 
 
 @device
-def _sorted_by_class(statistics: Statistics, entry: int, n_rows: int, loads: Array) -> int:
+def _sorted_by_class(statistics: Statistics, entry: int, n_rows: int, pairs: Array) -> int:
     """The entry that this lane holds once the first `n_rows` lanes are in the order of classes."""
-    label, lane, place = statistics.labels[0, row_of(entry)], lane_id(), 0
+    label, thread, place = statistics.labels[0, row_of(entry)], warp_thread(), 0
     for other in range(n_rows):
-        other_label = from_lane(label, other)
-        place += i64(other_label < label or (other_label == label and other < lane))
-    loads[place if lane < n_rows else lane, 0] = entry
+        other_label = shuffle(label, other)
+        place += i64(other_label < label or (other_label == label and other < thread))
+    pairs[place if thread < n_rows else thread, 0] = entry
     sync_warp()
-    return loads[lane, 0]
+    return pairs[thread, 0]
 
 
 @device
 def _classmates(label: int, n_rows: int) -> int:
-    lanes = 0
+    mask = 0
     for other in range(n_rows):
-        lanes |= i64(from_lane(i32(label), other) == label) << other
-    return lanes
+        mask |= i64(shuffle(i32(label), other) == label) << other
+    return mask
 
 
 @kernel
 def finish_subtrees(
-    table: Table, statistics: Statistics, trees: Array, frontier: Frontier, plan: Plan, n_small: int
+    table: Table, statistics: Statistics, trees: Array, frontier: Frontier, dims: Dims, n_small: int
 ) -> None:
     """Grow each small node to the end, and leave its leaves' entries on their own sides.
 
     A warp owns a small node.
     """
-    loads = cuda.shared.array((_MAX_WARPS, WARP, 2), np.int64)[warp_id()]
-    task, lane = i64(cuda.grid(1)) >> 5, lane_id()
+    pairs = cuda.shared.array((_MAX_WARPS, WARP, 2), np.int64)[warp_id()]
+    task, thread = i64(cuda.grid(1)) >> 5, warp_thread()
     if task >= n_small:
         return
     index = i64(frontier.small[task])
@@ -256,51 +263,54 @@ def finish_subtrees(
     tree_index, n_rows = i64(root.tree), i64(root.end - root.start)
     tree, ranks = trees[tree_index], frontier.ranks[tree_index]
     key, start, depth, left_turns = root.key, i64(root.start), i64(root.depth), i64(root.left_turns)
-    entry = frontier.entries[side_offset(plan, depth) + start + min(lane, n_rows - 1)]
+    entry = frontier.entries[side_offset(dims, depth) + start + min(thread, n_rows - 1)]
     if statistics.n_channels > 2:
-        entry = _sorted_by_class(statistics, entry, n_rows, loads)
+        entry = _sorted_by_class(statistics, entry, n_rows, pairs)
     row, count = row_of(entry), count_of(entry)
     weight = row_weight(statistics, tree, row, count)
     channel, amount = row_channel(statistics, tree, 0, row, count, weight)
     if statistics.classifies:
         amount = _classmates(channel, n_rows)
-    loads[lane, 0], loads[lane, 1] = weight, amount
+    pairs[thread, 0], pairs[thread, 1] = weight, amount
     planes = _planes_of(weight)
     sync_warp()
 
-    members = (1 << n_rows) - 1 if lane < n_rows else 0
+    members = (1 << n_rows) - 1 if thread < n_rows else 0
     while ballot(members != 0):
-        leader = first_lane(members) if members else lane
-        mixed = ballot(not same_target(statistics, row, from_lane(row, leader))) & members
-        searched = members if mixed and may_split(tree, count_lanes(members), depth) else 0
-        node_weight = _weight_of(searched, loads, planes)
-        node_total = 0 if statistics.classifies else _sum_over(searched, loads, 1)
-        node = _Node(searched, key, node_weight, node_total, loads, planes)
-        cut, gain = _search(table, statistics, tree, ranks, node, row), 0.0
-        splits = cut.score != NO_CUT
-        if splits:
-            gain = cut_gain(tree, 1, cut.score, node_weight, 0.0)
-            splits = not gain < tree.min_gain
+        leader = lowest_bit(members) if members else thread
+        mixed = ballot(not same_target(statistics, row, shuffle(row, leader))) & members
+        searched = members if mixed and may_split(tree, count_bits(members), depth) else 0
+        node_weight = _weight_of(searched, pairs, planes)
+        node_total = 0 if statistics.classifies else _sum_over(searched, pairs, 1)
+        node = _Node(searched, key, node_weight, node_total, pairs, planes)
+        split, gain = _search(table, statistics, tree, ranks, node, row), 0.0
+        is_split = split.score != NO_SPLIT
+        if is_split:
+            gain = split_gain(tree, 1, split.score, node_weight, 0.0)
+            is_split = not gain < tree.min_gain
 
-        leaders, first_child = ballot(splits and lane == leader), i32(0)
-        if lane == 0 and leaders:
-            first_child = cuda.atomic.add(frontier.counters, NODES, i32(2 * count_lanes(leaders)))
-        first_child = from_lane(first_child, 0) + 2 * count_lanes(leaders & ((1 << leader) - 1))
-        if not splits:
+        leaders, first_child = ballot(is_split and thread == leader), i32(0)
+        if thread == 0 and leaders:
+            first_child = cuda.atomic.add(frontier.counters, NODES, i32(2 * count_bits(leaders)))
+        first_child = shuffle(first_child, 0) + 2 * count_bits(leaders & ((1 << leader) - 1))
+        if not is_split:
             if members:
-                frontier.entries[side_offset(plan, depth) + start + count_earlier(members)] = entry
+                frontier.entries[side_offset(dims, depth) + start + count_earlier(members)] = entry
             members = 0
             continue
-        middle, is_left = start + count_lanes(cut.left), (cut.left >> lane) & 1 == 1
-        if lane == leader:
+        middle, is_left = start + count_bits(split.left), (split.left >> thread) & 1 == 1
+        if thread == leader:
             parent = frontier.nodes[index]
-            parent.test, parent.gain, parent.middle = cut.test, gain, middle
-        members, index = cut.left if is_left else members & ~cut.left, first_child + i64(is_left)
+            parent.test, parent.gain, parent.middle = split.test, gain, middle
+        members, index = (
+            split.left if is_left else members & ~split.left,
+            first_child + i64(is_left),
+        )
         key = derive(key, LEFT_CHILD if is_left else RIGHT_CHILD)
         start = start if is_left else middle
         depth, left_turns = depth + 1, left_turns + i64(is_left)
-        if lane == first_lane(members):
+        if thread == lowest_bit(members):
             child = frontier.nodes[index]
-            child.tree, child.start, child.end = tree_index, start, start + count_lanes(members)
+            child.tree, child.start, child.end = tree_index, start, start + count_bits(members)
             child.depth, child.left_turns, child.test = depth, left_turns, VALUE_LEAF
             child.lower, child.upper = -UNBOUNDED, UNBOUNDED

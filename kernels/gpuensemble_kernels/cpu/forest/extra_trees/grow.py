@@ -2,18 +2,24 @@
 
 from gpuensemble_kernels.common.arithmetic import from_bits
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
-from gpuensemble_kernels.common.gain import UNBOUNDED, cut_gain
+from gpuensemble_kernels.common.gain import UNBOUNDED, split_gain
 from gpuensemble_kernels.common.keys import LEFT_CHILD, RIGHT_CHILD, derive, index_bits
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, VALUE_LEAF, may_split
 from gpuensemble_kernels.common.records import Statistics, Table
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.extra_trees.records import RUN_CLASS_SHIFT, RUN_END, Nursery
-from gpuensemble_kernels.cpu.extra_trees.split import (
+from gpuensemble_kernels.cpu.forest.extra_trees.records import (
+    RUN_CLASS_SHIFT,
+    RUN_END,
+    ExtraWorkspace,
+)
+from gpuensemble_kernels.cpu.forest.extra_trees.split import (
     NO_SCORE,
     count_marked,
     search_rows,
     search_tile,
 )
+from gpuensemble_kernels.cpu.forest.locality import compact_if_worthwhile, copy_rows, table_row
+from gpuensemble_kernels.cpu.forest.records import NO_PAIR, WHOLE_TABLE, TreeBuffer, Workspace
 from gpuensemble_kernels.cpu.intrinsics import (
     assume_no_overlap,
     count_bits,
@@ -22,18 +28,16 @@ from gpuensemble_kernels.cpu.intrinsics import (
     opaque,
     prefetch,
 )
-from gpuensemble_kernels.cpu.lanes import LANES
-from gpuensemble_kernels.cpu.locality import compact_if_worthwhile, copy_rows, table_row
-from gpuensemble_kernels.cpu.records import NO_LOAD, WHOLE_TABLE, Sapling, Workspace
+from gpuensemble_kernels.cpu.masks import MASK_BITS
 
 
 @kernel
-def plant(
-    statistics: Statistics, trees: Array, counts: Array, work: Workspace, own: Nursery
+def start_tree(
+    statistics: Statistics, trees: Array, counts: Array, work: Workspace, extra: ExtraWorkspace
 ) -> None:
     """List the rows of trees[0], by class if they have one, and put its root on the stack."""
     assume_no_overlap()
-    tree, root, places, n_rows = trees[0], own.stack[0], work.totals, 0
+    tree, root, places, n_rows = trees[0], extra.stack[0], work.totals, 0
     root.n_runs = 0
     if statistics.classifies:
         labels = statistics.labels[0]
@@ -42,36 +46,36 @@ def plant(
         for row in range(u64(len(counts))):
             places[u64(labels[row])] += counts[row]
         for label in range(statistics.n_channels):
-            n_own, places[label] = places[label], n_rows
-            n_rows += n_own
-            own.amounts[0, root.n_runs] = n_rows | (label << RUN_CLASS_SHIFT)
-            root.n_runs += n_own > 0
+            n_of_class, places[label] = places[label], n_rows
+            n_rows += n_of_class
+            extra.amounts[0, root.n_runs] = n_rows | (label << RUN_CLASS_SHIFT)
+            root.n_runs += n_of_class > 0
         for row in range(u64(len(counts))):
             if counts[row]:
                 work.rows[0, u64(places[u64(labels[row])])] = row
                 places[u64(labels[row])] += 1
     else:
         for row in range(u64(len(counts))):
-            work.rows[0, n_rows], own.amounts[0, n_rows] = row, statistics.sums[tree.lane, 0, row]
+            work.rows[0, n_rows], extra.amounts[0, n_rows] = row, statistics.sums[tree.lane, 0, row]
             n_rows += counts[row]
-    root.key, root.lanes, root.start, root.end, root.depth = tree.key, 0, 0, n_rows, 0
+    root.key, root.mask, root.start, root.end, root.depth = tree.key, 0, 0, n_rows, 0
     root.link_from, root.copy_start, root.table_rows = -1, WHOLE_TABLE, len(counts)
 
 
 @inlined
 def _is_pure(
-    statistics: Statistics, node: Record, rows: Array, work: Workspace, own: Nursery
+    statistics: Statistics, node: Record, rows: Array, work: Workspace, extra: ExtraWorkspace
 ) -> bool:
-    lanes = node.lanes
+    mask = node.mask
     if statistics.classifies:
-        return lanes & ~own.lane_amounts[u64(lowest_bit(lanes))] == 0 if lanes else node.n_runs == 1
+        return mask & ~extra.tile_amounts[u64(lowest_bit(mask))] == 0 if mask else node.n_runs == 1
     targets = statistics.targets[0]
-    if lanes:
-        first = own.lane_targets[u64(lowest_bit(lanes))]
-        lanes &= lanes - 1
-        while lanes and own.lane_targets[u64(lowest_bit(lanes))] == first:
-            lanes &= lanes - 1
-        return lanes == 0
+    if mask:
+        first = extra.tile_targets[u64(lowest_bit(mask))]
+        mask &= mask - 1
+        while mask and extra.tile_targets[u64(lowest_bit(mask))] == first:
+            mask &= mask - 1
+        return mask == 0
     first, i = targets[table_row(work, node, rows[0])], 1
     while i < len(rows) and targets[table_row(work, node, rows[u64(i)])] == first:
         i += 1
@@ -79,31 +83,36 @@ def _is_pure(
 
 
 @inlined
-def _lowest_lanes(n: int) -> int:
-    return i64(~u64(0) >> u64(LANES - n))
+def _low_bits(n: int) -> int:
+    return i64(~u64(0) >> u64(MASK_BITS - n))
 
 
 @inlined
 def _fill_tile(
-    table: Table, statistics: Statistics, node: Record, rows: Array, work: Workspace, own: Nursery
+    table: Table,
+    statistics: Statistics,
+    node: Record,
+    rows: Array,
+    work: Workspace,
+    extra: ExtraWorkspace,
 ) -> None:
-    amounts, start = own.amounts[node.depth & 1][node.start :], 0
-    for lane in range(u64(len(rows))):
-        own.lane_rows[lane] = row = opaque(table_row(work, node, rows[lane]))
+    amounts, start = extra.amounts[node.depth & 1][node.start :], 0
+    for i in range(u64(len(rows))):
+        extra.tile_rows[i] = row = opaque(table_row(work, node, rows[i]))
         prefetch(work.by_rows, row * work.by_rows.shape[1])
         if node.n_runs == 0:
-            own.lane_amounts[lane] = amounts[lane]
-            own.lane_targets[lane] = statistics.targets[0, u64(row)]
+            extra.tile_amounts[i] = amounts[i]
+            extra.tile_targets[i] = statistics.targets[0, u64(row)]
     for run in range(node.n_runs):
         end, label = amounts[u64(run)] & RUN_END, amounts[u64(run)] >> RUN_CLASS_SHIFT
-        for lane in range(u64(start), u64(end)):
-            own.lane_amounts[lane], own.lane_targets[lane] = (
-                _lowest_lanes(end - start) << start,
+        for i in range(u64(start), u64(end)):
+            extra.tile_amounts[i], extra.tile_targets[i] = (
+                _low_bits(end - start) << start,
                 label,
             )
         start = end
-    copy_rows(table, work, own.lane_rows[: len(rows)], own.tile, 0)
-    node.lanes = _lowest_lanes(len(rows))
+    copy_rows(table, work, extra.tile_rows[: len(rows)], extra.tile, 0)
+    node.mask = _low_bits(len(rows))
 
 
 @inlined
@@ -118,42 +127,42 @@ def _append(items: Array, first: int, bits: int, moved: Array, at: int) -> int:
 def _move(items: Array, mask: Array, n_left: int, moved: Array) -> None:
     """Both sides keep their order."""
     left, right = 0, n_left
-    for first in range(0, len(items), LANES):
-        bits, inside = mask[u64(first // LANES)], _lowest_lanes(min(len(items) - first, LANES))
+    for first in range(0, len(items), MASK_BITS):
+        bits, inside = mask[u64(first // MASK_BITS)], _low_bits(min(len(items) - first, MASK_BITS))
         left = _append(items, first, bits, moved, left)
         right = _append(items, first, inside ^ bits, moved, right)
 
 
 @inlined
 def _partition(
-    node: Record, rows: Array, mask: Array, work: Workspace, own: Nursery
+    node: Record, rows: Array, mask: Array, work: Workspace, extra: ExtraWorkspace
 ) -> tuple[int, int, int]:
     """Returns the left child's rows, and both children's runs."""
     side, n_left = node.depth & 1, count_marked(mask, 0, len(rows))
-    amounts, moved = own.amounts[side][node.start :], own.amounts[1 - side][node.start :]
+    amounts, moved = extra.amounts[side][node.start :], extra.amounts[1 - side][node.start :]
     _move(rows, mask, n_left, work.rows[1 - side][node.start :])
     if node.n_runs == 0:
         _move(amounts[: len(rows)], mask, n_left, moved)
     start, left_end, left_runs, right_runs = 0, 0, 0, 0
     for run in range(node.n_runs):
         end, label = amounts[u64(run)] & RUN_END, amounts[u64(run)] & ~RUN_END
-        n_own = count_marked(mask, start, end)
-        left_end += n_own
-        if n_own:
+        n_marked = count_marked(mask, start, end)
+        left_end += n_marked
+        if n_marked:
             moved[u64(left_runs)], left_runs = left_end | label, left_runs + 1
-        if n_own < end - start:
+        if n_marked < end - start:
             moved[u64(n_left + right_runs)], right_runs = (end - left_end) | label, right_runs + 1
         start = end
     return n_left, left_runs, right_runs
 
 
 @inlined
-def _list_leaf_rows(node: Record, rows: Array, work: Workspace, own: Nursery) -> None:
+def _list_leaf_rows(node: Record, rows: Array, work: Workspace, extra: ExtraWorkspace) -> None:
     """As rows of the whole table, since the tile and the copies will be gone."""
-    lanes = node.lanes
+    mask = node.mask
     for i in range(u64(len(rows))):
-        if node.lanes:
-            rows[i], lanes = own.lane_rows[u64(lowest_bit(lanes))], lanes & (lanes - 1)
+        if node.mask:
+            rows[i], mask = extra.tile_rows[u64(lowest_bit(mask))], mask & (mask - 1)
         else:
             rows[i] = table_row(work, node, rows[i])
 
@@ -165,41 +174,41 @@ def grow_tree(
     trees: Array,
     counts: Array,
     work: Workspace,
-    own: Nursery,
-    sapling: Sapling,
+    extra: ExtraWorkspace,
+    buffer: TreeBuffer,
     cancelled: Array,
 ) -> tuple[int, int, int]:
     """Grow the planted trees[0]. Returns its numbers of leaves, rows of values and rows moved."""
     assume_no_overlap()
-    tree, nodes, feature_bits = trees[0], sapling.nodes, index_bits(len(table.n_bins))
+    tree, nodes, feature_bits = trees[0], buffer.nodes, index_bits(len(table.n_bins))
     top, n_nodes, n_leaves, n_values, n_moved = 0, 0, 0, 0, 0
     while top >= 0 and not is_raised(cancelled):
-        node, index, n_nodes = own.stack[u64(top)], n_nodes, n_nodes + 1
+        node, index, n_nodes = extra.stack[u64(top)], n_nodes, n_nodes + 1
         if node.link_from >= 0:
             nodes[u64(node.link_from), LINK] = index - node.link_from
         rows = work.rows[node.depth & 1][node.start : node.end]
-        pure = _is_pure(statistics, node, rows, work, own)
+        pure = _is_pure(statistics, node, rows, work, extra)
         score, test, left, gain = NO_SCORE, 0, 0, 0.0
         if not pure and may_split(tree, len(rows), node.depth):
-            if len(rows) > LANES:
+            if len(rows) > MASK_BITS:
                 compact_if_worthwhile(table, tree, work, node, rows)
-                best = search_rows(table, tree, feature_bits, node, rows, work, own)
+                best = search_rows(table, tree, feature_bits, node, rows, work, extra)
             else:
-                if not node.lanes:
-                    _fill_tile(table, statistics, node, rows, work, own)
-                best = search_tile(table, tree, statistics.classifies, feature_bits, node, own)
+                if not node.mask:
+                    _fill_tile(table, statistics, node, rows, work, extra)
+                best = search_tile(table, tree, statistics.classifies, feature_bits, node, extra)
             score, test, left = best
-            gain = cut_gain(tree, 1, from_bits(score), len(rows), 0.0)
+            gain = split_gain(tree, 1, from_bits(score), len(rows), 0.0)
 
         if score != NO_SCORE and not gain < tree.min_gain:
-            nodes[u64(index), TEST], sapling.gain[u64(index)] = test, gain
-            own.stack[u64(top + 1)] = node
-            child = own.stack[u64(top + 1)]  # the left one; the node itself becomes the right
-            if node.lanes:
-                n_left, child.lanes, node.lanes = count_bits(left), left, node.lanes ^ left
+            nodes[u64(index), TEST], buffer.gain[u64(index)] = test, gain
+            extra.stack[u64(top + 1)] = node
+            child = extra.stack[u64(top + 1)]  # the left one; the node itself becomes the right
+            if node.mask:
+                n_left, child.mask, node.mask = count_bits(left), left, node.mask ^ left
             else:
                 n_left, child.n_runs, node.n_runs = _partition(
-                    node, rows, own.masks[left], work, own
+                    node, rows, extra.masks[left], work, extra
                 )
             child.key, node.key = derive(node.key, LEFT_CHILD), derive(node.key, RIGHT_CHILD)
             child.end = node.start = node.start + n_left
@@ -209,19 +218,19 @@ def grow_tree(
             continue
 
         if pure and statistics.classifies:
-            if node.lanes:
-                label = i64(own.lane_targets[u64(lowest_bit(node.lanes))])
+            if node.mask:
+                label = i64(extra.tile_targets[u64(lowest_bit(node.mask))])
             else:
-                label = own.amounts[node.depth & 1, node.start] >> RUN_CLASS_SHIFT
+                label = extra.amounts[node.depth & 1, node.start] >> RUN_CLASS_SHIFT
             nodes[u64(index), TEST], nodes[u64(index), LINK] = CLASS_LEAF, label
         else:
-            _list_leaf_rows(node, rows, work, own)
+            _list_leaf_rows(node, rows, work, extra)
             nodes[u64(index), TEST], nodes[u64(index), LINK] = VALUE_LEAF, n_values
             n_values += 1
-        leaf = sapling.leaves[u64(n_leaves)]
+        leaf = buffer.leaves[u64(n_leaves)]
         leaf.start, leaf.end, leaf.depth, leaf.link_from = node.start, node.end, node.depth, index
         leaf.form, leaf.copy_start, leaf.lower, leaf.upper = (
-            NO_LOAD,
+            NO_PAIR,
             WHOLE_TABLE,
             -UNBOUNDED,
             UNBOUNDED,

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.cpu.lanes import LANES
+from gpuensemble_kernels.cpu.masks import MASK_BITS
 from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK
 
 MOST_FEATURES = 2**14  # a tile of more is slow to fill, and their places must be exact as floats
 
 #: A node waiting on the stack. Its rows are [start, end) of side depth & 1, or lanes of the tile.
-SHOOT = np.dtype(
+NODE = np.dtype(
     [
         ("key", np.uint64),
-        ("lanes", np.int64),  # 0 until it, or an ancestor, has been put in the tile
+        ("mask", np.int64),  # 0 until it, or an ancestor, has been put in the tile
         ("start", np.int32),
         ("end", np.int32),
         ("depth", np.int32),
@@ -30,32 +30,32 @@ SHOOT = np.dtype(
 RUN_END, RUN_CLASS_SHIFT = 2**32 - 1, 32  # the parts of a run; its end counts from the node's start
 
 
-class Nursery(NamedTuple):
+class ExtraWorkspace(NamedTuple):
     """Rows stay sorted by class, so that a class's part of a mask is a count of bits."""
 
-    stack: Array  # SHOOT
+    stack: Array  # NODE
     #: int64 [side, position]: the row's target sum; or, from the node's start, a run for each class
     amounts: Array
-    masks: Array  # int64 [2, word]: the rows that go left, by the best cut and by the one at hand
+    masks: Array  # int64 [2, word]: the rows that go left, by the best split and by the one at hand
     tile: Array  # uint8 [feature, lane]: the codes of a subtree that has a lane for each row
-    lane_rows: Array  # uint32 [lane]: its row in the whole table
-    lane_amounts: Array  # int64 [lane]: its target sum, or the lanes of its class
-    lane_targets: Array  # float64 [lane]: its target, or its class
+    tile_rows: Array  # uint32 [lane]: its row in the whole table
+    tile_amounts: Array  # int64 [lane]: its target sum, or the lanes of its class
+    tile_targets: Array  # float64 [lane]: its target, or its class
     places: Array  # float64: the table's `bin_places`, padded
     block_places: Array  # the first of each block of those
     candidates: Array  # int64 [candidate, 4]: a feature, its lowest and highest bin, any missing
 
 
-def new_nursery(n_rows: int, padded_features: int, bin_places: Array) -> Nursery:
+def new_extra_workspace(n_rows: int, padded_features: int, bin_places: Array) -> ExtraWorkspace:
     places = np.concatenate([bin_places, np.full(EDGE_BLOCK * (EDGE_BLOCK + 1), np.inf)])
-    return Nursery(
-        stack=np.empty(n_rows + 1, SHOOT),
-        amounts=np.empty((2, n_rows + LANES), np.int64),
-        masks=np.empty((2, n_rows // LANES + 1), np.int64),
-        tile=np.empty((padded_features, LANES), np.uint8),
-        lane_rows=np.empty(LANES, np.uint32),
-        lane_amounts=np.empty(LANES, np.int64),
-        lane_targets=np.empty(LANES),
+    return ExtraWorkspace(
+        stack=np.empty(n_rows + 1, NODE),
+        amounts=np.empty((2, n_rows + MASK_BITS), np.int64),
+        masks=np.empty((2, n_rows // MASK_BITS + 1), np.int64),
+        tile=np.empty((padded_features, MASK_BITS), np.uint8),
+        tile_rows=np.empty(MASK_BITS, np.uint32),
+        tile_amounts=np.empty(MASK_BITS, np.int64),
+        tile_targets=np.empty(MASK_BITS),
         places=places,
         block_places=places[::EDGE_BLOCK].copy(),
         candidates=np.empty((padded_features + 1, 4), np.int64),
