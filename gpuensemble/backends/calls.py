@@ -31,15 +31,15 @@ def _devices_within(item: Any, device: Any = "auto") -> Iterator[Any]:
     """
     if isinstance(item, BaseEstimator):
         if hasattr(type(item), "_engine_option"):
-            if (part := item._engine_option("device")) != "auto":
-                device = part
+            if (named := item._engine_option("device")) != "auto":
+                device = named
             yield device
         for name in _MEMBER_PARAMETERS:
             if (member := vars(item).get(name)) is not None:
                 yield from _devices_within(member, device)
     elif isinstance(item, list | tuple):
-        for part in item:
-            yield from _devices_within(part, device)
+        for member in item:
+            yield from _devices_within(member, device)
 
 
 @contextmanager

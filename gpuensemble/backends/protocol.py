@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from gpuensemble.backends.shard import Shard
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.recorder import Hardware
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
+
+if TYPE_CHECKING:
+    from gpuensemble.backends.shard import Shard
 
 Result = TypeVar("Result")
 #: Calls `take_round(round_)` for so many rounds, counted from 0.
@@ -135,7 +137,7 @@ class Backend(Protocol):
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> RoundGrower: ...
 
-    def shard(self, table: BinnedTable, batch: RoundBatch, global_state: GrowerState) -> Shard: ...
+    def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> "Shard": ...
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         """Call the portable `step(item, *arguments)` for every item, in any order."""

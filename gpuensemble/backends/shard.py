@@ -1,10 +1,11 @@
 """One process's rows of a round's trees. Their splits are chosen elsewhere, from the sums of all."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuensemble.backends.boosting import new_state
+from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
@@ -12,12 +13,9 @@ from gpuensemble_kernels.common.boosting.purity import N_STRIPES, count_copies, 
 from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array
 
-if TYPE_CHECKING:
-    from gpuensemble.backends.protocol import Backend
-
 
 class Shard(ABC):
-    """Nodes are the numbers of nodes in `global_state`, a state on the host that counts all rows.
+    """Nodes are the numbers of nodes in `shared`, a state on the host that counts all rows.
 
     Its own state has a window of one round. Results are on the host.
     """
@@ -25,17 +23,13 @@ class Shard(ABC):
     _rows: Array  # [..., tree, position]
 
     def __init__(
-        self,
-        backend: "Backend",
-        table: BinnedTable,
-        batch: RoundBatch,
-        state: GrowerState,
-        global_state: GrowerState,
+        self, backend: Backend, table: BinnedTable, batch: RoundBatch, shared: GrowerState
     ) -> None:
         self.backend, self.table, self.batch = backend, table, batch
-        self.state, self._global_state = state, global_state
-        self._spans = np.zeros((len(global_state.nodes), 2), np.int32)  # each node's own positions
-        self._nodes = global_state.nodes.copy()
+        self.state = new_state(backend, table, batch, shared.layout, 1)
+        self._shared = shared
+        self._spans = np.zeros((len(shared.nodes), 2), np.int32)  # each node's own positions
+        self._nodes = shared.nodes.copy()
 
     @abstractmethod
     def _list_rows(self) -> np.ndarray:
@@ -57,20 +51,18 @@ class Shard(ABC):
     def _show(self, local_spans: bool, *names: str) -> None:
         """Bring the nodes, and some other arrays of its state, up to date."""
         backend, nodes = self.backend, self._nodes
-        nodes.view(np.uint8)[...] = self._global_state.nodes.view(np.uint8)
+        nodes.view(np.uint8)[...] = self._shared.nodes.view(np.uint8)
         if local_spans:
             nodes["start"], nodes["end"] = self._spans.T
         backend.bytes_of(self.state.nodes)[...] = backend.asarray(nodes.view(np.uint8))
         for name in names:
-            getattr(self.state, name)[...] = backend.asarray(getattr(self._global_state, name))
+            getattr(self.state, name)[...] = backend.asarray(getattr(self._shared, name))
 
     def start_round(self, roots: np.ndarray) -> np.ndarray:
-        """Tell `global_state` this round's units. Returns the roots' numbers of rows."""
-        trees = to_host(self.backend.bytes_of(self.state.trees)).view(
-            self._global_state.trees.dtype
-        )
+        """Tell `shared` this round's units. Returns the roots' numbers of rows."""
+        trees = to_host(self.backend.bytes_of(self.state.trees)).view(self._shared.trees.dtype)
         for name in ("weight_unit", "target_unit", "bag_weight"):
-            self._global_state.trees[name] = trees[name]
+            self._shared.trees[name] = trees[name]
         self._spans[roots, 0], self._spans[roots, 1] = 0, self._list_rows()
         return self._spans[roots, 1].astype(np.int64)
 

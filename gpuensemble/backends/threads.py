@@ -39,9 +39,7 @@ def map_ranges(
     try:
         for span in spans:
             pending.append(pool.submit(work, *span))
-            if len(pending) > (
-                most_ahead or 2 * n_threads
-            ):  # bounds the results that wait in memory
+            if len(pending) > (most_ahead or 2 * n_threads):  # bounds the results in memory
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -4,18 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from gpuensemble.core.recorder import (
-    COMPILE,
-    KERNEL,
-    TO_DEVICE,
-    TO_HOST,
-    WAIT,
-    Hardware,
-    Memory,
-    Span,
-    Transfer,
-    Work,
-)
+from gpuensemble.core import recorder
+from gpuensemble.core.recorder import COMPILE, KERNEL, TO_DEVICE, TO_HOST, Span, Transfer
 
 UNITS = ("updates", "rows", "nodes")  # a kernel's throughput is in the first that it has
 _COMPILING = ("", "")
@@ -63,14 +53,14 @@ def summarise(start: float, end: float, events: list[Any]) -> dict[str, Any]:
     by_type = defaultdict(list)
     for event in events:
         by_type[type(event)].append(event)
-    spans, devices = by_type[Span], {entry.device: entry for entry in by_type[Hardware]}
+    spans, devices = by_type[Span], {entry.device: entry for entry in by_type[recorder.Hardware]}
     total = max([end, *(span.end for span in spans)]) - start  # a GPU may outlast the block
     seconds = _wall_seconds(span for span in spans if span.kind in (KERNEL, COMPILE))
     work: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for span in spans:
         if span.kind == KERNEL:
             work[span.device, span.name]["launches"] += 1
-    for entry in by_type[Work]:
+    for entry in by_type[recorder.Work]:
         if (entry.device, entry.kernel) in work:
             work[entry.device, entry.kernel].update(
                 {n: getattr(entry, n) for n in (*UNITS, "bytes")}
@@ -81,9 +71,9 @@ def summarise(start: float, end: float, events: list[Any]) -> dict[str, Any]:
         for (device, name), entry in work.items()
     ]
     kernel_seconds = sum(entry["seconds"] for entry in kernels)
-    waits = [span for span in spans if span.kind == WAIT]
+    waits = [span for span in spans if span.kind == recorder.WAIT]
     peaks: dict[str, int] = {}
-    for memory in by_type[Memory]:
+    for memory in by_type[recorder.Memory]:
         peaks[memory.device] = max(memory.bytes, peaks.get(memory.device, 0))
     return {
         "simulated": any(entry.simulated for entry in devices.values()),

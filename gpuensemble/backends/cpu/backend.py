@@ -176,15 +176,12 @@ class CpuBackend:
         n_last = n_lanes % self.n_threads
         backends = [CpuBackend(1) for _ in range(n_lanes - n_last)]
         backends += [CpuBackend(math.ceil(self.n_threads / n_last)) for _ in range(n_last)]
+
+        def train(lane: int, end: int) -> None:
+            work(backends[lane], lane, end)
+
         try:
-            list(
-                map_ranges(
-                    lambda first, end: work(backends[first], first, end),
-                    ranges(n_lanes, 1),
-                    self.n_threads,
-                    most_ahead=n_lanes,
-                )
-            )
+            list(map_ranges(train, ranges(n_lanes, 1), self.n_threads, most_ahead=n_lanes))
         except BaseException:
             for backend in backends:
                 backend._cancelled[0] = 1
@@ -196,8 +193,8 @@ class CpuBackend:
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CpuRoundGrower:
         return CpuRoundGrower(self, self._threads, table, batch)
 
-    def shard(self, table: BinnedTable, batch: RoundBatch, global_state: GrowerState) -> CpuShard:
-        return CpuShard(self, self._threads, table, batch, global_state)
+    def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> CpuShard:
+        return CpuShard(self, self._threads, table, batch, shared)
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         kernel = recorder.timed(step.__name__, steps.for_each(step))

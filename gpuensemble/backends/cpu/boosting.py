@@ -1,6 +1,7 @@
 """Growing a round's trees on threads: a tree each if there are many, else all on one tree."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -72,85 +73,74 @@ class CpuRoundGrower(BaseRoundGrower):
         ]
 
     def _cleared(self, number: int) -> Workspace:
-        workspace, n = self._workspaces[number], self._n_histograms
-        workspace.free[:n] = np.arange((number + 1) * n - 1, number * n - 1, -1)
-        workspace.counts[N_FREE], workspace.counts[N_WAITING] = n, 0
-        return workspace
+        work, n = self._workspaces[number], self._n_histograms
+        work.free[:n] = np.arange((number + 1) * n - 1, number * n - 1, -1)
+        work.counts[N_FREE], work.counts[N_WAITING] = n, 0
+        return work
 
     def grow(self, round_: int) -> None:
         if self._shares_trees:
             for tree in range(self.n_trees):
                 self._grow_together(round_, tree)
         else:
-            work = self.n_trees * self.tree_work
-            self._threads.run(
-                lambda thread, tree: self._grow_alone(round_, tree, thread),
-                range(self.n_trees),
-                work,
-            )
+            cost = self.n_trees * self.tree_work
+            self._threads.run(partial(self._grow_alone, round_), range(self.n_trees), cost)
 
     def _most_splits(self, tree: int) -> int:
         return int(self.batch.trees["max_leaves"][tree] or _NO_LIMIT) - 1
 
     def _grow_nodes(
         self,
-        workspace: Workspace,
+        work: Workspace,
         most_splits: int,
         large_rows: int,
         offers: Array = _NO_OFFERS,
         thread: int = 0,
     ) -> tuple[int, int]:
-        shared, cancelled = (self.table.arrays, self.state), self._threads.cancelled
+        arrays, cancelled = (self.table.arrays, self.state), self._threads.cancelled
         return self._kernels.grow_nodes(
-            *shared, most_splits, large_rows, workspace, offers, thread, cancelled
+            *arrays, most_splits, large_rows, work, offers, thread, cancelled
         )[:2]
 
-    def _grow_alone(self, round_: int, tree: int, thread: int) -> None:
-        state, workspace, n_rows = self.state, self._cleared(thread), self.table.n_rows
-        n_present = self._kernels.list_rows(state, tree, 0, n_rows, workspace.rows)
+    def _grow_alone(self, round_: int, thread: int, tree: int) -> None:
+        state, work, n_rows = self.state, self._cleared(thread), self.table.n_rows
+        n_present = self._kernels.list_rows(state, tree, 0, n_rows, work.rows)
         root = self._kernels.start_tree(state, round_, tree, n_present)
         self._kernels.build_histograms(
-            state, workspace.packed, tree, workspace.rows[:n_present], workspace.staging
+            state, work.packed, tree, work.rows[:n_present], work.staging
         )
-        self._kernels.init_root(self.table.arrays, state, root, workspace)
-        self._kernels.find_splits(self.table.arrays, state, root, -1, workspace)
-        self._grow_nodes(workspace, self._most_splits(tree), _NO_LIMIT)
-        self._find_leaves(round_, tree, root, workspace, 0, n_rows)
+        self._kernels.init_root(self.table.arrays, state, root, work)
+        self._kernels.find_splits(self.table.arrays, state, root, -1, work)
+        self._grow_nodes(work, self._most_splits(tree), _NO_LIMIT)
+        self._find_leaves(round_, tree, root, work, 0, n_rows)
 
     def _find_leaves(
-        self, round_: int, tree: int, root: int, workspace: Workspace, first: int, end: int
+        self, round_: int, tree: int, root: int, work: Workspace, first: int, end: int
     ) -> None:
-        self._kernels.mark_leaves(self.state, root, first, end, workspace.rows)
+        self._kernels.mark_leaves(self.state, root, first, end, work.rows)
         if self.state.nodes["end"][root] < self.table.n_rows:
             walk = self._kernels.assign_leaves
             walk((self.table.arrays, self.state), _NO_TOTALS, round_, tree, first, end)
 
     def _grow_together(self, round_: int, tree: int) -> None:
-        threads = self._threads
-        state = self.state
-        workspace = self._cleared(len(self._workspaces) - 1)
-        n_rows = self.table.n_rows
-        n_present = self._sum_root(tree, workspace)
+        state, work = self.state, self._cleared(len(self._workspaces) - 1)
+        n_present = self._sum_root(tree, work)
         root = self._kernels.start_tree(state, round_, tree, n_present)
-        self._kernels.init_root(self.table.arrays, state, root, workspace)
-        self._kernels.find_splits(self.table.arrays, state, root, -1, workspace)
+        self._kernels.init_root(self.table.arrays, state, root, work)
+        self._kernels.find_splits(self.table.arrays, state, root, -1, work)
         if self.batch.trees["max_leaves"][tree]:
-            self._grow_best_first(tree, workspace)
+            self._grow_best_first(tree, work)
         else:
-            self._grow_subtrees(tree, n_present, workspace)
-        threads.run_pieces(
-            lambda first, end: self._find_leaves(round_, tree, root, workspace, first, end),
-            0,
-            n_rows,
-            4,
-        )
+            self._grow_subtrees(tree, n_present, work)
+        find_leaves = partial(self._find_leaves, round_, tree, root, work)
+        self._threads.run_pieces(find_leaves, 0, self.table.n_rows, 4)
 
     def _large_rows(self) -> int:
         return 8 * WORTH_A_THREAD // self.table.n_features
 
-    def _grow_best_first(self, tree: int, workspace: Workspace) -> None:
+    def _grow_best_first(self, tree: int, work: Workspace) -> None:
         def grow_small_nodes(_: int, most_splits: int) -> tuple[int, int]:
-            return self._grow_nodes(workspace, most_splits, self._large_rows())
+            return self._grow_nodes(work, most_splits, self._large_rows())
 
         most_splits = self._most_splits(tree)
         while True:
@@ -160,23 +150,23 @@ class CpuRoundGrower(BaseRoundGrower):
             if index < 0:
                 return
             most_splits -= 1
-            self._split_together(tree, index, most_splits == 0, workspace)
+            self._split_together(tree, index, most_splits == 0, work)
 
     def _lone_work(self) -> int:
         """The most that one thread does between two large nodes."""
         layout, n_leaves = self.state.layout, int(self.batch.trees["max_leaves"].max())
         return n_leaves * (4 * WORTH_A_THREAD + 4 * layout.n_cells * layout.width)
 
-    def _grow_subtrees(self, tree: int, n_rows: int, workspace: Workspace) -> None:
+    def _grow_subtrees(self, tree: int, n_rows: int, work: Workspace) -> None:
         """Split large nodes together, until the threads can take the rest from one another."""
         nodes, subtrees = self.state.nodes, []
         large_rows = max(self._large_rows(), int(_LARGE_SHARES * n_rows / self._threads.n_threads))
-        while workspace.counts[N_WAITING]:
-            workspace.counts[N_WAITING] -= 1
-            index = int(workspace.waiting[workspace.counts[N_WAITING]])
+        while work.counts[N_WAITING]:
+            work.counts[N_WAITING] -= 1
+            index = int(work.waiting[work.counts[N_WAITING]])
             size = int(nodes["end"][index] - nodes["start"][index])
             if size > large_rows:
-                self._split_together(tree, index, False, workspace)
+                self._split_together(tree, index, False, work)
             else:
                 subtrees.append((size, index))
 
@@ -199,73 +189,67 @@ class CpuRoundGrower(BaseRoundGrower):
         tree: int,
         rows_of: Callable[[Task], np.ndarray],
         tasks: list[Task],
-        work: int,
-        workspace: Workspace,
+        cost: int,
+        work: Workspace,
     ) -> list[int]:
         """Sum each task's rows, which may take work to find, into staging. Returns their counts."""
-        stagings = [workspace.staging, *(other.staging for other in self._workspaces[1:-1])]
+        stagings = [work.staging, *(other.staging for other in self._workspaces[1:-1])]
 
         def sum_task(thread: int, task: Task) -> tuple[int, int]:
             rows = rows_of(task)
-            self._kernels.build_histograms(
-                self.state, workspace.packed, tree, rows, stagings[thread]
-            )
+            self._kernels.build_histograms(self.state, work.packed, tree, rows, stagings[thread])
             return thread, len(rows)
 
-        used, counts = zip(*self._threads.run(sum_task, tasks, work), strict=True)
+        used, counts = zip(*self._threads.run(sum_task, tasks, cost), strict=True)
         for thread in set(used) - {0}:
-            np.add(workspace.staging, stagings[thread], out=workspace.staging)
+            np.add(work.staging, stagings[thread], out=work.staging)
             stagings[thread].fill(0)
         return list(counts)
 
-    def _sum_root(self, tree: int, workspace: Workspace) -> int:
+    def _sum_root(self, tree: int, work: Workspace) -> int:
         """List the tree's rows and sum them. Returns their count."""
-        rows, (n_features, n_rows) = workspace.rows, self.table.arrays.codes.shape
+        rows, (n_features, n_rows) = work.rows, self.table.arrays.codes.shape
 
         def listed(piece: tuple[int, int]) -> np.ndarray:
             return rows[piece[0] :][: self._kernels.list_rows(self.state, tree, *piece, rows)]
 
         pieces, n_present = self._threads.pieces(0, n_rows, n_features), 0
-        counts = self._sum_together(tree, listed, pieces, n_rows * n_features, workspace)
+        counts = self._sum_together(tree, listed, pieces, n_rows * n_features, work)
         for (first, _), count in zip(pieces, counts, strict=True):
             if first > n_present:
                 rows[n_present : n_present + count] = rows[first : first + count]
             n_present += count
         return n_present
 
-    def _split_together(self, tree: int, index: int, is_last: bool, workspace: Workspace) -> None:
+    def _split_together(self, tree: int, index: int, is_last: bool, work: Workspace) -> None:
         """Each hand-over to the threads is costly, so a piece is put back and summed in one."""
         table, state, (start, end) = self.table.arrays, self.state, self._span(index)
         n_features, kernels = self.table.n_features, self._kernels
         pieces = self._threads.pieces(start, end, 2 + n_features // 2)
-        work = (end - start) * (2 + n_features // 2)
+        cost = (end - start) * (2 + n_features // 2)
         n_lefts = self._threads.run(
-            lambda _, piece: kernels.partition_rows(table, state, index, *piece, workspace),
-            pieces,
-            work,
+            lambda _, piece: kernels.partition_rows(table, state, index, *piece, work), pieces, cost
         )
         moves, left, right = [], start, start + sum(n_lefts)
         for (first, last), n_left in zip(pieces, n_lefts, strict=True):
             moves.append((first, n_left, last, left, right))
             left, right = left + n_left, right + last - first - n_left
-        built, sibling, then = kernels.apply_split(state, index, sum(n_lefts), is_last, workspace)
+        built, sibling, then = kernels.apply_split(state, index, sum(n_lefts), is_last, work)
         builds_left = built == state.nodes["child"][index]
 
         def copy_rows_back(move: tuple[int, int, int, int, int]) -> np.ndarray:
-            kernels.copy_rows_back(*move, workspace)
+            kernels.copy_rows_back(*move, work)
             first, n_left, last, left, right = move
             if builds_left:
-                return workspace.rows[left : left + n_left]
-            return workspace.rows[right : right + last - first - n_left]
+                return work.rows[left : left + n_left]
+            return work.rows[right : right + last - first - n_left]
 
         if built < 0:
             self._threads.run(lambda _, move: copy_rows_back(move), moves, (end - start) // 2)
             return
-        self._sum_together(tree, copy_rows_back, moves, work, workspace)
-        kernels.find_splits(table, state, built, sibling, workspace)
+        self._sum_together(tree, copy_rows_back, moves, cost, work)
+        kernels.find_splits(table, state, built, sibling, work)
         if then >= 0:
             pieces = self._threads.pieces(*self._span(then), n_features)
-            self._sum_together(
-                tree, lambda piece: workspace.rows[slice(*piece)], pieces, work, workspace
-            )
-            kernels.find_splits(table, state, then, sibling, workspace)
+            self._sum_together(tree, lambda piece: work.rows[slice(*piece)], pieces, cost, work)
+            kernels.find_splits(table, state, then, sibling, work)

@@ -6,9 +6,9 @@ from typing import Any
 from gpuensemble.core.recorder import timed
 from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.boosting.trees import ABSENT_ROWS, ASSIGN_LEAVES
-from gpuensemble_kernels.cpu import steps
 from gpuensemble_kernels.cpu.boosting import grow, histogram, partition, split
 from gpuensemble_kernels.cpu.compile import specialised
+from gpuensemble_kernels.cpu.steps import over_rows
 
 _ROW, _PAIR = 4, 16  # bytes
 
@@ -17,8 +17,13 @@ def _rows(n_rows: int, row_bytes: int) -> dict[str, int]:
     return {"rows": n_rows, "bytes": n_rows * row_bytes}
 
 
-def _bound(name: str, kernel: Any, work_of: Any = None) -> Callable[..., Any]:
-    return timed(name, specialised(kernel), work_of)
+def _over_range(first: int, end: int, row_bytes: int) -> Callable[..., dict[str, int]]:
+    """The work of a kernel whose arguments at these two places bound its rows."""
+    return lambda _, *arguments: _rows(arguments[end] - arguments[first], row_bytes)
+
+
+def _timed(kernel: Any, work_of: Any = None, name: str = "") -> Callable[..., Any]:
+    return timed(name or kernel.__name__, specialised(kernel), work_of)
 
 
 class RoundKernels:
@@ -44,26 +49,14 @@ class RoundKernels:
                 "bytes": n_bytes + n_moved * (4 * _ROW + 1),
             }
 
-        self.list_rows = _bound(
-            "list_rows", partition.list_rows, lambda _, *a: _rows(a[3] - a[2], _PAIR + _ROW)
-        )
-        self.partition_rows = _bound(
-            "partition_rows",
-            partition.partition_rows,
-            lambda _, *a: _rows(a[4] - a[3], 2 * _ROW + 1),
-        )
-        self.copy_rows_back = _bound(
-            "copy_rows_back", partition.copy_rows_back, lambda _, *a: _rows(a[2] - a[0], 2 * _ROW)
-        )
-        self.mark_leaves = _bound(
-            "mark_leaves", partition.mark_leaves, lambda _, *a: _rows(a[3] - a[2], 2 * _ROW)
-        )
-        self.assign_leaves = _bound("assign_leaves", steps.over_rows(ASSIGN_LEAVES, ABSENT_ROWS))
-        self.build_histograms = _bound("build_histograms", histogram.build_histograms, summed)
-        self.init_root = _bound("init_root", split.init_root)
-        self.find_splits = _bound("find_splits", split.find_splits, searched)
-        self.grow_nodes = _bound("grow_nodes", grow.grow_nodes, grown)
-        self.start_tree, self.apply_split = (
-            specialised(grow.start_tree),
-            specialised(grow.apply_split),
-        )
+        self.list_rows = _timed(partition.list_rows, _over_range(2, 3, _PAIR + _ROW))
+        self.partition_rows = _timed(partition.partition_rows, _over_range(3, 4, 2 * _ROW + 1))
+        self.copy_rows_back = _timed(partition.copy_rows_back, _over_range(0, 2, 2 * _ROW))
+        self.mark_leaves = _timed(partition.mark_leaves, _over_range(2, 3, 2 * _ROW))
+        self.assign_leaves = _timed(over_rows(ASSIGN_LEAVES, ABSENT_ROWS), name="assign_leaves")
+        self.build_histograms = _timed(histogram.build_histograms, summed)
+        self.init_root = _timed(split.init_root)
+        self.find_splits = _timed(split.find_splits, searched)
+        self.grow_nodes = _timed(grow.grow_nodes, grown)
+        self.start_tree = specialised(grow.start_tree)
+        self.apply_split = specialised(grow.apply_split)

@@ -65,9 +65,8 @@ def packed_table(
     """For a fit that grows so many trees in all."""
     repays = table.n_rows >= _LEAST_BUNDLED_ROWS and n_trees >= _LEAST_BUNDLED_TREES
     bundles = _bundles(table) if repays else []
-    alone = np.setdiff1d(
-        range(table.n_features), [f for bundle in bundles for f in bundle.features]
-    )
+    bundled = [feature for bundle in bundles for feature in bundle.features]
+    alone = np.setdiff1d(range(table.n_features), bundled)
     n_used = len(alone) + len(bundles)
     n_columns = COLUMNS_PER_WORD * math.ceil(n_used / COLUMNS_PER_WORD)
     codes, pack = _row_memory(table.n_rows, n_columns), timed("pack_rows", pack_rows)
@@ -80,7 +79,7 @@ def packed_table(
     all_cells = [cell_start[bundle.features] + 1 + bundle.bins for bundle in bundles]
     all_cells += [np.empty((1, 0), np.int64)] * (n_columns - n_used)
     bundle_start = cell_start[-1] + np.cumsum([0, *map(len, all_cells)])
-    spread = [cells for bundle in all_cells for cells in bundle]
+    spread = [cells for by_combination in all_cells for cells in by_combination]
     return Packed(
         words=codes.view(np.uint32),
         column_start=np.concatenate([cell_start[alone] + 1, bundle_start[:-1]], dtype=np.int64),

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.backends.boosting import new_state
 from gpuensemble.backends.cpu.boosting import new_workspace
 from gpuensemble.backends.cpu.boosting_kernels import RoundKernels
 from gpuensemble.backends.cpu.packing import packed_table
@@ -27,10 +26,10 @@ class CpuShard(Shard):
         threads: ThreadPool,
         table: BinnedTable,
         batch: RoundBatch,
-        global_state: GrowerState,
+        shared: GrowerState,
     ) -> None:
-        state = new_state(backend, table, batch, global_state.layout, 1)
-        super().__init__(backend, table, batch, state, global_state)
+        super().__init__(backend, table, batch, shared)
+        state = self.state
         self._threads, self._kernels, n_trees = threads, RoundKernels(state), len(batch.trees)
         packed = packed_table(threads, table, state.cell_start, n_trees * batch.most_rounds)
         self._rows, spare = np.empty((2, n_trees, table.n_rows + 1), np.uint32)
@@ -78,16 +77,12 @@ class CpuShard(Shard):
     def _partition(self, nodes: np.ndarray) -> np.ndarray:
         def partition_rows(_: int, piece: tuple[int, ...]) -> int:
             place, tree, start, end = piece
-            shared = self.table.arrays, self.state
-            return self._kernels.partition_rows(
-                *shared, int(nodes[place]), start, end, self._workspaces[tree]
-            )
+            given = self.table.arrays, self.state, int(nodes[place]), start, end
+            return self._kernels.partition_rows(*given, self._workspaces[tree])
 
         pieces, work = self._pieces(nodes, _WORK_PER_MOVE)
-        counts, n_left = (
-            self._threads.run(partition_rows, pieces, work),
-            np.zeros(len(nodes), np.int64),
-        )
+        counts = self._threads.run(partition_rows, pieces, work)
+        n_left = np.zeros(len(nodes), np.int64)
         np.add.at(n_left, [piece[0] for piece in pieces], counts)
         lefts, moves = self._spans[nodes, 0].tolist(), []
         rights = (n_left + lefts).tolist()
@@ -103,8 +98,8 @@ class CpuShard(Shard):
                 root = tree * self.state.layout.max_nodes
                 self._kernels.mark_leaves(self.state, root, first, end, rows)
                 if self._spans[root, 1] < self.table.n_rows:
-                    shared = self.table.arrays, self.state
-                    self._kernels.assign_leaves(shared, _NO_TOTALS, 0, tree, first, end)
+                    arrays = self.table.arrays, self.state
+                    self._kernels.assign_leaves(arrays, _NO_TOTALS, 0, tree, first, end)
 
         self._threads.run_pieces(
             find_leaves, 0, self.table.n_rows, _WORK_PER_MOVE * len(self._rows)

@@ -53,38 +53,34 @@ class SplitFinder:
 
     def start_trees(self) -> None:
         self._splits_left[:] = self.state.trees["max_leaves"] - 1  # with no limit, never zero
-        for tree, workspace in enumerate(self._workspaces):
-            workspace.free[:] = np.arange(len(workspace.free))[::-1]
-            workspace.counts[N_FREE], workspace.counts[N_WAITING] = len(workspace.free), 0
+        for tree, work in enumerate(self._workspaces):
+            work.free[:] = np.arange(len(work.free))[::-1]
+            work.counts[N_FREE], work.counts[N_WAITING] = len(work.free), 0
             self._kernels.start_tree(self.state, 0, tree, 0)
 
     def init_roots(self, n_rows: np.ndarray, histograms: np.ndarray) -> None:
         self.state.nodes["end"][self.roots] = n_rows
-        for root, workspace, histogram in zip(
-            self.roots, self._workspaces, histograms, strict=True
-        ):
-            workspace.staging[:] = histogram
-            self._kernels.init_root(self._table, self.state, int(root), workspace)
+        for root, work, histogram in zip(self.roots, self._workspaces, histograms, strict=True):
+            work.staging[:] = histogram
+            self._kernels.init_root(self._table, self.state, int(root), work)
 
     def find_splits(self, sibling_pairs: Iterable[SiblingPair], histograms: np.ndarray) -> None:
         """Find the pairs' splits. The nodes must say whether they are pure."""
         for (built, sibling), histogram in zip(sibling_pairs, histograms, strict=True):
-            workspace = self._workspaces[built // self.state.layout.max_nodes]
-            workspace.staging[:] = histogram
-            self._kernels.find_splits(self._table, self.state, built, sibling, workspace)
+            work = self._workspaces[built // self.state.layout.max_nodes]
+            work.staging[:] = histogram
+            self._kernels.find_splits(self._table, self.state, built, sibling, work)
 
     def next_splits(self) -> np.ndarray:
         """Many of each tree's waiting nodes; or its best, if its leaves are limited."""
         nodes = []
-        for tree, workspace in enumerate(self._workspaces):
-            n_waiting = int(workspace.counts[N_WAITING]) if self._splits_left[tree] else 0
+        for tree, work in enumerate(self._workspaces):
+            n_waiting = int(work.counts[N_WAITING]) if self._splits_left[tree] else 0
             if n_waiting and self._splits_left[tree] > 0:
-                taken = [int(pop(self.state.nodes.view(np.recarray), workspace.waiting, n_waiting))]
+                taken = [int(pop(self.state.nodes.view(np.recarray), work.waiting, n_waiting))]
             else:
-                taken = workspace.waiting[
-                    max(0, n_waiting - self._splits_per_pass) : n_waiting
-                ].tolist()
-            workspace.counts[N_WAITING] -= len(taken)
+                taken = work.waiting[max(0, n_waiting - self._splits_per_pass) : n_waiting].tolist()
+            work.counts[N_WAITING] -= len(taken)
             self._splits_left[tree] -= len(taken)
             nodes += taken
         return np.array(nodes, np.int64)
@@ -94,10 +90,8 @@ class SplitFinder:
         sibling_pairs = []
         for node, count in zip(nodes.tolist(), n_left.tolist(), strict=True):
             tree = node // self.state.layout.max_nodes
-            is_last, workspace = bool(self._splits_left[tree] == 0), self._workspaces[tree]
-            built, sibling, then = self._kernels.apply_split(
-                self.state, node, count, is_last, workspace
-            )
+            is_last, work = bool(self._splits_left[tree] == 0), self._workspaces[tree]
+            built, sibling, then = self._kernels.apply_split(self.state, node, count, is_last, work)
             sibling_pairs += [pair for pair in ((built, sibling), (then, -1)) if pair[0] >= 0]
         return sibling_pairs
 

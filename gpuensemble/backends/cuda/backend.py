@@ -190,8 +190,8 @@ class CudaBackend:
         replays = replayable and self.tuning.replays and not recorder.logs  # events time launches
         return Replay(self._device, self._progress) if replays else in_turn
 
-    def shard(self, table: BinnedTable, batch: RoundBatch, global_state: GrowerState) -> CudaShard:
-        return CudaShard(self, self._device, self.tuning, table, batch, global_state)
+    def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> CudaShard:
+        return CudaShard(self, self._device, self.tuning, table, batch, shared)
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         self._launcher.for_each(steps.for_each(step), n_items, arguments, n_items)

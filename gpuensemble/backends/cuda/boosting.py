@@ -25,10 +25,13 @@ from gpuensemble_kernels.cuda.boosting.histogram import build_histograms, count_
 from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partition_rows
 from gpuensemble_kernels.cuda.boosting.purity import find_impure_nodes
 from gpuensemble_kernels.cuda.boosting.queue import apply_splits, pause_if_unfinished, start_trees
-from gpuensemble_kernels.cuda.boosting.records import N_COUNTERS, PAIRS, NodeQueue
-from gpuensemble_kernels.cuda.boosting.roots import init_roots, rank_root_levels
-from gpuensemble_kernels.cuda.boosting.split import evaluate_splits, find_splits
-from gpuensemble_kernels.cuda.boosting.sum_format import format_of
+from gpuensemble_kernels.cuda.boosting.records import N_COUNTERS, PAIRS, NodeQueue, format_of
+from gpuensemble_kernels.cuda.boosting.split import (
+    evaluate_splits,
+    find_splits,
+    init_roots,
+    rank_root_levels,
+)
 from gpuensemble_kernels.cuda.warp import WARP
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
 
@@ -93,20 +96,20 @@ class CudaRoundGrower(BaseRoundGrower):
         def bind(kernel: Any, *arguments: Any, threads: int = tuning.threads, **more: int) -> Any:
             return device.bind(kernel, *arguments, threads=threads, **more)
 
-        shared, codes = (self.state, queue), packed_codes(backend.xp, table)
+        arrays, codes = (self.state, queue), packed_codes(backend.xp, table)
         categories = backend.asarray(table.bins.category_features)
         fixed, shared_bytes = format_of(self.state.layout), self._tiling.shared_bytes
-        self._list = bind(list_round_rows, *shared)
-        self._start = bind(start_trees, *shared)
-        self._build = bind(build_histograms(fixed), *shared, codes, shared_bytes=shared_bytes)
-        self._init_roots = bind(init_roots, *shared, threads=WARP)
-        self._rank = bind(rank_root_levels, table.arrays, *shared, categories)
-        self._find_impure = bind(find_impure_nodes, *shared)
-        self._evaluate = bind(evaluate_splits(fixed), table.arrays, *shared)
-        self._find = bind(find_splits, *shared)
-        self._order = bind(order_splits, *shared)
-        self._partition = bind(partition_rows, table.arrays, *shared)
-        self._apply = bind(apply_splits, *shared)
+        self._list = bind(list_round_rows, *arrays)
+        self._start = bind(start_trees, *arrays)
+        self._build = bind(build_histograms(fixed), *arrays, codes, shared_bytes=shared_bytes)
+        self._init_roots = bind(init_roots, *arrays, threads=WARP)
+        self._rank = bind(rank_root_levels, table.arrays, *arrays, categories)
+        self._find_impure = bind(find_impure_nodes, *arrays)
+        self._evaluate = bind(evaluate_splits(fixed), table.arrays, *arrays)
+        self._find = bind(find_splits, *arrays)
+        self._order = bind(order_splits, *arrays)
+        self._partition = bind(partition_rows, table.arrays, *arrays)
+        self._apply = bind(apply_splits, *arrays)
         self._pause = bind(pause_if_unfinished, queue, threads=1)
         no_totals, walked = device.xp.empty((0, 0, 0), np.int64), (table.arrays, self.state)
         self._assign_leaves = backend.row_pass(
@@ -120,10 +123,8 @@ class CudaRoundGrower(BaseRoundGrower):
     def _new_queue(self) -> NodeQueue:
         xp, layout, n_rows = self.backend.xp, self.state.layout, self.table.n_rows
         size, pairs_per_pass = layout.n_cells * layout.width, self._most_pairs(self.depth - 1)
-        n_open, n_above = (
-            2 * pairs_per_pass,
-            2 * self._most_pairs(self.depth - 2) * (self.depth > 1),
-        )
+        n_open = 2 * pairs_per_pass
+        n_above = 2 * self._most_pairs(self.depth - 2) * (self.depth > 1)
         n_kept, n_even = n_open + n_above, n_open if self.depth % 2 else n_above
         affordable = min(self._tuning.pool_bytes, self.backend.free_bytes() // 4) // (8 * size)
         subtracts = n_kept + pairs_per_pass <= affordable and self.n_trees <= _MAX_GRID_HEIGHT

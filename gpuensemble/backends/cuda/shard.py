@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuensemble.backends.boosting import new_state
 from gpuensemble.backends.cuda.boosting import packed_codes, tiling_for
 from gpuensemble.backends.cuda.launching import Launcher
 from gpuensemble.backends.cuda.sizing import Tuning
@@ -17,8 +16,13 @@ from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.boosting.trees import ALL_ROWS, ASSIGN_LEAVES
 from gpuensemble_kernels.cuda.boosting.histogram import build_histograms
 from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partition_rows
-from gpuensemble_kernels.cuda.boosting.records import MOVE_CHUNKS, N_COUNTERS, SUM_CHUNKS, NodeQueue
-from gpuensemble_kernels.cuda.boosting.sum_format import format_of
+from gpuensemble_kernels.cuda.boosting.records import (
+    MOVE_CHUNKS,
+    N_COUNTERS,
+    SUM_CHUNKS,
+    NodeQueue,
+    format_of,
+)
 
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
@@ -32,21 +36,16 @@ class CudaShard(Shard):
         tuning: Tuning,
         table: BinnedTable,
         batch: RoundBatch,
-        global_state: GrowerState,
+        shared: GrowerState,
     ) -> None:
-        state = new_state(backend, table, batch, global_state.layout, 1)
-        super().__init__(backend, table, batch, state, global_state)
-        xp, n_trees = backend.xp, len(batch.trees)
-        self._device, self._threads, self._launcher = (
-            device,
-            tuning.threads,
-            Launcher(device, tuning),
-        )
+        super().__init__(backend, table, batch, shared)
+        xp, state, n_trees = backend.xp, self.state, len(batch.trees)
+        self._device = device
+        self._threads = tuning.threads
+        self._launcher = Launcher(device, tuning)
         self._tiling = tiling = tiling_for(table, state.layout, tuning, device)
-        self._codes, self._rows = (
-            packed_codes(xp, table),
-            xp.empty((2, n_trees, table.n_rows), np.int32),
-        )
+        self._codes = packed_codes(xp, table)
+        self._rows = xp.empty((2, n_trees, table.n_rows), np.int32)
         no_list, no_pairs = xp.empty(0, np.int32), xp.empty((0, 2), np.int32)
         self._queue = NodeQueue(
             rows=self._rows, n_rows=xp.zeros(n_trees, np.int32),
@@ -84,18 +83,16 @@ class CudaShard(Shard):
         ]
         lists[name] = np.reshape(chunks, (-1, 2))
         lists["counters"] = (np.arange(N_COUNTERS) == counter) * len(chunks)
-        uploaded = {
-            key: self.backend.asarray(items.astype(np.int32)) for key, items in lists.items()
-        }
-        return self._queue._replace(**uploaded)
+        upload = self.backend.asarray
+        return self._queue._replace(**{key: upload(lists[key].astype(np.int32)) for key in lists})
 
     def _sum(self, nodes: np.ndarray) -> np.ndarray:
         layout, sibling_pairs = self.state.layout, np.column_stack([nodes, np.full(len(nodes), -1)])
         staging = self.backend.xp.zeros(len(nodes) * layout.n_cells * layout.width, np.int64)
         queue = self._with_chunks(nodes, SUM_CHUNKS, "sum_chunks", sibling_pairs=sibling_pairs)
-        shared = self.state, queue._replace(staging=staging, pairs_per_pass=len(nodes)), self._codes
+        given = self.state, queue._replace(staging=staging, pairs_per_pass=len(nodes)), self._codes
         sizes = {"threads": self._threads, "shared_bytes": self._tiling.shared_bytes}
-        launch = self._device.bind(build_histograms(format_of(layout)), *shared, **sizes)
+        launch = self._device.bind(build_histograms(format_of(layout)), *given, **sizes)
         launch(self._tiling.grid(len(queue.sum_chunks)), 0)
         return to_host(staging).reshape(len(nodes), -1)
 

@@ -1,10 +1,9 @@
 """The order in which one tree sees the levels of a category feature."""
 
-from gpuensemble_kernels.common.arithmetic import choose, mul
+from gpuensemble_kernels.common.arithmetic import mul
 from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable, u64
-from gpuensemble_kernels.common.forest.rows import row_channel
 from gpuensemble_kernels.common.keys import CATEGORY_CHANNEL, LEVEL_ORDER, below, derive
-from gpuensemble_kernels.common.records import MISSING, Channels, Statistics
+from gpuensemble_kernels.common.records import MISSING, Channels
 
 _PRIOR_ROWS = 10.0  # a level's mean is pulled towards the tree's by this many average rows
 
@@ -14,17 +13,6 @@ def ordering_channel(statistics: Channels, tree: Record, feature: int) -> int:
     if statistics.classifies and statistics.n_channels == 2:
         return 1
     return below(derive(derive(tree.key, CATEGORY_CHANNEL), feature), statistics.n_channels)
-
-
-@portable
-def amount_in_channel(
-    statistics: Statistics, tree: Record, channel: int, row: int, count: int, weight: int
-) -> int:
-    total = 0
-    for output in range(statistics.n_outputs):
-        found, amount = row_channel(statistics, tree, output, row, count, weight)
-        total += choose(found == channel, amount, 0)
-    return total
 
 
 @portable

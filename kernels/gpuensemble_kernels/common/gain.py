@@ -113,9 +113,7 @@ def random_place(table: Table, node_key: Key, feature: int, lowest: int, highest
 @portable
 def random_bin(table: Table, node_key: Key, feature: int, lowest: int, highest: int) -> int:
     """The last bin to go left, in [lowest, highest)."""
-    start, place = (
-        table.edge_start[u64(feature)],
-        random_place(table, node_key, feature, lowest, highest),
-    )
+    start = table.edge_start[u64(feature)]
+    place = random_place(table, node_key, feature, lowest, highest)
     # Searching all the feature's bins takes a number of steps that the CPU can predict.
     return last_at_most(table.bin_places, start, i64(table.n_bins[u64(feature)]), place) - start

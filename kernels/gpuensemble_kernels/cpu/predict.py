@@ -9,8 +9,8 @@ from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of,
 from gpuensemble_kernels.common.records import Table, Trees
 from gpuensemble_kernels.common.walk import add_linked, code_seen_by
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.forest.partition import part_rows
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque
+from gpuensemble_kernels.cpu.partition import part_rows
 
 _FEW_ROWS = 16  # too few to repay the mispredicted end of a loop over them
 _MAX_PENDING = 64

@@ -7,13 +7,7 @@ first, so each need only move the rows that hold its own number and go right.
 import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, i64, u8, u64
-from gpuensemble_kernels.common.nodes import (
-    CLASS_LEAF,
-    LINK,
-    MISSING_LEFT_SHIFT,
-    TEST,
-    feature_of,
-)
+from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, MISSING_LEFT_SHIFT, TEST, feature_of
 from gpuensemble_kernels.common.records import MISSING, Table, Trees
 from gpuensemble_kernels.common.walk import add_leaf
 from gpuensemble_kernels.cpu.compile import inlined, kernel
@@ -50,10 +44,8 @@ def _find_leaves(
             leaves[n_leaves] = node
             n_leaves += 1
             continue
-        codes, slot = (
-            table.codes[feature_of(test)][first:end],
-            table.category_slot[feature_of(test)],
-        )
+        codes = table.codes[feature_of(test)][first:end]
+        slot = table.category_slot[feature_of(test)]
         if slot >= 0 and not ranked[slot, TILE]:
             ranked[slot, TILE] = True
             for i in range(u64(len(at))):

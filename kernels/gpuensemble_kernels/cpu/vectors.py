@@ -94,10 +94,8 @@ def load(builder: Any, array: Any, index: Any, kind: Any) -> Any:
 
 
 def least_byte(builder: Any, vector: Any) -> Any:
-    name, kind = (
-        f"llvm.vector.reduce.umin.v{vector.type.count}i8",
-        ir.FunctionType(_BYTE, [vector.type]),
-    )
+    name = f"llvm.vector.reduce.umin.v{vector.type.count}i8"
+    kind = ir.FunctionType(_BYTE, [vector.type])
     reduce = cgutils.get_or_insert_function(builder.module, kind, name)
     return builder.zext(builder.call(reduce, [vector]), _INT64)
 
@@ -169,10 +167,7 @@ def code_range(_: Any, codes: Any, n_codes: Any) -> Any:
         kind = ir.VectorType(_BYTE, _CODE_BLOCK)
         # All three are found as minima, which the processor reduces best.
         least = [cgutils.alloca_once_value(builder, kind(255)) for _ in range(3)]
-        with cgutils.for_range_slice(builder, _INT64(0), args[1], _INT64(kind.count)) as (
-            first,
-            _,
-        ):
+        with cgutils.for_range_slice(builder, _INT64(0), args[1], _INT64(kind.count)) as (first, _):
             block = load(builder, codes, first, kind)
             inside = _before_end(builder, list(range(kind.count)), first, args[1])
             forms = block, builder.sub(kind(254), block), builder.sub(kind(255), block)

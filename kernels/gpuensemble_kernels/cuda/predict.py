@@ -5,8 +5,9 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, i64, u32, u64
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table, Trees
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.toolchain import cuda, device, eight_codes, kernel
-from gpuensemble_kernels.cuda.warp import WARP, warp_id, warp_thread
+from gpuensemble_kernels.cuda.warp import WARP
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD, has_whole_words
 
 _TILE_FEATURES = 128
@@ -21,10 +22,10 @@ def _load_tile(table: Table, row: int, tile: Array) -> bool:
     n_features = len(table.n_bins)
     suits = has_whole_words(table.codes) and n_features <= _TILE_FEATURES
     n_words = (n_features + CODES_PER_LOAD - 1) // CODES_PER_LOAD if suits else 0
-    for word in range(warp_id(), n_words, cuda.blockDim.x >> 5):
+    for word in range(warp.index(), n_words, cuda.blockDim.x >> 5):
         codes = eight_codes(table.codes, word, row)
-        tile[2 * word, warp_thread()] = u32(codes & u64(0xFFFFFFFF))
-        tile[2 * word + 1, warp_thread()] = u32(codes >> u64(32))
+        tile[2 * word, warp.thread()] = u32(codes & u64(0xFFFFFFFF))
+        tile[2 * word + 1, warp.thread()] = u32(codes >> u64(32))
     cuda.syncthreads()
     return suits
 
@@ -41,7 +42,7 @@ def _leaf_for(
             return node
         feature = feature_of(test)
         if tiled:
-            code = (i64(tile[u32(feature >> 2), u32(warp_thread())]) >> (8 * (feature & 3))) & 255
+            code = (i64(tile[u32(feature >> 2), u32(warp.thread())]) >> (8 * (feature & 3))) & 255
         else:
             code = i64(table.codes[u64(feature), u64(row)])
         if len(ranks) and table.category_slot[u64(feature)] >= 0:
@@ -56,15 +57,15 @@ def _add_group(
     """A warp owns every n-th channel, and adds the group's leaves to it in tree order."""
     n_warps, n_channels = i64(cuda.blockDim.x) >> 5, totals.shape[1]
     if len(trees.values) == 0 and n_channels > n_warps:  # a leaf adds to one channel only
-        for tree in range(n_trees if warp_id() == 0 else 0):
-            leaf = found[tree, warp_thread()]
+        for tree in range(n_trees if warp.index() == 0 else 0):
+            leaf = found[tree, warp.thread()]
             if leaf != _SKIPPED:
                 totals[row, ~leaf] += votes[first + tree] if len(votes) else 1.0
         return
-    for channel in range(warp_id(), n_channels, n_warps):
+    for channel in range(warp.index(), n_channels, n_warps):
         total = totals[u64(row), u64(channel)]
         for tree in range(n_trees):
-            leaf = found[u32(tree), u32(warp_thread())]
+            leaf = found[u32(tree), u32(warp.thread())]
             if leaf >= 0:
                 total += trees.values[u64(leaf), u64(channel)]
             elif leaf == ~channel:
@@ -82,18 +83,18 @@ def add_predictions(
     """
     tile = cuda.shared.array((_TILE_WORDS, WARP), np.uint32)
     found = cuda.shared.array((_GROUP, WARP), np.int64)  # a row of values, or ~class
-    thread_row, n_trees = i64(cuda.blockIdx.x) * WARP + warp_thread(), len(trees.node_start) - 1
+    thread_row, n_trees = i64(cuda.blockIdx.x) * WARP + warp.thread(), len(trees.node_start) - 1
     row = min(thread_row, len(totals) - 1)
     tiled = _load_tile(table, row, tile)
     for first in range(0, n_trees, _GROUP):
         end = min(first + _GROUP, n_trees)
-        for tree in range(first + warp_id(), end, cuda.blockDim.x >> 5):
+        for tree in range(first + warp.index(), end, cuda.blockDim.x >> 5):
             leaf = _SKIPPED
             if len(drawn) == 0 or drawn[tree, row] == 0:
                 both = nodes[u64(_leaf_for(table, trees, nodes, tree, row, tiled, tile))]
                 link, is_class = i64(both >> u64(32)), i64(both & u64(0xFFFFFFFF)) == CLASS_LEAF
                 leaf = ~link if is_class else trees.value_start[tree] + link
-            found[tree - first, warp_thread()] = leaf
+            found[tree - first, warp.thread()] = leaf
         cuda.syncthreads()
         if thread_row == row:
             _add_group(trees, votes, first, end - first, found, totals, row)
@@ -104,8 +105,10 @@ def add_predictions(
 def find_leaves(table: Table, trees: Trees, nodes: Array, leaves: Array) -> None:
     """Fill leaves[row, tree] with node numbers within each tree."""
     tile = cuda.shared.array((_TILE_WORDS, WARP), np.uint32)
-    row = i64(cuda.blockIdx.x) * WARP + warp_thread()
+    row = i64(cuda.blockIdx.x) * WARP + warp.thread()
     tiled = _load_tile(table, min(row, len(leaves) - 1), tile)
-    for tree in range(warp_id(), leaves.shape[1] if row < len(leaves) else 0, cuda.blockDim.x >> 5):
+    for tree in range(
+        warp.index(), leaves.shape[1] if row < len(leaves) else 0, cuda.blockDim.x >> 5
+    ):
         leaf = _leaf_for(table, trees, nodes, tree, row, tiled, tile)
         leaves[row, tree] = leaf - trees.node_start[tree]

@@ -2,15 +2,9 @@
 
 from gpuensemble_kernels.common.compile import Array, i32, i64
 from gpuensemble_kernels.common.keys import BOOTSTRAP, derive, drawn_position, index_bits, permuted
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.toolchain import cuda, kernel
-from gpuensemble_kernels.cuda.warp import (
-    WARP,
-    ballot,
-    count_bits,
-    count_earlier,
-    shuffle,
-    warp_thread,
-)
+from gpuensemble_kernels.cuda.warp import WARP
 
 
 @kernel
@@ -52,14 +46,14 @@ def list_rows(counts: Array, max_rows: int, entries: Array, n_rows: Array) -> No
     span = 8 * WARP
     for first in range((cuda.grid(1) >> 5) * span, n, (cuda.gridsize(1) >> 5) * span):
         n_drawn, position = 0, 0
-        for row in range(first + warp_thread(), first + span, WARP):
-            n_drawn += count_bits(ballot(row < n and counts[tree, row] > 0))
-        if warp_thread() == 0:
+        for row in range(first + warp.thread(), first + span, WARP):
+            n_drawn += warp.count_bits(warp.ballot(row < n and counts[tree, row] > 0))
+        if warp.thread() == 0:
             position = tree * max_rows + cuda.atomic.add(n_rows, tree, i32(n_drawn))
-        position = shuffle(position, 0)
-        for row in range(first + warp_thread(), first + span, WARP):
+        position = warp.shuffle(position, 0)
+        for row in range(first + warp.thread(), first + span, WARP):
             count = i64(counts[tree, row]) if row < n else 0
-            drawn = ballot(count > 0)
+            drawn = warp.ballot(count > 0)
             if count > 0:
-                entries[position + count_earlier(drawn)] = (count << 32) | row
-            position += count_bits(drawn)
+                entries[position + warp.count_earlier(drawn)] = (count << 32) | row
+            position += warp.count_bits(drawn)

@@ -8,9 +8,10 @@ import numpy as np
 
 from gpuensemble_kernels.common.boosting.records import N_TALLIES, RowPass
 from gpuensemble_kernels.common.compile import Array, i64
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.boosting.records import PAUSED, ROUND
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import WARP, shuffle_xor, warp_id, warp_thread
+from gpuensemble_kernels.cuda.warp import WARP
 
 _MAX_WARPS = MAX_THREADS // WARP
 
@@ -56,13 +57,13 @@ def over_rows(row_pass: RowPass, variant: int) -> Any:
         for which in range(N_TALLIES):
             tally = (a, b, c, d)[which]
             for bit in range(5):
-                tally = _combined(takes_maxima, tally, shuffle_xor(tally, bit))
-            if warp_thread() == 0:
-                by_warp[warp_id(), which] = tally
+                tally = _combined(takes_maxima, tally, warp.shuffle_xor(tally, bit))
+            if warp.thread() == 0:
+                by_warp[warp.index(), which] = tally
         cuda.syncthreads()
         which, tally = i64(cuda.threadIdx.x), 0
-        for warp in range(cuda.blockDim.x >> 5 if which < N_TALLIES else 0):
-            tally = _combined(takes_maxima, tally, by_warp[warp, which])
+        for other in range(cuda.blockDim.x >> 5 if which < N_TALLIES else 0):
+            tally = _combined(takes_maxima, tally, by_warp[other, which])
         if tally and takes_maxima:
             cuda.atomic.max(totals, (round_, lane, column + which), tally)
         elif tally:

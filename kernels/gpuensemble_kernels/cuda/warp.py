@@ -10,17 +10,17 @@ _FULL_MASK = 0xFFFFFFFF
 
 
 @device
-def warp_thread() -> int:
+def thread() -> int:
     return i64(cuda.threadIdx.x) & (WARP - 1)
 
 
 @device
-def warp_id() -> int:
+def index() -> int:
     return i64(cuda.threadIdx.x) >> 5
 
 
 @device
-def sync_warp() -> None:
+def sync() -> None:
     cuda.syncwarp(_FULL_MASK)
 
 
@@ -37,7 +37,7 @@ def count_bits(mask: int) -> int:
 @device
 def count_earlier(mask: int) -> int:
     """How many of these lanes come before the calling one."""
-    return count_bits(mask & ((1 << warp_thread()) - 1))
+    return count_bits(mask & ((1 << thread()) - 1))
 
 
 @device
@@ -46,8 +46,8 @@ def lowest_bit(mask: int) -> int:
 
 
 @device
-def shuffle(value: Any, thread: int) -> Any:
-    return cuda.shfl_sync(_FULL_MASK, value, i32(thread))
+def shuffle(value: Any, source: int) -> Any:
+    return cuda.shfl_sync(_FULL_MASK, value, i32(source))
 
 
 @device
@@ -66,13 +66,13 @@ def sum_of_earlier(value: int, narrow: bool) -> int:
             earlier = i64(cuda.shfl_up_sync(_FULL_MASK, i32(total), i32(distance)))
         else:
             earlier = cuda.shfl_up_sync(_FULL_MASK, total, i32(distance))
-        if warp_thread() >= distance:
+        if thread() >= distance:
             total += earlier
     return total - value
 
 
 @device
-def warp_max(value: float) -> float:
+def maximum(value: float) -> float:
     for step in range(5):
         other = shuffle_xor(value, step)
         if other > value:

@@ -191,11 +191,15 @@ def record_split(
         _evaluate(state, tree, child + side)
     direction = state.directions[tree.lane, feature]
     middle = mul(state.nodes[child].value + state.nodes[child + 1].value, 0.5)
+    bound_children(state.nodes, node, direction, middle)
+
+
+@portable
+def bound_children(nodes: Array, node: Record, direction: int, middle: float) -> None:
+    """Pass a node's bounds to its children, which meet at `middle` under a monotonic constraint."""
     for side in range(2):
-        child_node = state.nodes[child + side]
-        child_node.lower, child_node.upper = child_bounds(
-            direction, side == 0, node.lower, node.upper, middle
-        )
+        child = nodes[node.child + side]
+        child.lower, child.upper = child_bounds(direction, not side, node.lower, node.upper, middle)
 
 
 @portable

@@ -1,11 +1,11 @@
 """Using grown trees: the leaves that rows reach, and the trees in their stored form."""
 
 from gpuensemble_kernels.common.arithmetic import mul
-from gpuensemble_kernels.common.boosting.nodes import tree_slot_of
+from gpuensemble_kernels.common.boosting.nodes import bound_children, tree_slot_of
 from gpuensemble_kernels.common.boosting.records import HESSIAN, FinishedTrees, GrowerState, RowPass
 from gpuensemble_kernels.common.boosting.split import clipped, weight_at
 from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
-from gpuensemble_kernels.common.gain import UNBOUNDED, child_bounds
+from gpuensemble_kernels.common.gain import UNBOUNDED
 from gpuensemble_kernels.common.nodes import (
     CLASS_LEAF,
     LINK,
@@ -73,10 +73,8 @@ def count_nodes(item: int, state: GrowerState, n_rounds: int, counts: Array) -> 
 @portable
 def store_tree(item: int, state: GrowerState, n_rounds: int, finished: FinishedTrees) -> None:
     layout, nodes, stored = state.layout, state.nodes, finished.nodes
-    index, place = (
-        _slot_by_tree(state, n_rounds, item) * layout.max_nodes,
-        finished.node_start[item],
-    )
+    index = _slot_by_tree(state, n_rounds, item) * layout.max_nodes
+    place = finished.node_start[item]
     leaf, n_values = (place + item) >> 1, 0
     while index >= 0:
         node, at = nodes[index], index * layout.width
@@ -124,10 +122,6 @@ def enforce_monotonic(number: int, state: GrowerState, round_: int) -> None:
         if node.is_split:
             left, direction = node.child, state.directions[lane, feature_of(i64(node.test))]
             middle = clipped(mul(outputs[left] + outputs[left + 1], 0.5), node.lower, node.upper)
-            for side in range(2):
-                child = nodes[left + side]
-                child.lower, child.upper = child_bounds(
-                    direction, side == 0, node.lower, node.upper, middle
-                )
+            bound_children(nodes, node, direction, middle)
         outputs[index] = clipped(outputs[index], node.lower, node.upper)
         index = _next_depth_first(nodes, index)

@@ -1,5 +1,6 @@
 """What one row brings to one tree."""
 
+from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Record, i64, portable
 from gpuensemble_kernels.common.records import Statistics
 
@@ -30,3 +31,14 @@ def same_target(statistics: Statistics, row: int, other: int) -> bool:
         elif statistics.targets[output, row] != statistics.targets[output, other]:
             return False
     return True
+
+
+@portable
+def amount_in_channel(
+    statistics: Statistics, tree: Record, channel: int, row: int, count: int, weight: int
+) -> int:
+    total = 0
+    for output in range(statistics.n_outputs):
+        found, amount = row_channel(statistics, tree, output, row, count, weight)
+        total += choose(found == channel, amount, 0)
+    return total

@@ -30,10 +30,8 @@ def find_gradients(
             top[i], top_raw[i], others[i] = first_tree, state.raw[first_tree, start + i], 0.0
         for tree in range(first_tree, end_tree):
             for i in range(n):
-                raw, is_true_class = (
-                    state.raw[tree, start + i],
-                    passes.is_true_class(state, lane, tree, start + i),
-                )
+                raw = state.raw[tree, start + i]
+                is_true_class = passes.is_true_class(state, lane, tree, start + i)
                 true_raw[i] = raw if is_true_class else true_raw[i]
                 top[i] = tree if raw > top_raw[i] else top[i]
                 top_raw[i] = raw if raw > top_raw[i] else top_raw[i]

@@ -6,8 +6,8 @@ from gpuensemble_kernels.common.keys import last_at_most
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.boosting.records import Workspace
 from gpuensemble_kernels.cpu.compile import kernel
-from gpuensemble_kernels.cpu.forest.partition import part_rows
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap
+from gpuensemble_kernels.cpu.partition import part_rows
 
 
 @kernel

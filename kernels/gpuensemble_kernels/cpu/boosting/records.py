@@ -29,9 +29,7 @@ class Workspace(NamedTuple):
     rows: Array  # uint32 [position]: ascending within each node
     spare: Array  # uint32 [position]: where a partition puts them first
     pool: Array  # int64 [histogram * cells * width + word]: cumulated histograms
-    staging: (
-        Array  # int64 [cell * width + word]: the one being summed, and bundles; zero between uses
-    )
+    staging: Array  # int64 [cell * width + word]: the histogram being built; zero between uses
     free: Array  # int32: this thread's unused histograms in the pool
     waiting: Array  # int32: nodes with a split, as a stack, or as a heap if leaves are limited
     counts: Array  # int64: how many are free, and how many wait

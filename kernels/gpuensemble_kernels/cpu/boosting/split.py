@@ -27,7 +27,7 @@ from gpuensemble_kernels.common.compile import Array, i64, u64
 from gpuensemble_kernels.common.gain import NO_SPLIT
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import N_CODES, Table
-from gpuensemble_kernels.cpu.boosting.pool import cumulate, subtract
+from gpuensemble_kernels.cpu.boosting.histogram import cumulate, subtract
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Workspace
 from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add

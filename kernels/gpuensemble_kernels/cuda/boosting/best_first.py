@@ -11,10 +11,11 @@ from gpuensemble_kernels.common.boosting.best_first import precedes
 from gpuensemble_kernels.common.boosting.nodes import tree_slot_of
 from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array, i32, i64, u64
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.boosting.queue import add_split
 from gpuensemble_kernels.cuda.boosting.records import PAIRS, ROUND, NodeQueue
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import WARP, ballot, lowest_bit, warp_id, warp_thread
+from gpuensemble_kernels.cuda.warp import WARP
 
 
 @device
@@ -22,10 +23,10 @@ def _slot_of(nodes: Array, order: Array, n_old: int, index: int) -> int:
     """How many old splits come first: those up to its parent, and then until it beats one."""
     start = i64(nodes[nodes[index].parent].place) + 1 if n_old else 0
     for first in range(start, n_old, WARP):
-        place = first + warp_thread()
-        beaten = ballot(place < n_old and precedes(nodes, index, order[u64(place)]))
+        place = first + warp.thread()
+        beaten = warp.ballot(place < n_old and precedes(nodes, index, order[u64(place)]))
         if beaten:
-            return first + lowest_bit(beaten)
+            return first + warp.lowest_bit(beaten)
     return n_old
 
 
@@ -51,9 +52,9 @@ def order_splits(state: GrowerState, queue: NodeQueue, round_: int) -> None:
         merged[item], slots[item] = order[item], item
     cuda.syncthreads()
     n_all = i64(count[0])
-    for item in range(n_old + warp_id(), n_all, threads >> 5):
+    for item in range(n_old + warp.index(), n_all, threads >> 5):
         slot = _slot_of(nodes, order, n_old, i64(merged[item]))
-        if warp_thread() == 0:
+        if warp.thread() == 0:
             slots[item] = slot
     cuda.syncthreads()
     for item in range(thread, n_all, threads):

@@ -19,16 +19,18 @@ from gpuensemble_kernels.common.boosting.records import (
 )
 from gpuensemble_kernels.common.compile import Array, i64, portable, u32, u64
 from gpuensemble_kernels.common.records import N_CODES
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.boosting.records import (
     MOVE_CHUNKS,
     SPLITS,
     SUM_CHUNKS,
     NodeQueue,
     SumFormat,
+    fixed_layout,
+    is_plain,
 )
-from gpuensemble_kernels.cuda.boosting.sum_format import fixed_layout, is_plain
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import WARP, warp_id, warp_thread
+from gpuensemble_kernels.cuda.warp import WARP
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD, code_in
 
 _HALF = np.dtype(np.uint32)
@@ -123,10 +125,10 @@ def _flush(
     """Move the tile's sums to staging, a feature to a warp, and leave zeros."""
     n_planes = count_planes(layout)
     cuda.syncthreads()
-    for offset in range(warp_id(), tile.n_features, cuda.blockDim.x >> 5):
+    for offset in range(warp.index(), tile.n_features, cuda.blockDim.x >> 5):
         first_cell = state.cell_start[u64(tile.first + offset)] + 1
         n_codes = state.cell_start[u64(tile.first + offset + 1)] - first_cell
-        base, code = (staged * layout.n_cells + first_cell) * layout.width, warp_thread()
+        base, code = (staged * layout.n_cells + first_cell) * layout.width, warp.thread()
         while code < n_codes:
             for word in range((n_planes + 1) >> 1):
                 at = offset * tile.feature_size + 2 * word * tile.plane + code

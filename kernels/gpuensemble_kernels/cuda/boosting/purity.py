@@ -3,9 +3,10 @@
 from gpuensemble_kernels.common.boosting.nodes import copies_in, row_differs
 from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array, i64, u64
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.boosting.records import PURITY_CHUNKS, NodeQueue
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import WARP, ballot, shuffle_xor, warp_thread
+from gpuensemble_kernels.cuda.warp import WARP
 
 _RUNS = 8  # of 32 rows, between later looks at whether any stood out
 
@@ -17,9 +18,9 @@ def _any_row_differs(
     span = WARP
     while first < end:
         found = False
-        for position in range(first + warp_thread(), min(first + span, end), WARP):
+        for position in range(first + warp.thread(), min(first + span, end), WARP):
             found |= row_differs(state, index, i64(rows[u64(position)]), n_copies)
-        if ballot(found):
+        if warp.ballot(found):
             return True
         first, span = first + span, WARP * _RUNS
     return False
@@ -44,10 +45,10 @@ def find_impure_nodes(state: GrowerState, queue: NodeQueue, first_pair: int) -> 
             and _any_row_differs(state, index, rows, first, end, n_rows)
         ):
             n_copies = copies_in(
-                state, index, rows, node.start + warp_thread(), i64(node.end), WARP
+                state, index, rows, node.start + warp.thread(), i64(node.end), WARP
             )
             for bit in range(5):
-                n_copies += shuffle_xor(n_copies, bit)
+                n_copies += warp.shuffle_xor(n_copies, bit)
             found = _any_row_differs(state, index, rows, first, end, n_copies)
         if found:
             node.is_pure = 0

@@ -3,26 +3,34 @@
 import functools
 from typing import Any
 
-from gpuensemble_kernels.common.boosting.nodes import is_searched, record_split, worthwhile_gain
+import numpy as np
+
+from gpuensemble_kernels.common.boosting.nodes import (
+    cell_with_rank,
+    is_searched,
+    record_split,
+    score_level,
+    set_root_limits,
+    worthwhile_gain,
+)
 from gpuensemble_kernels.common.boosting.records import GrowerState, Layout
 from gpuensemble_kernels.common.boosting.split import column_of, score_choice, search_of, weight_at
+from gpuensemble_kernels.common.categories import rank_of
 from gpuensemble_kernels.common.compile import Array, i32, i64, u64
 from gpuensemble_kernels.common.gain import NO_SPLIT
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
-from gpuensemble_kernels.common.records import Table
+from gpuensemble_kernels.common.records import N_CODES, Table
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.boosting.queue import add_split, pairs_in_pass
-from gpuensemble_kernels.cuda.boosting.records import NodeQueue, SumFormat
-from gpuensemble_kernels.cuda.boosting.sum_format import fixed_layout, is_plain
-from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import (
-    WARP,
-    shuffle,
-    shuffle_xor,
-    sum_of_earlier,
-    sync_warp,
-    warp_max,
-    warp_thread,
+from gpuensemble_kernels.cuda.boosting.records import (
+    PAUSED,
+    NodeQueue,
+    SumFormat,
+    fixed_layout,
+    is_plain,
 )
+from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
+from gpuensemble_kernels.cuda.warp import WARP
 
 _NO_PLACE = 2**31 - 1
 
@@ -35,10 +43,10 @@ def _may_have_split(state: GrowerState, index: int) -> bool:
 @device
 def _first_best(score: float, place: int) -> tuple[float, int]:
     """The warp's highest score, and the lowest place that has it."""
-    best = warp_max(score)
+    best = warp.maximum(score)
     lowest = i32(place if score == best else _NO_PLACE)
     for bit in range(5):
-        lowest = min(lowest, shuffle_xor(lowest, bit))
+        lowest = min(lowest, warp.shuffle_xor(lowest, bit))
     return best, i64(lowest)
 
 
@@ -63,7 +71,7 @@ def _cumulate(
     for word in range(width):
         carried, first = 0, 0
         while first <= n_bins:  # the last is the missing values
-            rank, amount = first + warp_thread(), 0
+            rank, amount = first + warp.thread(), 0
             if rank <= n_bins:
                 cell = rank
                 if slot >= 0 and rank < n_bins:
@@ -71,17 +79,17 @@ def _cumulate(
                 if cell >= 0:
                     amount = staging[u64(source + cell * width + word)]
                     staging[u64(source + cell * width + word)] = 0
-            running = carried + sum_of_earlier(amount, False) + amount
-            carried = shuffle(running, WARP - 1)
+            running = carried + warp.sum_of_earlier(amount, False) + amount
+            carried = warp.shuffle(running, WARP - 1)
             if rank <= n_bins:
                 kept, at = running if rank < n_bins else amount, rank * width + word
                 pool[u64(target + at)] = kept
                 if has_sibling:
                     pool[u64(sibling + at)] = pool[u64(parent + at)] - kept
             first += WARP
-        if warp_thread() <= i64(has_sibling):
-            pool[u64(target + warp_thread() * size - width + word)] = 0
-    sync_warp()
+        if warp.thread() <= i64(has_sibling):
+            pool[u64(target + warp.thread() * size - width + word)] = 0
+    warp.sync()
 
 
 @functools.cache
@@ -103,14 +111,14 @@ def evaluate_splits(fixed: SumFormat) -> Any:
                 node = search_of(state, layout, index, feature)
                 column = column_of(state, state.nodes[index].histogram, feature)
                 step = 1 if weight_at(layout, queue.pool, column.missing) > 0 else 2
-                best, chosen, choice = NO_SPLIT, 0, warp_thread() * step
+                best, chosen, choice = NO_SPLIT, 0, warp.thread() * step
                 while choice < 2 * column.n_bins:
                     score = score_choice(layout, node, state.sums, queue.pool, column, choice)
                     if score > best:
                         best, chosen = score, choice
                     choice += WARP * step
                 best, chosen = _first_best(best, chosen)
-                if warp_thread() == 0:
+                if warp.thread() == 0:
                     queue.scores[2 * staged + member, feature] = best
                     queue.choices[2 * staged + member, feature] = chosen
 
@@ -131,20 +139,63 @@ def find_splits(state: GrowerState, queue: NodeQueue, first_pair: int) -> None:
         best, place, first, n_features = NO_SPLIT, 0, 0, i64(tree.n_features)
         while best == NO_SPLIT and first < n_features:
             end = min(first + tree.max_features, n_features)
-            for position in range(first + warp_thread(), end, WARP):
+            for position in range(first + warp.thread(), end, WARP):
                 score = queue.scores[job, drawn_feature(tree, state.subspaces, order, position)]
                 if score > best:
                     best, place = score, position
             best, place = _first_best(best, place)
             first = end
-        if warp_thread() == 0 and best != NO_SPLIT:
-            gain, tree_slot = worthwhile_gain(state, index, best), index // layout.max_nodes
+        if warp.thread() == 0 and best != NO_SPLIT:
+            gain, slot = worthwhile_gain(state, index, best), index // layout.max_nodes
             if gain >= 0.0:
                 feature = drawn_feature(tree, state.subspaces, order, place)
-                child = tree_slot * layout.max_nodes + cuda.atomic.add(
-                    state.n_nodes, tree_slot, i32(2)
-                )
+                child = slot * layout.max_nodes + cuda.atomic.add(state.n_nodes, slot, i32(2))
                 choice = i64(queue.choices[job, feature])
                 record_split(state, index, child, queue.pool, feature, choice, gain)
                 if not tree.max_leaves:
                     add_split(state, queue, index)
+
+
+@kernel
+def init_roots(state: GrowerState, queue: NodeQueue, first_pair: int) -> None:
+    """A block of one warp adds up a root's first feature, which has all its rows."""
+    if queue.progress[PAUSED]:
+        return
+    width, root = state.layout.width, i64(queue.sibling_pairs[first_pair + cuda.blockIdx.x, 0])
+    base = i64(cuda.blockIdx.x) * state.layout.n_cells
+    for word in range(width):
+        total = 0
+        for cell in range(warp.thread(), state.cell_start[1], WARP):
+            total += queue.staging[(base + cell) * width + word]
+        for bit in range(5):
+            total += warp.shuffle_xor(total, bit)
+        if warp.thread() == 0:
+            state.sums[root * width + word] = total
+    if warp.thread() == 0:
+        set_root_limits(state, root)
+
+
+@kernel
+def rank_root_levels(
+    table: Table, state: GrowerState, queue: NodeQueue, features: Array, first_pair: int
+) -> None:
+    """Order the levels of one category feature for one tree. Grid: (features, roots)."""
+    weights = cuda.shared.array(N_CODES, np.int64)
+    scores = cuda.shared.array(N_CODES, np.float64)
+    if queue.progress[PAUSED]:
+        return
+    layout, thread, threads, slot = state.layout, cuda.threadIdx.x, cuda.blockDim.x, cuda.blockIdx.x
+    root, feature = i64(queue.sibling_pairs[first_pair + cuda.blockIdx.y, 0]), i64(features[slot])
+    first_cell = i64(cuda.blockIdx.y) * layout.n_cells + state.cell_start[feature] + 1
+    n_levels, ranks = i64(table.n_bins[feature]), state.ranks[root // layout.max_nodes, slot]
+    for level in range(thread, n_levels, threads):
+        at = (first_cell + level) * layout.width
+        weights[level] = weight_at(layout, queue.staging, at)
+        scores[level] = score_level(state, root, feature, level, queue.staging, at)
+    cuda.syncthreads()
+    for level in range(thread, N_CODES, threads):
+        ranks[level] = rank_of(level, n_levels, weights, scores)
+    cuda.syncthreads()
+    for rank in range(thread, n_levels, threads):
+        cell = cell_with_rank(ranks, n_levels, rank)
+        state.ranked_cells[state.nodes[root].tree, slot, rank] = cell

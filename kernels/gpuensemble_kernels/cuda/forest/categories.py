@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from gpuensemble_kernels.common.categories import (
-    amount_in_channel,
-    level_score,
-    ordering_channel,
-    rank_of,
-)
+from gpuensemble_kernels.common.categories import level_score, ordering_channel, rank_of
 from gpuensemble_kernels.common.compile import Array, i64
-from gpuensemble_kernels.common.forest.rows import row_weight
+from gpuensemble_kernels.common.forest.rows import amount_in_channel, row_weight
 from gpuensemble_kernels.common.records import N_CODES, Statistics, Table
 from gpuensemble_kernels.cuda.atomics import add_to
 from gpuensemble_kernels.cuda.forest.records import Frontier, count_of, row_of

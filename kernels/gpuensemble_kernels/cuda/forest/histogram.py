@@ -10,6 +10,7 @@ from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.forest.rows import row_channel, row_weight
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import Statistics, Table
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.atomics import add_to
 from gpuensemble_kernels.cuda.forest.records import (
     MAX_TILE,
@@ -21,14 +22,7 @@ from gpuensemble_kernels.cuda.forest.records import (
     side_offset,
 )
 from gpuensemble_kernels.cuda.toolchain import cuda, device
-from gpuensemble_kernels.cuda.warp import (
-    WARP,
-    ballot,
-    count_bits,
-    count_earlier,
-    warp_id,
-    warp_thread,
-)
+from gpuensemble_kernels.cuda.warp import WARP
 
 
 class Layout(NamedTuple):
@@ -73,14 +67,14 @@ def renumber_classes(
     for position in range(offset + node.start + thread, offset + node.end, threads):
         add_to(sums, numbers + statistics.labels[0, row_of(frontier.entries[position])], 1)
     cuda.syncthreads()
-    if warp_id() == 0:
+    if warp.index() == 0:
         n_present = 0
         for first in range(0, n_classes, WARP):
-            label = first + warp_thread()
-            present = ballot(label < n_classes and sums[numbers + label] > 0)
+            label = first + warp.thread()
+            present = warp.ballot(label < n_classes and sums[numbers + label] > 0)
             if label < n_classes:
-                sums[numbers + label] = n_present + count_earlier(present)
-            n_present += count_bits(present)
+                sums[numbers + label] = n_present + warp.count_earlier(present)
+            n_present += warp.count_bits(present)
         if thread == 0:
             sums[numbers + n_classes] = n_present
     cuda.syncthreads()

@@ -4,17 +4,10 @@ from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.common.walk import code_seen_by
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.forest.records import Dims, Frontier, row_of, side_offset
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import (
-    WARP,
-    ballot,
-    count_bits,
-    count_earlier,
-    shuffle,
-    warp_id,
-    warp_thread,
-)
+from gpuensemble_kernels.cuda.warp import WARP
 
 _RUNS = 4  # of 32 entries, for which a warp reserves room at once
 
@@ -31,30 +24,30 @@ def partition(
     cursors: Array,
 ) -> None:
     """Move positions [start, end): left rows up from cursors[0], others down from cursors[1]."""
-    entries, thread, feature = frontier.entries, warp_thread(), feature_of(test)
+    entries, thread, feature = frontier.entries, warp.thread(), feature_of(test)
     source, target = side_offset(dims, node.depth), side_offset(dims, node.depth + 1)
     ranks = frontier.ranks[node.tree]
-    for first in range(start + warp_id() * WARP * _RUNS, end, cuda.blockDim.x * _RUNS):
+    for first in range(start + warp.index() * WARP * _RUNS, end, cuda.blockDim.x * _RUNS):
         n_entries, went_left, n_left = min(WARP * _RUNS, end - first), 0, 0
         for run in range(_RUNS):
             if run * WARP + thread < n_entries:
                 row = row_of(entries[source + first + run * WARP + thread])
                 went_left |= i64(goes_left(test, code_seen_by(table, ranks, feature, row))) << run
         for run in range(_RUNS):
-            n_left += count_bits(ballot((went_left >> run) & 1 == 1))
+            n_left += warp.count_bits(warp.ballot((went_left >> run) & 1 == 1))
         cursor = i32(0)
         if thread < 2:
             cursor = cuda.atomic.add(cursors, thread, i32(n_left - thread * n_entries))
-        front, back = i64(shuffle(cursor, 0)), shuffle(cursor, 1) - (n_entries - n_left)
+        front, back = i64(warp.shuffle(cursor, 0)), warp.shuffle(cursor, 1) - (n_entries - n_left)
         for run in range(_RUNS):
             left = (went_left >> run) & 1 == 1
-            lefts = ballot(left)
+            lefts = warp.ballot(left)
             if run * WARP + thread < n_entries:
-                earlier = count_earlier(lefts)
+                earlier = warp.count_earlier(lefts)
                 position = front + earlier if left else back + thread - earlier
                 entries[target + position] = entries[source + first + run * WARP + thread]
-            front += count_bits(lefts)
-            back += WARP - count_bits(lefts)
+            front += warp.count_bits(lefts)
+            back += WARP - warp.count_bits(lefts)
 
 
 @kernel

@@ -14,20 +14,11 @@ from gpuensemble_kernels.common.gain import (
 )
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.forest.histogram import Layout, place_of
 from gpuensemble_kernels.cuda.forest.records import Dims
 from gpuensemble_kernels.cuda.toolchain import device
-from gpuensemble_kernels.cuda.warp import (
-    WARP,
-    ballot,
-    count_bits,
-    count_earlier,
-    lowest_bit,
-    sum_of_earlier,
-    sync_warp,
-    warp_max,
-    warp_thread,
-)
+from gpuensemble_kernels.cuda.warp import WARP
 
 
 @device
@@ -35,7 +26,7 @@ def _list_occupied(dims: Dims, layout: Layout, n_bins: int, sums: Array, bins: A
     """List the codes that hold rows, the missing one last, and complete the weight plane."""
     n_occupied = 0
     for first in range(0, n_bins + 1, WARP):
-        code, weight = first + warp_thread(), 0
+        code, weight = first + warp.thread(), 0
         if code <= n_bins:
             code = MISSING if code == n_bins else code
             at = place_of(dims, code)
@@ -45,11 +36,11 @@ def _list_occupied(dims: Dims, layout: Layout, n_bins: int, sums: Array, bins: A
                 sums[at] = weight
             else:
                 weight = i64(sums[at])
-        occupied = ballot(weight > 0)
+        occupied = warp.ballot(weight > 0)
         if weight > 0:
-            bins[n_occupied + count_earlier(occupied)] = code
-        n_occupied += count_bits(occupied)
-    sync_warp()
+            bins[n_occupied + warp.count_earlier(occupied)] = code
+        n_occupied += warp.count_bits(occupied)
+    warp.sync()
     return n_occupied
 
 
@@ -60,12 +51,12 @@ def _accumulate(dims: Dims, layout: Layout, first: int, end: int, sums: Array, b
         offset, run_sum = plane * dims.plane_size, 0
         for index in range(first, end):
             run_sum += sums[offset + place_of(dims, bins[index])]
-        running = sum_of_earlier(run_sum, sums.itemsize == 4)
+        running = warp.sum_of_earlier(run_sum, sums.itemsize == 4)
         for index in range(first, end):
             at = offset + place_of(dims, bins[index])
             running += sums[at]
             sums[at] = running
-    sync_warp()
+    warp.sync()
 
 
 @device
@@ -96,7 +87,7 @@ def scan_feature(
     """
     n_occupied = i32(_list_occupied(dims, layout, i64(table.n_bins[feature]), sums, bins))
     run, size, criterion = i32((n_occupied + WARP - 1) >> 5), i32(dims.plane_size), tree.criterion
-    first = i32(warp_thread() * run)
+    first = i32(warp.thread() * run)
     _accumulate(dims, layout, first, min(first + run, n_occupied), sums, bins)
     has_missing = bins[n_occupied - 1] == MISSING
     n_values = n_occupied - i64(has_missing)
@@ -132,16 +123,16 @@ def scan_feature(
                 middle = monotonic_middle(direction, node, left, right, left_weight, right_weight)
                 if middle != middle:
                     continue
-                middles[warp_thread()] = middle
+                middles[warp.thread()] = middle
             missing_left = with_missing == 1 if has_missing else left_weight > right_weight
             best, best_test = score, u32(pack_test(feature, last_left, missing_left))
 
-    if warp_thread() == lowest_bit(ballot(best == warp_max(best))):
+    if warp.thread() == warp.lowest_bit(warp.ballot(best == warp.maximum(best))):
         weight, unsplit = i64(sums[end]), 0.0
         if criterion != SQUARED:
             for plane in range(layout.first_channel, layout.n_planes):
                 unsplit += log_likelihood(i64(sums[plane * size + end]), weight)
         result[0], result[3] = best, best_test
         result[1] = split_gain(tree, statistics.n_outputs, best, weight, unsplit)
-        result[2] = middles[warp_thread()] if direction else 0.0
-    sync_warp()
+        result[2] = middles[warp.thread()] if direction else 0.0
+    warp.sync()

@@ -9,6 +9,7 @@ from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.forest.rows import same_target
 from gpuensemble_kernels.common.gain import NO_SPLIT
 from gpuensemble_kernels.common.records import N_CODES, Split, Statistics, Table
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.forest.frontier import add_child
 from gpuensemble_kernels.cuda.forest.histogram import (
     draw_features,
@@ -27,7 +28,7 @@ from gpuensemble_kernels.cuda.forest.records import (
 )
 from gpuensemble_kernels.cuda.forest.scan import scan_feature
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import WARP, warp_id
+from gpuensemble_kernels.cuda.warp import WARP
 
 _MAX_WARPS = MAX_THREADS // WARP
 _N_SPLITS = MAX_TILE + 1
@@ -91,19 +92,15 @@ def _find_split(
             fill_histograms(
                 table, statistics, tree, frontier, dims, layout, node, start, end, tile, n, sums
             )
-        for j in range(i32(warp_id()), i32(n), i32(cuda.blockDim.x >> 5)):
+        for j in range(i32(warp.index()), i32(n), i32(cuda.blockDim.x >> 5)):
             feature, planes = tile[j, 0], sums[j * layout.feature_size :]
-            scratch = shared.bins[warp_id()], shared.middles[warp_id()], splits[j]
+            scratch = shared.bins[warp.index()], shared.middles[warp.index()], splits[j]
             scan_feature(table, statistics, tree, dims, layout, node, feature, planes, *scratch)
         cuda.syncthreads()
         for j in range(n if cuda.threadIdx.x == 0 else 0):
             if splits[j, 0] > best[0]:
-                best[0], best[1], best[2], best[3] = (
-                    splits[j, 0],
-                    splits[j, 1],
-                    splits[j, 2],
-                    splits[j, 3],
-                )
+                for field in range(4):
+                    best[field] = splits[j, field]
         cuda.syncthreads()
         first = i32(first + n)
         if first == group_end and best[0] == NO_SPLIT:

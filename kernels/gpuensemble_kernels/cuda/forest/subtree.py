@@ -27,14 +27,10 @@ from gpuensemble_kernels.common.keys import (
     derive,
     drawn_feature,
 )
-from gpuensemble_kernels.common.nodes import (
-    VALUE_LEAF,
-    feature_of,
-    may_split,
-    pack_test,
-)
+from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, may_split, pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
 from gpuensemble_kernels.common.walk import code_seen_by
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.forest.records import (
     NODES,
     Dims,
@@ -44,17 +40,7 @@ from gpuensemble_kernels.cuda.forest.records import (
     side_offset,
 )
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
-from gpuensemble_kernels.cuda.warp import (
-    WARP,
-    ballot,
-    count_bits,
-    count_earlier,
-    lowest_bit,
-    shuffle,
-    sync_warp,
-    warp_id,
-    warp_thread,
-)
+from gpuensemble_kernels.cuda.warp import WARP
 
 _MAX_WARPS = MAX_THREADS // WARP
 
@@ -84,7 +70,7 @@ class _Choice(NamedTuple):
 def _sum_over(mask: int, pairs: Array, word: int) -> int:
     total = 0
     while mask:
-        total += pairs[lowest_bit(mask), word]
+        total += pairs[warp.lowest_bit(mask), word]
         mask &= mask - 1
     return total
 
@@ -93,14 +79,19 @@ def _sum_over(mask: int, pairs: Array, word: int) -> int:
 def _weight_of(mask: int, pairs: Array, planes: Planes) -> int:
     """Small weights, such as a bootstrap's counts, are added a bit at a time with no loop."""
     ones, twos, fours, heavy = planes
-    weight = count_bits(mask & ones) + 2 * count_bits(mask & twos)
-    return weight + 4 * count_bits(mask & fours) + _sum_over(mask & heavy, pairs, 0)
+    weight = warp.count_bits(mask & ones) + 2 * warp.count_bits(mask & twos)
+    return weight + 4 * warp.count_bits(mask & fours) + _sum_over(mask & heavy, pairs, 0)
 
 
 @device
 def _planes_of(weight: int) -> Planes:
     small = weight if weight < 8 else 0
-    return ballot(small & 1 != 0), ballot(small & 2 != 0), ballot(small >= 4), ballot(weight >= 8)
+    return (
+        warp.ballot(small & 1 != 0),
+        warp.ballot(small & 2 != 0),
+        warp.ballot(small >= 4),
+        warp.ballot(weight >= 8),
+    )
 
 
 @device
@@ -108,7 +99,7 @@ def _class_terms(node: _Node, left: int, left_weight: int, right_weight: int) ->
     """More than two classes must be added in ascending order, so their lanes are sorted."""
     terms, mask = 0.0, node.members
     while mask:
-        of_class = mask & node.pairs[lowest_bit(mask), 1]
+        of_class = mask & node.pairs[warp.lowest_bit(mask), 1]
         left_sum = _weight_of(of_class & left, node.pairs, node.planes)
         right_sum = _weight_of(of_class & ~left, node.pairs, node.planes)
         terms += squared_contrast(left_sum, right_sum, left_weight, right_weight)
@@ -121,7 +112,7 @@ def _score(statistics: Statistics, tree: Record, node: _Node, left: int) -> tupl
     """A split's score, and whether its left side is the heavier."""
     left_weight = _weight_of(left, node.pairs, node.planes)
     right_weight = node.weight - left_weight
-    n_left, n_right = count_bits(left), count_bits(node.members & ~left)
+    n_left, n_right = warp.count_bits(left), warp.count_bits(node.members & ~left)
     if not sides_allowed(tree, left_weight, right_weight, n_left, n_right):
         return NO_SPLIT, False
     if statistics.classifies:
@@ -138,7 +129,7 @@ def _compare_codes(code: int, mask: int) -> tuple[int, int]:
     lower = 0
     for bit in range(7, -1, -1):
         code_bit = -((code >> bit) & 1)
-        agree = ~(i64(ballot(code_bit != 0)) ^ code_bit)
+        agree = ~(i64(warp.ballot(code_bit != 0)) ^ code_bit)
         lower |= mask & ~agree & code_bit
         mask &= agree
     return lower, mask
@@ -157,17 +148,21 @@ def _try_feature(
     best: _Choice,
 ) -> _Choice:
     """The better of `best` and this lane's splits. A missing lane splits the missing ones off."""
-    missing = ballot(code == MISSING) & node.members
+    missing = warp.ballot(code == MISSING) & node.members
     present = node.members & ~missing
     lower, equal = _compare_codes(code, present)
     left, last_left = lower | equal, code
     if tree.random_splits:
-        lowest = shuffle(i32(code), lowest_bit(ballot(lower == 0) & present) & (WARP - 1))
-        highest = shuffle(i32(code), lowest_bit(ballot(left == present) & present) & (WARP - 1))
+        lowest = warp.shuffle(
+            i32(code), warp.lowest_bit(warp.ballot(lower == 0) & present) & (WARP - 1)
+        )
+        highest = warp.shuffle(
+            i32(code), warp.lowest_bit(warp.ballot(left == present) & present) & (WARP - 1)
+        )
         last_left = LAST_BIN
         if present and lowest < highest:
             last_left = random_bin(table, node.key, feature, lowest, highest)
-        left = ballot(code <= last_left) & present
+        left = warp.ballot(code <= last_left) & present
     if code == MISSING:
         left, last_left = present, LAST_BIN
     if searching and (left != present or code == MISSING):
@@ -184,36 +179,34 @@ def _try_feature(
 @device
 def _best_of_node(members: int, best: _Choice) -> _Choice:
     """Each lane visits its node's members in turn, until the largest node is through."""
-    winner, score, order, mask = warp_thread(), best.score, best.order, members
-    while ballot(mask != 0):
-        thread = lowest_bit(mask) if mask else warp_thread()
+    winner, score, order, mask = warp.thread(), best.score, best.order, members
+    while warp.ballot(mask != 0):
+        thread = warp.lowest_bit(mask) if mask else warp.thread()
         mask &= mask - 1
-        other_score, other_order = shuffle(best.score, thread), shuffle(best.order, thread)
+        other_score, other_order = (
+            warp.shuffle(best.score, thread),
+            warp.shuffle(best.order, thread),
+        )
         if other_score > score or (other_score == score and other_order < order):
             winner, score, order = thread, other_score, other_order
-    return _Choice(score, order, shuffle(best.test, winner), shuffle(best.left, winner))
+    return _Choice(score, order, warp.shuffle(best.test, winner), warp.shuffle(best.left, winner))
 
 
 @device
 def _search(
-    table: Table,
-    statistics: Statistics,
-    tree: Record,
-    ranks: Array,
-    node: _Node,
-    row: int,
+    table: Table, statistics: Statistics, tree: Record, ranks: Array, node: _Node, row: int
 ) -> _Choice:
     """The node's split. A node with no members is not searched."""
     best, searching = _Choice(NO_SPLIT, 0, 0, 0), node.members != 0
     order, first, n_features = derive(node.key, FEATURE_ORDER), 0, i64(tree.n_features)
-    while first < n_features and ballot(searching):
+    while first < n_features and warp.ballot(searching):
         for position in range(first, min(first + tree.max_features, n_features)):
             feature = drawn_feature(tree, statistics.subspaces, order, position)
             code = code_seen_by(table, ranks, feature, row)
             best = _try_feature(
                 table, statistics, tree, node, position, feature, code, searching, best
             )
-        searching = ballot(best.score != NO_SPLIT) & node.members == 0 and searching
+        searching = warp.ballot(best.score != NO_SPLIT) & node.members == 0 and searching
         first += tree.max_features
     best = _best_of_node(node.members, best)
     if tree.random_splits:
@@ -221,7 +214,7 @@ def _search(
     code, below = code_seen_by(table, ranks, feature_of(best.test), row), best.test & MISSING
     right = node.members & ~best.left
     lower, _ = _compare_codes(code, right)
-    above = shuffle(i32(code), lowest_bit(ballot(lower == 0) & right) & (WARP - 1))
+    above = warp.shuffle(i32(code), warp.lowest_bit(warp.ballot(lower == 0) & right) & (WARP - 1))
     last_left = below if above == MISSING else middle_bin(below, above)
     return _Choice(best.score, best.order, best.test - below + last_left, best.left)
 
@@ -229,12 +222,12 @@ def _search(
 @device
 def _sorted_by_class(statistics: Statistics, entry: int, n_rows: int, pairs: Array) -> int:
     """The entry that this lane holds once the first `n_rows` lanes are in the order of classes."""
-    label, thread, place = statistics.labels[0, row_of(entry)], warp_thread(), 0
+    label, thread, place = statistics.labels[0, row_of(entry)], warp.thread(), 0
     for other in range(n_rows):
-        other_label = shuffle(label, other)
+        other_label = warp.shuffle(label, other)
         place += i64(other_label < label or (other_label == label and other < thread))
     pairs[place if thread < n_rows else thread, 0] = entry
-    sync_warp()
+    warp.sync()
     return pairs[thread, 0]
 
 
@@ -242,7 +235,7 @@ def _sorted_by_class(statistics: Statistics, entry: int, n_rows: int, pairs: Arr
 def _classmates(label: int, n_rows: int) -> int:
     mask = 0
     for other in range(n_rows):
-        mask |= i64(shuffle(i32(label), other) == label) << other
+        mask |= i64(warp.shuffle(i32(label), other) == label) << other
     return mask
 
 
@@ -254,8 +247,8 @@ def finish_subtrees(
 
     A warp owns a small node.
     """
-    pairs = cuda.shared.array((_MAX_WARPS, WARP, 2), np.int64)[warp_id()]
-    task, thread = i64(cuda.grid(1)) >> 5, warp_thread()
+    pairs = cuda.shared.array((_MAX_WARPS, WARP, 2), np.int64)[warp.index()]
+    task, thread = i64(cuda.grid(1)) >> 5, warp.thread()
     if task >= n_small:
         return
     index = i64(frontier.small[task])
@@ -273,13 +266,13 @@ def finish_subtrees(
         amount = _classmates(channel, n_rows)
     pairs[thread, 0], pairs[thread, 1] = weight, amount
     planes = _planes_of(weight)
-    sync_warp()
+    warp.sync()
 
     members = (1 << n_rows) - 1 if thread < n_rows else 0
-    while ballot(members != 0):
-        leader = lowest_bit(members) if members else thread
-        mixed = ballot(not same_target(statistics, row, shuffle(row, leader))) & members
-        searched = members if mixed and may_split(tree, count_bits(members), depth) else 0
+    while warp.ballot(members != 0):
+        leader = warp.lowest_bit(members) if members else thread
+        mixed = warp.ballot(not same_target(statistics, row, warp.shuffle(row, leader))) & members
+        searched = members if mixed and may_split(tree, warp.count_bits(members), depth) else 0
         node_weight = _weight_of(searched, pairs, planes)
         node_total = 0 if statistics.classifies else _sum_over(searched, pairs, 1)
         node = _Node(searched, key, node_weight, node_total, pairs, planes)
@@ -289,28 +282,32 @@ def finish_subtrees(
             gain = split_gain(tree, 1, split.score, node_weight, 0.0)
             is_split = not gain < tree.min_gain
 
-        leaders, first_child = ballot(is_split and thread == leader), i32(0)
+        leaders, first_child = warp.ballot(is_split and thread == leader), i32(0)
         if thread == 0 and leaders:
-            first_child = cuda.atomic.add(frontier.counters, NODES, i32(2 * count_bits(leaders)))
-        first_child = shuffle(first_child, 0) + 2 * count_bits(leaders & ((1 << leader) - 1))
+            first_child = cuda.atomic.add(
+                frontier.counters, NODES, i32(2 * warp.count_bits(leaders))
+            )
+        first_child = warp.shuffle(first_child, 0) + 2 * warp.count_bits(
+            leaders & ((1 << leader) - 1)
+        )
         if not is_split:
             if members:
-                frontier.entries[side_offset(dims, depth) + start + count_earlier(members)] = entry
+                frontier.entries[side_offset(dims, depth) + start + warp.count_earlier(members)] = (
+                    entry
+                )
             members = 0
             continue
-        middle, is_left = start + count_bits(split.left), (split.left >> thread) & 1 == 1
+        middle, is_left = start + warp.count_bits(split.left), (split.left >> thread) & 1 == 1
         if thread == leader:
             parent = frontier.nodes[index]
             parent.test, parent.gain, parent.middle = split.test, gain, middle
-        members, index = (
-            split.left if is_left else members & ~split.left,
-            first_child + i64(is_left),
-        )
+        members = split.left if is_left else members & ~split.left
+        index = first_child + i64(is_left)
         key = derive(key, LEFT_CHILD if is_left else RIGHT_CHILD)
         start = start if is_left else middle
         depth, left_turns = depth + 1, left_turns + i64(is_left)
-        if thread == lowest_bit(members):
+        if thread == warp.lowest_bit(members):
             child = frontier.nodes[index]
-            child.tree, child.start, child.end = tree_index, start, start + count_bits(members)
+            child.tree, child.start, child.end = tree_index, start, start + warp.count_bits(members)
             child.depth, child.left_turns, child.test = depth, left_turns, VALUE_LEAF
             child.lower, child.upper = -UNBOUNDED, UNBOUNDED

@@ -106,10 +106,8 @@ def _fill_tile(
     for run in range(node.n_runs):
         end, label = amounts[u64(run)] & RUN_END, amounts[u64(run)] >> RUN_CLASS_SHIFT
         for i in range(u64(start), u64(end)):
-            extra.tile_amounts[i], extra.tile_targets[i] = (
-                _low_bits(end - start) << start,
-                label,
-            )
+            extra.tile_amounts[i] = _low_bits(end - start) << start
+            extra.tile_targets[i] = label
         start = end
     copy_rows(table, work, extra.tile_rows[: len(rows)], extra.tile, 0)
     node.mask = _low_bits(len(rows))
@@ -229,11 +227,9 @@ def grow_tree(
             n_values += 1
         leaf = buffer.leaves[u64(n_leaves)]
         leaf.start, leaf.end, leaf.depth, leaf.link_from = node.start, node.end, node.depth, index
-        leaf.form, leaf.copy_start, leaf.lower, leaf.upper = (
-            NO_PAIR,
-            WHOLE_TABLE,
-            -UNBOUNDED,
-            UNBOUNDED,
-        )
+        leaf.form = NO_PAIR
+        leaf.copy_start = WHOLE_TABLE
+        leaf.lower = -UNBOUNDED
+        leaf.upper = UNBOUNDED
         top, n_leaves = top - 1, n_leaves + 1
     return n_leaves, n_values, n_moved
