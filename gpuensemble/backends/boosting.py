@@ -1,4 +1,4 @@
-"""What both back ends' round growers share: the memory of the trees, and reading them out."""
+"""What both back ends' boosting growers share: the memory of the trees, and reading them out."""
 
 import math
 from abc import ABC, abstractmethod
@@ -28,6 +28,7 @@ _MAX_NODES = 2**31 - 1
 
 
 def layout_of(bins: Bins, batch: RoundBatch, n_rows: int) -> Layout:
+    """The sizes of a batch's trees and histograms."""
     trees, counts_rows = batch.trees, bool((batch.trees["min_leaf_rows"] > 1).any())
     depths, limits = trees["max_depth"].astype(np.int64), trees["max_leaves"].astype(np.int64)
     max_nodes = 2 * np.minimum(n_rows, 2 ** np.minimum(depths, 31))
@@ -55,6 +56,8 @@ def layout_of(bins: Bins, batch: RoundBatch, n_rows: int) -> Layout:
 
 
 class BaseRoundGrower(ABC):
+    """The part of a `RoundGrower` that sizes its window and owns its state."""
+
     waits = False
 
     def __init__(
@@ -67,11 +70,10 @@ class BaseRoundGrower(ABC):
         levels = min(self.depth, 2 * table.n_rows.bit_length())
         self.tree_work = table.n_rows * table.n_features * (1 + levels // 2)
         limits = batch.trees["max_leaves"]
-        n_searched = (
-            min(layout.max_nodes, 4 * int(limits.max())) if limits.all() else layout.max_nodes
-        )
+        n_nodes = layout.max_nodes
+        n_searched = min(n_nodes, 4 * int(limits.max())) if limits.all() else n_nodes
         self.tree_work += n_searched * layout.n_cells * layout.width
-        round_bytes = self.n_trees * layout.max_nodes * (NODE.itemsize + 8 * layout.width + 8)
+        round_bytes = self.n_trees * n_nodes * (NODE.itemsize + 8 * layout.width + 8)
         affordable = min(
             window_work // (self.n_trees * self.tree_work), _WINDOW_BYTES // round_bytes
         )
@@ -79,7 +81,8 @@ class BaseRoundGrower(ABC):
         self.state = new_state(backend, table, batch, layout, self.window)
 
     @abstractmethod
-    def grow(self, round_: int) -> None: ...
+    def grow(self, round_: int) -> None:
+        """Grow one round's trees."""
 
     def finished_trees(self, n_rounds: int) -> Forest:
         return collect_trees(self.backend, self.state, n_rounds)
@@ -88,6 +91,7 @@ class BaseRoundGrower(ABC):
 def new_state(
     backend: Backend, table: BinnedTable, batch: RoundBatch, layout: Layout, window: int
 ) -> GrowerState:
+    """Allocate the trees and nodes of `window` rounds."""
     xp, n_trees = backend.xp, len(batch.trees)
     n_slots, n_categories = window * n_trees, len(table.bins.category_features)
     return GrowerState(
@@ -109,6 +113,7 @@ def new_state(
 
 
 def collect_trees(backend: Backend, state: GrowerState, n_rounds: int) -> Forest:
+    """Copy the trees of the first `n_rounds` to the host, in their stored form."""
     xp, per_round = backend.xp, len(state.ranked_cells)
     n_trees = n_rounds * per_round
     starts = xp.zeros((2, n_trees + 1), np.int64)

@@ -56,7 +56,10 @@ def _current(gpu: int) -> Iterator[None]:
 
 @contextmanager
 def _workspace(gpu: int) -> Iterator[None]:
-    """Only the outermost call on a GPU releases it, so that the members of an ensemble share it."""
+    """Release the GPU's large scratch memory when the block ends.
+
+    Only the outermost call on a GPU releases it, so that the members of an ensemble share it.
+    """
     from gpuensemble.backends.cuda import memory
 
     if _gpu_in_use.get() == gpu:
@@ -73,7 +76,7 @@ def _workspace(gpu: int) -> Iterator[None]:
 
 @contextmanager
 def running_on(device: str) -> Iterator[None]:
-    """For work that has a `device`, and no estimator or device arrays."""
+    """Make the GPU of `device` current, for work that has no estimator or device arrays."""
     with ExitStack() as stack:
         if (gpu := gpu_for([device], None)) is not None:
             stack.enter_context(_workspace(gpu))
@@ -82,13 +85,15 @@ def running_on(device: str) -> Iterator[None]:
 
 
 def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
-    """With device arrays changed, also those in a dict such as `params`."""
+    """Apply `change` to a device array, or to those in a dict such as `params`."""
     if type(value) is dict:
         return {name: _changed(item, change) for name, item in value.items()}
     return change(value) if is_on_gpu(value) else value
 
 
 class _Call:
+    """One public call's arguments, the GPU that it runs on, and the GPU that gets its results."""
+
     def __init__(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         self._arguments, self._options = arguments, options
         self._home: int | None = None  # the GPU of X, where results go
@@ -120,7 +125,7 @@ class _Call:
 
 
 def on_one_gpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For each public function or method that takes a table."""
+    """Decorate a public function or method that takes a table, so that it runs on one GPU."""
 
     @functools.wraps(function)
     def placed(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
@@ -136,7 +141,7 @@ def on_one_gpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 def stages_on_one_gpu(
     function: Callable[Arguments, Iterator[Any]],
 ) -> Callable[Arguments, Iterator[Any]]:
-    """The same for an iterator. Each step runs on the stream that is current when it is taken."""
+    """`on_one_gpu` for an iterator. Each step runs on the stream that is then current."""
 
     @functools.wraps(function)
     def placed(*arguments: Arguments.args, **options: Arguments.kwargs) -> Iterator[Any]:
@@ -152,7 +157,7 @@ def stages_on_one_gpu(
 
 @contextmanager
 def _whole_step(gpu: int) -> Iterator[None]:
-    """It ends with a wait, since the next may be on another stream, and this one be destroyed."""
+    """Run one step of an iterator, and wait for it: the next may be on another stream."""
     import cupy
 
     with _current(gpu):

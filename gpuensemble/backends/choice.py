@@ -96,7 +96,7 @@ def is_device(device: Any) -> bool:
 
 
 def resolved(device: str) -> str:
-    """One of "auto", "cpu", "cuda" and "cuda:N"."""
+    """A `device` parameter as "auto", "cpu", "cuda" or "cuda:N", heeding GPUENSEMBLE_DEVICE."""
     source = "device"
     if device == "auto":
         source, device = "GPUENSEMBLE_DEVICE", os.environ.get("GPUENSEMBLE_DEVICE") or "auto"
@@ -127,7 +127,7 @@ def cuda_problem(gpu: int | None = None) -> str | None:
 
 
 def cuda_versions() -> str:
-    """Only if CUDA can be used."""
+    """The GPU's architecture and CUDA's versions, as text. CUDA must be usable."""
     from gpuensemble.backends.cuda.device import versions
 
     return versions()
@@ -172,7 +172,10 @@ def _has_gpu_files() -> bool:
 
 
 def driver_sees_gpu() -> bool:
-    """Without CuPy the driver is not started, which is slow and bars forked children from CUDA."""
+    """Whether this machine has an NVIDIA GPU.
+
+    Without CuPy the driver is not started, which is slow and bars forked children from CUDA.
+    """
     if sys.modules.get("cupy") is None:
         return _has_gpu_files()
     count = ctypes.c_int()

@@ -1,4 +1,4 @@
-"""What the layers above may ask of a device. Arrays are the back end's own unless marked."""
+"""The `Backend` protocol: what algorithms may ask of a device. Arrays lie there unless marked."""
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -24,33 +24,37 @@ Uploader = Callable[[np.ndarray], Iterator[Array]]
 
 
 def in_turn(take_round: Callable[[int], None], n_rounds: int) -> None:
+    """The plain `Repeater`: a loop."""
     for round_ in range(n_rounds):
         take_round(round_)
 
 
 class RoundGrower(Protocol):
-    """Grows a `RoundBatch` for a window of rounds, with no need for the host to wait."""
+    """Grows the trees of boosting rounds, with no need for the host to wait within a window."""
 
-    state: GrowerState
-    window: int
+    state: GrowerState  # the trees, and the arrays that row passes share with them
+    window: int  # the most rounds between two calls of `finished_trees`
     waits: bool  # `grow` reads from the device even in a replay
 
     def grow(self, round_: int) -> None:
-        """From `state.gpairs` to `state.leaf_index` and `state.outputs`. Rounds count in the window."""
+        """Grow one round from `state.gpairs`, and fill `state.leaf_index` and `state.outputs`.
+
+        Rounds count from the start of the window.
+        """
 
     def finished_trees(self, n_rounds: int) -> Forest:
-        """The window's first rounds, with each tree's together."""
+        """The trees of the window's first rounds, on the host, with each tree's rounds together."""
 
 
 class Backend(Protocol):
-    """One instance serves one call of `fit` or `predict`.
+    """A device's memory and kernels. One instance serves one call of `fit` or `predict`.
 
     Methods named after a kernel take that kernel's arguments, and fill the last ones.
     """
 
-    name: str
+    name: str  # "cpu" or "cuda"
     key: Hashable  # equal for back ends that can stand in for each other
-    xp: Any
+    xp: Any  # NumPy or CuPy
     n_threads: int  # for work on the host
 
     def asarray(self, array: Array) -> Array:
@@ -62,25 +66,28 @@ class Backend(Protocol):
         """A model's constant arrays on this device. A GPU keeps its copies in `cache`."""
 
     def uploader_for(self, table: Array) -> Uploader | None:
-        """None if `asarray` serves the table as well."""
+        """A way to upload a large host table in pieces, or None if `asarray` serves as well."""
 
     def hardware(self) -> Hardware:
-        """Measured once in a process."""
+        """The device's name and copy speed, measured once in a process."""
 
     def stage(self, name: str) -> AbstractContextManager[None]:
         """Names a part of the work for profilers."""
 
-    def empty_records(self, length: int, dtype: np.dtype) -> Any: ...
+    def empty_records(self, length: int, dtype: np.dtype) -> Any:
+        """An uninitialised structured array on this device."""
 
-    def upload_records(self, records: np.ndarray) -> Any: ...
+    def upload_records(self, records: np.ndarray) -> Any:
+        """A copy of a structured array on this device."""
 
     def bytes_of(self, records: Any) -> Array:
-        """A view."""
+        """A view of records as bytes."""
 
     def close(self) -> None:
         """End the threads that are kept between calls, and any use of `resident` arrays."""
 
-    def free_bytes(self) -> int: ...
+    def free_bytes(self) -> int:
+        """Memory that can still be allocated on this device."""
 
     def scratch_bytes(self) -> int:
         """The size of the pieces in which a large job should be done."""
@@ -90,21 +97,22 @@ class Backend(Protocol):
 
     def survey_columns(
         self, values: Array, most_distinct: int, extremes: Array, distinct: Array, n_distinct: Array
-    ) -> None: ...
+    ) -> None:
+        """Find each column's extremes, and its distinct values until there are too many."""
 
-    def survey_cells(
-        self, values: Array, columns: Array, scales: Array, extremes: Array
-    ) -> None: ...
+    def survey_cells(self, values: Array, columns: Array, scales: Array, extremes: Array) -> None:
+        """Find the extremes within each equal-width cell of the given columns."""
 
     def quantile_gaps(self, samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
-        """Sorts each row of `samples` first."""
+        """Sort each row of `samples`, and find its quantile bin edges."""
 
     def encode(
         self, values: Array, edge_start: Array, edges: Array, codes: Array, infinite: Array
     ) -> None:
-        """Sets infinite[0] if any value is."""
+        """Bin the values into `codes`, and set infinite[0] if any is infinite."""
 
-    def permutation_head(self, key: int, n: int, items: Array) -> None: ...
+    def permutation_head(self, key: int, n: int, items: Array) -> None:
+        """Fill `items` with the start of the keyed order of range(n)."""
 
     def draw_bootstraps(
         self,
@@ -114,7 +122,8 @@ class Backend(Protocol):
         cumulative_weight: Array,
         distinct: bool,
         counts: Array,
-    ) -> None: ...
+    ) -> None:
+        """Add to counts[tree, row] how often each tree draws each of `rows`; empty means all."""
 
     def in_batches(
         self, work: Callable[[int, int], Result], n_trees: int, table: BinnedTable, size: TreeSize
@@ -133,11 +142,13 @@ class Backend(Protocol):
         """
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
-        """Only for the `work` of `in_batches`."""
+        """Grow a batch of forest trees. Only the `work` of `in_batches` may call this."""
 
-    def round_grower(self, table: BinnedTable, batch: RoundBatch) -> RoundGrower: ...
+    def round_grower(self, table: BinnedTable, batch: RoundBatch) -> RoundGrower:
+        """The grower of a boosted fit."""
 
-    def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> "Shard": ...
+    def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> "Shard":
+        """This process's rows of a boosted fit on a cluster, whose trees grow in `shared`."""
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         """Call the portable `step(item, *arguments)` for every item, in any order."""
@@ -145,10 +156,13 @@ class Backend(Protocol):
     def row_pass(
         self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        """Returns a function that runs the pass for a round, whose tallies must start at zero."""
+        """A function that runs the pass for a round, whose columns of `totals` must be zero."""
 
     def repeater(self, replayable: bool) -> Repeater:
-        """A replayable round always runs the same growers and row passes, and does nothing else."""
+        """A way to run many rounds.
+
+        A replayable round always runs the same growers and row passes, and does nothing else.
+        """
 
     def add_predictions(
         self,
@@ -163,4 +177,5 @@ class Backend(Protocol):
         A leaf that is a class adds its tree's vote, by default 1.
         """
 
-    def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None: ...
+    def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
+        """Fill leaves[row, tree] with node numbers within each tree."""

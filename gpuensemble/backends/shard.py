@@ -1,4 +1,4 @@
-"""One process's rows of a round's trees. Their splits are chosen elsewhere, from the sums of all."""
+"""One process's rows of a boosting round on a cluster. Splits are chosen from the sums of all."""
 
 from abc import ABC, abstractmethod
 
@@ -15,9 +15,11 @@ from gpuensemble_kernels.common.compile import Array
 
 
 class Shard(ABC):
-    """Nodes are the numbers of nodes in `shared`, a state on the host that counts all rows.
+    """Builds histograms of one process's rows, and partitions them, as a `SplitFinder` asks.
 
-    Its own state has a window of one round. Results are on the host.
+    Nodes are numbered as in `shared`, the finder's state on the host, which counts all rows and is
+    the same in every process. The shard's `state` has a window of one round. Results are on the
+    host.
     """
 
     _rows: Array  # [..., tree, position]
@@ -36,20 +38,23 @@ class Shard(ABC):
         """List each tree's rows, and count them."""
 
     @abstractmethod
-    def _sum(self, nodes: np.ndarray) -> np.ndarray: ...
+    def _sum(self, nodes: np.ndarray) -> np.ndarray:
+        """Build the nodes' histograms."""
 
     @abstractmethod
-    def _partition(self, nodes: np.ndarray) -> np.ndarray: ...
+    def _partition(self, nodes: np.ndarray) -> np.ndarray:
+        """Partition the nodes' rows, and count those that go left."""
 
     @abstractmethod
     def _list_of(self, nodes: np.ndarray) -> np.ndarray:
         """Which of the lists in `_rows` holds each node's rows."""
 
     @abstractmethod
-    def _find_leaves(self) -> None: ...
+    def _find_leaves(self) -> None:
+        """Fill `state.leaf_index`."""
 
     def _show(self, local_spans: bool, *names: str) -> None:
-        """Bring the nodes, and some other arrays of its state, up to date."""
+        """Copy the nodes, and the named arrays, from the shared state to this shard's."""
         backend, nodes = self.backend, self._nodes
         nodes.view(np.uint8)[...] = self._shared.nodes.view(np.uint8)
         if local_spans:
@@ -59,7 +64,7 @@ class Shard(ABC):
             getattr(self.state, name)[...] = backend.asarray(getattr(self._shared, name))
 
     def start_round(self, roots: np.ndarray) -> np.ndarray:
-        """Tell `shared` this round's units. Returns the roots' numbers of rows."""
+        """Give the shared state this round's units. Returns the roots' numbers of rows."""
         trees = to_host(self.backend.bytes_of(self.state.trees)).view(self._shared.trees.dtype)
         for name in ("weight_unit", "target_unit", "bag_weight"):
             self._shared.trees[name] = trees[name]
@@ -67,7 +72,7 @@ class Shard(ABC):
         return self._spans[roots, 1].astype(np.int64)
 
     def histograms(self, nodes: np.ndarray) -> np.ndarray:
-        """int64 [node, cell * width + word]."""
+        """The nodes' histograms over this shard's rows: int64 [node, cell * width + word]."""
         self._show(True)
         return self._sum(nodes)
 

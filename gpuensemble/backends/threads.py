@@ -5,16 +5,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import joblib
 
-Result = TypeVar("Result")
+from gpuensemble.backends.protocol import Result
 
 _usable_cores = functools.cache(joblib.cpu_count)  # heeds affinity and container limits
 
 
 def thread_count(n_jobs: int | None) -> int:
+    """The number of threads that `n_jobs` stands for."""
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning; pass a positive or negative number, or None.")
     if n_jobs is not None:
@@ -24,6 +24,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def ranges(n: int, step: int) -> list[tuple[int, int]]:
+    """range(n) in consecutive (first, end) spans of `step`."""
     return [(first, min(first + step, n)) for first in range(0, n, step)]
 
 
@@ -33,7 +34,10 @@ def map_ranges(
     n_threads: int,
     most_ahead: int = 0,
 ) -> Generator[Result, None, None]:
-    """Yield results in order. The caller's thread only waits, so it hears Ctrl-C at once."""
+    """Yield `work(first, end)` for each span, in order, from a pool of threads.
+
+    The caller's thread only waits, so it hears Ctrl-C at once.
+    """
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="gpuensemble")
     pending: deque[Future[Result]] = deque()
     try:

@@ -58,6 +58,7 @@ def counted(method: Function) -> Function:
 def counted_pass(
     device: str, row_pass: RowPass, n_rows: int, run: Callable[[int], None]
 ) -> Callable[[int], None]:
+    """Wrap a row pass so that it reports its work, if a profile is open."""
     if not recorder.logs:
         return run
     work = Work(device, row_pass.step.__name__, rows=n_rows, bytes=n_rows * row_pass.row_bytes)

@@ -33,11 +33,8 @@ def sweep_tables(run: dict[str, Any], earlier: Throughputs | None) -> Iterator[t
             }
             best = max((result["throughput"] for result in found.values()), default=0)
             for number, (point, result) in enumerate(found.items()):
-                rate = result["throughput"]
-                cells = [
-                    amount(rate, f" {result['unit']}/s"),
-                    f"{result['bandwidth_fraction']:.1%}",
-                ]
+                rate, fraction = result["throughput"], result["bandwidth_fraction"]
+                cells = [amount(rate, f" {result['unit']}/s"), f"{fraction:.1%}"]
                 if earlier is not None:
                     before = earlier.get((stage, point))
                     cells.append(f"{rate / before:.2f}" if before else "-")

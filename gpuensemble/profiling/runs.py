@@ -18,10 +18,8 @@ def point_of(measurement: dict[str, Any]) -> Point:
 
 
 def throughputs(run: dict[str, Any]) -> Throughputs:
-    return {
-        (entry["stage"], point_of(entry)): float(entry["throughput"])
-        for entry in run["measurements"]
-    }
+    entries = run["measurements"]
+    return {(entry["stage"], point_of(entry)): float(entry["throughput"]) for entry in entries}
 
 
 def write_run(run: dict[str, Any], path: Path) -> None:
@@ -29,6 +27,7 @@ def write_run(run: dict[str, Any], path: Path) -> None:
 
 
 def read_run(path: Path) -> dict[str, Any]:
+    """Read and check a file that `write_run` wrote."""
     refusal = f"{path} is not a run saved by `gpuensemble profile --json`"
     with path.open("rb") as file:
         content = file.read(_MOST_BYTES + 1)

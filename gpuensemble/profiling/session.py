@@ -17,7 +17,7 @@ _SAMPLE_SECONDS = 0.01
 
 
 class _Compilations(event.Listener):
-    """Numba holds its compiler's lock while it compiles, or reads its cache."""
+    """Records compile times. Numba holds its lock while it compiles, or reads its cache."""
 
     def __init__(self, log: list[Any]) -> None:
         self._log, self._thread = log, threading.local()
@@ -80,6 +80,7 @@ def profile() -> Iterator[Report]:
 
 
 def _resolved(log: list[Any]) -> list[Any]:
+    """The log's events, with those that waited for the GPU worked out."""
     events = [item for entry in log for item in (entry() if callable(entry) else [entry])]
     spans = (item for item in events if isinstance(item, recorder.Span))
     used_cpu = any(span.kind == recorder.KERNEL and span.device == "cpu" for span in spans)

@@ -50,6 +50,7 @@ def _kernel(work: Counter[str], seconds: float, total: float, bandwidth: float) 
 
 
 def summarise(start: float, end: float, events: list[Any]) -> dict[str, Any]:
+    """The figures of `Report.to_dict`."""
     by_type = defaultdict(list)
     for event in events:
         by_type[type(event)].append(event)

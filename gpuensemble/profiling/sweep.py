@@ -37,6 +37,8 @@ _BYTES_PER_CELL, _BYTES_PER_LANE_ROW = 8, 96
 
 
 class Point(NamedTuple):
+    """The size of one measured problem: its numbers of rows, features, classes and trees."""
+
     rows: int
     features: int
     classes: int
@@ -53,13 +55,17 @@ DEFAULT_AXES: dict[str, Axes] = {
 
 
 def points_along(axes: Axes) -> dict[str, list[Point]]:
-    """While one size varies, the others keep their middle value, and classes their first."""
+    """The points to measure along each axis.
+
+    While one size varies, the others keep their middle value, and classes their first.
+    """
     middles = {name: values[(len(values) - 1) // 2] for name, values in axes.items()}
     base = Point(**middles | {"classes": axes["classes"][0]})
     return {name: [base._replace(**{name: n}) for n in values] for name, values in axes.items()}
 
 
 def check_fits(device: str, point: Point) -> None:
+    """Raise if the point's problem cannot be run on the device."""
     needed = point.rows * (_BYTES_PER_CELL * point.features + _BYTES_PER_LANE_ROW * point.trees)
     free = training_backend(device, None).free_bytes()
     if needed > free:
@@ -79,7 +85,7 @@ def _problem(point: Point) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _profiles(device: str, point: Point, repeats: int) -> Iterator[dict[str, Any]]:
-    """Of a round of AdaBoost over a batch of stumps, and of a forest's prediction."""
+    """Profile a round of AdaBoost over a batch of stumps, and a forest's prediction."""
     tree = DecisionTreeClassifier(device=device, max_depth=_PREDICTING_DEPTH, max_features="sqrt")
     data = tree._training_set(Dataset.given(*_problem(point)))
     backend, table, targets = data.backend, data.table, data.targets

@@ -19,7 +19,7 @@ _COLUMNS = ("launches", "ms", "share", *UNITS, "bytes", "throughput", "of copy")
 
 
 def amount(number: float | None, unit: str = "") -> str:
-    """To three digits, with an SI prefix."""
+    """A number as text, to three digits, with an SI prefix."""
     if not number:
         return "-"
     return f"{number}{unit}" if number in range(1000) else tqdm.format_sizeof(number, unit)

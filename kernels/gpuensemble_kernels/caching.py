@@ -37,7 +37,10 @@ class _FilesPerSignature:
         return Path(shared._cache_path, f"{Path(shared._index_name).stem}-{digest}.nbc")
 
     def load(self, key: Any) -> Any:
-        """None if the file is missing, damaged or out of date; the kernel is then compiled."""
+        """Read a kernel's machine code.
+
+        None if the file is missing, damaged or out of date; the kernel is then compiled.
+        """
         try:
             content = self._path(key).read_bytes()
         except OSError:
@@ -49,7 +52,10 @@ class _FilesPerSignature:
         return data if (stamp, stored_key) == (self._shared._source_stamp, key) else None
 
     def save(self, key: Any, data: Any) -> None:
-        """On a full disk, only later processes lose: they compile the kernel again."""
+        """Write a kernel's machine code.
+
+        On a full disk, only later processes lose: they compile the kernel again.
+        """
         shared = self._shared
         pickled = shared._dump((shared._source_stamp, key, data))
         with contextlib.suppress(OSError), shared._open_for_write(self._path(key)) as file:

@@ -1,4 +1,4 @@
-"""NumPy arrays, and Numba kernels on threads."""
+"""The CPU back end: NumPy arrays, and Numba kernels on threads."""
 
 import math
 from collections.abc import Callable, Generator, Hashable, Iterable
@@ -38,6 +38,8 @@ def _is_small(forest: Forest) -> bool:
 
 
 class CpuBackend:
+    """The `Backend` of the CPU. The protocol describes its methods."""
+
     name = "cpu"
     xp: Any = np
     _forest_grower: ForestGrower  # while `in_batches` runs
@@ -168,7 +170,10 @@ class CpuBackend:
     def in_lanes(
         self, work: Callable[[Backend, int, int], None], n_lanes: int, n_cells: int
     ) -> None:
-        """A thread takes a lane, and never waits for another. The last few lanes share them all."""
+        """Train lanes on threads.
+
+        A thread takes a lane, and never waits for another. The last few lanes share them all.
+        """
         if n_lanes == 1 or self.n_threads == 1 or n_cells < _CELLS_WORTH_A_LANE:
             for lane in range(n_lanes):
                 work(CpuBackend(self.n_threads), lane, lane + 1)

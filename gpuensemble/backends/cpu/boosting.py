@@ -1,4 +1,4 @@
-"""Growing a round's trees on threads: a tree each if there are many, else all on one tree."""
+"""Growing a boosting round on the CPU: a tree to a thread if there are many, else all on one."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,7 +22,7 @@ _POOL_BYTES = 2**28
 _LARGE_SHARES = 1.5  # of a thread's share of the rows: others would idle while one split more
 _NO_LIMIT = 2**62
 _NO_OFFERS = np.empty(0, np.int32)
-_NO_TOTALS = np.empty((0, 0, 0), np.int64)
+NO_TOTALS = np.empty((0, 0, 0), np.int64)
 
 
 def new_workspace(
@@ -44,6 +44,8 @@ def new_workspace(
 
 
 class CpuRoundGrower(BaseRoundGrower):
+    """The `RoundGrower` of the CPU."""
+
     def __init__(
         self, backend: Backend, threads: ThreadPool, table: BinnedTable, batch: RoundBatch
     ) -> None:
@@ -57,7 +59,7 @@ class CpuRoundGrower(BaseRoundGrower):
         self._workspaces = self._new_workspaces(max(1, n_threads))
 
     def _new_workspaces(self, n_threads: int) -> list[Workspace]:
-        """One for each thread, and a last for the nodes that threads split together."""
+        """A workspace for each thread, and a last for the nodes that threads split together."""
         layout, n_rows = self.state.layout, self.table.n_rows
         size, max_leaves = layout.n_cells * layout.width, int(self.batch.trees["max_leaves"].max())
         # Taking the smaller child first keeps the stack of histograms within log2(rows).
@@ -73,6 +75,7 @@ class CpuRoundGrower(BaseRoundGrower):
         ]
 
     def _cleared(self, number: int) -> Workspace:
+        """A workspace, with all its histograms free and no node waiting."""
         work, n = self._workspaces[number], self._n_histograms
         work.free[:n] = np.arange((number + 1) * n - 1, number * n - 1, -1)
         work.counts[N_FREE], work.counts[N_WAITING] = n, 0
@@ -102,15 +105,19 @@ class CpuRoundGrower(BaseRoundGrower):
             *arrays, most_splits, large_rows, work, offers, thread, cancelled
         )[:2]
 
+    def _start_tree(self, round_: int, tree: int, n_rows: int, work: Workspace) -> int:
+        """Create the root, whose histogram is in staging, and find its split."""
+        root = self._kernels.start_tree(self.state, round_, tree, n_rows)
+        self._kernels.init_root(self.table.arrays, self.state, root, work)
+        self._kernels.find_splits(self.table.arrays, self.state, root, -1, work)
+        return root
+
     def _grow_alone(self, round_: int, thread: int, tree: int) -> None:
-        state, work, n_rows = self.state, self._cleared(thread), self.table.n_rows
-        n_present = self._kernels.list_rows(state, tree, 0, n_rows, work.rows)
-        root = self._kernels.start_tree(state, round_, tree, n_present)
-        self._kernels.build_histograms(
-            state, work.packed, tree, work.rows[:n_present], work.staging
-        )
-        self._kernels.init_root(self.table.arrays, state, root, work)
-        self._kernels.find_splits(self.table.arrays, state, root, -1, work)
+        """Grow a whole tree on one thread."""
+        work, n_rows = self._cleared(thread), self.table.n_rows
+        rows = work.rows[: self._kernels.list_rows(self.state, tree, 0, n_rows, work.rows)]
+        self._kernels.build_histograms(self.state, work.packed, tree, rows, work.staging)
+        root = self._start_tree(round_, tree, len(rows), work)
         self._grow_nodes(work, self._most_splits(tree), _NO_LIMIT)
         self._find_leaves(round_, tree, root, work, 0, n_rows)
 
@@ -120,14 +127,13 @@ class CpuRoundGrower(BaseRoundGrower):
         self._kernels.mark_leaves(self.state, root, first, end, work.rows)
         if self.state.nodes["end"][root] < self.table.n_rows:
             walk = self._kernels.assign_leaves
-            walk((self.table.arrays, self.state), _NO_TOTALS, round_, tree, first, end)
+            walk((self.table.arrays, self.state), NO_TOTALS, round_, tree, first, end)
 
     def _grow_together(self, round_: int, tree: int) -> None:
-        state, work = self.state, self._cleared(len(self._workspaces) - 1)
+        """Grow one tree on all threads."""
+        work = self._cleared(len(self._workspaces) - 1)
         n_present = self._sum_root(tree, work)
-        root = self._kernels.start_tree(state, round_, tree, n_present)
-        self._kernels.init_root(self.table.arrays, state, root, work)
-        self._kernels.find_splits(self.table.arrays, state, root, -1, work)
+        root = self._start_tree(round_, tree, n_present, work)
         if self.batch.trees["max_leaves"][tree]:
             self._grow_best_first(tree, work)
         else:
@@ -139,6 +145,8 @@ class CpuRoundGrower(BaseRoundGrower):
         return 8 * WORTH_A_THREAD // self.table.n_features
 
     def _grow_best_first(self, tree: int, work: Workspace) -> None:
+        """Grow leaf-wise: small nodes on one thread, and large ones on all."""
+
         def grow_small_nodes(_: int, most_splits: int) -> tuple[int, int]:
             return self._grow_nodes(work, most_splits, self._large_rows())
 
@@ -192,7 +200,7 @@ class CpuRoundGrower(BaseRoundGrower):
         cost: int,
         work: Workspace,
     ) -> list[int]:
-        """Sum each task's rows, which may take work to find, into staging. Returns their counts."""
+        """Build one histogram, in staging, from the rows of all tasks. Returns their counts."""
         stagings = [work.staging, *(other.staging for other in self._workspaces[1:-1])]
 
         def sum_task(thread: int, task: Task) -> tuple[int, int]:
@@ -222,7 +230,10 @@ class CpuRoundGrower(BaseRoundGrower):
         return n_present
 
     def _split_together(self, tree: int, index: int, is_last: bool, work: Workspace) -> None:
-        """Each hand-over to the threads is costly, so a piece is put back and summed in one."""
+        """Partition a large node on all threads, and find its children's splits.
+
+        Each hand-over to the threads is costly, so a piece is copied back and summed in one task.
+        """
         table, state, (start, end) = self.table.arrays, self.state, self._span(index)
         n_features, kernels = self.table.n_features, self._kernels
         pieces = self._threads.pieces(start, end, 2 + n_features // 2)

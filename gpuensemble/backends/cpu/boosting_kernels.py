@@ -27,6 +27,8 @@ def _timed(kernel: Any, work_of: Any = None, name: str = "") -> Callable[..., An
 
 
 class RoundKernels:
+    """The CPU's boosting kernels, specialised for one grower's types."""
+
     def __init__(self, state: GrowerState) -> None:
         n_features = len(state.cell_start) - 1
         node_bytes, summed_bytes = 16 * state.layout.n_cells * state.layout.width, n_features + 20

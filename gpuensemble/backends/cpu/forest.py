@@ -1,4 +1,4 @@
-"""One thread grows a batch, a tree at a time."""
+"""Growing forests on the CPU: a thread grows a batch, a tree at a time."""
 
 import math
 import threading
@@ -32,7 +32,7 @@ from gpuensemble_kernels.cpu.forest.records import (
 )
 from gpuensemble_kernels.cpu.masks import SQUARE
 
-_ROW_BYTES = 20  # a row's number and its load
+_ROW_BYTES = 20  # a row's number and its pair
 
 
 def _start_work(_: None, *arguments: Any) -> dict[str, int]:
@@ -49,6 +49,7 @@ def _growth_work(grown: tuple[int, int, int], *arguments: Any) -> dict[str, int]
 
 
 def _are_usual_extra_trees(batch: TreeBatch) -> bool:
+    """Whether the faster Extra-Trees grower can take this batch."""
     trees = batch.trees
     is_usual = (trees["random_splits"] != 0) & (trees["criterion"] == SQUARED)
     is_usual &= (trees["weight_row"] < 0) & (trees["subspace"] < 0)
@@ -71,7 +72,10 @@ def _codes_by_rows(threads: ThreadPool, table: BinnedTable, free_bytes: int) -> 
 
 
 class ForestGrower:
-    """For batches of one size. A thread keeps its memory, since new pages are slow to touch."""
+    """Grows batches of trees of one size.
+
+    Each thread keeps its scratch memory, since new pages are slow to touch.
+    """
 
     def __init__(
         self, threads: ThreadPool, table: BinnedTable, size: TreeSize, free_bytes: int

@@ -16,6 +16,7 @@ _COPIES = 4
 
 @functools.cache
 def hardware() -> Hardware:
+    """The processor's name, and its measured copy speed."""
     source, target = np.ones(_COPY_BYTES, np.uint8), np.ones(_COPY_BYTES, np.uint8)
     n_threads = thread_count(None)
     spans = ranges(_COPY_BYTES, -(-_COPY_BYTES // n_threads))

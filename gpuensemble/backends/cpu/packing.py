@@ -23,12 +23,15 @@ _LEAST_BUNDLED_TREES = 10  # or the search
 
 
 class _Bundle(NamedTuple):
+    """Features that share a byte, as in LightGBM's feature bundling."""
+
     codes: np.ndarray  # uint8 [row]: its combination
-    features: list[int]
+    features: list[int]  # their numbers
     bins: np.ndarray  # [combination, feature's place]: with missing as the feature's n_bins
 
 
 def _joined(bundle: _Bundle, table: BinnedTable, feature: int) -> _Bundle | None:
+    """The bundle with one more feature, or None if their combinations would not fit in a byte."""
     radix = int(table.bins.n_bins[feature]) + 1
     joint = bundle.codes * np.uint16(radix) + np.minimum(table.arrays.codes[feature], radix - 1)
     occurs = np.bincount(joint) > 0
@@ -40,7 +43,7 @@ def _joined(bundle: _Bundle, table: BinnedTable, feature: int) -> _Bundle | None
 
 
 def _bundles(table: BinnedTable) -> list[_Bundle]:
-    """Neighbours are tried together, since one-hot columns are neighbours."""
+    """Bundle features greedily. Neighbours are tried together, as one-hot columns are."""
     empty = _Bundle(np.zeros(table.n_rows, np.uint8), [], np.empty((1, 0), np.int64))
     bundles = [empty]
     for feature in np.flatnonzero(table.bins.n_bins <= _MOST_BUNDLED_BINS).tolist():
@@ -52,7 +55,7 @@ def _bundles(table: BinnedTable) -> list[_Bundle]:
 
 
 def _row_memory(n_rows: int, n_columns: int) -> np.ndarray:
-    """No row straddles more cache lines than it must."""
+    """Zeroed codes in which no row straddles more cache lines than it must."""
     stride = min(1 << (n_columns - 1).bit_length(), _LINE * math.ceil(n_columns / _LINE))
     memory = np.zeros(n_rows * stride + _LINE, np.uint8)
     skipped = -memory.ctypes.data % _LINE
@@ -62,7 +65,7 @@ def _row_memory(n_rows: int, n_columns: int) -> np.ndarray:
 def packed_table(
     threads: ThreadPool, table: BinnedTable, cell_start: np.ndarray, n_trees: int
 ) -> Packed:
-    """For a fit that grows so many trees in all."""
+    """The codes as the histogram kernel reads them, for a fit that grows `n_trees` in all."""
     repays = table.n_rows >= _LEAST_BUNDLED_ROWS and n_trees >= _LEAST_BUNDLED_TREES
     bundles = _bundles(table) if repays else []
     bundled = [feature for bundle in bundles for feature in bundle.features]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.backends.cpu.boosting import new_workspace
+from gpuensemble.backends.cpu.boosting import NO_TOTALS, new_workspace
 from gpuensemble.backends.cpu.boosting_kernels import RoundKernels
 from gpuensemble.backends.cpu.packing import packed_table
 from gpuensemble.backends.cpu.thread_pool import ThreadPool
@@ -15,11 +15,12 @@ from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.records import GrowerState
 
-_NO_TOTALS = np.empty((0, 0, 0), np.int64)
 _WORK_PER_MOVE = 4
 
 
 class CpuShard(Shard):
+    """The `Shard` of the CPU."""
+
     def __init__(
         self,
         backend: Backend,
@@ -99,7 +100,7 @@ class CpuShard(Shard):
                 self._kernels.mark_leaves(self.state, root, first, end, rows)
                 if self._spans[root, 1] < self.table.n_rows:
                     arrays = self.table.arrays, self.state
-                    self._kernels.assign_leaves(arrays, _NO_TOTALS, 0, tree, first, end)
+                    self._kernels.assign_leaves(arrays, NO_TOTALS, 0, tree, first, end)
 
         self._threads.run_pieces(
             find_leaves, 0, self.table.n_rows, _WORK_PER_MOVE * len(self._rows)

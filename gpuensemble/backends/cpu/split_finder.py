@@ -1,4 +1,4 @@
-"""Choosing a round's splits from histograms of rows that lie elsewhere."""
+"""Choosing a round's splits from histograms that were summed over the shards of a cluster."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -26,7 +26,10 @@ SiblingPair = tuple[int, int]
 
 
 class SplitFinder:
-    """It reads nothing of its machine, so that one in each process takes the same steps."""
+    """Grows a round's trees from histograms alone, while shards hold the rows.
+
+    It reads nothing of its machine, so that one in each process takes the same steps.
+    """
 
     def __init__(self, host: Backend, table: BinnedTable, batch: RoundBatch, n_rows: int) -> None:
         no_codes = np.empty((table.n_features, 0), np.uint8)
@@ -49,6 +52,7 @@ class SplitFinder:
         self._splits_left = np.zeros(n_trees, np.int64)
 
     def skip_round(self) -> None:
+        """Advance the trees' seeds past a round that was grown earlier."""
         self.state.trees["member"] += self.state.trees["member_step"]
 
     def start_trees(self) -> None:
@@ -65,14 +69,14 @@ class SplitFinder:
             self._kernels.init_root(self._table, self.state, int(root), work)
 
     def find_splits(self, sibling_pairs: Iterable[SiblingPair], histograms: np.ndarray) -> None:
-        """Find the pairs' splits. The nodes must say whether they are pure."""
+        """Find the splits of sibling pairs. Their nodes must already say whether they are pure."""
         for (built, sibling), histogram in zip(sibling_pairs, histograms, strict=True):
             work = self._workspaces[built // self.state.layout.max_nodes]
             work.staging[:] = histogram
             self._kernels.find_splits(self._table, self.state, built, sibling, work)
 
     def next_splits(self) -> np.ndarray:
-        """Many of each tree's waiting nodes; or its best, if its leaves are limited."""
+        """Take the nodes to split next: many of each tree's, or its best if leaves are limited."""
         nodes = []
         for tree, work in enumerate(self._workspaces):
             n_waiting = int(work.counts[N_WAITING]) if self._splits_left[tree] else 0

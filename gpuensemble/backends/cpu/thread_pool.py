@@ -24,6 +24,8 @@ _WORK_PER_ROW = 4  # of a pass
 
 
 class ThreadPool:
+    """Runs tasks on as many threads as their work repays, and stops once `cancelled[0]` is set."""
+
     def __init__(self, n_threads: int, cancelled: np.ndarray) -> None:
         self.n_threads, self.cancelled = n_threads, cancelled
         self._pool: ThreadPoolExecutor | None = None
@@ -85,12 +87,14 @@ class ThreadPool:
     def run_pieces(
         self, do: Callable[[int, int], Result], first: int, end: int, work_per_item: int
     ) -> list[Result]:
+        """`do(first, end)` for each of the range's `pieces`."""
         pieces, work = self.pieces(first, end, work_per_item), (end - first) * work_per_item
         return self.run(lambda _, piece: do(*piece), pieces, work)
 
     def row_pass(
         self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
+        """`Backend.row_pass`, with each lane's rows shared among the threads."""
         kernel = recorder.timed(
             row_pass.step.__name__, specialised(steps.over_rows(row_pass, variant))
         )

@@ -1,4 +1,4 @@
-"""CuPy arrays, and Numba CUDA kernels."""
+"""The CUDA back end: CuPy arrays, and Numba CUDA kernels."""
 
 import math
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuensemble.backends.cuda.boosting import CudaRoundGrower
 from gpuensemble.backends.cuda.forest import ForestGrower
-from gpuensemble.backends.cuda.launching import Launcher
+from gpuensemble.backends.cuda.launching import MAX_GRID_HEIGHT, Launcher
 from gpuensemble.backends.cuda.replay import Replay, ReplayState
 from gpuensemble.backends.cuda.shard import CudaShard
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
@@ -32,12 +32,13 @@ from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
-_MAX_TREES = 65535  # the height of a grid
 _MAX_POSITIONS = 2**30 - 1  # nodes are numbered in int32
 _DRAWS_PER_THREAD = 8
 
 
 class CudaBackend:
+    """The `Backend` of one GPU. The protocol describes its methods."""
+
     name = "cuda"
     key: Hashable = name
     tuning = Tuning()
@@ -141,8 +142,8 @@ class CudaBackend:
         distinct: bool,
         counts: Array,
     ) -> None:
-        for first in range(0, len(keys), _MAX_TREES):
-            batch_keys = self.asarray(keys[first : first + _MAX_TREES])
+        for first in range(0, len(keys), MAX_GRID_HEIGHT):
+            batch_keys = self.asarray(keys[first : first + MAX_GRID_HEIGHT])
             grid = self._launcher.blocks(n_draws // _DRAWS_PER_THREAD), len(batch_keys)
             arguments = batch_keys, n_draws, rows, cumulative_weight, distinct, counts[first:]
             self._launcher.run(sampling.draw_bootstraps, grid, *arguments)
@@ -153,7 +154,7 @@ class CudaBackend:
         sizes = sizes_for(table, size, self.tuning, self._device.shared_limit)
         needed = bytes_per_tree(table, size, sizes)
         budget = min(self.tuning.batch_bytes, self.free_bytes() * 9 // 10)
-        most = max(1, min(budget // needed, _MAX_TREES, _MAX_POSITIONS // size.n_rows))
+        most = max(1, min(budget // needed, MAX_GRID_HEIGHT, _MAX_POSITIONS // size.n_rows))
         first, step = 0, math.ceil(n_trees / math.ceil(n_trees / most))
         while first < n_trees:
             end = min(first + step, n_trees)

@@ -1,13 +1,14 @@
-"""Growing a round's trees level by level, with launches whose work lists the host never reads."""
+"""Growing a boosting round on a GPU, level by level, from work lists that stay on the device."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpuensemble.backends.boosting import BaseRoundGrower
-from gpuensemble.backends.cuda.launching import Launcher
+from gpuensemble.backends.cuda.launching import MAX_GRID_HEIGHT, Launcher
 from gpuensemble.backends.cuda.replay import ReplayState
 from gpuensemble.backends.cuda.sizing import Tuning
 from gpuensemble.backends.cuda.work import round_work
@@ -17,7 +18,7 @@ from gpuensemble.core.arrays import scalar
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.records import Layout
+from gpuensemble_kernels.common.boosting.records import GrowerState, Layout
 from gpuensemble_kernels.common.boosting.trees import ALL_ROWS, ASSIGN_LEAVES
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.cuda.boosting.best_first import order_splits
@@ -39,10 +40,10 @@ if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
 _WINDOW_WORK = 20_000_000_000
-_MAX_GRID_HEIGHT = 65535
 
 
 def packed_codes(xp: Any, table: BinnedTable) -> Array:
+    """The codes row by row in uint64 words, with missing as each feature's n_bins."""
     codes, n_bins, *_ = table.arrays
     stride = CODES_PER_LOAD * math.ceil(table.n_features / CODES_PER_LOAD)
     packed = xp.zeros((table.n_rows, stride), np.uint8)
@@ -50,14 +51,20 @@ def packed_codes(xp: Any, table: BinnedTable) -> Array:
     return packed.reshape(-1).view(np.uint64)
 
 
+def leaf_pass(backend: Backend, table: BinnedTable, state: GrowerState) -> Callable[[int], None]:
+    """The row pass that fills `state.leaf_index` for a round."""
+    no_totals, shape = backend.xp.empty((0, 0, 0), np.int64), state.leaf_index.shape
+    return backend.row_pass(ASSIGN_LEAVES, ALL_ROWS, (table.arrays, state), no_totals, *shape)
+
+
 class Tiling(NamedTuple):
     """How the histogram kernel divides the features, and launches."""
 
     features: int  # the most whose cells suit shared memory
-    class_plane: int
-    shared_bytes: int
-    n_tiles: int
-    most_blocks: int
+    class_plane: int  # cells for each feature and word, if there are classes
+    shared_bytes: int  # for a block
+    n_tiles: int  # that cover all features
+    most_blocks: int  # in a launch
 
     def grid(self, n_chunks: int) -> int:
         return max(1, min(self.n_tiles * n_chunks, self.most_blocks))
@@ -75,6 +82,8 @@ def tiling_for(table: BinnedTable, layout: Layout, tuning: Tuning, device: "Devi
 
 
 class CudaRoundGrower(BaseRoundGrower):
+    """The `RoundGrower` of a GPU."""
+
     def __init__(
         self,
         backend: Backend,
@@ -111,10 +120,7 @@ class CudaRoundGrower(BaseRoundGrower):
         self._partition = bind(partition_rows, table.arrays, *arrays)
         self._apply = bind(apply_splits, *arrays)
         self._pause = bind(pause_if_unfinished, queue, threads=1)
-        no_totals, walked = device.xp.empty((0, 0, 0), np.int64), (table.arrays, self.state)
-        self._assign_leaves = backend.row_pass(
-            ASSIGN_LEAVES, ALL_ROWS, walked, no_totals, self.n_trees, table.n_rows
-        )
+        self._assign_leaves = leaf_pass(backend, table, self.state)
 
     def _most_pairs(self, level: int) -> int:
         """Pairs of siblings that all trees together can have on a level. A root counts as one."""
@@ -127,9 +133,9 @@ class CudaRoundGrower(BaseRoundGrower):
         n_above = 2 * self._most_pairs(self.depth - 2) * (self.depth > 1)
         n_kept, n_even = n_open + n_above, n_open if self.depth % 2 else n_above
         affordable = min(self._tuning.pool_bytes, self.backend.free_bytes() // 4) // (8 * size)
-        subtracts = n_kept + pairs_per_pass <= affordable and self.n_trees <= _MAX_GRID_HEIGHT
+        subtracts = n_kept + pairs_per_pass <= affordable and self.n_trees <= MAX_GRID_HEIGHT
         if not subtracts:
-            pairs_per_pass = n_kept = max(1, min(affordable // 2, n_open, _MAX_GRID_HEIGHT))
+            pairs_per_pass = n_kept = max(1, min(affordable // 2, n_open, MAX_GRID_HEIGHT))
         chunk_rows, most_leaves = self._tuning.round_chunk_rows, self._most_leaves
         self._n_chunks = self.n_trees * math.ceil(n_rows / chunk_rows)
         return NodeQueue(
@@ -178,7 +184,10 @@ class CudaRoundGrower(BaseRoundGrower):
         self._assign_leaves(round_)
 
     def _grow_levels(self, round_: int, levels: range, watches: bool) -> None:
-        """If it watches, it reads each level's size from the device, and stops at an empty one."""
+        """Launch each level's kernels: histograms, splits, partition.
+
+        If it watches, it reads each level's size from the device, and stops at an empty one.
+        """
         launcher, pairs_per_pass = self._launcher, self.queue.pairs_per_pass
         n_pairs = self._most_pairs(levels.start)
         for level in levels:
@@ -199,7 +208,7 @@ class CudaRoundGrower(BaseRoundGrower):
         return forest
 
     def _find_splits(self, level: int, first: int, n_pairs: int) -> None:
-        """For a pass, of which `n_pairs` is a bound; on level 0 it is exact."""
+        """Build histograms and find splits for one pass. `n_pairs` is a bound, exact for roots."""
         launcher, n_features = self._launcher, self.table.n_features
         self._build(self._tiling.grid(self._n_chunks + n_pairs), first)
         if level == 0:

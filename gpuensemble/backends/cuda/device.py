@@ -21,7 +21,7 @@ _STATIC_SHARED_BYTES = 8 * 1024  # no kernel declares more
 
 
 def gpu_count() -> int:
-    """Raises if there is none."""
+    """The number of GPUs. Raises if there is none."""
     return cupy.cuda.runtime.getDeviceCount()
 
 
@@ -52,6 +52,8 @@ def _current_stream() -> int:
 
 
 class Device:
+    """What the CUDA back end asks of CuPy and the driver. Tests put a simulator in its place."""
+
     xp = cupy
     free_bytes, upload_rows = staticmethod(free_bytes), staticmethod(upload_rows)
     download = staticmethod(download)
@@ -96,7 +98,7 @@ class Device:
     def bind(
         self, kernel: Any, *arguments: Any, threads: int, shared_bytes: int = 0
     ) -> Callable[..., None]:
-        """Returns `launch(grid, *remaining_arguments)`."""
+        """Fix a kernel's leading arguments. Returns `launch(grid, *remaining_arguments)`."""
         bound = toolchain.BoundKernel(kernel, self._placement, threads, shared_bytes, *arguments)
         if self._stopwatch is None:
             return bound

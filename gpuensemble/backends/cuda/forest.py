@@ -1,11 +1,11 @@
-"""Growing all the trees of a batch together, level by level."""
+"""Growing forests on a GPU: all the trees of a batch together, level by level."""
 
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuensemble.backends.cuda.launching import Launcher
+from gpuensemble.backends.cuda.launching import MAX_GRID_HEIGHT, Launcher
 from gpuensemble.backends.cuda.sizing import Tuning, sizes_for
 from gpuensemble.backends.cuda.work import growth_work
 from gpuensemble.backends.threads import ranges
@@ -41,12 +41,11 @@ if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
 _ROWS_PER_THREAD = 8
-_MAX_GRID_HEIGHT = 65535
 _SCRATCH_BLOCKS_PER_MULTIPROCESSOR = 4
 
 
 class ForestGrower:
-    """The device memory of one batch, and the launches that fill it."""
+    """Grows one batch of trees: its device memory, and the launches that fill it."""
 
     def __init__(
         self, device: "Device", tuning: Tuning, table: BinnedTable, batch: TreeBatch
@@ -70,7 +69,7 @@ class ForestGrower:
         self._start()
         counters = self._split_levels()
         if n_small := counters[SMALL]:
-            state = self.table.arrays, self.batch.statistics, self.trees, self.frontier, self.dims
+            state = self.table.arrays, self.batch.statistics, self.trees, self.frontier
             self.launcher.for_each(finish_subtrees, n_small * WARP, *state, n_small)
             counters = to_host(self.frontier.counters).tolist()
         forest = self._finish(counters[NODES])
@@ -82,6 +81,7 @@ class ForestGrower:
         xp, sizes, n_trees = self.device.xp, self.sizes, self.n_trees
         n_large, n_categories = n_trees * sizes.n_large, len(self.table.bins.category_features)
         return Frontier(
+            dims=self.dims,
             entries=xp.empty(2 * self.dims.positions, np.int64),
             nodes=self.device.empty_records(n_trees * sizes.n_nodes, NODE),
             counters=xp.zeros(N_COUNTERS, np.int32),
@@ -101,7 +101,7 @@ class ForestGrower:
         max_rows, n_rows = self.batch.size.n_rows, xp.zeros(n_trees, np.int32)
         grid = launcher.blocks(self.table.n_rows // _ROWS_PER_THREAD), n_trees
         launcher.run(list_rows, grid, self.batch.counts, max_rows, frontier.entries, n_rows)
-        launcher.for_each(start_roots, n_trees, self.trees, frontier, self.dims, max_rows, n_rows)
+        launcher.for_each(start_roots, n_trees, self.trees, frontier, max_rows, n_rows)
         if len(features := self.table.bins.category_features):
             arguments = self.table.arrays, self.batch.statistics, self.trees, frontier
             launcher.run(
@@ -111,8 +111,7 @@ class ForestGrower:
     def _split_levels(self) -> list[int]:
         """Split all but small nodes, reading the counters once a level. Returns their last."""
         bind, sizes, threads = self.device.bind, self.sizes, self.tuning.threads
-        table, statistics = self.table.arrays, self.batch.statistics
-        state = self.frontier, self.dims
+        table, statistics, frontier = self.table.arrays, self.batch.statistics, self.frontier
         if sizes.in_shared:
             most_blocks, n_scratch = 2**31 - 1, 0
             shared_bytes = sizes.block_elements * sizes.counter.itemsize
@@ -121,7 +120,7 @@ class ForestGrower:
             n_scratch, shared_bytes = most_blocks * sizes.block_elements, 0
         scratch = self.device.xp.empty(n_scratch, sizes.counter)
         variant = sizes.counter, sizes.in_shared
-        common = table, statistics, self.trees, *state, scratch
+        common = table, statistics, self.trees, frontier, scratch
         by_words = self.tuning.wide_loads and has_whole_words(table.codes)
         by_words &= statistics.n_outputs == 1 and not self.batch.size.counts_rows
         histogram = bind(
@@ -133,8 +132,8 @@ class ForestGrower:
             threads=self.tuning.split_threads,
             shared_bytes=shared_bytes,
         )
-        partition = bind(partition_large, table, *state, threads=threads)
-        apply_splits = bind(apply_large_splits, statistics, self.trees, *state, threads=threads)
+        partition = bind(partition_large, table, frontier, threads=threads)
+        apply_splits = bind(apply_large_splits, statistics, self.trees, frontier, threads=threads)
 
         side = 0
         while True:
@@ -174,8 +173,8 @@ class ForestGrower:
             leaf_kernels.place_splits, n_nodes, frontier, n_nodes, leaves, nodes, gain
         )
 
-        tiles = min(launcher.blocks(self.batch.size.n_rows // _ROWS_PER_THREAD), _MAX_GRID_HEIGHT)
-        state = statistics, self.trees, frontier, self.dims
+        tiles = min(launcher.blocks(self.batch.size.n_rows // _ROWS_PER_THREAD), MAX_GRID_HEIGHT)
+        state = statistics, self.trees, frontier
         launcher.run(leaf_kernels.survey_leaves, (self.n_trees, tiles), *state, leaves)
         leaves = leaves._replace(values_up_to=xp.cumsum(leaves.values_up_to, dtype=np.int32))
         sums = xp.zeros((scalar(leaves.values_up_to[-1]), statistics.n_channels), np.int64)

@@ -8,11 +8,14 @@ from gpuensemble.backends.cuda.sizing import Tuning
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
+MAX_GRID_HEIGHT = 65535
 _THREADS_PER_MULTIPROCESSOR = 2048
 _ROWS_PER_THREAD = 4
 
 
 class Launcher:
+    """Chooses grids, and launches kernels with the usual size of block."""
+
     def __init__(self, device: "Device", tuning: Tuning) -> None:
         self._device, self._threads = device, tuning.threads
 

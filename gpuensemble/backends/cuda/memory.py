@@ -25,9 +25,10 @@ def free_bytes() -> int:
 
 
 def _largest_grant(free: int, most: int) -> int:
-    """Such an allocator may hold most of the card, and does not say how much of that is idle.
+    """The largest size that a foreign allocator grants, found by trial.
 
-    Only sizes that the driver could not supply are tried, so the allocator's pool does not grow.
+    Such an allocator may hold most of the card, and does not say how much of that is idle. Only
+    sizes that the driver could not supply are tried, so the allocator's pool does not grow.
     """
     while (size := max(2 * free, _SMALLEST_PROBE)) <= most:
         try:
@@ -39,7 +40,7 @@ def _largest_grant(free: int, most: int) -> int:
 
 
 def used_bytes() -> int:
-    """Without a pool of CuPy's to ask, all that is taken on the card."""
+    """Bytes in use in CuPy's pool; without one, all that is taken on the card."""
     if (pool := _pool()) is not None:
         return pool.used_bytes()
     free, total = cupy.cuda.runtime.memGetInfo()
@@ -47,8 +48,10 @@ def used_bytes() -> int:
 
 
 class Pooled(NamedTuple):
-    total: int
-    used: int
+    """The size of CuPy's memory pool, in bytes."""
+
+    total: int  # that it holds
+    used: int  # by live arrays
 
 
 def pooled() -> Pooled:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class ReplayState:
     """What a replay shares with the grower whose rounds it takes."""
 
-    on_device: Array  # int64 [ROUND, PAUSED]
+    on_device: Array  # int64 [ROUND, PAUSED]: rounds replayed, and whether one stopped short
     n_levels: int  # the most that a graph launches for one round
     may_pause: bool = False  # set by a grower whose trees can be deeper than that
     replaying: bool = False  # the round must only launch
@@ -26,10 +26,12 @@ class ReplayState:
 
 
 class Replay:
-    """A graph freezes its arguments, so kernels add the clock to the number of their round.
+    """A `Repeater` that captures a round as a CUDA graph, and replays it.
 
-    It freezes the number of levels too. A round that needs more pauses the clock, which makes later
-    replays do nothing. It is finished by plain launches, and a deeper graph takes the next.
+    A graph freezes its arguments, so kernels add a counter on the device to the number of their
+    round. It freezes the number of levels too. A round that needs more pauses the replay, which
+    makes later ones do nothing. It is finished by plain launches, and a deeper graph takes the
+    next.
     """
 
     def __init__(self, device: "Device", progress: ReplayState) -> None:

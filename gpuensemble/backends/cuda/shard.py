@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuensemble.backends.cuda.boosting import packed_codes, tiling_for
+from gpuensemble.backends.cuda.boosting import leaf_pass, packed_codes, tiling_for
 from gpuensemble.backends.cuda.launching import Launcher
 from gpuensemble.backends.cuda.sizing import Tuning
 from gpuensemble.backends.protocol import Backend
@@ -13,7 +13,6 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.records import GrowerState
-from gpuensemble_kernels.common.boosting.trees import ALL_ROWS, ASSIGN_LEAVES
 from gpuensemble_kernels.cuda.boosting.histogram import build_histograms
 from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partition_rows
 from gpuensemble_kernels.cuda.boosting.records import (
@@ -29,6 +28,8 @@ if TYPE_CHECKING:
 
 
 class CudaShard(Shard):
+    """The `Shard` of a GPU."""
+
     def __init__(
         self,
         backend: Backend,
@@ -58,10 +59,7 @@ class CudaShard(Shard):
             chunk_rows=tuning.round_chunk_rows, tile_features=tiling.features,
             class_plane=tiling.class_plane, pairs_per_pass=0, odd_histograms=0, subtracts=False,
         )  # fmt: skip
-        no_totals, walked = xp.empty((0, 0, 0), np.int64), (table.arrays, state)
-        self._assign_leaves = backend.row_pass(
-            ASSIGN_LEAVES, ALL_ROWS, walked, no_totals, n_trees, table.n_rows
-        )
+        self._assign_leaves = leaf_pass(backend, table, state)
 
     def _list_of(self, nodes: np.ndarray) -> np.ndarray:
         records = self._nodes[nodes]
@@ -76,6 +74,7 @@ class CudaShard(Shard):
     def _with_chunks(
         self, nodes: np.ndarray, counter: int, name: str, **lists: np.ndarray
     ) -> NodeQueue:
+        """The queue with these lists, and with the nodes' chunks as the list called `name`."""
         chunks = [
             (place, first)
             for place, (start, end) in enumerate(self._spans[nodes].tolist())

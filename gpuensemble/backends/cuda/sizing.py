@@ -17,37 +17,37 @@ from gpuensemble_kernels.cuda.forest.records import MAX_TILE, NODE, padded
 class Tuning:
     """Sizes that change speed and never results. Tests shrink them to reach every tier."""
 
-    small_rows: int = 32  # at most a warp
-    large_rows: int = 4096
-    chunk_rows: int = 4096
-    threads: int = 256
-    split_threads: int = 160
+    small_rows: int = 32  # a warp finishes a forest's node of so many rows; at most 32
+    large_rows: int = 4096  # several blocks share a forest's node of more
+    chunk_rows: int = 4096  # of such a node, for one block
+    threads: int = 256  # in a block
+    split_threads: int = 160  # in a block of `split_nodes`
     histogram_bytes: int = 32 * 1024  # of shared memory a block, unless one feature needs more
     large_histogram_bytes_per_row: int = 64  # nodes are large only if their rows repay this
-    batch_bytes: int = 16 * 2**30
+    batch_bytes: int = 16 * 2**30  # the most for one batch of trees
     row_major_features: int = 128  # with no more than this, a row's codes are kept together
-    wide_loads: bool = True
+    wide_loads: bool = True  # read codes eight at a time
     upload_bytes: int = 4 * 2**20  # of one pinned piece
     replays: bool = True  # rounds of boosting, as a graph
-    round_chunk_rows: int = 4096
-    round_histogram_bytes: int = 40 * 1024
+    round_chunk_rows: int = 4096  # of a boosted tree's node, for one block
+    round_histogram_bytes: int = 40 * 1024  # of shared memory a block, in boosting
     round_blocks: int = 4  # that sum histograms on one multiprocessor; each flushes at least once
     pool_bytes: int = 4 * 2**30  # for the histograms that a round keeps
     unwatched_depth: int = 16  # levels that are launched without asking whether any node is left
 
 
 class Sizes(NamedTuple):
-    """The plan for one tree of a batch."""
+    """The memory that one forest tree needs. `Dims` explains the fields that it shares."""
 
     counter: np.dtype  # the type of a histogram's elements
-    in_shared: bool
+    in_shared: bool  # a block's histograms fit in shared memory
     plane_size: int
     capacity: int
     block_elements: int
     large_elements: int  # of one large node's histograms
     large_rows: int
-    n_nodes: int
-    n_small: int
+    n_nodes: int  # the most that the tree can have
+    n_small: int  # the longest that each work list can be
     n_medium: int
     n_large: int
     n_chunks: int
@@ -86,7 +86,10 @@ def sizes_for(table: BinnedTable, size: TreeSize, tuning: Tuning, shared_limit: 
 
 
 def bytes_per_tree(table: BinnedTable, size: TreeSize, sizes: Sizes) -> int:
-    """An upper bound, except that classification is taken to need few rows of values."""
+    """The GPU memory that one forest tree needs.
+
+    An upper bound, except that classification is taken to need few rows of values.
+    """
     per_table_row = 4 + 40 * size.own_weights
     per_tree_row = 2 * 8 + 2 * 4  # entries on both sides; leaf starts and their running sum
     per_node = NODE.itemsize + 16

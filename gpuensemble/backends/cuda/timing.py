@@ -18,6 +18,8 @@ _COPIES = 5
 
 
 class Stopwatch:
+    """Times launches with CUDA events, and places them on the host's clock."""
+
     def __init__(self, device_id: int) -> None:
         self._device_id, self._origin = device_id, cupy.cuda.Event()
         self._origin.record()
@@ -45,6 +47,7 @@ class Stopwatch:
 
 @functools.cache
 def hardware(device_id: int) -> Hardware:
+    """The GPU's name, and its measured copy speed."""
     name = cupy.cuda.runtime.getDeviceProperties(device_id)["name"].decode()
     simulated = "soft" in name.lower() or "simulat" in name.lower()
     with cupy.cuda.Device(device_id):

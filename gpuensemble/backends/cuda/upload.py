@@ -20,12 +20,15 @@ _IN_FLIGHT = 2  # pieces that have left their thread, and may not be done with
 
 
 class _Slot:
+    """One buffer of the ring: pinned on the host, and its twin on the device."""
+
     def __init__(self, size: int, dtype: np.dtype) -> None:
         self.pinned, self.on_device = cupyx.empty_pinned(size, dtype), cupy.empty(size, dtype)
         self.used: Any = None  # an event, after which both may be overwritten
 
 
 def upload_rows(table: np.ndarray, piece_bytes: int) -> Iterator[Any]:
+    """Yield the table's rows on the device in pieces, each valid until the next is asked for."""
     step = max(1, piece_bytes // (table.shape[1] * table.itemsize))
     spans, n_threads = ranges(len(table), step), min(thread_count(None), _MOST_THREADS)
     n_slots = min(len(spans), n_threads + _IN_FLIGHT)

@@ -1,4 +1,4 @@
-"""The work of the growth kernels, from the trees they grew: the host never sees their lists."""
+"""The work of the CUDA growth kernels, for profiles. It is counted from the finished trees."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,10 @@ def _by_node(forest: Forest, by_tree: np.ndarray) -> np.ndarray:
 
 
 def growth_work(forest: Forest, trees: np.ndarray, dims: Dims, n_table_rows: int) -> Iterator[Work]:
-    """Only nodes that were split count, each with its first group of features."""
+    """The work of each forest kernel.
+
+    Only nodes that were split count, each with its first group of features.
+    """
     rows, is_split = node_rows(forest), ~forest.is_leaf
     updates = rows * _by_node(forest, trees["max_features"])
     is_plain = (trees["criterion"] == SQUARED) & (trees["monotonic"] + trees["max_leaves"] == 0)
@@ -47,7 +50,7 @@ def growth_work(forest: Forest, trees: np.ndarray, dims: Dims, n_table_rows: int
 def round_work(
     forest: Forest, batch: RoundBatch, shape: tuple[int, int], histogram_bytes: int, subtracts: bool
 ) -> Iterator[Work]:
-    """For a window's trees, grown from codes of this shape."""
+    """The work of each boosting kernel, for a window's trees grown from codes of this shape."""
     (n_features, n_table_rows), rows = shape, node_rows(forest)
     splits = np.flatnonzero(~forest.is_leaf)
     depth_limits = np.repeat(batch.trees["max_depth"], len(forest) // len(batch.trees))

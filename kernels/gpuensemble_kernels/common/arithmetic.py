@@ -21,12 +21,13 @@ def mul(a: float, b: float) -> float:
 
 @portable
 def choose(condition: bool, if_true: int, if_false: int) -> int:
-    """The CPU overloads this, so that a condition that it cannot predict never becomes a branch."""
+    """`if_true if condition else if_false`. The CPU overloads this so that it is never a branch."""
     return if_true if condition else if_false
 
 
 @portable
 def float_bits(x: float) -> int:
+    """A float's bits as an integer. Floats that are not negative sort like their bits."""
     return f64(x).view(i64)
 
 
@@ -37,19 +38,26 @@ def from_bits(bits: int) -> float:
 
 @portable
 def nearest(x: float) -> int:
+    """Round to the nearest integer, with halves away from zero."""
     return i64(x + (0.5 if x > 0.0 else -0.5))
 
 
 @portable
 def unit_for(largest_bits: int, term_bits: int) -> float:
-    """A power of two, in units of which 2**term_bits floats up to this one fit in a sum."""
+    """The fixed-point unit, a power of two, for summing 2**term_bits floats without overflow.
+
+    `largest_bits` is the `float_bits` of the largest magnitude among them.
+    """
     exponent = (largest_bits >> _MANTISSA_BITS) + 1 + term_bits - SUM_BITS
     return from_bits(min(max(exponent, 1), 2 * _EXPONENT_BIAS - 1) << _MANTISSA_BITS)
 
 
 @portable
 def exp(x: float) -> float:
-    """Within a few units in the last place. Beyond ±700 it stays level, so it is never 0 or inf."""
+    """The exponential function.
+
+    Within a few units in the last place. Beyond ±700 it stays level, so it is never 0 or inf.
+    """
     x = -_LARGEST_EXPONENT if x < -_LARGEST_EXPONENT else x
     x = _LARGEST_EXPONENT if x > _LARGEST_EXPONENT else x
     shifted = mul(x, 1 / LN2) + _ROUNDER

@@ -20,6 +20,7 @@ def ordinal(value: float) -> int:
 
 @portable
 def home_slot(key: int) -> int:
+    """The slot of a hash set at which the search for a key starts."""
     folded = u64(key & MAGNITUDE) ^ (u64(key & MAGNITUDE) >> u64(32))
     return i64((folded * u64(0x9E3779B97F4A7C15)) >> u64(64 - SET_BITS))
 
@@ -32,6 +33,7 @@ def cell_of(value: float, half_low: float, cells_per_half: float, n_cells: int) 
 
 @portable
 def first_above(values: Array, low: int, high: int, value: float, or_equal: bool) -> int:
+    """Binary search: the first index in [low, high) whose value is above this one, or equal."""
     while low < high:
         middle = (low + high) >> 1
         if values[middle] > value or (or_equal and values[middle] == value):
@@ -43,9 +45,9 @@ def first_above(values: Array, low: int, high: int, value: float, or_equal: bool
 
 @portable
 def _place_edges(values: Array, n: int, step: int, budget: int, gaps: Array) -> int:
-    """Split sorted values into bins of about `step`; a value that heavy gets a bin to itself.
+    """Divide sorted values into bins of about `step`; a value that frequent gets a bin to itself.
 
-    Returns the number of splits, or budget + 1 if there would be too many.
+    Returns the number of edges, or budget + 1 if there would be too many.
     """
     start, n_edges = 0, 0
     while start < n:
@@ -67,9 +69,10 @@ def _place_edges(values: Array, n: int, step: int, budget: int, gaps: Array) -> 
 
 @portable
 def find_quantile_gaps(values: Array, budget: int, gaps: Array) -> int:
-    """Write the values on either side of at most `budget` splits, and return how many there are.
+    """Find at most `budget` quantile bin edges, and return how many there are.
 
-    `values` is sorted, with infinity standing for missing.
+    An edge is written to `gaps` as the values on either side of it. `values` is sorted, with
+    infinity standing for missing.
     """
     n = first_above(values, 0, len(values), 1.7976931348623157e308, False)
     too_fine, step = 0, n // (budget + 1) + 1

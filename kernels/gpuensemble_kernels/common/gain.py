@@ -1,4 +1,4 @@
-"""How good a split is. Callers add channels in ascending order; an empty channel adds nothing."""
+"""The gain of a split. Callers add channels in ascending order; an empty one adds nothing."""
 
 import math
 
@@ -31,6 +31,7 @@ def squared_contrast(left: int, right: int, left_weight: int, right_weight: int)
 def channel_term(
     criterion: int, left: int, right: int, left_weight: int, right_weight: int
 ) -> float:
+    """One channel's part of a split's score."""
     if criterion == SQUARED:
         return squared_contrast(left, right, left_weight, right_weight)
     if criterion == POISSON and (left <= 0 or right <= 0):
@@ -40,6 +41,7 @@ def channel_term(
 
 @portable
 def split_score(criterion: int, terms: float, left_weight: int, right_weight: int) -> float:
+    """The score that orders one node's splits, from the sum of their `channel_term`s."""
     return terms / mul(f64(left_weight), f64(right_weight)) if criterion == SQUARED else terms
 
 
@@ -55,12 +57,16 @@ def in_user_units(tree: Record, n_outputs: int, impurity: float) -> float:
 
 @portable
 def is_too_light(tree: Record, weight: int) -> bool:
+    """Whether a node has too small a share of its tree's weight to be split."""
     return f64(weight) < mul(tree.min_split_share, f64(tree.total_weight))
 
 
 @portable
 def split_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit: float) -> float:
-    """`unsplit` is the node's own log-likelihood, which squared error does not use."""
+    """The decrease in impurity for a split's score, or -1 if the node is too light.
+
+    `unsplit` is the node's own log-likelihood, which squared error does not use.
+    """
     if is_too_light(tree, weight):
         return -1.0
     decrease = score / f64(weight) if tree.criterion == SQUARED else score - unsplit
@@ -71,7 +77,10 @@ def split_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit:
 def sides_allowed(
     tree: Record, left_weight: int, right_weight: int, left_rows: int, right_rows: int
 ) -> bool:
-    """Row counts are read only if the tree limits them. `min_leaf_weight` is at least 1."""
+    """Whether both children have enough weight and rows.
+
+    Row counts are read only if the tree limits them. `min_leaf_weight` is at least 1.
+    """
     if min(left_weight, right_weight) < tree.min_leaf_weight:
         return False
     return tree.min_leaf_rows == 1 or min(left_rows, right_rows) >= tree.min_leaf_rows
@@ -91,6 +100,7 @@ def monotonic_middle(
 def child_bounds(
     direction: int, is_left: bool, lower: float, upper: float, middle: float
 ) -> tuple[float, float]:
+    """The bounds on a child's value, under the feature's monotonic constraint."""
     if direction == 0:
         return lower, upper
     return (lower, middle) if is_left == (direction > 0) else (middle, upper)

@@ -79,7 +79,7 @@ def last_at_most(rising: Array, first: int, span: int, target: int) -> int:
 
 @portable
 def drawn_position(key: Key, draw: int, n_rows: int, cumulative_weight: Array) -> int:
-    """Where in a list of rows one bootstrap draw falls. With no weights it is uniform."""
+    """The position in a list of rows of one bootstrap draw. With no weights it is uniform."""
     ticket = derive(key, draw)
     if len(cumulative_weight) == 0:
         return below(ticket, u32(n_rows))

@@ -17,6 +17,7 @@ N_BUCKETS = 128
 
 @portable
 def pack_test(feature: int, last_left_bin: int, missing_left: bool) -> int:
+    """A split as one integer: its feature, the side of missing values, and its threshold bin."""
     side = i64(missing_left) << MISSING_LEFT_SHIFT
     return (i64(feature) << FEATURE_SHIFT) | side | i64(last_left_bin)
 
@@ -28,7 +29,10 @@ def feature_of(test: int) -> int:
 
 @portable
 def goes_left(test: int, code: int) -> bool:
-    """Adding 1 wraps the missing code round to 0, so no branch is needed."""
+    """Whether a row with this code goes to the left child.
+
+    Adding 1 wraps the missing code round to 0, so no branch is needed.
+    """
     missing_left = (i64(test) >> MISSING_LEFT_SHIFT) & 1
     return ((i64(code) + missing_left) & MISSING) <= (i64(test) & MISSING) + missing_left
 
@@ -40,7 +44,10 @@ def may_split(tree: Record, n_rows: int, depth: int) -> bool:
 
 @portable
 def gain_bucket(gain: float, root_gain: float, parent_bucket: int) -> int:
-    """A split's bucket: by how many quarter octaves the least gain on its path trails the root's."""
+    """A coarse rank of a split in best-first order; lower buckets come first.
+
+    It counts the quarter octaves by which the least gain on the split's path trails the root's.
+    """
     return max(parent_bucket, min((float_bits(root_gain) - float_bits(gain)) >> 50, N_BUCKETS - 1))
 
 

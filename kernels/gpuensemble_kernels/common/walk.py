@@ -18,6 +18,7 @@ def code_seen_by(table: Table, ranks: Array, feature: int, row: int) -> int:
 
 @portable
 def add_leaf(trees: Trees, votes: Array, tree: int, node: int, totals: Array, row: int) -> None:
+    """Add a leaf's prediction to totals[row]."""
     test, link = i64(trees.nodes[u64(node), TEST]), i64(trees.nodes[u64(node), LINK])
     add_linked(trees, votes, tree, test, link, totals, row)
 
@@ -26,7 +27,10 @@ def add_leaf(trees: Trees, votes: Array, tree: int, node: int, totals: Array, ro
 def add_linked(
     trees: Trees, votes: Array, tree: int, test: int, link: int, totals: Array, row: int
 ) -> None:
-    """A leaf that is a class adds its tree's vote to that class, or 1 if `votes` is empty."""
+    """`add_leaf`, given the leaf's two words.
+
+    A leaf that is a class adds its tree's vote to that class, or 1 if `votes` is empty.
+    """
     if test == CLASS_LEAF:
         totals[u64(row), u64(link)] += votes[u64(tree)] if len(votes) else 1.0
     else:

@@ -1,4 +1,4 @@
-"""Passes over a user's values. Rows go in tiles, so that either memory order stays in cache."""
+"""Binning on the CPU. Rows go in tiles, so that either memory order stays in cache."""
 
 import math
 
@@ -71,6 +71,7 @@ def survey_cells(values: Array, columns: Array, scales: Array, extremes: Array) 
 
 @kernel
 def quantile_gaps(samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
+    """Find each column's quantile bin edges, from its sorted sample."""
     for column in range(len(samples)):
         n_gaps[column] = find_quantile_gaps(samples[column], budgets[column], gaps[column])
 

@@ -42,7 +42,7 @@ def kernel(function: Function, variant: str = "") -> Function:
 
 
 def specialised(dispatcher: Any) -> Callable[..., Any]:
-    """A kernel for callers whose types never change, since finding a record's type is slow."""
+    """Fix a kernel's types at its first call, since finding a record's type each time is slow."""
     entry = None
 
     def call(*arguments: Any) -> Any:

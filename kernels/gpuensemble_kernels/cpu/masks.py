@@ -1,4 +1,4 @@
-"""Vector operations between 64 neighbouring items and a mask of them, in LLVM's portable form."""
+"""Vector operations on 64 neighbouring items and a bit mask of them, in LLVM's portable form."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gpuensemble_kernels.cpu.vectors import address, least_byte, load, pick, splat
+from gpuensemble_kernels.cpu.vectors import address, folded, least_byte, load, splat
 
 MASK_BITS = 64
 SQUARE = 16  # bytes on a side of a transposed block
@@ -21,7 +21,7 @@ def _array(context: Any, builder: Any, signature: Any, args: Any, which: int = 0
 
 @intrinsic
 def mask_at_most(_: Any, codes: Any, first: Any, shift: Any, last: Any) -> Any:
-    """Which of the codes from flat index `first` are at most `last` once `shift` is added."""
+    """The mask of the 64 codes from flat index `first` with code + shift <= last, in a byte."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = load(builder, _array(context, builder, signature, args), args[1], _BYTES)
@@ -35,7 +35,7 @@ def mask_at_most(_: Any, codes: Any, first: Any, shift: Any, last: Any) -> Any:
 
 @intrinsic
 def masked_range(_: Any, codes: Any, first: Any, mask: Any) -> Any:
-    """Of these lanes' codes: the least, and the greatest after adding 1 in a byte."""
+    """Of the codes in the mask: the least, and the greatest after adding 1 in a byte."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = load(builder, _array(context, builder, signature, args), args[1], _BYTES)
@@ -52,16 +52,13 @@ def masked_range(_: Any, codes: Any, first: Any, mask: Any) -> Any:
 
 @intrinsic
 def masked_sum(_: Any, amounts: Any, first: Any, mask: Any) -> Any:
-    """The sum of these lanes of a contiguous int64 array, counted from `first`."""
+    """The sum of a contiguous int64 array's items in the mask, counted from `first`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.VectorType(_INT64, MASK_BITS)
         sums = load(builder, _array(context, builder, signature, args), args[1], kind)
         sums = builder.select(builder.bitcast(args[2], _MASK), sums, kind(None))
-        while (n := sums.type.count) > 1:
-            halves = (pick(builder, sums, half) for half in (range(n // 2), range(n // 2, n)))
-            sums = builder.add(*halves)
-        return builder.extract_element(sums, _INT32(0))
+        return builder.extract_element(folded(builder, sums, 1), _INT32(0))
 
     return types.int64(amounts, types.int64, types.int64), generate
 

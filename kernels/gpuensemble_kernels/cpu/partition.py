@@ -22,7 +22,10 @@ def _part_rows(
 
 @inlined
 def part_rows(table: Table, ranks: Array, test: int, rows: Array, moved: Array) -> int:
-    """As `partition`, for rows alone, of a tree with these ranks."""
+    """Copy `rows` to `moved`, left ones from the front and others from the back.
+
+    Returns how many go left. `ranks` is the tree's order of category levels.
+    """
     column, slot = table.codes[u64(feature_of(test))], table.category_slot[u64(feature_of(test))]
     if slot < 0:
         return _part_rows(test, column, False, ranks, slot, rows, moved)

@@ -1,4 +1,4 @@
-"""Walking rows down finished trees, with no branch that depends on the data."""
+"""Prediction on the CPU: walking rows down trees, with no branch that depends on the data."""
 
 from typing import NamedTuple
 
@@ -19,9 +19,11 @@ _WORD = 2**32 - 1
 
 
 class WalkWorkspace(NamedTuple):
+    """One thread's scratch memory for walking rows down a tree."""
+
     sides: Array  # uint32 [2, position]: rows, which each partition moves to the other side
     pending: Array  # int64 [node, 4]: the node, its positions [start, end), and their side
-    stragglers: Array  # int64 [2, walker]: a row, and the node that it has reached
+    stragglers: Array  # int64 [2, n]: rows that walk alone, and the nodes that they have reached
     reached: Array  # int64 [row - the call's first]: its leaf's number, or its test above its link
     keeps_words: bool  # the latter, which spares a second read of the leaf
 
@@ -40,7 +42,7 @@ def new_walk_workspace(n_rows: int, keeps_words: bool) -> WalkWorkspace:
 def _finish_stragglers(
     table: Table, nodes: Array, ranks: Array, first_row: int, n_walking: int, work: WalkWorkspace
 ) -> None:
-    """Rows that have parted company each take a step in turn, so that their loads overlap."""
+    """Walk single rows to their leaves. Each takes a step in turn, so that their loads overlap."""
     rows, at, reached = work.stragglers[0], work.stragglers[1], work.reached
     while n_walking:
         n_left = 0

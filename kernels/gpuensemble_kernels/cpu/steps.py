@@ -15,6 +15,8 @@ from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap
 
 @functools.cache
 def for_each(step: Callable[..., None]) -> Callable[..., None]:
+    """The kernel that calls `step` for a range of items."""
+
     def items(first: int, end: int, arguments: tuple[Any, ...]) -> None:
         for item in range(first, end):
             step(item, *arguments)
@@ -24,6 +26,7 @@ def for_each(step: Callable[..., None]) -> Callable[..., None]:
 
 @functools.cache
 def over_rows(row_pass: RowPass, variant: int) -> Callable[..., tuple[int, int, int, int]]:
+    """The kernel that runs a row pass on a range of one lane's rows."""
     if row_pass == gradients.FIND_GRADIENTS and variant == MULTINOMIAL:
         return multinomial.find_gradients
     if row_pass == gradients.QUANTISE_GRADIENTS and variant & gradients.SEVERAL_TREES:

@@ -20,7 +20,7 @@ TILE = 4096
 
 @inlined
 def _move_right(test: int, left: int, right: int, codes: Array, at: Array) -> None:
-    """`goes_left`, kept in bytes."""
+    """Move the rows at `left` that fail the test to `right`. This is `goes_left`, in bytes."""
     shift = (test >> MISSING_LEFT_SHIFT) & 1
     last = u8(min((test & MISSING) + shift, MISSING))
     for i in range(u64(len(codes))):

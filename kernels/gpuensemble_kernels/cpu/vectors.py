@@ -79,10 +79,23 @@ def pick(builder: Any, vector: Any, places: Iterable[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(order))(order))
 
 
-def splat(builder: Any, value: Any, length: int) -> Any:
-    empty = ir.VectorType(_BYTE, length)(None)
-    first = builder.insert_element(empty, builder.trunc(value, _BYTE), _INT32(0))
+def repeated(builder: Any, value: Any, length: int) -> Any:
+    """A vector with `value` in every element."""
+    first = builder.insert_element(ir.VectorType(value.type, length)(None), value, _INT32(0))
     return pick(builder, first, [0] * length)
+
+
+def splat(builder: Any, value: Any, length: int) -> Any:
+    """A vector with an integer's low byte in every element."""
+    return repeated(builder, builder.trunc(value, _BYTE), length)
+
+
+def folded(builder: Any, sums: Any, length: int) -> Any:
+    """Add a vector's halves together until it has this length."""
+    while (n := sums.type.count) > length:
+        low, high = pick(builder, sums, range(n // 2)), pick(builder, sums, range(n // 2, n))
+        sums = builder.add(low, high)
+    return sums
 
 
 def address(builder: Any, array: Any, index: Any, kind: Any) -> Any:
@@ -101,7 +114,7 @@ def least_byte(builder: Any, vector: Any) -> Any:
 
 
 def _before_end(builder: Any, items: list[int], first: Any, n_items: Any) -> Any:
-    """Which lanes of a block lie before the end, if lane k belongs to item first + items[k]."""
+    """Which elements of a block lie before the end, if element k is item first + items[k]."""
     n_left, block = builder.sub(n_items, first), _INT64(items[-1] + 1)
     n_left = builder.select(builder.icmp_signed("<", n_left, block), n_left, block)
     offsets = ir.VectorType(_BYTE, len(items))(items)
@@ -120,19 +133,14 @@ def sum_pairs_up_to(_: Any, codes: Any, pairs: Any, last: Any) -> Any:
         owners = [k // 2 for k in range(kind.count)]
         total = cgutils.alloca_once_value(builder, kind(None))
         with cgutils.for_range_slice(builder, _INT64(0), n_pairs, _INT64(PAIR_BLOCK)) as (first, _):
-            block = pick(
-                builder, load(builder, codes, first, ir.VectorType(_BYTE, PAIR_BLOCK)), owners
-            )
+            block = load(builder, codes, first, ir.VectorType(_BYTE, PAIR_BLOCK))
+            block = pick(builder, block, owners)
             wanted = builder.icmp_unsigned("<=", block, splat(builder, args[2], kind.count))
             wanted = builder.and_(wanted, _before_end(builder, owners, first, n_pairs))
             amounts = load(builder, pairs, builder.add(first, first), kind)
             amounts = builder.select(wanted, amounts, kind(None))
             builder.store(builder.add(builder.load(total), amounts), total)
-        sums = builder.load(total)
-        while (n := sums.type.count) > 2:
-            sums = builder.add(
-                pick(builder, sums, range(n // 2)), pick(builder, sums, range(n // 2, n))
-            )
+        sums = folded(builder, builder.load(total), 2)
         halves = [builder.extract_element(sums, _INT32(k)) for k in (0, 1)]
         return context.make_tuple(builder, signature.return_type, halves)
 
@@ -146,9 +154,7 @@ def count_below(_: Any, edges: Any, first: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         edges = context.make_array(signature.args[0])(context, builder, args[0])
         kind = ir.VectorType(ir.DoubleType(), EDGE_BLOCK)
-        values = pick(
-            builder, builder.insert_element(kind(None), args[2], _INT32(0)), [0] * EDGE_BLOCK
-        )
+        values = repeated(builder, args[2], EDGE_BLOCK)
         less = builder.fcmp_ordered("<", load(builder, edges, args[1], kind), values)
         return builder.zext(builder.ctpop(builder.bitcast(less, ir.IntType(EDGE_BLOCK))), _INT64)
 
@@ -167,7 +173,8 @@ def code_range(_: Any, codes: Any, n_codes: Any) -> Any:
         kind = ir.VectorType(_BYTE, _CODE_BLOCK)
         # All three are found as minima, which the processor reduces best.
         least = [cgutils.alloca_once_value(builder, kind(255)) for _ in range(3)]
-        with cgutils.for_range_slice(builder, _INT64(0), args[1], _INT64(kind.count)) as (first, _):
+        step = _INT64(_CODE_BLOCK)
+        with cgutils.for_range_slice(builder, _INT64(0), args[1], step) as (first, _):
             block = load(builder, codes, first, kind)
             inside = _before_end(builder, list(range(kind.count)), first, args[1])
             forms = block, builder.sub(kind(254), block), builder.sub(kind(255), block)

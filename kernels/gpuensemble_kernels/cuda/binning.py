@@ -1,4 +1,4 @@
-"""Passes over a user's values, in whichever memory order they have."""
+"""Binning on a GPU, in whichever memory order the user's values have."""
 
 import math
 
@@ -90,7 +90,10 @@ def survey_cells(values: Array, columns: Array, scales: Array, extremes: Array) 
 
 @kernel
 def quantile_gaps(samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
-    """A block of one thread owns a column, since columns take different branches."""
+    """Find each column's quantile bin edges, from its sorted sample.
+
+    A block of one thread owns a column, since columns take different branches.
+    """
     column = cuda.blockIdx.x
     n_gaps[column] = find_quantile_gaps(samples[column], budgets[column], gaps[column])
 

@@ -1,4 +1,4 @@
-"""Walking rows down finished trees. A block owns 32 rows, and its warps share out the trees."""
+"""Prediction on a GPU. A block owns 32 rows, and its warps share out the trees."""
 
 import numpy as np
 
@@ -18,7 +18,10 @@ _SKIPPED = -(2**40)
 
 @device
 def _load_tile(table: Table, row: int, tile: Array) -> bool:
-    """Copy the rows' codes, if they suit. A lane's lie in its own bank. Ends with a barrier."""
+    """Copy the rows' codes to shared memory, if they fit. Ends with a barrier.
+
+    Each thread's codes lie in a bank of their own.
+    """
     n_features = len(table.n_bins)
     suits = has_whole_words(table.codes) and n_features <= _TILE_FEATURES
     n_words = (n_features + CODES_PER_LOAD - 1) // CODES_PER_LOAD if suits else 0
@@ -34,6 +37,7 @@ def _load_tile(table: Table, row: int, tile: Array) -> bool:
 def _leaf_for(
     table: Table, trees: Trees, nodes: Array, tree: int, row: int, tiled: bool, tile: Array
 ) -> int:
+    """The node at which a row's walk down a tree ends."""
     node, ranks = i64(trees.node_start[tree]), trees.ranks[tree]
     while True:
         both = nodes[u64(node)]
@@ -54,7 +58,7 @@ def _leaf_for(
 def _add_group(
     trees: Trees, votes: Array, first: int, n_trees: int, found: Array, totals: Array, row: int
 ) -> None:
-    """A warp owns every n-th channel, and adds the group's leaves to it in tree order."""
+    """Add a group of trees' leaves to totals[row], in order. A warp owns every n-th channel."""
     n_warps, n_channels = i64(cuda.blockDim.x) >> 5, totals.shape[1]
     if len(trees.values) == 0 and n_channels > n_warps:  # a leaf adds to one channel only
         for tree in range(n_trees if warp.index() == 0 else 0):

@@ -37,7 +37,7 @@ def permutation_head(key: int, n: int, items: Array) -> None:
 
 @kernel
 def list_rows(counts: Array, max_rows: int, entries: Array, n_rows: Array) -> None:
-    """List each tree's rows from entries[tree * room] on, and count them in n_rows[tree].
+    """List each tree's rows from entries[tree * max_rows] on, and count them in n_rows[tree].
 
     Grid: (tiles of rows, trees). A warp reserves room for 8 runs of rows with one atomic. No
     result depends on the order of entries; runs stay together because that helps the caches.

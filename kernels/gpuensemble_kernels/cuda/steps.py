@@ -18,12 +18,14 @@ _MAX_WARPS = MAX_THREADS // WARP
 
 @kernel
 def advance_round(progress: Array) -> None:
-    """One thread ends a round that is replayed."""
+    """Count a replayed round as done, unless it was paused. It runs on one thread."""
     progress[ROUND] += 1 - progress[PAUSED]
 
 
 @functools.cache
 def for_each(step: Callable[..., None]) -> Any:
+    """The kernel that calls `step` for every item."""
+
     def for_each(arguments: tuple[Any, ...], n_items: int) -> None:
         """A thread owns an item."""
         item = i64(cuda.grid(1))
@@ -40,6 +42,8 @@ def _combined(takes_maxima: bool, tally: int, other: int) -> int:
 
 @functools.cache
 def over_rows(row_pass: RowPass, variant: int) -> Any:
+    """The kernel that runs a row pass on all rows of all lanes."""
+
     def over_rows(state: Any, totals: Array, progress: Array, n_rows: int, round_: int) -> None:
         """Grid: (lanes, tiles of rows). A block issues one atomic for each tally."""
         if progress[PAUSED]:

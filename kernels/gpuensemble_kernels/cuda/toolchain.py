@@ -77,8 +77,8 @@ def kernel(
 class Records(NamedTuple):
     """Device bytes that a kernel sees as a structured array, which CuPy cannot express."""
 
-    memory: Array
-    dtype: np.dtype
+    memory: Array  # CuPy uint8
+    dtype: np.dtype  # of one record
 
 
 def describe(argument: Any) -> Any:
@@ -124,6 +124,7 @@ def flatten(argument: Any) -> list[Any]:
 
 @functools.cache
 def load(dispatcher: Any, signature: Any, device_id: int, shared_limit: int) -> Any:
+    """Compile a kernel, or read it from the cache, and load it on a GPU."""
     from cuda.bindings.driver import CUfunction_attribute
     from numba.cuda.cudadrv.driver import driver
 
@@ -147,7 +148,7 @@ def _stream(pointer: int, device_id: int) -> Any:
 class Placement:
     """Where kernels run. A capture changes the stream for a while."""
 
-    device_id: int
+    device_id: int  # the GPU
     stream: Callable[[], int]  # asked at each launch
     shared_limit: int  # the most dynamic shared memory that a block may opt in to
 
@@ -181,6 +182,7 @@ class BoundKernel:
 
 
 def check_compiler() -> None:
+    """Raise if CUDA kernels cannot be compiled or launched here."""
     if config.ENABLE_CUDASIM:
         raise RuntimeError("NUMBA_ENABLE_CUDASIM is set")
     from numba.cuda.cudadrv import nvvm

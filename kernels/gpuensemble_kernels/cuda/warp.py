@@ -1,4 +1,4 @@
-"""Warp primitives. Every lane of the warp must make each call."""
+"""Warp primitives. Every thread of the warp must make each call. A mask has a bit per thread."""
 
 from typing import Any
 
@@ -11,11 +11,13 @@ _FULL_MASK = 0xFFFFFFFF
 
 @device
 def thread() -> int:
+    """The calling thread's number within its warp."""
     return i64(cuda.threadIdx.x) & (WARP - 1)
 
 
 @device
 def index() -> int:
+    """The warp's number within its block."""
     return i64(cuda.threadIdx.x) >> 5
 
 
@@ -26,6 +28,7 @@ def sync() -> None:
 
 @device
 def ballot(vote: bool) -> int:
+    """The mask of the threads that vote true."""
     return u32(cuda.ballot_sync(_FULL_MASK, vote))
 
 
@@ -36,29 +39,31 @@ def count_bits(mask: int) -> int:
 
 @device
 def count_earlier(mask: int) -> int:
-    """How many of these lanes come before the calling one."""
+    """How many of the mask's threads come before the calling one."""
     return count_bits(mask & ((1 << thread()) - 1))
 
 
 @device
 def lowest_bit(mask: int) -> int:
+    """The mask's first thread, or -1."""
     return i64(cuda.ffs(u32(mask))) - 1
 
 
 @device
 def shuffle(value: Any, source: int) -> Any:
+    """The value that thread `source` holds."""
     return cuda.shfl_sync(_FULL_MASK, value, i32(source))
 
 
 @device
 def shuffle_xor(value: Any, bit: int) -> Any:
-    """The value of the lane whose number differs in this bit."""
+    """The value of the thread whose number differs in this bit."""
     return cuda.shfl_xor_sync(_FULL_MASK, value, i32(1 << bit))
 
 
 @device
 def sum_of_earlier(value: int, narrow: bool) -> int:
-    """The sum over the lanes before the calling one. Narrow sums need half the shuffles."""
+    """The sum over the threads before the calling one. Narrow sums need half the shuffles."""
     total = i64(value)
     for step in range(5):
         distance = 1 << step
@@ -73,6 +78,7 @@ def sum_of_earlier(value: int, narrow: bool) -> int:
 
 @device
 def maximum(value: float) -> float:
+    """The largest of the warp's values."""
     for step in range(5):
         other = shuffle_xor(value, step)
         if other > value:

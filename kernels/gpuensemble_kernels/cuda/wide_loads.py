@@ -8,10 +8,11 @@ CODES_PER_LOAD = 8
 
 @portable
 def has_whole_words(codes: Array) -> bool:
+    """Whether each row's codes lie together, padded to a multiple of eight."""
     return codes.strides[0] == 1 and codes.strides[1] % CODES_PER_LOAD == 0
 
 
 @device
 def code_in(word: int, feature: int) -> int:
-    """From the `eight_codes` that hold the feature's."""
+    """A feature's code, from the word of `eight_codes` that holds it."""
     return i64(u32(word >> u64(8 * (feature & 7))) & u32(255))

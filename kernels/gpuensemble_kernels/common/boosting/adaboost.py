@@ -1,4 +1,7 @@
-"""AdaBoost between two learners: their weighted errors and votes, and the rows' new weights."""
+"""AdaBoost's row passes: each learner's weighted error and vote, and the rows' new weights.
+
+A row's miss is the absolute error of the learner's prediction, or 1 for a wrong class.
+"""
 
 import math
 from typing import NamedTuple
@@ -18,8 +21,10 @@ MISS_PEAK, ERROR, TOTAL, NEW_TOTAL = 0, 4, 5, 8
 
 
 class AdaBoostState(NamedTuple):
+    """The arrays that AdaBoost's row passes read and write."""
+
     n_classes: int  # 2 for regression, whose vote is the same formula
-    rates: Array  # float64 [lane]
+    rates: Array  # float64 [lane]: learning rates
     resolutions: Array  # float64 [lane]: a smaller miss is only rounding
     targets: Array  # float64 [row]; a class is its index
     misses: Array  # float64 [lane, row]: the learner's predictions, and then how far off they are
@@ -38,6 +43,7 @@ def _resolution(state: AdaBoostState, totals: Array, round_: int, lane: int) -> 
 
 @portable
 def find_misses(loss: int, state: AdaBoostState, resolution: float, lane: int, row: int) -> Tallies:
+    """Replace a row's prediction with its miss. The tally finds the lane's largest."""
     miss = abs(state.misses[lane, row] - state.targets[row])
     if loss == MISCLASSIFIED:
         miss = 1.0 if miss > 0.0 else 0.0
@@ -48,7 +54,7 @@ def find_misses(loss: int, state: AdaBoostState, resolution: float, lane: int, r
 
 @portable
 def _loss_of(loss: int, share: float) -> float:
-    """Of a miss that is this share of the largest."""
+    """AdaBoost.R2's loss for a miss that is this share of the largest."""
     if loss == SQUARE:
         return mul(share, share)
     return 1.0 - exp(-share) if loss == EXPONENTIAL else share
@@ -62,7 +68,10 @@ def _peak(state: AdaBoostState, totals: Array, round_: int, lane: int) -> float:
 
 @portable
 def _kind_and_copies(variant: int, copies: Array, lane: int, row: int) -> tuple[int, int]:
-    """One copy is rounded and then multiplied, so that the sums are those of repeated rows."""
+    """Unpack a variant into its loss or kind, and the row's number of copies.
+
+    One copy is rounded and then multiplied, so that the sums are those of repeated rows.
+    """
     return variant & ~COPIED, copies[lane, row] if variant & COPIED else 1
 
 
@@ -99,7 +108,10 @@ def _peak_and_vote(
 def reweight(
     variant: int, state: AdaBoostState, shared: tuple[float, float], lane: int, row: int
 ) -> Tallies:
-    """Shrink the rows that did better than the worst, so that no weight can overflow."""
+    """Update a row's weight by the learner's vote.
+
+    Rows that did better than the worst shrink, and none grows, so that no weight can overflow.
+    """
     peak, vote = shared
     loss, copies = _kind_and_copies(variant, state.copies, lane, row)
     miss = state.misses[lane, row]
@@ -119,6 +131,7 @@ def _new_total(state: AdaBoostState, totals: Array, round_: int, lane: int) -> f
 
 @portable
 def normalise_weights(_: int, state: AdaBoostState, total: float, lane: int, row: int) -> Tallies:
+    """Scale a row's weight so that its lane's add up to 1."""
     weight = state.weights[lane, row] / total
     weight = LIGHTEST if (weight > 0.0) & (weight < LIGHTEST) else weight
     state.weights[lane, row], state.fixed[lane, row] = weight, nearest(mul(weight, WHOLE))
@@ -135,7 +148,10 @@ def _nothing(state: tuple[Array, ...], totals: Array, round_: int, lane: int) ->
 
 @portable
 def load_gpairs(variant: int, state: tuple[Array, ...], _: int, lane: int, row: int) -> Tallies:
-    """The state is each row's amount, class or target in fixed point, copies and pair."""
+    """Fill a row's gradient pair for the next tree: its weight, and its class or weighted target.
+
+    The state is each row's weight, class or target in fixed point, copies and pair.
+    """
     amounts, targets, all_copies, gpairs = state
     kind, copies = _kind_and_copies(variant, all_copies, lane, row)
     amount, target = amounts[lane, row], targets[lane, row]
@@ -150,6 +166,7 @@ def load_gpairs(variant: int, state: tuple[Array, ...], _: int, lane: int, row: 
 
 @portable
 def read_leaves(_: int, state: tuple[Array, ...], __: int, lane: int, row: int) -> Tallies:
+    """Set a row's prediction to the output of the leaf that it reached."""
     outputs, leaf_index, predictions = state
     predictions[lane, row] = outputs[u64(leaf_index[lane, row])]
     return 0, 0, 0, 0

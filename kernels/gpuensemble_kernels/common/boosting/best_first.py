@@ -5,13 +5,14 @@ from gpuensemble_kernels.common.compile import Array, i64, portable
 
 @portable
 def precedes(nodes: Array, index: int, other: int) -> bool:
+    """Whether leaf-wise growth splits this node before the other."""
     node, rival = nodes[index], nodes[other]
     return node.gain > rival.gain or (node.gain == rival.gain and node.start < rival.start)
 
 
 @portable
 def push(nodes: Array, heap: Array, size: int, index: int) -> None:
-    """Add to heap[:size]."""
+    """Add a node to heap[:size]."""
     hole = size
     while hole and precedes(nodes, index, heap[(hole - 1) >> 1]):
         heap[hole] = heap[(hole - 1) >> 1]
@@ -21,7 +22,7 @@ def push(nodes: Array, heap: Array, size: int, index: int) -> None:
 
 @portable
 def pop(nodes: Array, heap: Array, size: int) -> int:
-    """Take the first of heap[:size]."""
+    """Remove and return the node with the highest gain in heap[:size]."""
     first, last, hole = i64(heap[0]), heap[size - 1], 0
     while 2 * hole + 2 < size:
         below = 2 * hole + 1

@@ -1,4 +1,4 @@
-"""Gradient boosting between two rounds of trees: predictions, gradients, and their fixed point."""
+"""Gradient boosting's row passes: update predictions, find gradients, and quantise them."""
 
 from typing import NamedTuple
 
@@ -39,37 +39,40 @@ LAST, NEXT, HELD_OUT_DELTA, WIDTH, REACH = range(5)
 
 GRADIENT_LANE = np.dtype(
     [
-        ("bag_key", np.uint64),
-        ("next_round", np.int64),
+        ("bag_key", np.uint64),  # of its subsamples
+        ("next_round", np.int64),  # counted from the start of the model
         ("n_rows", np.int64),  # that it trains on
-        ("n_in_bag", np.int64),
+        ("n_in_bag", np.int64),  # rows in each subsample
         ("row_bits", np.int64),  # its rows, with all their copies, are fewer than 2**row_bits
-        ("held_out_bits", np.int64),
-        ("rate", np.float64),
+        ("held_out_bits", np.int64),  # likewise for its validation rows
+        ("rate", np.float64),  # the learning rate
         ("weight_unit", np.float64),  # the user's weight that 1 in `weights` stands for
-        ("has_bag", np.int64),  # 0 until its first is drawn
+        ("has_bag", np.int64),  # 0 until its first subsample is drawn
     ],
     align=True,
 )
 
 
 class GradientState(NamedTuple):
-    """A lane's trees are consecutive, one for each of its raw predictions."""
+    """The arrays that gradient boosting's row passes read and write.
 
-    lanes: Array  # GRADIENT_LANE
-    per_lane: int
+    A lane's trees are consecutive, one for each of its raw predictions.
+    """
+
+    lanes: Array  # GRADIENT_LANE [lane]
+    per_lane: int  # trees in a lane's round: 1, or the number of classes
     targets: Array  # float64 [row]; a class is its index
     weights: Array  # float64 [lane, row], at most 1; no rows if all are 1
     copies: Array  # int64 [lane, row]: how many rows each stands for; no rows if all are 1
-    roles: Array  # int8 [lane, row]
+    roles: Array  # int8 [lane, row]: ABSENT, IN_BAG, OUT_OF_BAG or HELD_OUT
     places: Array  # int32 [lane, row] among the rows that it trains on; no rows unless subsampled
-    parameters: Array  # float64 [lane, 5]
-    raw: Array  # float64 [tree, row]
+    parameters: Array  # float64 [lane, 5]: of the loss, from LAST to REACH
+    raw: Array  # float64 [tree, row]: predictions so far, before the link
     losses: Array  # float64 [lane, row], weighted
     gpairs: Array  # int64 [tree, `gpair_word`]; the bits of floats until they are quantised
-    leaf_index: Array
-    outputs: Array
-    trees: Array
+    leaf_index: Array  # the grower's, as are the next two
+    outputs: Array  # leaf values
+    trees: Array  # ROUND_TREE [tree]
 
 
 Tallies = tuple[int, int, int, int]
@@ -83,6 +86,7 @@ def _rate(state: GradientState, totals: Array, round_: int, tree: int) -> float:
 
 @portable
 def add_round(_: int, state: GradientState, rate: float, tree: int, row: int) -> Tallies:
+    """Add the new tree's leaf value, times the learning rate, to a row's raw prediction."""
     state.raw[tree, row] += mul(rate, state.outputs[u64(state.leaf_index[tree, row])])
     return 0, 0, 0, 0
 
@@ -102,7 +106,7 @@ def _parameters(state: GradientState, totals: Array, round_: int, lane: int) -> 
 def store_gpair(
     state: GradientState, tree: int, row: int, gradient: float, hessian: float
 ) -> tuple[int, int]:
-    """Returns the bits of their magnitudes."""
+    """Store a row's gradient and Hessian as floats. Returns the bits of their magnitudes."""
     state.gpairs[tree, gpair_word(row, HESSIAN)] = float_bits(hessian)
     state.gpairs[tree, gpair_word(row, GRADIENT)] = float_bits(gradient)
     return float_bits(abs(gradient)), float_bits(abs(hessian))
@@ -110,6 +114,7 @@ def store_gpair(
 
 @portable
 def trains(state: GradientState, lane: int, row: int) -> int:
+    """1 if the row is one of the lane's training rows, else 0."""
     return i64(state.roles[lane, row] == IN_BAG) | i64(state.roles[lane, row] == OUT_OF_BAG)
 
 
@@ -117,25 +122,25 @@ def trains(state: GradientState, lane: int, row: int) -> int:
 def store_loss(
     state: GradientState, lane: int, row: int, cost: float, gradient_peak: int, hessian_peak: int
 ) -> Tallies:
+    """Store a row's weighted loss. Returns its tallies, for the lane's largest magnitudes."""
     state.losses[lane, row] = cost = abs(mul(_weight(state, lane, row), cost))
     training, held_out = -trains(state, lane, row), -i64(state.roles[lane, row] == HELD_OUT)
-    cost_bits = float_bits(cost)
-    return (
-        training & gradient_peak,
-        training & hessian_peak,
-        training & cost_bits,
-        held_out & cost_bits,
-    )
+    bits = float_bits(cost)
+    return training & gradient_peak, training & hessian_peak, training & bits, held_out & bits
 
 
 @portable
 def is_true_class(state: GradientState, lane: int, tree: int, row: int) -> bool:
+    """Whether this tree is the one for the row's class."""
     return state.targets[row] == f64(tree - lane * state.per_lane)
 
 
 @portable
 def scale_and_cost(top_raw: float, true_raw: float, others: float) -> tuple[float, float]:
-    """`others` is the odds against the top class, summed apart so that 1 - p does not cancel."""
+    """The softmax's normalising factor, and the row's log loss.
+
+    `others` is the odds against the top class, summed apart so that 1 - p does not cancel.
+    """
     return 1.0 / (1.0 + others), (top_raw - true_raw) + log_of_one_plus(others)
 
 
@@ -143,7 +148,7 @@ def scale_and_cost(top_raw: float, true_raw: float, others: float) -> tuple[floa
 def store_class(
     state: GradientState, lane: int, tree: int, row: int, is_top: bool, others: float, scale: float
 ) -> tuple[int, int]:
-    """Replace a class's odds, which were kept as its Hessian, with its slopes."""
+    """Store one class's gradient and Hessian, over its odds, which were kept as its Hessian."""
     weight = _weight(state, lane, row)
     damping = mul(weight, f64(state.per_lane) / f64(state.per_lane - 1))  # Friedman's step
     chance = mul(from_bits(state.gpairs[tree, gpair_word(row, HESSIAN)]), scale)
@@ -174,6 +179,7 @@ def _multinomial(state: GradientState, lane: int, row: int) -> Tallies:
 def find_gradients(
     loss: int, state: GradientState, parameters: Parameters, lane: int, row: int
 ) -> Tallies:
+    """Compute and store a row's loss, gradient and Hessian."""
     if loss == MULTINOMIAL:
         return _multinomial(state, lane, row)
     weight, target, raw = _weight(state, lane, row), state.targets[row], state.raw[lane, row]
@@ -191,21 +197,22 @@ def find_gradients(
 class Scales(NamedTuple):
     """What a lane's rows share as they are quantised. A scale is one over a unit."""
 
-    gradient: float
-    hessian: float
-    loss: float
-    held_out: float
-    weight: float
-    finite: bool
-    bag_key: Key
-    n_rows: int
-    n_in_bag: int
-    bits: int
-    has_bag: bool
+    gradient: float  # scale of gradients
+    hessian: float  # of Hessians
+    loss: float  # of training losses
+    held_out: float  # of validation losses
+    weight: float  # of sample weights
+    finite: bool  # no gradient or Hessian has overflowed
+    bag_key: Key  # of the next subsample
+    n_rows: int  # that the lane trains on
+    n_in_bag: int  # of those, in a subsample
+    bits: int  # `index_bits` of n_rows
+    has_bag: bool  # a subsample has been drawn before
 
 
 @portable
 def scales_of(state: GradientState, totals: Array, round_: int, lane: int) -> Scales:
+    """A lane's fixed-point scales for this round, from its largest magnitudes."""
     record = state.lanes[lane]
     gradient, hessian = totals[round_, lane, GRADIENT_PEAK], totals[round_, lane, HESSIAN_PEAK]
     return Scales(
@@ -225,7 +232,7 @@ def scales_of(state: GradientState, totals: Array, round_: int, lane: int) -> Sc
 
 @portable
 def in_units(amount: float, scale: float) -> int:
-    """For amounts that are not negative. One that has no fixed point, such as NaN, gives 0."""
+    """An amount that is not negative, in fixed point. One that has none, such as NaN, gives 0."""
     scaled = mul(amount, scale)
     return nearest(scaled if scaled < 2.0**62 else 0.0)
 
@@ -235,7 +242,10 @@ ONE_TREE, SUBSAMPLED, SEVERAL_TREES, COPIED = 0, 1, 2, 4  # flags
 
 @portable
 def _copies(flags: int, state: GradientState, lane: int, row: int) -> int:
-    """One copy is rounded and then multiplied, so that the sums are those of repeated rows."""
+    """How many rows this one stands for.
+
+    One copy is rounded and then multiplied, so that the sums are those of repeated rows.
+    """
     return i64(state.copies[lane, row]) if flags & COPIED else 1
 
 
@@ -243,6 +253,7 @@ def _copies(flags: int, state: GradientState, lane: int, row: int) -> int:
 def quantise_gpair(
     flags: int, state: GradientState, scales: Scales, lane: int, tree: int, row: int
 ) -> None:
+    """Turn a row's gradient and Hessian into integers; zeros if it is not in the subsample."""
     copies = _copies(flags, state, lane, row)
     present = (state.roles[lane, row] == IN_BAG) & scales.finite
     first, second = gpair_word(row, HESSIAN), gpair_word(row, GRADIENT)
@@ -276,6 +287,7 @@ def change_role(flags: int, state: GradientState, scales: Scales, lane: int, row
 def quantise_gradients(
     flags: int, state: GradientState, scales: Scales, lane: int, row: int
 ) -> Tallies:
+    """Draw the row into or out of the next subsample, and quantise its gradient pairs."""
     tallies = change_role(flags, state, scales, lane, row)
     if flags & SEVERAL_TREES:
         for tree in range(lane * state.per_lane, (lane + 1) * state.per_lane):

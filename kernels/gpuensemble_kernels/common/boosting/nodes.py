@@ -1,4 +1,4 @@
-"""Making the nodes of a round's trees."""
+"""Creating the nodes of boosted trees: roots, children, their values, and when to stop."""
 
 import math
 
@@ -25,6 +25,7 @@ _PRODUCT_ERROR = 2.0**-48
 
 @portable
 def tree_slot_of(state: GrowerState, round_: int, tree: int) -> int:
+    """Which of the state's tree slots holds this tree of this round."""
     return round_ * len(state.trees) + tree
 
 
@@ -36,7 +37,10 @@ def _start_node(node: Record, key: int, tree: int, parent: int, depth: int) -> N
 
 @portable
 def start_root(state: GrowerState, round_: int, number: int, n_rows: int) -> int:
-    """Start a tree with the key that a forest's member of the same number would have."""
+    """Create a tree's root, and return its index.
+
+    The tree gets the key that a forest's member of the same number would have.
+    """
     tree, tree_slot = state.trees[number], tree_slot_of(state, round_, number)
     tree.key = derive(derive(tree.seed, tree.member) >> u64(32), 0)
     tree.member += tree.member_step
@@ -49,7 +53,7 @@ def start_root(state: GrowerState, round_: int, number: int, n_rows: int) -> int
 
 @portable
 def _evaluate(state: GrowerState, tree: Record, index: int) -> None:
-    """From a node's sums and bounds, all that it needs as a leaf."""
+    """Set a node's weight, leaf value and impurity, from its sums and bounds."""
     layout, node, at = state.layout, state.nodes[index], i64(index) * state.layout.width
     weight = weight_at(layout, state.sums, at)
     node.weight, node.value, node.impurity = mul(f64(weight), tree.weight_unit), 0.0, 0.0
@@ -71,7 +75,7 @@ def _evaluate(state: GrowerState, tree: Record, index: int) -> None:
 
 @portable
 def set_root_limits(state: GrowerState, index: int) -> None:
-    """Once the root has its sums, put the tree's limits in this round's units."""
+    """Convert the tree's limits to this round's fixed point, once the root has its sums."""
     layout, root, at = state.layout, state.nodes[index], i64(index) * state.layout.width
     tree = state.trees[root.tree]
     tree.total_weight = weight_at(layout, state.sums, at)
@@ -89,7 +93,7 @@ def set_root_limits(state: GrowerState, index: int) -> None:
 def score_level(
     state: GrowerState, root: int, feature: int, level: int, sums: Array, at: int
 ) -> float:
-    """What a category's levels are ordered by, given the level's sum at sums[at]."""
+    """The score by which a category's levels are ordered, given the level's sum at sums[at]."""
     layout, node = state.layout, state.nodes[root]
     tree = state.trees[node.tree]
     word = ordering_channel(layout, tree, feature) if layout.classifies else GRADIENT
@@ -110,6 +114,7 @@ def cell_with_rank(ranks: Array, n_levels: int, rank: int) -> int:
 
 @portable
 def is_searched(state: GrowerState, index: int) -> bool:
+    """Whether the limits on depth and rows, and its classes, allow the node to be split."""
     node = state.nodes[index]
     return (
         may_split(state.trees[node.tree], node.end - node.start, node.depth) and not node.one_class
@@ -127,9 +132,10 @@ def copies_in(state: GrowerState, index: int, rows: Array, first: int, end: int,
 
 @portable
 def row_differs(state: GrowerState, index: int, row: int, n_copies: int) -> bool:
-    """Whether a row's gradient over its Hessian differs from the node's by more than rounding.
+    """Whether a row shows that its node is not pure.
 
-    The node's sums hold `n_copies` roundings. A row that stands out also does so among fewer.
+    It does if its gradient over its Hessian differs from the node's by more than rounding. The
+    node's sums hold `n_copies` roundings; a row that differs also does so with fewer.
     """
     node, at = state.nodes[index], i64(index) * state.layout.width
     total = f64(state.sums[at + HESSIAN])
@@ -174,7 +180,7 @@ def worthwhile_gain(state: GrowerState, index: int, score: float) -> float:
 def record_split(
     state: GrowerState, index: int, child: int, pool: Array, feature: int, choice: int, gain: float
 ) -> None:
-    """Give a node its split, and children that have all but their rows."""
+    """Store a node's best split, and create its two children, which have no rows yet."""
     layout, node, width = state.layout, state.nodes[index], state.layout.width
     tree, column = state.trees[node.tree], column_of(state, node.histogram, feature)
     total = weight_at(layout, state.sums, i64(index) * width)
@@ -204,7 +210,7 @@ def bound_children(nodes: Array, node: Record, direction: int, middle: float) ->
 
 @portable
 def divide_rows(state: GrowerState, index: int, n_left: int) -> tuple[int, int]:
-    """Make the split final. Returns the child with fewer rows, and the other."""
+    """Give a partitioned node's rows to its children. Returns the smaller, then the larger."""
     node = state.nodes[index]
     child = i64(node.child)
     left, right = state.nodes[child], state.nodes[child + 1]

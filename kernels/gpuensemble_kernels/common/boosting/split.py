@@ -1,6 +1,7 @@
-"""Scoring a node's splits from its histogram, in which each bin holds the sum up to itself.
+"""Scoring the candidate splits of a boosted tree's node, from its cumulative histogram.
 
-A choice is twice the last bin to go left, plus 1 if missing values go left too.
+A candidate is one integer, called a choice: twice the last bin to go left, plus 1 if missing values
+go left too.
 """
 
 from typing import NamedTuple
@@ -20,36 +21,36 @@ from gpuensemble_kernels.common.records import LAST_BIN
 
 
 class Column(NamedTuple):
-    """Where one feature of one histogram lies in the pool."""
+    """Where one feature's bins lie in the pool of histograms."""
 
-    first: int  # the first word of bin 0
-    missing: int  # and of the missing values
-    n_bins: int
+    first: int  # index of the first word of bin 0
+    missing: int  # and of the bin of missing values
+    n_bins: int  # without that bin
 
 
 class Newton(NamedTuple):
-    """What the second-order scores of one node's splits share."""
+    """What the second-order gain needs to know of a node, in fixed point."""
 
-    hessian: int
-    gradient: int
-    l2: float
-    min_hessian: float
-    value: float
-    lower: float
-    upper: float
+    hessian: int  # sum over its rows
+    gradient: int  # sum of their negative gradients
+    l2: float  # λ
+    min_hessian: float  # of each child
+    value: float  # what the node would predict as a leaf
+    lower: float  # bound on its children's values, from constraints and the largest step
+    upper: float  # likewise
 
 
 class Search(NamedTuple):
-    """What all choices of one feature in one node share, read once."""
+    """What all candidate splits of one node on one feature share, read once."""
 
     at: int  # the node's first word in `sums`
-    weight: int
+    weight: int  # of the node, or its Hessian
     limited_weight: int  # to which `min_leaf_weight` applies
     n_rows: int  # if they are counted
-    min_leaf_weight: int
-    min_leaf_rows: int
-    criterion: int
-    direction: int
+    min_leaf_weight: int  # of each child
+    min_leaf_rows: int  # likewise
+    criterion: int  # SQUARED or ENTROPY, for classes
+    direction: int  # the feature's monotonic constraint: -1, 0 or 1
     newton: Newton  # unless it classifies
 
 
@@ -71,12 +72,14 @@ def weight_at(layout: Layout, sums: Array, at: int) -> int:
 
 @portable
 def left_word(layout: Layout, pool: Array, column: Column, choice: int, word: int) -> int:
+    """One word of the sum over the rows that a candidate split sends left."""
     below = pool[u64(column.first + (choice >> 1) * layout.width + word)]
     return below + (choice & 1) * pool[u64(column.missing + word)]
 
 
 @portable
 def left_weight(layout: Layout, pool: Array, column: Column, choice: int) -> int:
+    """The weight, or Hessian, that a candidate split sends left."""
     weight = 0
     for channel in range(layout.n_channels):
         weight += left_word(layout, pool, column, choice, channel)
@@ -155,7 +158,10 @@ def _within_limits(
 def score_choice(
     layout: Layout, node: Search, sums: Array, pool: Array, column: Column, choice: int
 ) -> float:
-    """Classes are scored just as forests score them, so both growers make the same trees."""
+    """The score of one candidate split, or NO_SPLIT if it is not allowed.
+
+    Classes are scored just as forests score them, so both growers make the same trees.
+    """
     here = column.first + (choice >> 1) * layout.width
     if weight_at(layout, pool, here) == weight_at(layout, pool, here - layout.width):
         return NO_SPLIT  # an empty bin
@@ -177,7 +183,7 @@ def score_choice(
 def packed_choice(
     layout: Layout, feature: int, pool: Array, column: Column, choice: int, total: int
 ) -> int:
-    """The test of a node whose weight is `total`."""
+    """A candidate split as a node's test. `total` is the node's weight."""
     last, weight = choice >> 1, left_weight(layout, pool, column, choice & ~1)
     above = last + 1
     while above < column.n_bins and left_weight(layout, pool, column, 2 * above) == weight:

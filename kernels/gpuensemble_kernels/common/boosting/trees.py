@@ -1,4 +1,4 @@
-"""Using grown trees: the leaves that rows reach, and the trees in their stored form."""
+"""Using grown boosted trees: the leaves that rows reach, and the trees in their stored form."""
 
 from gpuensemble_kernels.common.arithmetic import mul
 from gpuensemble_kernels.common.boosting.nodes import bound_children, tree_slot_of
@@ -29,6 +29,10 @@ def _tree_slot(arrays: tuple[Table, GrowerState], totals: Array, round_: int, tr
 def assign_leaves(
     which: int, arrays: tuple[Table, GrowerState], tree_slot: int, tree: int, row: int
 ) -> tuple[int, int, int, int]:
+    """Walk a row down the latest tree, and store its leaf in `leaf_index`.
+
+    With ABSENT_ROWS, only rows that the tree did not train on are walked.
+    """
     table, state = arrays
     if which == ALL_ROWS or state.gpairs[tree, row, HESSIAN] == 0:
         index = tree_slot * state.layout.max_nodes
@@ -45,7 +49,7 @@ ASSIGN_LEAVES = RowPass(_tree_slot, assign_leaves, 12)
 
 @portable
 def _next_depth_first(nodes: Array, index: int) -> int:
-    """-1 after the last."""
+    """The next node in depth-first order, or -1 after the last."""
     if nodes[index].is_split:
         return i64(nodes[index].child)
     while nodes[index].parent >= 0 and nodes[nodes[index].parent].child != index:
@@ -55,7 +59,7 @@ def _next_depth_first(nodes: Array, index: int) -> int:
 
 @portable
 def _slot_by_tree(state: GrowerState, n_rounds: int, item: int) -> int:
-    """A harvest keeps each tree's rounds together."""
+    """The tree slot of a finished tree's number. That order keeps each tree's rounds together."""
     return tree_slot_of(state, item % n_rounds, item // n_rounds)
 
 
@@ -72,6 +76,7 @@ def count_nodes(item: int, state: GrowerState, n_rounds: int, counts: Array) -> 
 
 @portable
 def store_tree(item: int, state: GrowerState, n_rounds: int, finished: FinishedTrees) -> None:
+    """Copy one grown tree into `finished`, with its nodes numbered depth first."""
     layout, nodes, stored = state.layout, state.nodes, finished.nodes
     index = _slot_by_tree(state, n_rounds, item) * layout.max_nodes
     place = finished.node_start[item]
@@ -105,7 +110,10 @@ def store_tree(item: int, state: GrowerState, n_rounds: int, finished: FinishedT
 
 @portable
 def enforce_monotonic(number: int, state: GrowerState, round_: int) -> None:
-    """Clip leaves that were set after growth, as growth would have: at the middle of each split."""
+    """Make a tree monotonic again after its leaves were set by quantiles.
+
+    Leaves are clipped as growth would have clipped them: at the middle of each split.
+    """
     nodes, outputs, tree_slot = state.nodes, state.outputs, tree_slot_of(state, round_, number)
     root, lane = tree_slot * state.layout.max_nodes, state.trees[number].lane
     for index in range(

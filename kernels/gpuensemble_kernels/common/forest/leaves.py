@@ -1,4 +1,4 @@
-"""From a leaf's integer sums to its values and impurity."""
+"""A forest leaf's values and impurity, from its integer sums."""
 
 from gpuensemble_kernels.common.arithmetic import SUM_BITS, log, mul
 from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable

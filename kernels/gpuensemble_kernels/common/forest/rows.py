@@ -1,4 +1,4 @@
-"""What one row brings to one tree."""
+"""What one row adds to a forest tree's sums. `count` is how often the tree drew the row."""
 
 from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Record, i64, portable
@@ -37,6 +37,7 @@ def same_target(statistics: Statistics, row: int, other: int) -> bool:
 def amount_in_channel(
     statistics: Statistics, tree: Record, channel: int, row: int, count: int, weight: int
 ) -> int:
+    """What a row adds to one channel, over all outputs."""
     total = 0
     for output in range(statistics.n_outputs):
         found, amount = row_channel(statistics, tree, output, row, count, weight)

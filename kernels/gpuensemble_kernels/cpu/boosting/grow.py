@@ -1,4 +1,4 @@
-"""One thread's growth of a tree, or of a part of one."""
+"""The loop in which a CPU thread grows a boosted tree: partition, build histograms, find splits."""
 
 from gpuensemble_kernels.common.boosting.best_first import pop
 from gpuensemble_kernels.common.boosting.nodes import divide_rows, is_searched, start_root
@@ -18,6 +18,7 @@ _PATIENCE = 10_000_000  # looks at a slot: a few milliseconds
 
 @kernel
 def start_tree(state: GrowerState, round_: int, tree: int, n_rows: int) -> int:
+    """Create a tree's root, and return its index."""
     return start_root(state, round_, tree, n_rows)
 
 
@@ -25,9 +26,10 @@ def start_tree(state: GrowerState, round_: int, tree: int, n_rows: int) -> int:
 def apply_split(
     state: GrowerState, index: int, n_left: int, is_last: bool, work: Workspace
 ) -> tuple[int, int, int]:
-    """Split a node. Returns what its children need, each -1 if nothing.
+    """Make a partitioned node's split final. Returns which children need histograms.
 
-    That is: one to be summed, a sibling to be subtracted, and one to be summed after those.
+    That is: one to be built, its sibling to be found by subtraction, and one to be built after
+    those. Each is -1 if there is none.
     """
     smaller, larger = divide_rows(state, index, n_left)
     node = state.nodes[index]
@@ -63,6 +65,7 @@ def _steal(offers: Array, thread: int, cancelled: Array) -> int:
 
 @inlined
 def _offer_oldest(offers: Array, thread: int, work: Workspace) -> None:
+    """Put the oldest waiting node where other threads can steal it, if that slot is free."""
     if work.counts[N_WAITING] and peek(offers, 1 + thread) < 0:
         exchange(offers, 1 + thread, work.waiting[0])
         work.counts[N_WAITING] -= 1
@@ -83,10 +86,10 @@ def grow_nodes(
 ) -> tuple[int, int, int, int, int]:
     """Split waiting nodes, until one comes up that has more than `large_rows` rows.
 
-    Returns that node or -1, the splits left, the rows moved and summed, and the nodes settled.
+    Returns that node or -1, the splits left, the rows moved and summed, and the nodes searched.
 
-    Threads that share a tree take nodes from one another through `offers`, unless that is empty:
-    a count of busy threads, a slot for each thread, and more that the caller filled. -1 is free.
+    Threads that share a tree steal work through `offers`, unless that is empty. It holds a count of
+    busy threads, a slot for each thread, and more that the caller filled. -1 is a free slot.
     """
     n_moved, n_summed, n_searched = 0, 0, 0
     if len(offers):

@@ -1,4 +1,8 @@
-"""Summing rows into the staging histogram."""
+"""Building a boosted tree's histograms on the CPU.
+
+Rows are summed into a thread's staging histogram. That moves to the pool as running sums, where a
+sibling's histogram is found by subtraction.
+"""
 
 import numpy as np
 
@@ -62,6 +66,7 @@ def _gather(
 
 @inlined
 def _form(state: GrowerState) -> int:
+    """What a row adds to a cell: _PAIR, _FOUR_WORDS, _TWO_CLASSES or _CLASSES."""
     if not state.layout.classifies:
         return _PAIR if state.layout.width == 2 else _FOUR_WORDS
     return _TWO_CLASSES if state.layout.width == state.layout.n_channels == 2 else _CLASSES
@@ -94,6 +99,7 @@ def _add_word(
 
 @inlined
 def _spread_bundles(state: GrowerState, packed: Packed, staging: Array) -> None:
+    """Add each bundle's sums to the cells of its features, and clear them."""
     width = state.layout.width
     for combination in range(len(packed.spread_start) - 1):
         at = (state.layout.n_cells + combination) * width
@@ -108,7 +114,7 @@ def _spread_bundles(state: GrowerState, packed: Packed, staging: Array) -> None:
 def build_histograms(
     state: GrowerState, packed: Packed, tree: int, rows: Array, staging: Array
 ) -> None:
-    """Add the rows to the staging histogram.
+    """Sum these rows' gradient pairs by feature and bin, into `staging`.
 
     A block of rows is gathered, and passes over it take four columns each, whose cells fit in the
     first-level cache. Meanwhile the next block is prefetched.
@@ -176,6 +182,7 @@ def cumulate(table: Table, state: GrowerState, tree: int, histogram: int, work: 
 
 @inlined
 def subtract(state: GrowerState, histogram: int, part: int, work: Workspace) -> None:
+    """Histogram subtraction: turn a parent's histogram into one child's, given the other's."""
     size = _size(state)
     whole, taken = u64(histogram * size), u64(part * size)
     for word in range(u64(size)):

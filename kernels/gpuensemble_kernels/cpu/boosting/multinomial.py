@@ -1,4 +1,4 @@
-"""The row passes of many classes, with the loop over rows innermost so that it vectorises."""
+"""The row passes of multiclass log loss, with rows in the inner loop so that it vectorises."""
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _TILE = 256
 def find_gradients(
     state: GradientState, totals: Array, round_: int, lane: int, first: int, end: int
 ) -> Tallies:
+    """`gradients.find_gradients` for one lane's rows [first, end)."""
     assume_no_overlap()
     top_raw = stack_array(_TILE, np.float64)
     true_raw = stack_array(_TILE, np.float64)
@@ -59,6 +60,7 @@ def find_gradients(
 def quantise_gradients(
     state: GradientState, totals: Array, round_: int, lane: int, first: int, end: int
 ) -> Tallies:
+    """`gradients.quantise_gradients` for one lane's rows [first, end)."""
     assume_no_overlap()
     scales, a, b, c, d = passes.scales_of(state, totals, round_, lane), 0, 0, 0, 0
     flags = passes.SUBSAMPLED * (len(state.places) > 0) + passes.COPIED * (len(state.copies) > 0)

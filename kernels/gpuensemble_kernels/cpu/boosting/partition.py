@@ -1,4 +1,4 @@
-"""Dividing a node's rows in two steps, so that threads can each take a piece."""
+"""Partitioning a boosted tree's rows on the CPU, in two steps so that threads can share a node."""
 
 from gpuensemble_kernels.common.boosting.records import HESSIAN, GrowerState
 from gpuensemble_kernels.common.compile import Array, i64, u64
@@ -25,9 +25,9 @@ def list_rows(state: GrowerState, tree: int, first: int, end: int, spare: Array)
 def partition_rows(
     table: Table, state: GrowerState, index: int, start: int, end: int, work: Workspace
 ) -> int:
-    """Copy rows[start:end] to `spare`, left ones from the front and others from the back.
+    """Partition rows[start:end] by the node's test, into `spare`. Returns how many go left.
 
-    Returns how many go left.
+    Left rows fill it from the front, and right rows from the back.
     """
     assume_no_overlap()
     test, ranks = i64(state.nodes[index].test), state.ranks[index // state.layout.max_nodes]
@@ -38,7 +38,7 @@ def partition_rows(
 def copy_rows_back(
     start: int, n_left: int, end: int, to_left: int, to_right: int, work: Workspace
 ) -> None:
-    """Return a sifted piece to `rows`, its two sides at the given positions."""
+    """Copy a partitioned piece from `spare` to `rows`, its two sides at the given positions."""
     assume_no_overlap()
     for offset in range(u64(n_left)):
         work.rows[u64(to_left) + offset] = work.spare[u64(start) + offset]

@@ -1,4 +1,4 @@
-"""Choosing the splits of a root, or of two siblings, once staging holds a histogram."""
+"""Choosing the splits of a boosted tree on the CPU, from histograms."""
 
 from gpuensemble_kernels.common.arithmetic import float_bits, from_bits
 from gpuensemble_kernels.common.boosting.best_first import push
@@ -37,7 +37,10 @@ from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add
 def _newton_ceiling(
     state: GrowerState, index: int, feature: int, column: Column, width: int, work: Workspace
 ) -> float:
-    """Score every choice, ignoring limits on rows and weight, in a loop that vectorises."""
+    """An upper bound on a feature's best score. Each candidate's goes to `work.scores`.
+
+    It ignores the limits on rows and weight, so that the loop vectorises.
+    """
     node, pool = newton_of(state, index), work.pool
     direction = state.directions[state.trees[state.nodes[index].tree].lane, feature]
     highest = float_bits(NO_SPLIT)  # scores that are not negative are ordered like their bits
@@ -90,7 +93,10 @@ def _any_row_differs(state: GrowerState, index: int, rows: Array, n_copies: int)
 
 @inlined
 def _is_pure(state: GrowerState, index: int, work: Workspace) -> bool:
-    """Copies are counted only if a bound on their number leaves the answer open."""
+    """Whether all the node's rows want the same leaf value.
+
+    Copies are counted only if a bound on their number leaves the answer open.
+    """
     node = state.nodes[index]
     if len(work.rows) == 0:
         return node.is_pure != 0
@@ -105,7 +111,10 @@ def _is_pure(state: GrowerState, index: int, work: Workspace) -> bool:
 
 @inlined
 def _find_split(state: GrowerState, index: int, work: Workspace) -> None:
-    """Try features in the node's order, a group at a time, until a group holds a valid split."""
+    """Choose and record a node's best split, if it has one.
+
+    Try features in the node's order, a group at a time, until a group holds a valid split.
+    """
     if not is_searched(state, index):
         return
     if not state.layout.classifies and _is_pure(state, index, work):
@@ -129,6 +138,7 @@ def _find_split(state: GrowerState, index: int, work: Workspace) -> None:
 
 @inlined
 def release(state: GrowerState, index: int, work: Workspace) -> None:
+    """Return a node's histogram to the thread's free list."""
     node = state.nodes[index]
     if node.histogram >= 0:
         work.free[work.counts[N_FREE]], node.histogram = node.histogram, -1
@@ -139,7 +149,7 @@ def release(state: GrowerState, index: int, work: Workspace) -> None:
 def find_splits(
     table: Table, state: GrowerState, built: int, sibling: int, work: Workspace
 ) -> None:
-    """Find the split of the node whose rows are in staging, and queue the node if it has one.
+    """Find the split of node `built`, whose histogram is in staging, and queue it if it has one.
 
     A sibling, unless -1, is done too, by subtraction from the histogram that it inherited. A node
     keeps its histogram while it waits, unless the pool would run out.
@@ -167,7 +177,7 @@ def find_splits(
 
 @kernel
 def init_root(table: Table, state: GrowerState, root: int, work: Workspace) -> None:
-    """From its histogram in staging: the root's sums, and the tree's order of category levels."""
+    """Set the root's sums and the tree's order of levels, from the histogram in staging."""
     layout, staging, width = state.layout, work.staging, state.layout.width
     for word in range(width):
         state.sums[root * width + word] = 0

@@ -1,4 +1,4 @@
-"""The search that serves every criterion and constraint, over the occupied bins of a histogram."""
+"""The general split search of a forest's node, for every criterion and constraint."""
 
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import (
@@ -52,7 +52,10 @@ def best_channel_split(
     work: Workspace,
     best: Split,
 ) -> Split:
-    """The better of `best` and the splits in `work.histogram`, which is left cleared. No gain yet."""
+    """The better of `best` and the splits in `work.histogram`, without its gain.
+
+    Only occupied bins are read, and the histogram is left cleared.
+    """
     histogram, totals, left, bins = work.histogram, work.totals, work.left, work.codes
     criterion, form, missing = tree.criterion, node.form, histogram[MISSING]
     n_bins = _list_occupied(work.occupied, bins)

@@ -1,4 +1,4 @@
-"""Growing one tree, depth first, which is also the order in which its nodes are numbered."""
+"""The loop in which a CPU thread grows a forest's tree, depth first, as its nodes are numbered."""
 
 from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
@@ -35,7 +35,7 @@ from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, is_raised
 
 @kernel
 def start_tree(statistics: Statistics, trees: Array, counts: Array, work: Workspace) -> None:
-    """List the rows of trees[0] with their loads, and put its root on the stack."""
+    """List the rows of trees[0] with their pairs, and put its root on the stack."""
     assume_no_overlap()
     tree, root = trees[0], work.stack[0]
     count_bits, n_rows = count_bits_of(tree), 0
@@ -94,6 +94,7 @@ def _push_children(
 
 @pasted
 def rows_of(node: Record, work: Workspace, side: int) -> tuple[Array, Array]:
+    """A node's rows and their pairs, in buffer `side & 1`."""
     start, end = i64(node.start), i64(node.end)
     return work.rows[side & 1][start:end], work.pairs[side & 1][start:end]
 
@@ -108,7 +109,7 @@ def grow_tree(
     buffer: TreeBuffer,
     cancelled: Array,
 ) -> tuple[int, int, int]:
-    """Grow the planted trees[0]. Returns its numbers of leaves, rows of values and rows moved."""
+    """Grow trees[0] from its root. Returns its numbers of leaves, rows of values and rows moved."""
     assume_no_overlap()
     tree, nodes = trees[0], buffer.nodes
     top, n_nodes, n_leaves, n_values, n_moved = 0, 0, 0, 0, 0

@@ -1,4 +1,4 @@
-"""A node's sums by channel: in all, and by the bins of one feature."""
+"""Building a forest node's histogram on the CPU, one feature at a time."""
 
 from gpuensemble_kernels.common.compile import Array, Key, Record, i64, u8, u64
 from gpuensemble_kernels.common.forest.rows import row_channel
@@ -15,7 +15,10 @@ _BLOCK = 8
 
 @inlined
 def gather_codes(column: Array, rows: Array, codes: Array) -> None:
-    """Works in whole blocks, so that a small node's loop has no end to mispredict."""
+    """Set codes[i] to column[rows[i]].
+
+    Works in whole blocks, so that a small node's loop has no end to mispredict.
+    """
     last = len(rows) - 1
     tail = u64(last & -_BLOCK)
     for first in range(u64(0), tail, u64(_BLOCK)):

@@ -39,7 +39,7 @@ def table_row(work: Workspace, node: Record, row: int) -> int:
 
 @kernel
 def transpose_codes(codes: Array, first: int, end: int, by_rows: Array) -> None:
-    """Fill by_rows[first:end], in steps of SQUARE rows. The table has at least so many."""
+    """Copy the codes of rows [first, end) into `by_rows`. The table has at least SQUARE rows."""
     starts, (n_features, n_rows) = stack_array(SQUARE, np.int64), codes.shape
     for start in range(first, end, SQUARE):
         row, stride = min(start, n_rows - SQUARE), by_rows.shape[1]
@@ -73,6 +73,7 @@ def copy_rows(table: Table, work: Workspace, rows: Array, copy: Array, start: in
 def compact_if_worthwhile(
     table: Table, tree: Record, work: Workspace, node: Record, rows: Array
 ) -> None:
+    """Give a node its own copy of its codes, if its subtree will repay the copying."""
     n_features, n_rows = len(table.n_bins), len(rows)
     is_wide = n_features > 8 * tree.max_features
     if n_rows * COPY_SHRINKAGE << i64(is_wide) > node.table_rows:

@@ -1,5 +1,6 @@
 """Scoring the splits of a `PairNode` eight at a time, step for step as `pair_split` does."""
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -8,20 +9,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuensemble_kernels.common.gain import NO_SPLIT
-from gpuensemble_kernels.cpu.vectors import load, pick
+from gpuensemble_kernels.cpu.vectors import load, pick, repeated
 
 SPLIT_BLOCK = 8
 _INT64 = ir.IntType(64)
 _INTS, _FLOATS = ir.VectorType(_INT64, SPLIT_BLOCK), ir.VectorType(ir.DoubleType(), SPLIT_BLOCK)
 
 
-def _everywhere(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_INTS(None), value, ir.IntType(32)(0))
-    return pick(builder, first, [0] * SPLIT_BLOCK)
-
-
 def _extreme(builder: Any, vector: Any, is_before: Any) -> Any:
-    """In every lane."""
+    """The vector's first element in the order of `is_before`, repeated in every element."""
     for bit in range(SPLIT_BLOCK.bit_length() - 1):
         other = pick(builder, vector, (k ^ (1 << bit) for k in range(SPLIT_BLOCK)))
         vector = builder.select(is_before(other, vector), other, vector)
@@ -58,14 +54,15 @@ def first_best_split(_: Any, node: Any, firsts: Any, seconds: Any, n_splits: Any
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        everywhere = partial(repeated, builder, length=SPLIT_BLOCK)
         fields = cgutils.unpack_tuple(builder, args[0])
-        fields = [_everywhere(builder, item) if item.type == _INT64 else item for item in fields]
+        fields = [everywhere(item) if item.type == _INT64 else item for item in fields]
         arrays = [context.make_array(signature.args[k])(context, builder, args[k]) for k in (1, 2)]
         best = cgutils.alloca_once_value(builder, _FLOATS(NO_SPLIT))
-        places, end = cgutils.alloca_once_value(builder, _INTS(0)), _everywhere(builder, args[3])
+        places, end = cgutils.alloca_once_value(builder, _INTS(0)), everywhere(args[3])
         with cgutils.for_range_slice(builder, _INT64(0), args[3], _INT64(SPLIT_BLOCK)) as (at, _):
             scores = _scores(builder, fields, *(load(builder, item, at, _INTS) for item in arrays))
-            item = builder.add(_everywhere(builder, at), _INTS(list(range(SPLIT_BLOCK))))
+            item = builder.add(everywhere(at), _INTS(list(range(SPLIT_BLOCK))))
             better = builder.fcmp_ordered(">", scores, builder.load(best))
             better = builder.and_(better, builder.icmp_signed("<", item, end))
             builder.store(builder.select(better, scores, builder.load(best)), best)

@@ -1,4 +1,4 @@
-"""The fast search: squared error or Gini, where two integers say all about a row.
+"""The fast split search of a forest's node: squared error or Gini, from two integers a row.
 
 That is one regression output, or a node with two classes. `channel_split` finds the same splits.
 """
@@ -20,6 +20,7 @@ from gpuensemble_kernels.common.records import LAST_BIN, MISSING, N_CODES, SQUAR
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.forest.histogram import gather_codes
 from gpuensemble_kernels.cpu.forest.pair_scores import SPLIT_BLOCK, first_best_split
+from gpuensemble_kernels.cpu.forest.records import Workspace
 from gpuensemble_kernels.cpu.intrinsics import lowest_bit, stack_array
 from gpuensemble_kernels.cpu.vectors import add_pair, code_range, sum_pairs_up_to, take_flags
 
@@ -27,13 +28,13 @@ _MAX_BINS = N_CODES + SPLIT_BLOCK
 
 
 class PairNode(NamedTuple):
-    """A node's summed loads, and the limits on its children."""
+    """The sums of a node's pairs, and the limits on its children."""
 
-    first: int
-    second: int
-    two_classes: bool
+    first: int  # the weight, above a count of rows
+    second: int  # the weighted target, or the later class's weight
+    two_classes: bool  # else it is regression
     count_bits: int  # how many low bits of a first integer count rows
-    min_leaf_weight: int
+    min_leaf_weight: int  # of each child
     min_leaf_rows: int  # 0 if rows are not counted
 
 
@@ -56,7 +57,7 @@ def _score(node: PairNode, first: int, second: int) -> float:
 
 @inlined
 def unbeatable_score(node: PairNode) -> float:
-    """The score of parting two classes cleanly, where rounding cannot lift another split above it."""
+    """A score that ends the search: that of parting two classes cleanly, if it is exact."""
     exact = node.two_classes and node.count_bits == 0 and node.first < 2**13
     return _score(node, node.second, node.second) if exact else NO_SPLIT
 
@@ -68,15 +69,10 @@ def _left_is_heavier(node: PairNode, first: int) -> bool:
 
 @inlined
 def best_pair_split(
-    node: PairNode,
-    feature: int,
-    column: Array,
-    rows: Array,
-    pairs: Array,
-    histogram: Array,
-    occupied: Array,
+    node: PairNode, feature: int, column: Array, rows: Array, pairs: Array, work: Workspace
 ) -> tuple[float, int]:
-    """The score and test of a feature's best split."""
+    """Build one feature's histogram, and return the score and test of its best split."""
+    histogram, occupied = work.pair_histogram, work.occupied
     for i in range(u64(len(rows))):
         code = column[rows[i]]
         add_pair(histogram, code, pairs, i)

@@ -1,4 +1,4 @@
-"""Moving a node's rows to its children."""
+"""Partitioning a forest node's rows on the CPU."""
 
 from gpuensemble_kernels.common.compile import Array, i64, u64
 from gpuensemble_kernels.common.nodes import goes_left

@@ -1,4 +1,4 @@
-"""The memory in which one thread grows one tree after another."""
+"""The records in which a CPU thread grows one forest tree after another."""
 
 from typing import NamedTuple
 
@@ -13,17 +13,17 @@ from gpuensemble_kernels.cpu.vectors import PAIR_BLOCK
 #: A node waiting on the stack, or a finished leaf. Its rows are [start, end) of side depth & 1.
 NODE = np.dtype(
     [
-        ("key", np.uint64),
-        ("lower", np.float64),
-        ("upper", np.float64),
-        ("start", np.int32),
-        ("end", np.int32),
-        ("depth", np.int32),
-        ("bucket", np.int32),
+        ("key", np.uint64),  # of its random draws
+        ("lower", np.float64),  # bound on its value, under monotonic constraints
+        ("upper", np.float64),  # likewise
+        ("start", np.int32),  # its first position
+        ("end", np.int32),  # one past its last
+        ("depth", np.int32),  # 0 at the root
+        ("bucket", np.int32),  # `gain_bucket` of its parent's split
         ("link_from", np.int32),  # the node whose right child this is, or -1; a leaf's own number
-        ("form", np.int32),
+        ("form", np.int32),  # what its rows' pairs hold: TARGET_SUM to NO_PAIR, below
         ("earlier_class", np.int32),  # the two of the form SECOND_CLASS
-        ("later_class", np.int32),
+        ("later_class", np.int32),  # the higher of the two
         ("copy_start", np.int32),  # of the copy that its rows index, or WHOLE_TABLE
         ("table_rows", np.int32),  # in that copy or table
     ],
@@ -33,7 +33,7 @@ NODE = np.dtype(
 WHOLE_TABLE = -1
 COPY_SHRINKAGE = 8  # a copy has at least this many times fewer rows than the table before it
 
-# A row travels with a load of two integers. The first is its weight, with a row count in the low
+# A row travels with a pair of integers. The first is its weight, with a row count in the low
 # half if the tree limits those. The node's form says what the second is.
 TARGET_SUM = 0  # the weighted target
 SECOND_CLASS = 1  # the weight if the row is of the later of the node's two classes, else 0
@@ -46,32 +46,35 @@ WEIGHT, ROWS, FIRST_CHANNEL = range(3)
 
 
 class Workspace(NamedTuple):
-    """Histograms and flags are zero between uses: whoever reads a bin clears it."""
+    """One thread's scratch memory for growing a forest's tree.
+
+    Histograms and flags are zero between uses: whoever reads a bin clears it.
+    """
 
     rows: Array  # uint32 [side, position]; a partition moves a node's rows to the other side
-    pairs: Array  # int64 [side, position, 2]
+    pairs: Array  # int64 [side, position, 2]: the two integers that travel with each row
     by_rows: Array  # uint8 [row, padded feature]: the table's codes, or no rows; threads share it
-    ranks: Array  # uint8 [category slot, code]
-    ranked: Array  # uint8 [category slot, row]
-    copied_codes: Array  # uint8 [feature, copied row]
+    ranks: Array  # uint8 [category slot, code]: the tree's order of levels
+    ranked: Array  # uint8 [category slot, row]: each row's rank
+    copied_codes: Array  # uint8 [feature, copied row]: the compact copies of `locality`
     copied_rows: Array  # uint32 [copied row]: its row in the whole table
     codes: Array  # uint8: the feature at hand, by position; or a list of its occupied bins
-    occupied: Array  # uint8 [code]
-    pair_histogram: Array  # int64 [code, 2]
-    histogram: Array  # int64 [code, column]
-    totals: Array  # int64 [column]
-    left: Array  # int64 [column]
+    occupied: Array  # uint8 [code]: 1 if the histogram has rows in that bin
+    pair_histogram: Array  # int64 [code, 2]: for `pair_split`
+    histogram: Array  # int64 [code, column]: for `channel_split`
+    totals: Array  # int64 [column]: the node's sums
+    left: Array  # int64 [column]: the sums to the left of the split at hand
     channels: Array  # uint32: the columns of the channels that the node at hand has
-    stack: Array  # NODE
-    splits_by_bucket: Array  # int32 [bucket]
+    stack: Array  # NODE: those still to be grown
+    splits_by_bucket: Array  # int32 [bucket]: splits so far, for `out_of_leaves`
 
 
 class TreeBuffer(NamedTuple):
-    """Room for the largest tree that the rows allow."""
+    """The tree that is being grown, with space for the largest that the rows allow."""
 
-    nodes: Array  # uint32 [node, 2]
-    gain: Array  # float64 [node]
-    leaves: Array  # NODE [leaf]
+    nodes: Array  # uint32 [node, 2]: test and link
+    gain: Array  # float64 [node]: a split's gain, or a leaf's impurity
+    leaves: Array  # NODE [leaf], from the left
 
 
 def new_workspace(n_rows: int, by_rows: Array, n_categories: int, n_channels: int) -> Workspace:
@@ -97,7 +100,7 @@ def new_workspace(n_rows: int, by_rows: Array, n_categories: int, n_channels: in
 
 
 def new_tree_buffer(n_leaves: int) -> TreeBuffer:
-    """Pages that a tree never reaches cost nothing."""
+    """Allocate a buffer. Pages that a tree never reaches cost nothing."""
     return TreeBuffer(
         np.empty((2 * n_leaves, 2), np.uint32), np.empty(2 * n_leaves), np.empty(n_leaves, NODE)
     )

@@ -1,4 +1,4 @@
-"""Choosing one node's split."""
+"""Choosing the split of a forest's node on the CPU."""
 
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import NO_SPLIT, log_likelihood, split_gain
@@ -33,13 +33,14 @@ _COUNT_BITS = 32
 
 @inlined
 def count_bits_of(tree: Record) -> int:
-    """How many low bits of a load count rows: none if not needed, or if weights leave no room."""
+    """How many low bits of a pair's weight count rows: none unless they are needed and fit."""
     fits = tree.total_weight < 1 << (63 - _COUNT_BITS)
     return _COUNT_BITS if tree.min_leaf_rows > 1 and fits else 0
 
 
 @inlined
 def allows_pairs(tree: Record) -> bool:
+    """Whether the tree can use the fast search of `pair_split`."""
     counts_known = tree.min_leaf_rows == 1 or count_bits_of(tree) > 0
     return tree.criterion == SQUARED and tree.monotonic == 0 and counts_known
 
@@ -55,9 +56,10 @@ def find_split(
     pairs: Array,
     work: Workspace,
 ) -> Split:
-    """Try features in the node's order, a group at a time, until a group holds a valid split.
+    """The node's best split.
 
-    A node that is down to two classes changes to the pair form, which its subtree inherits.
+    Try features in the node's order, a group at a time, until a group holds a valid split. A node
+    that is down to two classes changes to the pair form, which its subtree inherits.
     """
     count_bits, n_features = count_bits_of(tree), i64(tree.n_features)
     n_channels, first, second = 0, 0, 0
@@ -102,9 +104,7 @@ def find_split(
                 table, pair, node.key, feature, column, rows, pairs, work.codes
             )
         else:
-            score, test = best_pair_split(
-                pair, feature, column, rows, pairs, work.pair_histogram, work.occupied
-            )
+            score, test = best_pair_split(pair, feature, column, rows, pairs, work)
         if score > best.score:
             best = Split(score, 0.0, 0.0, test)
             if len(rows) == 2 or score == unbeatable:  # no later split can do more than tie

@@ -32,7 +32,10 @@ def _slot_of(nodes: Array, order: Array, n_old: int, index: int) -> int:
 
 @kernel
 def order_splits(state: GrowerState, queue: NodeQueue, round_: int) -> None:
-    """A block merges a tree's new splits into its order, and lists those within the limit."""
+    """Merge a level's splits into best-first order, and queue those within the limit on leaves.
+
+    A block owns a tree.
+    """
     count = cuda.shared.array(1, np.int32)
     tree, thread, threads = i64(cuda.blockIdx.x), i64(cuda.threadIdx.x), i64(cuda.blockDim.x)
     nodes, most_splits = state.nodes, i64(state.trees[tree].max_leaves) - 1

@@ -1,4 +1,4 @@
-"""Summing the rows of each pair's first node into staging.
+"""Building boosted trees' histograms on a GPU, for the smaller node of each sibling pair.
 
 Shared memory has no 64-bit add, so there each word of a sum is two 32-bit halves. Each half has a
 plane with a cell for every code, which spreads a feature's bins over all banks. A tile's features
@@ -39,21 +39,21 @@ _HALF = np.dtype(np.uint32)
 class Tile(NamedTuple):
     """The features that a block is summing, and their sizes in shared memory."""
 
-    first: int
-    n_features: int
-    plane: int
-    feature_size: int
+    first: int  # feature
+    n_features: int  # at most CODES_PER_LOAD
+    plane: int  # cells in a plane
+    feature_size: int  # cells in all of a feature's planes
 
 
 @portable
 def plane_size(layout: Layout, class_plane: int) -> int:
-    """A constant where it can be, so that every cell's offset is part of an instruction."""
+    """Cells in a plane: a constant where it can be, so that offsets are part of instructions."""
     return class_plane if layout.classifies else N_CODES
 
 
 @portable
 def count_planes(layout: Layout) -> int:
-    """A count of rows needs no high half, which is saved where it comes last."""
+    """Planes for each feature: two a word, but one for a count of rows that comes last."""
     if layout.rows_word and not layout.weight_word:
         return 2 * layout.rows_word + 1
     return 2 * layout.width
@@ -145,13 +145,16 @@ def _flush(
 
 @functools.cache
 def build_histograms(fixed: SumFormat) -> Any:
+    """The histogram kernel, compiled for one format of sums."""
+
     def build_histograms(
         state: GrowerState, queue: NodeQueue, codes: Array, first_pair: int
     ) -> None:
-        """A block takes a run of jobs, each a chunk of rows and a tile of features.
+        """Sum gradient pairs by feature and bin into staging, for each pair's first node.
 
-        It sums in shared memory, and flushes only when the node or the tile changes. `codes` has
-        each row's codes in whole words, with missing as the feature's n_bins.
+        A block takes a run of jobs, each a chunk of rows and a tile of features. It sums in shared
+        memory, and flushes only when the node or the tile changes. `codes` has each row's codes in
+        whole words, with missing as the feature's n_bins.
         """
         halves, layout = cuda.shared.array(0, _HALF), fixed_layout(state.layout, fixed)
         if first_pair == 0 and cuda.grid(1) == 0:

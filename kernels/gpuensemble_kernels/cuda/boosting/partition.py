@@ -1,4 +1,4 @@
-"""Listing each tree's rows, and moving a node's rows to its children, on the other side."""
+"""Listing and partitioning boosted trees' rows on a GPU, between two buffers called sides."""
 
 from gpuensemble_kernels.common.boosting.records import HESSIAN, GrowerState
 from gpuensemble_kernels.common.compile import Array, i32, i64
@@ -16,7 +16,10 @@ RUNS = 8  # of 32 rows, for which a warp reserves room at once
 
 @device
 def _reserve(cursors: Array, cursor: int, direction: int, picked: int) -> int:
-    """Room for the warp's picked rows, up or down from a cursor. Bit k of `picked` is run k."""
+    """Reserve positions for the warp's picked rows, up or down from a cursor.
+
+    Bit k of `picked` says that this thread's row of run k is picked.
+    """
     n_picked, position = 0, i32(0)
     for run in range(RUNS):
         n_picked += warp.count_bits(warp.ballot((picked >> run) & 1 == 1))
@@ -51,7 +54,10 @@ def list_round_rows(state: GrowerState, queue: NodeQueue) -> None:
 
 @kernel
 def partition_rows(table: Table, state: GrowerState, queue: NodeQueue) -> None:
-    """A block moves a chunk: left rows up from its node's start, and others down from its end."""
+    """Move the rows of a level's split nodes to their children.
+
+    A block moves a chunk: left rows up from its node's start, and others down from its end.
+    """
     if cuda.grid(1) == 0:
         clear_pairs(queue)
     for chunk in range(cuda.blockIdx.x, queue.counters[MOVE_CHUNKS], cuda.gridDim.x):

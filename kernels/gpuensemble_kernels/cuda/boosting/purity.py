@@ -8,7 +8,7 @@ from gpuensemble_kernels.cuda.boosting.records import PURITY_CHUNKS, NodeQueue
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP
 
-_RUNS = 8  # of 32 rows, between later looks at whether any stood out
+_RUNS = 8  # of 32 rows, between later looks at whether any differed
 
 
 @device
@@ -28,7 +28,10 @@ def _any_row_differs(
 
 @kernel
 def find_impure_nodes(state: GrowerState, queue: NodeQueue, first_pair: int) -> None:
-    """A warp reads a chunk of a node's rows until one stands out, as the first mostly does."""
+    """Clear `is_pure` in the nodes that have a row that differs from the rest.
+
+    A warp reads a chunk of a node's rows until it finds one, which is mostly the first.
+    """
     for chunk in range(cuda.grid(1) >> 5, queue.counters[PURITY_CHUNKS], cuda.gridsize(1) >> 5):
         place, first = queue.purity_chunks[chunk, 0], i64(queue.purity_chunks[chunk, 1])
         if not 0 <= (place >> 1) - first_pair < queue.pairs_per_pass:

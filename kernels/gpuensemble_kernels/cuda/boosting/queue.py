@@ -1,4 +1,4 @@
-"""Putting nodes on the work lists."""
+"""The work lists of boosting on a GPU: starting trees, and queueing each level's nodes."""
 
 from gpuensemble_kernels.common.boosting.nodes import divide_rows, is_searched, start_root
 from gpuensemble_kernels.common.boosting.records import GrowerState
@@ -18,6 +18,7 @@ from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 @device
 def _add_chunks(queue: NodeQueue, counter: int, chunks: Array, owner: int, node: Record) -> None:
+    """Append a node's rows to a list, in chunks of `chunk_rows`."""
     n_chunks = (i64(node.end) - node.start + queue.chunk_rows - 1) // queue.chunk_rows
     first = i64(cuda.atomic.add(queue.counters, counter, i32(n_chunks)))
     for chunk in range(n_chunks):
@@ -27,6 +28,7 @@ def _add_chunks(queue: NodeQueue, counter: int, chunks: Array, owner: int, node:
 
 @device
 def _add_pair(state: GrowerState, queue: NodeQueue, built: int, sibling: int) -> None:
+    """Queue a sibling pair: a node whose histogram is built, and its sibling or -1."""
     pair = i64(cuda.atomic.add(queue.counters, PAIRS, i32(1)))
     queue.sibling_pairs[pair, 0], queue.sibling_pairs[pair, 1] = built, sibling
     _add_chunks(queue, SUM_CHUNKS, queue.sum_chunks, pair, state.nodes[built])
@@ -50,11 +52,13 @@ def clear_pairs(queue: NodeQueue) -> None:
 
 @device
 def pairs_in_pass(queue: NodeQueue, first_pair: int) -> int:
+    """How many sibling pairs the pass that starts at `first_pair` has."""
     return min(queue.pairs_per_pass, queue.counters[PAIRS] - first_pair)
 
 
 @device
 def add_split(state: GrowerState, queue: NodeQueue, index: int) -> None:
+    """Queue a node that has a split, to be partitioned."""
     split, node = i64(cuda.atomic.add(queue.counters, SPLITS, i32(1))), state.nodes[index]
     queue.splits[split] = index
     queue.cursors[2 * split], queue.cursors[2 * split + 1] = node.start, node.end
@@ -63,7 +67,7 @@ def add_split(state: GrowerState, queue: NodeQueue, index: int) -> None:
 
 @kernel
 def start_trees(state: GrowerState, queue: NodeQueue, round_: int) -> None:
-    """A thread starts a tree, whose rows have been listed."""
+    """Create and queue each tree's root. A thread owns a tree, whose rows have been listed."""
     tree = i64(cuda.grid(1))
     if tree < len(state.trees) and not queue.progress[PAUSED]:
         root = start_root(state, round_ + queue.progress[ROUND], tree, queue.n_rows[tree])
@@ -73,7 +77,7 @@ def start_trees(state: GrowerState, queue: NodeQueue, round_: int) -> None:
 
 @kernel
 def apply_splits(state: GrowerState, queue: NodeQueue) -> None:
-    """A thread makes one split final, and lists the children for the next level."""
+    """Make a level's splits final, and queue the children. A thread owns a split."""
     for split in range(cuda.grid(1), queue.counters[SPLITS], cuda.gridsize(1)):
         index = i64(queue.splits[split])
         n_left = i64(queue.cursors[2 * split]) - state.nodes[index].start
@@ -88,7 +92,7 @@ def apply_splits(state: GrowerState, queue: NodeQueue) -> None:
 
 @kernel
 def pause_if_unfinished(queue: NodeQueue) -> None:
-    """One thread sets the work lists aside if nodes are left after a round's last launched level.
+    """Set the work lists aside if nodes are left after a round's last launched level.
 
     Kernels then change nothing until the host has seen it, and goes on with that round.
     """

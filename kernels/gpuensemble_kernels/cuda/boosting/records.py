@@ -1,4 +1,4 @@
-"""The work lists of one level."""
+"""The records of boosting on a GPU: a level's work lists, and the format of its sums."""
 
 from typing import NamedTuple
 
@@ -9,61 +9,63 @@ from gpuensemble_kernels.cuda.toolchain import device
 # Counters. The first three are cleared by a kernel that runs while the others are in use, and back.
 PAIRS, SUM_CHUNKS, PURITY_CHUNKS, SPLITS, MOVE_CHUNKS, N_COUNTERS = range(6)
 
-# The clock: rounds that have been replayed, and whether one had to stop short of its last level.
+# A replay's progress: rounds replayed, and whether one had to stop short of its last level.
 ROUND, PAUSED = range(2)
 
 
 class SumFormat(NamedTuple):
-    """The part of a `Layout` that is fixed when compiling. With classes the rest is zero."""
+    """The fields of a `Layout` that are fixed when compiling, so that loops over words unroll."""
 
-    classifies: bool
-    width: int
-    rows_word: int
-    weight_word: int
+    classifies: bool  # if so, the rest are zero
+    width: int  # words in a cell
+    rows_word: int  # the word that counts rows, or 0
+    weight_word: int  # the word that sums weights, or 0
 
 
 class NodeQueue(NamedTuple):
-    """A pair is a node whose histogram is summed, and maybe a sibling whose is subtracted.
+    """The work lists and histograms of one level of all the trees of a round.
 
-    Node 2 * pair + member of a pass has the histogram of that number in its level's half of the
-    pool, so the level above stays whole and the one above that is overwritten.
+    A sibling pair is a node whose histogram is built, and maybe its sibling, whose histogram is
+    found by subtraction. A pass takes as many pairs as fit in staging. Node 2 * pair + member has
+    the histogram of that number in its level's half of the pool, so the level above stays whole and
+    the one above that is overwritten.
     """
 
     rows: Array  # int32 [side, tree, position]; a node's lie on side depth & 1
     n_rows: Array  # int32 [tree]; zero between uses
-    counters: Array  # int32
-    paused_counters: Array  # int32: what they were when the clock was paused
+    counters: Array  # int32: the lengths of the lists, PAIRS to MOVE_CHUNKS
+    paused_counters: Array  # int32: what they were when the replay was paused
     sibling_pairs: Array  # int32 [pair, 2]: the two nodes; -1 for no sibling
     sum_chunks: Array  # int32 [chunk, 2]: a pair, and the chunk's first position
     purity_chunks: Array  # int32 [chunk, 2]: 2 * pair + member, and the chunk's first position
     splits: Array  # int32 [split]: nodes whose rows are to be divided
     move_chunks: Array  # int32 [chunk, 2]: a split, and the chunk's first position
-    cursors: Array  # int32 [2 * split + side of the split]
-    staging: Array  # int64 [pair in the pass * cells * width + word]; zero between uses
+    cursors: Array  # int32 [2 * split + child]: where the partition writes next
+    staging: Array  # int64 [pair in the pass, cell, word], flat: being built; zero between uses
     pool: Array  # int64 [histogram * cells * width + word]: cumulated histograms
     scores: Array  # float64 [2 * pair in the pass + member, feature]: each feature's best
-    choices: Array  # int32, likewise
+    choices: Array  # int32, likewise: the candidate split with that score
     split_order: Array  # int32 [tree, place]: its splits so far, in best-first order
-    n_ordered: Array  # int32 [tree]
+    n_ordered: Array  # int32 [tree]: splits in that order
     merging: Array  # int32 [tree, 2, place]: scratch for adding a level to that order
-    progress: Array  # int64: ROUND is added to the number of the round, which a graph freezes
-    chunk_rows: int
+    progress: Array  # int64 [ROUND, PAUSED]: ROUND is added to the round number that a graph froze
+    chunk_rows: int  # the most rows in a chunk
     tile_features: int  # whose cells a block sums at once: 1, 2, 4 or 8
     class_plane: int  # cells that each feature gets in shared memory, if there are classes
-    pairs_per_pass: int  # pairs that staging has room for
+    pairs_per_pass: int  # that fit in staging
     odd_histograms: int  # where the half of the pool for odd depths starts
-    subtracts: bool  # the pool has room for two levels, and one pass takes a level
+    subtracts: bool  # the pool holds two levels, and one pass takes a level
 
 
 def format_of(layout: Layout) -> SumFormat:
-    """Classes are counted at run time, or each number of them would need a compilation."""
+    """A layout's format. Classes are counted at run time, or each number would be compiled."""
     if layout.classifies:
         return SumFormat(True, 0, 0, 0)
     return SumFormat(False, layout.width, layout.rows_word, layout.weight_word)
 
 
 def is_plain(fixed: SumFormat) -> bool:
-    """Just Hessians and gradients. Only then does a kernel fit in fewer registers with no spill."""
+    """Whether cells hold just a Hessian and a gradient. Only then do fewer registers suffice."""
     return not fixed.classifies and fixed.width == 2
 
 

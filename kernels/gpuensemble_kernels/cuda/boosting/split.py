@@ -1,4 +1,8 @@
-"""From staging to the pool, and from there to each node's split."""
+"""Choosing the splits of boosted trees on a GPU, from the histograms in staging.
+
+`init_roots` and `rank_root_levels` run first, on roots only. `evaluate_splits` finds each feature's
+best split, and `find_splits` the best among features.
+"""
 
 import functools
 from typing import Any
@@ -94,10 +98,12 @@ def _cumulate(
 
 @functools.cache
 def evaluate_splits(fixed: SumFormat) -> Any:
+    """The kernel that scores splits, compiled for one format of sums."""
+
     def evaluate_splits(
         table: Table, state: GrowerState, queue: NodeQueue, first_pair: int
     ) -> None:
-        """A warp takes one feature of one pair, and finds its best choice for both nodes."""
+        """Find each feature's best split. A warp owns one feature of one sibling pair."""
         n_features, layout = len(table.n_bins), fixed_layout(state.layout, fixed)
         n_jobs = pairs_in_pass(queue, first_pair) * n_features
         for job in range(cuda.grid(1) >> 5, n_jobs, cuda.gridsize(1) >> 5):
@@ -127,7 +133,10 @@ def evaluate_splits(fixed: SumFormat) -> Any:
 
 @kernel
 def find_splits(state: GrowerState, queue: NodeQueue, first_pair: int) -> None:
-    """A warp takes one node, and the best split in its first group of features that has any."""
+    """Choose and record each node's split. A warp owns a node.
+
+    It takes the best in the node's first group of features that has any.
+    """
     layout = state.layout
     n_jobs = 2 * pairs_in_pass(queue, first_pair)
     for job in range(cuda.grid(1) >> 5, n_jobs, cuda.gridsize(1) >> 5):
@@ -158,7 +167,7 @@ def find_splits(state: GrowerState, queue: NodeQueue, first_pair: int) -> None:
 
 @kernel
 def init_roots(state: GrowerState, queue: NodeQueue, first_pair: int) -> None:
-    """A block of one warp adds up a root's first feature, which has all its rows."""
+    """Set each root's sums. A block of one warp adds up its first feature, which has all rows."""
     if queue.progress[PAUSED]:
         return
     width, root = state.layout.width, i64(queue.sibling_pairs[first_pair + cuda.blockIdx.x, 0])

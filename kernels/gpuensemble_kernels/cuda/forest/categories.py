@@ -15,7 +15,7 @@ from gpuensemble_kernels.cuda.toolchain import cuda, kernel
 def rank_levels(
     table: Table, statistics: Statistics, trees: Array, frontier: Frontier, features: Array
 ) -> None:
-    """Fill frontier.ranks[tree, slot] from the rows of the tree's root.
+    """Order each tree's category levels, into frontier.ranks, from the rows of its root.
 
     Grid: (category features, trees).
     """

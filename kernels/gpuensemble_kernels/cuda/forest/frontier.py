@@ -1,4 +1,4 @@
-"""Making nodes, and putting each on the work list of its tier."""
+"""Creating a forest's nodes on a GPU, and queueing each as small, medium or large."""
 
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.gain import UNBOUNDED, child_bounds
@@ -18,15 +18,15 @@ from gpuensemble_kernels.cuda.forest.records import (
     NODES,
     PER_SIDE,
     SMALL,
-    Dims,
     Frontier,
 )
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 
 @device
-def _enqueue(tree: Record, frontier: Frontier, dims: Dims, index: int) -> None:
-    """A node that joins no list stays a leaf."""
+def _enqueue(tree: Record, frontier: Frontier, index: int) -> None:
+    """Put a node on the work list for its size. One that joins no list stays a leaf."""
+    dims = frontier.dims
     node, counters = frontier.nodes[index], frontier.counters
     n_rows, side = i64(node.end - node.start), i64(node.depth) & 1
     if not may_split(tree, n_rows, node.depth):
@@ -53,7 +53,6 @@ def add_child(
     statistics: Statistics,
     tree: Record,
     frontier: Frontier,
-    dims: Dims,
     parent: Record,
     middle: float,
     is_left: bool,
@@ -72,12 +71,12 @@ def add_child(
         child.bucket = gain_bucket(parent.gain, frontier.nodes[parent.tree].gain, parent.bucket)
         if is_left:
             cuda.atomic.add(frontier.splits_by_bucket, (parent.tree, child.bucket), i32(1))
-    _enqueue(tree, frontier, dims, index)
+    _enqueue(tree, frontier, index)
 
 
 @kernel
-def start_roots(trees: Array, frontier: Frontier, dims: Dims, max_rows: int, n_rows: Array) -> None:
-    """A thread makes the root of one tree."""
+def start_roots(trees: Array, frontier: Frontier, max_rows: int, n_rows: Array) -> None:
+    """Create and queue each tree's root. A thread owns a tree."""
     index = cuda.grid(1)
     if index == 0:
         frontier.counters[NODES] = len(trees)
@@ -86,20 +85,18 @@ def start_roots(trees: Array, frontier: Frontier, dims: Dims, max_rows: int, n_r
         root.key, root.lower, root.upper = trees[index].key, -UNBOUNDED, UNBOUNDED
         root.tree, root.start, root.end = index, index * max_rows, index * max_rows + n_rows[index]
         root.depth, root.left_turns, root.bucket, root.test = 0, 0, 0, VALUE_LEAF
-        _enqueue(trees[index], frontier, dims, index)
+        _enqueue(trees[index], frontier, index)
 
 
 @kernel
 def apply_large_splits(
-    statistics: Statistics, trees: Array, frontier: Frontier, dims: Dims, side: int, n_large: int
+    statistics: Statistics, trees: Array, frontier: Frontier, side: int, n_large: int
 ) -> None:
-    """A thread makes both children of one large node, if it was split."""
+    """Create the children of the large nodes that were split. A thread owns a node."""
     slot = cuda.grid(1)
     if slot < n_large:
         node = frontier.nodes[frontier.large[side, slot]]
         if node.test != VALUE_LEAF:
             node.middle, tree = frontier.cursors[2 * slot], trees[node.tree]
             for child in range(2):
-                add_child(
-                    statistics, tree, frontier, dims, node, frontier.middles[slot], child == 0
-                )
+                add_child(statistics, tree, frontier, node, frontier.middles[slot], child == 0)

@@ -1,4 +1,4 @@
-"""A block's histograms, for a tile of one node's features.
+"""Building a forest node's histograms on a GPU: a block sums a tile of its features.
 
 Each feature has planes of `dims.plane_size` integers: the weight, the row count if the tree limits
 it, and then one for each channel.
@@ -26,9 +26,11 @@ from gpuensemble_kernels.cuda.warp import WARP
 
 
 class Layout(NamedTuple):
-    first_channel: int  # its plane
-    n_planes: int
-    feature_size: int
+    """How one node's histograms lie in a block's memory."""
+
+    first_channel: int  # the first plane that holds a channel
+    n_planes: int  # of one feature
+    feature_size: int  # elements in those
     tile: int  # how many features fit
     one_label: bool  # the channels sum to the weight, so rows do not add to its plane
     renumbered: bool  # only the node's own classes have planes
@@ -48,19 +50,18 @@ def layout_of(
 
 @device
 def place_of(dims: Dims, code: int) -> int:
+    """A code's index within a plane."""
     return i32(min(padded(code), dims.plane_size - 1))
 
 
 @device
-def renumber_classes(
-    statistics: Statistics, frontier: Frontier, dims: Dims, node: Record, sums: Array
-) -> int:
+def renumber_classes(statistics: Statistics, frontier: Frontier, node: Record, sums: Array) -> int:
     """Number the classes that a node has, in sums[dims.capacity:], and return how many.
 
     Deep nodes hold few classes, so this keeps their cost from growing with the problem's.
     """
-    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(dims, node.depth)
-    numbers, n_classes = dims.capacity, statistics.n_channels
+    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(frontier, node.depth)
+    numbers, n_classes = frontier.dims.capacity, statistics.n_channels
     for label in range(thread, n_classes, threads):
         sums[numbers + label] = 0
     cuda.syncthreads()
@@ -105,7 +106,6 @@ def fill_histograms(
     statistics: Statistics,
     tree: Record,
     frontier: Frontier,
-    dims: Dims,
     layout: Layout,
     node: Record,
     start: int,
@@ -115,7 +115,8 @@ def fill_histograms(
     sums: Array,
 ) -> None:
     """Make `sums` the histograms of the node's positions [start, end). Ends with a barrier."""
-    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(dims, node.depth)
+    dims = frontier.dims
+    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(frontier, node.depth)
     tree_index, size = i64(node.tree), dims.plane_size
     for element in range(thread, n_features * layout.feature_size, threads):
         sums[element] = 0

@@ -18,7 +18,6 @@ from gpuensemble_kernels.cuda.forest.histogram import (
 )
 from gpuensemble_kernels.cuda.forest.records import (
     MAX_TILE,
-    Dims,
     Frontier,
     count_of,
     row_of,
@@ -48,7 +47,6 @@ def _add_rows_by_words(
     statistics: Statistics,
     tree: Record,
     frontier: Frontier,
-    dims: Dims,
     layout: Layout,
     node: Record,
     start: int,
@@ -57,10 +55,11 @@ def _add_rows_by_words(
     sums: Array,
 ) -> None:
     """As `fill_histograms` adds them, for one output and no row counts, with wide loads."""
+    dims = frontier.dims
     rows, planes = cuda.local.array(_ROWS, np.uint32), cuda.local.array(_ROWS, np.uint32)
     weights, amounts = cuda.local.array(_ROWS, np.int64), cuda.local.array(_ROWS, np.int64)
     words, threads = cuda.local.array(_ROWS, np.uint64), i64(cuda.blockDim.x)
-    offset, tree_index = side_offset(dims, node.depth), i64(node.tree)
+    offset, tree_index = side_offset(frontier, node.depth), i64(node.tree)
     for first in range(start + cuda.threadIdx.x, end, _ROWS * threads):
         for k in range(_ROWS):
             position = first + k * threads  # one past the end counts zero times
@@ -102,12 +101,12 @@ def histogram_large(counter: np.dtype, in_shared: bool, by_words: bool) -> Any:
         statistics: Statistics,
         trees: Array,
         frontier: Frontier,
-        dims: Dims,
         scratch: Array,
         side: int,
         first_chunk: int,
     ) -> None:
-        """A block adds one chunk to its node's histograms of the first group of features."""
+        """Build large nodes' histograms of their first group of features. A block owns a chunk."""
+        dims = frontier.dims
         block_start = cuda.blockIdx.x * dims.block_elements
         sums = cuda.shared.array(0, counter) if in_shared else scratch[block_start:]
         tile = cuda.shared.array((MAX_TILE, 2), np.int32)
@@ -128,12 +127,12 @@ def histogram_large(counter: np.dtype, in_shared: bool, by_words: bool) -> Any:
                 cuda.syncthreads()
                 used = ordered[:n]
                 _add_rows_by_words(
-                    table, statistics, tree, frontier, dims, layout, node, start, end, used, sums
+                    table, statistics, tree, frontier, layout, node, start, end, used, sums
                 )
                 cuda.syncthreads()
             else:
                 fill_histograms(
-                    table, statistics, tree, frontier, dims, layout, node, start, end, tile, n, sums
+                    table, statistics, tree, frontier, layout, node, start, end, tile, n, sums
                 )
             totals = frontier.histograms[slot]
             for element in range(thread, n * layout.feature_size, threads):

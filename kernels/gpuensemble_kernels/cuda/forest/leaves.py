@@ -11,22 +11,16 @@ from gpuensemble_kernels.common.forest.leaves import (
 from gpuensemble_kernels.common.forest.rows import row_channel, row_weight, same_target
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import Statistics, Trees
-from gpuensemble_kernels.cuda.forest.records import (
-    Dims,
-    Frontier,
-    Leaves,
-    count_of,
-    row_of,
-    side_offset,
-)
+from gpuensemble_kernels.cuda.forest.records import Frontier, Leaves, count_of, row_of, side_offset
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 
 @device
 def _number_of(leaves: Leaves, node: Record) -> int:
-    """Before a node come the leaves to its left, a split for each, and one per left turn.
+    """A node's number in depth-first order, over the whole batch.
 
-    Each earlier tree has one split fewer than it has leaves.
+    Before it come the leaves to its left, a split for each, and one per left turn. Each earlier
+    tree has one split fewer than it has leaves.
     """
     return 2 * (i64(leaves.up_to[node.start]) - 1) + node.left_turns - node.tree
 
@@ -73,16 +67,14 @@ def place_splits(
 
 
 @kernel
-def survey_leaves(
-    statistics: Statistics, trees: Array, frontier: Frontier, dims: Dims, leaves: Leaves
-) -> None:
+def survey_leaves(statistics: Statistics, trees: Array, frontier: Frontier, leaves: Leaves) -> None:
     """Sum each leaf's weight, and find whether it is mixed and needs values. A thread owns rows."""
     tree = trees[cuda.blockIdx.x]
     first, end, step = _tree_positions(frontier)
     for position in range(first, end, step):
         leaf = leaves.up_to[position] - 1
         node = frontier.nodes[leaves.node[leaf]]
-        offset = side_offset(dims, node.depth)
+        offset = side_offset(frontier, node.depth)
         entry = frontier.entries[offset + position]
         weight = row_weight(statistics, tree, row_of(entry), count_of(entry))
         cuda.atomic.add(leaves.weight, leaf, weight)
@@ -95,12 +87,7 @@ def survey_leaves(
 
 @kernel
 def sum_leaves(
-    statistics: Statistics,
-    trees: Array,
-    frontier: Frontier,
-    dims: Dims,
-    leaves: Leaves,
-    sums: Array,
+    statistics: Statistics, trees: Array, frontier: Frontier, leaves: Leaves, sums: Array
 ) -> None:
     """Add each row to sums[its leaf's row of values, channel]. A thread owns rows."""
     tree = trees[cuda.blockIdx.x]
@@ -109,9 +96,8 @@ def sum_leaves(
         leaf = leaves.up_to[position] - 1
         if is_class_leaf(statistics, tree, leaves.mixed[leaf] == 0):
             continue
-        entry = frontier.entries[
-            side_offset(dims, frontier.nodes[leaves.node[leaf]].depth) + position
-        ]
+        depth = frontier.nodes[leaves.node[leaf]].depth
+        entry = frontier.entries[side_offset(frontier, depth) + position]
         row, count, value_row = row_of(entry), count_of(entry), leaves.values_up_to[leaf] - 1
         weight = row_weight(statistics, tree, row, count)
         for output in range(statistics.n_outputs):
@@ -126,7 +112,6 @@ def finish_leaves(
     statistics: Statistics,
     trees: Array,
     frontier: Frontier,
-    dims: Dims,
     leaves: Leaves,
     sums: Array,
     grown: Trees,
@@ -140,7 +125,7 @@ def finish_leaves(
         return
     node = frontier.nodes[leaves.node[leaf]]
     tree, root, number = trees[node.tree], frontier.nodes[node.tree], _number_of(leaves, node)
-    row = row_of(frontier.entries[side_offset(dims, node.depth) + node.start])
+    row = row_of(frontier.entries[side_offset(frontier, node.depth) + node.start])
     weight, pure = leaves.weight[leaf], leaves.mixed[leaf] == 0
     leaf_weight[leaf], leaf_rows[leaf] = mul(f64(weight), tree.weight_unit), node.end - node.start
     gain[number] = 0.0

@@ -1,4 +1,4 @@
-"""A warp finds the best split in one feature's histogram."""
+"""A warp finds the best split in one feature's histogram, for a forest's node."""
 
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64, u32
 from gpuensemble_kernels.common.gain import (
@@ -46,7 +46,7 @@ def _list_occupied(dims: Dims, layout: Layout, n_bins: int, sums: Array, bins: A
 
 @device
 def _accumulate(dims: Dims, layout: Layout, first: int, end: int, sums: Array, bins: Array) -> None:
-    """Turn each plane into running sums over the listed bins. This lane owns bins[first:end]."""
+    """Turn each plane into running sums over the listed bins. This thread owns bins[first:end]."""
     for plane in range(layout.n_planes):
         offset, run_sum = plane * dims.plane_size, 0
         for index in range(first, end):
@@ -61,7 +61,7 @@ def _accumulate(dims: Dims, layout: Layout, first: int, end: int, sums: Array, b
 
 @device
 def _sides(sums: Array, offset: int, at: int, right_end: int, end: int) -> tuple[int, int]:
-    """One plane's sums either side of the split after `at`. What lies past `right_end` goes left."""
+    """One plane's sums on both sides of the split after `at`. All past `right_end` goes left."""
     right = i64(sums[u32(offset + right_end)]) - sums[u32(offset + at)]
     return i64(sums[u32(offset + end)]) - right, right
 
@@ -82,8 +82,8 @@ def scan_feature(
 ) -> None:
     """Write the feature's best split to `result`, a `Split` as four floats. `sums` is overwritten.
 
-    Each lane owns a run of the occupied bins, so the first lane with the best score has the lowest.
-    Counters are 32 bits wide, so that the kernel's registers do not spill.
+    Each thread owns a run of the occupied bins, so the first thread with the best score has the
+    lowest. Counters are 32 bits wide, so that the kernel's registers do not spill.
     """
     n_occupied = i32(_list_occupied(dims, layout, i64(table.n_bins[feature]), sums, bins))
     run, size, criterion = i32((n_occupied + WARP - 1) >> 5), i32(dims.plane_size), tree.criterion

@@ -1,4 +1,7 @@
-"""A block chooses one node's split. For a medium node it also partitions, and makes the children."""
+"""Choosing the split of a forest's node on a GPU, with a block for each node.
+
+For a medium node the block also builds the histograms, partitions, and makes the children.
+"""
 
 import functools
 from typing import Any, NamedTuple
@@ -21,7 +24,6 @@ from gpuensemble_kernels.cuda.forest.partition import partition
 from gpuensemble_kernels.cuda.forest.records import (
     MAX_TILE,
     PER_SIDE,
-    Dims,
     Frontier,
     row_of,
     side_offset,
@@ -35,16 +37,18 @@ _N_SPLITS = MAX_TILE + 1
 
 
 class _Shared(NamedTuple):
-    sums: Array
-    tile: Array  # [feature of the tile, 2]
-    bins: Array  # [warp, code]
-    middles: Array  # [warp, lane]: `Split.middle` of each lane's best
-    splits: Array  # [feature of the tile, field of Split], and the best so far, to spare registers
+    """A block's scratch arrays."""
+
+    sums: Array  # the histograms of a tile of features
+    tile: Array  # [feature of the tile, 2]: its number and its category slot
+    bins: Array  # [warp, code]: the occupied bins of the warp's feature
+    middles: Array  # [warp, thread]: `Split.middle` of each thread's best
+    splits: Array  # [feature of the tile, field of Split], then the best so far
 
 
 @device
-def _is_pure(statistics: Statistics, frontier: Frontier, dims: Dims, node: Record) -> bool:
-    offset = side_offset(dims, node.depth)
+def _is_pure(statistics: Statistics, frontier: Frontier, node: Record) -> bool:
+    offset = side_offset(frontier, node.depth)
     first_row = row_of(frontier.entries[offset + node.start])
     for first in range(node.start, node.end, cuda.blockDim.x):
         row = row_of(frontier.entries[offset + min(first + cuda.threadIdx.x, node.end - 1)])
@@ -59,21 +63,22 @@ def _find_split(
     statistics: Statistics,
     tree: Record,
     frontier: Frontier,
-    dims: Dims,
     node: Record,
     large_slot: int,
     shared: _Shared,
 ) -> Split:
-    """Try features in the node's order, a group at a time, until a group holds a valid split.
+    """The node's best split.
 
-    A large node's first group is already summed. It rarely needs another, so the block sums that.
+    Try features in the node's order, a group at a time, until a group holds a valid split. A large
+    node's first group is already summed. It rarely needs another, so the block sums that.
     """
+    dims = frontier.dims
     sums, tile, splits = shared.sums, shared.tile, shared.splits
     n_channels = statistics.n_channels
     renumbered = statistics.classifies and statistics.n_outputs == 1
     renumbered = renumbered and n_channels > 2 and large_slot < 0
     if renumbered:
-        n_channels = renumber_classes(statistics, frontier, dims, node, sums)
+        n_channels = renumber_classes(statistics, frontier, node, sums)
     layout = layout_of(statistics, tree, dims, n_channels, renumbered)
     best, first, group_end = splits[MAX_TILE], i32(0), tree.max_features
     if cuda.threadIdx.x == 0:
@@ -90,7 +95,7 @@ def _find_split(
         else:
             start, end = i64(node.start), i64(node.end)
             fill_histograms(
-                table, statistics, tree, frontier, dims, layout, node, start, end, tile, n, sums
+                table, statistics, tree, frontier, layout, node, start, end, tile, n, sums
             )
         for j in range(i32(warp.index()), i32(n), i32(cuda.blockDim.x >> 5)):
             feature, planes = tile[j, 0], sums[j * layout.feature_size :]
@@ -117,14 +122,13 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
         statistics: Statistics,
         trees: Array,
         frontier: Frontier,
-        dims: Dims,
         scratch: Array,
         side: int,
         n_large: int,
         first_task: int,
     ) -> None:
         """Split the nodes of one level, a block each. A large one is left ready to partition."""
-        block_start = cuda.blockIdx.x * dims.block_elements
+        block_start = cuda.blockIdx.x * frontier.dims.block_elements
         shared = _Shared(
             cuda.shared.array(0, counter) if in_shared else scratch[block_start:],
             cuda.shared.array((MAX_TILE, 2), np.int32),
@@ -140,8 +144,8 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
         index = frontier.large[side, task] if slot >= 0 else frontier.medium[side, task - n_large]
         node = frontier.nodes[index]
         tree, split = trees[node.tree], Split(NO_SPLIT, 0.0, 0.0, 0)
-        if not _is_pure(statistics, frontier, dims, node):
-            split = _find_split(table, statistics, tree, frontier, dims, node, slot, shared)
+        if not _is_pure(statistics, frontier, node):
+            split = _find_split(table, statistics, tree, frontier, node, slot, shared)
         if slot >= 0:
             for element in range(thread, frontier.histograms.shape[1], cuda.blockDim.x):
                 frontier.histograms[slot, element] = 0
@@ -157,10 +161,10 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
         if slot < 0:
             cuda.syncthreads()
             start, end = i64(node.start), i64(node.end)
-            partition(table, frontier, dims, node, split.test, start, end, cursors)
+            partition(table, frontier, node, split.test, start, end, cursors)
             cuda.syncthreads()
             if thread < 2:
                 node.middle = cursors[0]
-                add_child(statistics, tree, frontier, dims, node, split.middle, thread == 0)
+                add_child(statistics, tree, frontier, node, split.middle, thread == 0)
 
     return kernel(split_nodes, f"{counter}{in_shared}", min_blocks=2)

@@ -1,7 +1,7 @@
-"""A warp finishes a subtree of at most 32 rows, with no histogram.
+"""Growing a forest's subtrees of at most 32 rows on a GPU: a warp each, with no histogram.
 
-A lane owns a row, and holds its node as a mask of lanes. All the nodes of a level are searched at
-once, each lane scoring the split just above its own code.
+A thread owns a row, and holds its node as a mask of threads. All the nodes of a level are searched
+at once, each thread scoring the split just above its code.
 """
 
 from typing import NamedTuple
@@ -31,39 +31,34 @@ from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, may_split, 
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
 from gpuensemble_kernels.common.walk import code_seen_by
 from gpuensemble_kernels.cuda import warp
-from gpuensemble_kernels.cuda.forest.records import (
-    NODES,
-    Dims,
-    Frontier,
-    count_of,
-    row_of,
-    side_offset,
-)
+from gpuensemble_kernels.cuda.forest.records import NODES, Frontier, count_of, row_of, side_offset
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP
 
 _MAX_WARPS = MAX_THREADS // WARP
 
-#: The lanes whose weight has bit 0, bit 1, bit 2, and any higher bit.
+#: The threads whose weight has bit 0, bit 1, bit 2, and any higher bit.
 Planes = tuple[int, int, int, int]
 
 
 class _Node(NamedTuple):
-    """A lane's view of its node. `pairs` has a lane's weight, and its target sum or classmates."""
+    """A thread's view of the node that its row is in."""
 
-    members: int
-    key: Key
-    weight: int
-    total: int
-    pairs: Array
-    planes: Planes
+    members: int  # the mask of its threads
+    key: Key  # of its random draws
+    weight: int  # of its rows
+    total: int  # their target sum
+    pairs: Array  # [thread, 2]: a weight; and a target sum, or the mask of the row's class
+    planes: Planes  # the warp's weights, bit by bit
 
 
 class _Choice(NamedTuple):
-    score: float
+    """A candidate split."""
+
+    score: float  # NO_SPLIT if there is none
     order: int  # breaks ties: the feature's position, then the bin, then the missing side
     test: int  # its bin is the last occupied one on the left, unless the split was drawn
-    left: int  # the lanes that go left
+    left: int  # the threads that go left
 
 
 @device
@@ -77,7 +72,10 @@ def _sum_over(mask: int, pairs: Array, word: int) -> int:
 
 @device
 def _weight_of(mask: int, pairs: Array, planes: Planes) -> int:
-    """Small weights, such as a bootstrap's counts, are added a bit at a time with no loop."""
+    """The weight of the rows in a mask.
+
+    Small weights, such as a bootstrap's counts, are added a bit at a time with no loop.
+    """
     ones, twos, fours, heavy = planes
     weight = warp.count_bits(mask & ones) + 2 * warp.count_bits(mask & twos)
     return weight + 4 * warp.count_bits(mask & fours) + _sum_over(mask & heavy, pairs, 0)
@@ -96,7 +94,10 @@ def _planes_of(weight: int) -> Planes:
 
 @device
 def _class_terms(node: _Node, left: int, left_weight: int, right_weight: int) -> float:
-    """More than two classes must be added in ascending order, so their lanes are sorted."""
+    """The sum of a split's terms over classes.
+
+    More than two classes must be added in ascending order, so their threads are sorted.
+    """
     terms, mask = 0.0, node.members
     while mask:
         of_class = mask & node.pairs[warp.lowest_bit(mask), 1]
@@ -125,7 +126,7 @@ def _score(statistics: Statistics, tree: Record, node: _Node, left: int) -> tupl
 
 @device
 def _compare_codes(code: int, mask: int) -> tuple[int, int]:
-    """Which of `mask` hold a lower code than this one, and which the same, a bit at a time."""
+    """Which threads of `mask` hold a lower code than this one, and which the same."""
     lower = 0
     for bit in range(7, -1, -1):
         code_bit = -((code >> bit) & 1)
@@ -147,7 +148,7 @@ def _try_feature(
     searching: bool,
     best: _Choice,
 ) -> _Choice:
-    """The better of `best` and this lane's splits. A missing lane splits the missing ones off."""
+    """The better of `best` and this thread's splits. One with a missing value splits those off."""
     missing = warp.ballot(code == MISSING) & node.members
     present = node.members & ~missing
     lower, equal = _compare_codes(code, present)
@@ -178,15 +179,16 @@ def _try_feature(
 
 @device
 def _best_of_node(members: int, best: _Choice) -> _Choice:
-    """Each lane visits its node's members in turn, until the largest node is through."""
+    """The best split that any thread of the node found.
+
+    Each thread visits its node's members in turn, until the largest node is through.
+    """
     winner, score, order, mask = warp.thread(), best.score, best.order, members
     while warp.ballot(mask != 0):
         thread = warp.lowest_bit(mask) if mask else warp.thread()
         mask &= mask - 1
-        other_score, other_order = (
-            warp.shuffle(best.score, thread),
-            warp.shuffle(best.order, thread),
-        )
+        other_score = warp.shuffle(best.score, thread)
+        other_order = warp.shuffle(best.order, thread)
         if other_score > score or (other_score == score and other_order < order):
             winner, score, order = thread, other_score, other_order
     return _Choice(score, order, warp.shuffle(best.test, winner), warp.shuffle(best.left, winner))
@@ -221,7 +223,7 @@ def _search(
 
 @device
 def _sorted_by_class(statistics: Statistics, entry: int, n_rows: int, pairs: Array) -> int:
-    """The entry that this lane holds once the first `n_rows` lanes are in the order of classes."""
+    """The entry that this thread holds once the first `n_rows` threads are sorted by class."""
     label, thread, place = statistics.labels[0, row_of(entry)], warp.thread(), 0
     for other in range(n_rows):
         other_label = warp.shuffle(label, other)
@@ -241,7 +243,7 @@ def _classmates(label: int, n_rows: int) -> int:
 
 @kernel
 def finish_subtrees(
-    table: Table, statistics: Statistics, trees: Array, frontier: Frontier, dims: Dims, n_small: int
+    table: Table, statistics: Statistics, trees: Array, frontier: Frontier, n_small: int
 ) -> None:
     """Grow each small node to the end, and leave its leaves' entries on their own sides.
 
@@ -256,7 +258,7 @@ def finish_subtrees(
     tree_index, n_rows = i64(root.tree), i64(root.end - root.start)
     tree, ranks = trees[tree_index], frontier.ranks[tree_index]
     key, start, depth, left_turns = root.key, i64(root.start), i64(root.depth), i64(root.left_turns)
-    entry = frontier.entries[side_offset(dims, depth) + start + min(thread, n_rows - 1)]
+    entry = frontier.entries[side_offset(frontier, depth) + start + min(thread, n_rows - 1)]
     if statistics.n_channels > 2:
         entry = _sorted_by_class(statistics, entry, n_rows, pairs)
     row, count = row_of(entry), count_of(entry)
@@ -292,9 +294,8 @@ def finish_subtrees(
         )
         if not is_split:
             if members:
-                frontier.entries[side_offset(dims, depth) + start + warp.count_earlier(members)] = (
-                    entry
-                )
+                position = start + warp.count_earlier(members)
+                frontier.entries[side_offset(frontier, depth) + position] = entry
             members = 0
             continue
         middle, is_left = start + warp.count_bits(split.left), (split.left >> thread) & 1 == 1

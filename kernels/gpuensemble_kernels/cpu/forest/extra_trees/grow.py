@@ -1,4 +1,4 @@
-"""Growing one tree depth first. A subtree of up to 64 rows moves no rows: its nodes are masks."""
+"""Growing one Extra-Tree depth first. Below 65 rows a node is a mask, and no rows move."""
 
 from gpuensemble_kernels.common.arithmetic import from_bits
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
@@ -96,6 +96,7 @@ def _fill_tile(
     work: Workspace,
     extra: ExtraWorkspace,
 ) -> None:
+    """Copy a small node's codes and targets into the tile, and make the node a mask."""
     amounts, start = extra.amounts[node.depth & 1][node.start :], 0
     for i in range(u64(len(rows))):
         extra.tile_rows[i] = row = opaque(table_row(work, node, rows[i]))
@@ -123,7 +124,7 @@ def _append(items: Array, first: int, bits: int, moved: Array, at: int) -> int:
 
 @inlined
 def _move(items: Array, mask: Array, n_left: int, moved: Array) -> None:
-    """Both sides keep their order."""
+    """Partition `items` by a mask into `moved`. Both sides keep their order."""
     left, right = 0, n_left
     for first in range(0, len(items), MASK_BITS):
         bits, inside = mask[u64(first // MASK_BITS)], _low_bits(min(len(items) - first, MASK_BITS))
@@ -135,7 +136,7 @@ def _move(items: Array, mask: Array, n_left: int, moved: Array) -> None:
 def _partition(
     node: Record, rows: Array, mask: Array, work: Workspace, extra: ExtraWorkspace
 ) -> tuple[int, int, int]:
-    """Returns the left child's rows, and both children's runs."""
+    """Move a node's rows to its children. Returns the left child's rows, and each one's runs."""
     side, n_left = node.depth & 1, count_marked(mask, 0, len(rows))
     amounts, moved = extra.amounts[side][node.start :], extra.amounts[1 - side][node.start :]
     _move(rows, mask, n_left, work.rows[1 - side][node.start :])
@@ -156,7 +157,7 @@ def _partition(
 
 @inlined
 def _list_leaf_rows(node: Record, rows: Array, work: Workspace, extra: ExtraWorkspace) -> None:
-    """As rows of the whole table, since the tile and the copies will be gone."""
+    """Renumber a leaf's rows as the whole table's, since the tile and copies will be gone."""
     mask = node.mask
     for i in range(u64(len(rows))):
         if node.mask:
@@ -176,7 +177,7 @@ def grow_tree(
     buffer: TreeBuffer,
     cancelled: Array,
 ) -> tuple[int, int, int]:
-    """Grow the planted trees[0]. Returns its numbers of leaves, rows of values and rows moved."""
+    """Grow trees[0] from its root. Returns its numbers of leaves, rows of values and rows moved."""
     assume_no_overlap()
     tree, nodes, feature_bits = trees[0], buffer.nodes, index_bits(len(table.n_bins))
     top, n_nodes, n_leaves, n_values, n_moved = 0, 0, 0, 0, 0

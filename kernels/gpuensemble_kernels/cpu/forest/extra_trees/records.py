@@ -1,4 +1,4 @@
-"""What this grower needs beside a `Workspace`. A set of rows is a mask, with a bit for each."""
+"""The records of the Extra-Trees grower. A set of rows is a mask, with a bit for each."""
 
 from typing import NamedTuple
 
@@ -10,18 +10,18 @@ from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK
 
 MOST_FEATURES = 2**14  # a tile of more is slow to fill, and their places must be exact as floats
 
-#: A node waiting on the stack. Its rows are [start, end) of side depth & 1, or lanes of the tile.
+#: A node on the stack. Its rows are [start, end) of side depth & 1, or a mask of the tile.
 NODE = np.dtype(
     [
-        ("key", np.uint64),
-        ("mask", np.int64),  # 0 until it, or an ancestor, has been put in the tile
-        ("start", np.int32),
-        ("end", np.int32),
-        ("depth", np.int32),
-        ("link_from", np.int32),
-        ("n_runs", np.int32),
-        ("copy_start", np.int32),
-        ("table_rows", np.int32),
+        ("key", np.uint64),  # of its random draws
+        ("mask", np.int64),  # its rows in the tile; 0 until it or an ancestor is put there
+        ("start", np.int32),  # its first position
+        ("end", np.int32),  # one past its last
+        ("depth", np.int32),  # 0 at the root
+        ("link_from", np.int32),  # the node whose right child this is, or -1
+        ("n_runs", np.int32),  # classes that it has, each a run of rows; 0 for regression
+        ("copy_start", np.int32),  # of the copy that its rows index, or WHOLE_TABLE
+        ("table_rows", np.int32),  # in that copy or table
     ],
     align=True,
 )
@@ -31,16 +31,19 @@ RUN_END, RUN_CLASS_SHIFT = 2**32 - 1, 32  # the parts of a run; its end counts f
 
 
 class ExtraWorkspace(NamedTuple):
-    """Rows stay sorted by class, so that a class's part of a mask is a count of bits."""
+    """The scratch memory that the Extra-Trees grower needs beside a `Workspace`.
 
-    stack: Array  # NODE
+    Rows stay sorted by class, so that a class's part of a mask is a count of bits.
+    """
+
+    stack: Array  # NODE: those still to be grown
     #: int64 [side, position]: the row's target sum; or, from the node's start, a run for each class
     amounts: Array
-    masks: Array  # int64 [2, word]: the rows that go left, by the best split and by the one at hand
-    tile: Array  # uint8 [feature, lane]: the codes of a subtree that has a lane for each row
-    tile_rows: Array  # uint32 [lane]: its row in the whole table
-    tile_amounts: Array  # int64 [lane]: its target sum, or the lanes of its class
-    tile_targets: Array  # float64 [lane]: its target, or its class
+    masks: Array  # int64 [2, word]: the rows that go left, by the best split and the next
+    tile: Array  # uint8 [feature, bit]: the codes of a subtree of up to MASK_BITS rows
+    tile_rows: Array  # uint32 [bit]: its row in the whole table
+    tile_amounts: Array  # int64 [bit]: its target sum, or the mask of its class
+    tile_targets: Array  # float64 [bit]: its target, or its class
     places: Array  # float64: the table's `bin_places`, padded
     block_places: Array  # the first of each block of those
     candidates: Array  # int64 [candidate, 4]: a feature, its lowest and highest bin, any missing

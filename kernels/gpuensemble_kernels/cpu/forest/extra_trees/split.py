@@ -20,21 +20,17 @@ from gpuensemble_kernels.cpu.intrinsics import count_bits, lowest_bit
 from gpuensemble_kernels.cpu.masks import MASK_BITS, mask_at_most, masked_range, masked_sum
 from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK, code_range, count_below
 
-#: The score's bits, which order as scores do; the test; and the left lanes, or a row of `masks`.
+#: The score's bits, which order as scores do; the test; and the left mask, or a row of `masks`.
 Choice = tuple[int, int, int]
+Candidate = tuple[int, bool, int]  # its test, whether the node has missing values, its left side
 NO_SCORE = -1
 
 
 @inlined
 def _try_split(
-    tree: Record,
-    n_rows: int,
-    n_left: int,
-    terms: float,
-    candidate: tuple[int, bool, int],
-    best: Choice,
+    tree: Record, n_rows: int, n_left: int, terms: float, candidate: Candidate, best: Choice
 ) -> Choice:
-    """`extra` is the split's test, whether the node has missing values, and its left side."""
+    """The better of `best` and the candidate."""
     (test, has_missing, left), n_right = candidate, n_rows - n_left
     score = float_bits(split_score(SQUARED, terms, n_left, n_right))
     better = (score > best[0]) & sides_allowed(tree, n_left, n_right, n_left, n_right)
@@ -50,7 +46,7 @@ def _try_split(
 def _splits_of(
     table: Table, node: Record, feature: int, lowest: int, highest: int, extra: ExtraWorkspace
 ) -> tuple[int, int]:
-    """`random_bin`, by two vector comparisons; and which of `_split`'s choices is the first."""
+    """The drawn threshold bin, as `random_bin` gives it; and `_split`'s first choice to try."""
     if lowest >= highest:
         return 0, 2
     above = f64(random_place(table, node.key, feature, lowest, highest) + 1)
@@ -95,7 +91,10 @@ def search_tile(
     node: Record,
     extra: ExtraWorkspace,
 ) -> Choice:
-    """A group's features are first sifted with no branch, since many may be constant."""
+    """The best drawn split of a node whose rows are in the tile.
+
+    Constant features, which may be many, are first dropped from a group with no branch.
+    """
     n_features, n_rows, mask = len(table.n_bins), i64(node.end - node.start), node.mask
     best, order, first = (i64(NO_SCORE), i64(0), i64(0)), derive(node.key, FEATURE_ORDER), 0
     total = 0 if classifies else masked_sum(extra.tile_amounts, 0, mask)
@@ -170,6 +169,7 @@ def search_rows(
     work: Workspace,
     extra: ExtraWorkspace,
 ) -> Choice:
+    """The best drawn split of a node with too many rows for the tile."""
     amounts, n_features, total = extra.amounts[node.depth & 1][node.start :], len(table.n_bins), 0
     for i in range(u64(0 if node.n_runs else len(rows))):
         total += amounts[i]
