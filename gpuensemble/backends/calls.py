@@ -31,15 +31,15 @@ def _devices_within(item: Any, device: Any = "auto") -> Iterator[Any]:
     """
     if isinstance(item, BaseEstimator):
         if hasattr(type(item), "_engine_option"):
-            if (own := item._engine_option("device")) != "auto":
-                device = own
+            if (named := item._engine_option("device")) != "auto":
+                device = named
             yield device
         for name in _MEMBER_PARAMETERS:
             if (member := vars(item).get(name)) is not None:
                 yield from _devices_within(member, device)
     elif isinstance(item, list | tuple):
-        for own in item:
-            yield from _devices_within(own, device)
+        for member in item:
+            yield from _devices_within(member, device)
 
 
 @contextmanager
@@ -56,7 +56,10 @@ def _current(gpu: int) -> Iterator[None]:
 
 @contextmanager
 def _workspace(gpu: int) -> Iterator[None]:
-    """Only the outermost call on a GPU releases it, so that the members of an ensemble share it."""
+    """Release the GPU's large scratch memory when the block ends.
+
+    Only the outermost call on a GPU releases it, so that the members of an ensemble share it.
+    """
     from gpuensemble.backends.cuda import memory
 
     if _gpu_in_use.get() == gpu:
@@ -73,7 +76,7 @@ def _workspace(gpu: int) -> Iterator[None]:
 
 @contextmanager
 def running_on(device: str) -> Iterator[None]:
-    """For work that has a `device`, and no estimator or device arrays."""
+    """Make the GPU of `device` current, for work that has no estimator or device arrays."""
     with ExitStack() as stack:
         if (gpu := gpu_for([device], None)) is not None:
             stack.enter_context(_workspace(gpu))
@@ -82,25 +85,27 @@ def running_on(device: str) -> Iterator[None]:
 
 
 def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
-    """With device arrays changed, also those in a dict such as `params`."""
+    """Apply `change` to a device array, or to those in a dict such as `params`."""
     if type(value) is dict:
-        return {name: _changed(own, change) for name, own in value.items()}
+        return {name: _changed(item, change) for name, item in value.items()}
     return change(value) if is_on_gpu(value) else value
 
 
 class _Call:
+    """One public call's arguments, the GPU that it runs on, and the GPU that gets its results."""
+
     def __init__(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         self._arguments, self._options = arguments, options
         self._home: int | None = None  # the GPU of X, where results go
         self.gpu: int | None = None
         devices: list[Any] = []
-        for own in (options.get("X"), *arguments, *options.values()):
-            if isinstance(own, StandIn):  # a part of a call that has its GPU
+        for argument in (options.get("X"), *arguments, *options.values()):
+            if isinstance(argument, StandIn):  # a part of a call that has its GPU
                 return
-            if isinstance(own, BaseEstimator):
-                devices += _devices_within(own)
-            elif self._home is None and is_on_gpu(own):
-                self._home = as_cupy(own).device.id
+            if isinstance(argument, BaseEstimator):
+                devices += _devices_within(argument)
+            elif self._home is None and is_on_gpu(argument):
+                self._home = as_cupy(argument).device.id
         self.gpu = gpu_for(devices, self._home)
 
     def start(self, function: Callable[..., Any]) -> Any:
@@ -108,7 +113,7 @@ class _Call:
             assert self.gpu is not None
             return on_gpu(self.gpu, array)
 
-        arguments = [_changed(own, fetched) for own in self._arguments]
+        arguments = [_changed(argument, fetched) for argument in self._arguments]
         return function(*arguments, **_changed(self._options, fetched))
 
     def sent_home(self, result: Any) -> Any:
@@ -120,7 +125,7 @@ class _Call:
 
 
 def on_one_gpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For each public function or method that takes a table."""
+    """Decorate a public function or method that takes a table, so that it runs on one GPU."""
 
     @functools.wraps(function)
     def placed(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
@@ -136,7 +141,7 @@ def on_one_gpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 def stages_on_one_gpu(
     function: Callable[Arguments, Iterator[Any]],
 ) -> Callable[Arguments, Iterator[Any]]:
-    """The same for an iterator. Each step runs on the stream that is current when it is taken."""
+    """`on_one_gpu` for an iterator. Each step runs on the stream that is then current."""
 
     @functools.wraps(function)
     def placed(*arguments: Arguments.args, **options: Arguments.kwargs) -> Iterator[Any]:
@@ -152,7 +157,7 @@ def stages_on_one_gpu(
 
 @contextmanager
 def _whole_step(gpu: int) -> Iterator[None]:
-    """It ends with a wait, since the next may be on another stream, and this one be destroyed."""
+    """Run one step of an iterator, and wait for it: the next may be on another stream."""
     import cupy
 
     with _current(gpu):
@@ -162,7 +167,7 @@ def _whole_step(gpu: int) -> Iterator[None]:
 
 
 def _steps(call: _Call, gpu: int, stages: Iterator[Any]) -> Iterator[Any]:
-    with _workspace(gpu), closing(own for own in stages) as steps:
+    with _workspace(gpu), closing(stage for stage in stages) as steps:
         del stages  # so that closing frees their memory before the workspace is released
         while True:
             with _whole_step(gpu):

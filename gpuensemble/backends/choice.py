@@ -49,7 +49,7 @@ def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
 
     None if it needs none. A GPU that cannot be used is passed over, and left for `fit` to refuse.
     """
-    given = [] if _gpus_hidden.get() else [own for own in devices if is_device(own)]
+    given = [] if _gpus_hidden.get() else [device for device in devices if is_device(device)]
     wanted = list(map(resolved, sorted(given, key="auto".__eq__)))  # the default counts last
     for gpu in map(gpu_named, wanted):
         if gpu is not None and not cuda_problem(gpu):
@@ -94,7 +94,7 @@ def is_device(device: Any) -> bool:
 
 
 def resolved(device: str) -> str:
-    """One of "auto", "cpu", "cuda" and "cuda:N"."""
+    """A `device` parameter as "auto", "cpu", "cuda" or "cuda:N", heeding GPUENSEMBLE_DEVICE."""
     source = "device"
     if device == "auto":
         source, device = "GPUENSEMBLE_DEVICE", os.environ.get("GPUENSEMBLE_DEVICE") or "auto"
@@ -125,7 +125,7 @@ def cuda_problem(gpu: int | None = None) -> str | None:
 
 
 def cuda_versions() -> str:
-    """Only if CUDA can be used."""
+    """The GPU's architecture and CUDA's versions, as text. CUDA must be usable."""
     from gpuensemble.backends.cuda.device import versions
 
     return versions()
@@ -170,7 +170,10 @@ def _has_gpu_files() -> bool:
 
 
 def driver_sees_gpu() -> bool:
-    """Without CuPy the driver is not started, which is slow and bars forked children from CUDA."""
+    """Whether this machine has an NVIDIA GPU.
+
+    Without CuPy the driver is not started, which is slow and bars forked children from CUDA.
+    """
     if sys.modules.get("cupy") is None:
         return _has_gpu_files()
     count = ctypes.c_int()

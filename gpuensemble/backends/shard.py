@@ -1,79 +1,78 @@
-"""One process's rows of a round's trees. Their cuts are chosen elsewhere, from the sums of all."""
+"""One process's rows of a boosting round on a cluster. Splits are chosen from the sums of all."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuensemble.backends.boosting import new_state
+from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.purity import LOOKS, count_copies, find_standouts
-from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.boosting.purity import N_STRIPES, count_copies, find_differing_rows
+from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array
-
-if TYPE_CHECKING:
-    from gpuensemble.backends.protocol import Backend
 
 
 class Shard(ABC):
-    """Nodes are the numbers of buds in `decided`, a grove on the host that counts all rows.
+    """Builds histograms of one process's rows, and partitions them, as a `SplitFinder` asks.
 
-    Its own grove has a window of one round. Results are on the host.
+    Nodes are numbered as in `shared`, the finder's state on the host, which counts all rows and is
+    the same in every process. The shard's `state` has a window of one round. Results are on the
+    host.
     """
 
     _rows: Array  # [..., tree, position]
 
     def __init__(
-        self,
-        backend: "Backend",
-        table: BinnedTable,
-        batch: RoundBatch,
-        grove: Grove,
-        decided: Grove,
+        self, backend: Backend, table: BinnedTable, batch: RoundBatch, shared: GrowerState
     ) -> None:
         self.backend, self.table, self.batch = backend, table, batch
-        self.grove, self._decided = grove, decided
-        self._spans = np.zeros((len(decided.buds), 2), np.int32)  # each bud's own positions
-        self._buds = decided.buds.copy()
+        self.state = new_state(backend, table, batch, shared.layout, 1)
+        self._shared = shared
+        self._spans = np.zeros((len(shared.nodes), 2), np.int32)  # each node's own positions
+        self._nodes = shared.nodes.copy()
 
     @abstractmethod
     def _list_rows(self) -> np.ndarray:
         """List each tree's rows, and count them."""
 
     @abstractmethod
-    def _sum(self, nodes: np.ndarray) -> np.ndarray: ...
+    def _sum(self, nodes: np.ndarray) -> np.ndarray:
+        """Build the nodes' histograms."""
 
     @abstractmethod
-    def _partition(self, nodes: np.ndarray) -> np.ndarray: ...
+    def _partition(self, nodes: np.ndarray) -> np.ndarray:
+        """Partition the nodes' rows, and count those that go left."""
 
     @abstractmethod
     def _list_of(self, nodes: np.ndarray) -> np.ndarray:
         """Which of the lists in `_rows` holds each node's rows."""
 
     @abstractmethod
-    def _find_leaves(self) -> None: ...
+    def _find_leaves(self) -> None:
+        """Fill `state.leaf_index`."""
 
-    def _show(self, own_spans: bool, *names: str) -> None:
-        """Bring the buds, and some other arrays of its grove, up to date."""
-        backend, buds = self.backend, self._buds
-        buds.view(np.uint8)[...] = self._decided.buds.view(np.uint8)
-        if own_spans:
-            buds["start"], buds["end"] = self._spans.T
-        backend.bytes_of(self.grove.buds)[...] = backend.asarray(buds.view(np.uint8))
+    def _show(self, local_spans: bool, *names: str) -> None:
+        """Copy the nodes, and the named arrays, from the shared state to this shard's."""
+        backend, nodes = self.backend, self._nodes
+        nodes.view(np.uint8)[...] = self._shared.nodes.view(np.uint8)
+        if local_spans:
+            nodes["start"], nodes["end"] = self._spans.T
+        backend.bytes_of(self.state.nodes)[...] = backend.asarray(nodes.view(np.uint8))
         for name in names:
-            getattr(self.grove, name)[...] = backend.asarray(getattr(self._decided, name))
+            getattr(self.state, name)[...] = backend.asarray(getattr(self._shared, name))
 
     def start_round(self, roots: np.ndarray) -> np.ndarray:
-        """Tell `decided` this round's units. Returns the roots' numbers of rows."""
-        trees = to_host(self.backend.bytes_of(self.grove.trees)).view(self._decided.trees.dtype)
+        """Give the shared state this round's units. Returns the roots' numbers of rows."""
+        trees = to_host(self.backend.bytes_of(self.state.trees)).view(self._shared.trees.dtype)
         for name in ("weight_unit", "target_unit", "bag_weight"):
-            self._decided.trees[name] = trees[name]
+            self._shared.trees[name] = trees[name]
         self._spans[roots, 0], self._spans[roots, 1] = 0, self._list_rows()
         return self._spans[roots, 1].astype(np.int64)
 
     def histograms(self, nodes: np.ndarray) -> np.ndarray:
-        """int64 [node, cell * width + word]."""
+        """The nodes' histograms over this shard's rows: int64 [node, cell * width + word]."""
         self._show(True)
         return self._sum(nodes)
 
@@ -85,26 +84,28 @@ class Shard(ABC):
     def copies(self, nodes: np.ndarray) -> np.ndarray:
         """How many copies each node's rows here stand for, if its tree has such rows."""
         self._show(False)
-        counts = self.backend.xp.empty(LOOKS * len(nodes), np.int64)
-        self.backend.for_each(count_copies, len(counts), self.grove, *self._listed(nodes), counts)
-        return to_host(counts).reshape(-1, LOOKS).sum(axis=1)
+        counts = self.backend.xp.empty(N_STRIPES * len(nodes), np.int64)
+        self.backend.for_each(count_copies, len(counts), self.state, *self._listed(nodes), counts)
+        return to_host(counts).reshape(-1, N_STRIPES).sum(axis=1)
 
     def impurities(self, nodes: np.ndarray, n_copies: np.ndarray) -> np.ndarray:
         """For each node, 1 if a row here shows that it is not pure."""
         self._show(False, "sums")
         found, listed = self.backend.xp.zeros(len(nodes), np.int64), self._listed(nodes, n_copies)
-        self.backend.for_each(find_standouts, LOOKS * len(nodes), self.grove, *listed, found)
+        self.backend.for_each(
+            find_differing_rows, N_STRIPES * len(nodes), self.state, *listed, found
+        )
         return to_host(found)
 
     def partition(self, nodes: np.ndarray) -> np.ndarray:
         """Give the nodes' rows to their children. Returns how many went left."""
         self._show(True, "ranks")
-        n_left, children = self._partition(nodes), self._buds["child"][nodes]
+        n_left, children = self._partition(nodes), self._nodes["child"][nodes]
         self._spans[children] = self._spans[children + 1] = self._spans[nodes]
         self._spans[children, 1] = self._spans[children + 1, 0] = self._spans[nodes, 0] + n_left
         return n_left.astype(np.int64)
 
     def end_round(self) -> None:
-        """Fill `reached` and `outputs`."""
-        self._show(True, "ranks", "outputs", "n_buds")
+        """Fill `leaf_index` and `outputs`."""
+        self._show(True, "ranks", "outputs", "n_nodes")
         self._find_leaves()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuensemble.backends.cpu.backend import CpuBackend
-from gpuensemble.backends.cpu.decider import Decider
+from gpuensemble.backends.cpu.split_finder import SplitFinder
 from gpuensemble.backends.protocol import Backend, Repeater, in_turn
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.collective import Collective
@@ -46,14 +46,14 @@ class ShardBackend:
         return _ShardedGrower(self, table, batch)
 
     def row_pass(
-        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+        self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        run = self.local.row_pass(row_pass, flavour, state, ledger, n_lanes, n_rows)
+        run = self.local.row_pass(row_pass, variant, state, totals, n_lanes, n_rows)
         combined = self.collective.max if row_pass.takes_maxima else self.collective.sum
 
         def run_everywhere(round_: int) -> None:
             run(round_)
-            tallies = ledger[round_, :, row_pass.column : row_pass.column + N_TALLIES]
+            tallies = totals[round_, :, row_pass.column : row_pass.column + N_TALLIES]
             tallies[...] = combined(tallies.copy())
 
         return run if row_pass.column < 0 else run_everywhere
@@ -66,9 +66,9 @@ class _ShardedGrower:
 
     def __init__(self, backend: ShardBackend, table: BinnedTable, batch: RoundBatch) -> None:
         self._sum, self._keep = backend.collective.sum, backend.keep
-        self._decider = Decider(CpuBackend(1), table, batch, self._sum(table.n_rows))
-        self._shard = backend.local.shard(table, batch, self._decider.grove)
-        self.grove, self._earlier = self._shard.grove, iter(backend.earlier)
+        self._finder = SplitFinder(CpuBackend(1), table, batch, self._sum(table.n_rows))
+        self._shard = backend.local.shard(table, batch, self._finder.state)
+        self.state, self._earlier = self._shard.state, iter(backend.earlier)
         self._trees: Forest
 
     def grow(self, round_: int) -> None:
@@ -76,53 +76,53 @@ class _ShardedGrower:
             self._follow(trees)
         else:
             self._grow()
-            self._keep(trees := self._decider.harvest())
+            self._keep(trees := self._finder.finished_trees())
         self._trees = trees
 
-    def harvest(self, n_rounds: int) -> Forest:
+    def finished_trees(self, n_rounds: int) -> Forest:
         return self._trees
 
     def _follow(self, trees: Forest) -> None:
         """Send the rows down finished trees, which brings their running state back."""
-        backend, grove, roots = self._shard.backend, self.grove, self._decider.roots
-        outputs = trees.leaf_predictions([trees.n_channels] * grove.layout.classifies)[0]
+        backend, state, roots = self._shard.backend, self.state, self._finder.roots
+        outputs = trees.leaf_predictions([trees.n_channels] * state.layout.classifies)[0]
         for tree, root in enumerate(roots.tolist()):
             tree_outputs = outputs[trees.node_start[tree] : trees.node_start[tree + 1]]
-            grove.outputs[root : root + len(tree_outputs)] = backend.asarray(tree_outputs)
+            state.outputs[root : root + len(tree_outputs)] = backend.asarray(tree_outputs)
             leaves = leaf_numbers(trees.part(tree, tree + 1), backend, self._shard.table)
-            grove.reached[tree] = leaves[:, 0] + root
-        self._decider.skip_round()
+            state.leaf_index[tree] = leaves[:, 0] + root
+        self._finder.skip_round()
 
     def _grow(self) -> None:
-        decider, shard, roots = self._decider, self._shard, self._decider.roots
-        decider.plant()
+        finder, shard, roots = self._finder, self._shard, self._finder.roots
+        finder.start_trees()
         n_rows, histograms = self._totals(shard.start_round(roots), shard.histograms(roots))
-        decider.measure_roots(n_rows, histograms)
-        if not decider.grove.layout.classifies:
-            decider.grove.buds["is_pure"][roots] = self._sum(self._impurities(roots)) == 0
-        decider.settle(((root, -1) for root in roots.tolist()), histograms)
-        while len(nodes := decider.next_splits()):
-            if families := decider.branch(nodes, self._sum(shard.partition(nodes))):
-                self._settle(np.array(families))
+        finder.init_roots(n_rows, histograms)
+        if not finder.state.layout.classifies:
+            finder.state.nodes["is_pure"][roots] = self._sum(self._impurities(roots)) == 0
+        finder.find_splits(((root, -1) for root in roots.tolist()), histograms)
+        while len(nodes := finder.next_splits()):
+            if pairs := finder.apply_splits(nodes, self._sum(shard.partition(nodes))):
+                self._find_splits(np.array(pairs))
         shard.end_round()
 
     def _impurities(self, nodes: np.ndarray) -> np.ndarray:
-        buds, trees = self._decider.grove.buds[nodes], self._decider.grove.trees
-        n_copies = (buds["end"] - buds["start"]).astype(np.int64)
-        if (copied := trees["most_copies"][buds["tree"]] > 1).any():
+        records, trees = self._finder.state.nodes[nodes], self._finder.state.trees
+        n_copies = (records["end"] - records["start"]).astype(np.int64)
+        if (copied := trees["most_copies"][records["tree"]] > 1).any():
             n_copies[copied] = self._sum(self._shard.copies(nodes[copied]))
         return self._shard.impurities(nodes, n_copies)
 
-    def _settle(self, families: np.ndarray) -> None:
-        """They are given as [family, the two nodes]."""
-        grove, histograms = self._decider.grove, self._shard.histograms(families[:, 0])
-        if grove.layout.classifies:
+    def _find_splits(self, pairs: np.ndarray) -> None:
+        """They are given as [pair, the two nodes]."""
+        state, histograms = self._finder.state, self._shard.histograms(pairs[:, 0])
+        if state.layout.classifies:
             histograms = self._sum(histograms)
         else:
-            nodes = families[families >= 0]
+            nodes = pairs[pairs >= 0]
             impurities, histograms = self._totals(self._impurities(nodes), histograms)
-            grove.buds["is_pure"][nodes] = impurities == 0
-        self._decider.settle(families.tolist(), histograms)
+            state.nodes["is_pure"][nodes] = impurities == 0
+        self._finder.find_splits(pairs.tolist(), histograms)
 
     def _totals(self, counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sums of both over all shards, in one round trip."""

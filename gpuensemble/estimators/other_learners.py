@@ -63,5 +63,5 @@ class OtherLearners:
         for lane, member in enumerate(self._members):
             predictions[lane] = predictions_of(self._backend, member, self._X, self._classes)
 
-    def harvest(self, n_rounds: int, n_kept: list[int]) -> list[list[Any]]:
+    def finished_learners(self, n_rounds: int, n_kept: list[int]) -> list[list[Any]]:
         return [[member][:n] for member, n in zip(self._members, n_kept, strict=True)]

@@ -202,7 +202,7 @@ def tree_params(
     _check_orders_are_kept(directions, data)
     return TreeParams(
         criterion=_CRITERIA[criterion],
-        random_cuts=splitter == "random",
+        random_splits=splitter == "random",
         max_features=_n_drawn_features(estimator.max_features, n_columns),
         subspaces=data.subspaces(subspaces),
         n_columns=n_columns,

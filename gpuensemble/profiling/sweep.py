@@ -21,11 +21,11 @@ from gpuensemble.training.sampling import member_seeds
 #: Each stage's unit of work, and the kernels that may do it. With too many classes for boosting's
 #: grower the forests' takes over, whose one CPU kernel does three stages.
 STAGES = {
-    "histogram": ("updates", {"sum_families", "sum_rows", "histogram_large", "grow_tree"}),
-    "split": ("nodes", {"search_features", "choose_cuts", "settle", "split_nodes", "grow_tree"}),
+    "histogram": ("updates", {"build_histograms", "histogram_large", "grow_tree"}),
+    "split": ("nodes", {"evaluate_splits", "find_splits", "split_nodes", "grow_tree"}),
     "partition": (
         "rows",
-        {"partition_level", "sift", "put_back", "grow_waiting", "partition_large", "grow_tree"},
+        {"partition_rows", "copy_rows_back", "grow_nodes", "partition_large", "grow_tree"},
     ),
     "weighted error": ("rows", {"weighted_errors"}),
     "predict": ("rows", {"add_predictions"}),
@@ -35,6 +35,8 @@ _BYTES_PER_CELL, _BYTES_PER_LANE_ROW = 8, 96
 
 
 class Point(NamedTuple):
+    """The size of one measured problem: its numbers of rows, features, classes and trees."""
+
     rows: int
     features: int
     classes: int
@@ -51,13 +53,17 @@ DEFAULT_AXES: dict[str, Axes] = {
 
 
 def points_along(axes: Axes) -> dict[str, list[Point]]:
-    """While one size varies, the others keep their middle value, and classes their first."""
+    """The points to measure along each axis.
+
+    While one size varies, the others keep their middle value, and classes their first.
+    """
     middles = {name: values[(len(values) - 1) // 2] for name, values in axes.items()}
     base = Point(**middles | {"classes": axes["classes"][0]})
     return {name: [base._replace(**{name: n}) for n in values] for name, values in axes.items()}
 
 
 def check_fits(device: str, point: Point) -> None:
+    """Raise if the point's problem cannot be run on the device."""
     needed = point.rows * (_BYTES_PER_CELL * point.features + _BYTES_PER_LANE_ROW * point.trees)
     free = training_backend(device, None).free_bytes()
     if needed > free:
@@ -77,7 +83,7 @@ def _problem(point: Point) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _profiles(device: str, point: Point, repeats: int) -> Iterator[dict[str, Any]]:
-    """Of a round of AdaBoost over a batch of stumps, and of a forest's prediction."""
+    """Profile a round of AdaBoost over a batch of stumps, and a forest's prediction."""
     tree = DecisionTreeClassifier(device=device, max_depth=_PREDICTING_DEPTH, max_features="sqrt")
     data = tree._training_set(Dataset.given(*_problem(point)))
     backend, table, targets = data.backend, data.table, data.targets
@@ -96,17 +102,17 @@ def _profiles(device: str, point: Point, repeats: int) -> Iterator[dict[str, Any
 
 
 def _stage(summary: dict[str, Any], unit: str, names: set[str]) -> dict[str, Any] | None:
-    kernels = [own for own in summary["kernels"] if own["name"] in names]
-    seconds = sum(own["seconds"] for own in kernels)
-    if not (seconds and (work := max(own[unit] for own in kernels))):
+    kernels = [kernel for kernel in summary["kernels"] if kernel["name"] in names]
+    seconds = sum(kernel["seconds"] for kernel in kernels)
+    if not (seconds and (work := max(kernel[unit] for kernel in kernels))):
         return None
     bandwidth = summary["devices"][kernels[0]["device"]]["copy_bytes_per_second"]
     return {
-        "kernels": sorted(own["name"] for own in kernels),
+        "kernels": sorted(kernel["name"] for kernel in kernels),
         "unit": unit,
         "seconds": seconds,
         "throughput": work / seconds,
-        "bandwidth_fraction": sum(own["bytes"] for own in kernels) / seconds / bandwidth,
+        "bandwidth_fraction": sum(kernel["bytes"] for kernel in kernels) / seconds / bandwidth,
     }
 
 

@@ -23,7 +23,7 @@ class TreeParams:
     """
 
     criterion: int  # one of the kernels' codes
-    random_cuts: bool
+    random_splits: bool
     max_features: int  # columns that a node draws at a time
     max_depth: int | None
     max_leaf_nodes: int | None
@@ -80,7 +80,7 @@ def limit_fields(params: TreeParams, n_rows: int, most_distinct_rows: int) -> di
         "min_gain": params.min_impurity_decrease,
         "min_split_share": params.min_weight_fraction_split,
         "criterion": params.criterion,
-        "random_cuts": params.random_cuts,
+        "random_splits": params.random_splits,
         "monotonic": bool(params.directions.any()),
         "max_features": (params.max_features * n_features + n_columns // 2) // n_columns,
         "max_depth": min(params.max_depth or _NO_LIMIT, max_leaves - 1),

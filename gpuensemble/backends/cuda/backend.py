@@ -1,4 +1,4 @@
-"""CuPy arrays, and Numba CUDA kernels."""
+"""The CUDA back end: CuPy arrays, and Numba CUDA kernels."""
 
 import math
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuensemble.backends.cuda.growth import Growth
-from gpuensemble.backends.cuda.launching import Launcher
-from gpuensemble.backends.cuda.replay import Clock, Replay
-from gpuensemble.backends.cuda.rounds import CudaRoundGrower
+from gpuensemble.backends.cuda.boosting import CudaRoundGrower
+from gpuensemble.backends.cuda.forest import ForestGrower
+from gpuensemble.backends.cuda.launching import MAX_GRID_HEIGHT, Launcher
+from gpuensemble.backends.cuda.replay import Replay, ReplayState
 from gpuensemble.backends.cuda.shard import CudaShard
 from gpuensemble.backends.cuda.sizing import Tuning, bytes_per_tree, sizes_for
 from gpuensemble.backends.protocol import Backend, Repeater, Result, Uploader, in_turn
@@ -22,7 +22,7 @@ from gpuensemble.core.arrays import is_on_gpu
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.boosting.records import Grove, RowPass
+from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Trees
 from gpuensemble_kernels.cuda import binning, predict, sampling, steps
@@ -32,12 +32,13 @@ from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
 if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
-_MAX_TREES = 65535  # the height of a grid
 _MAX_POSITIONS = 2**30 - 1  # nodes are numbered in int32
 _DRAWS_PER_THREAD = 8
 
 
 class CudaBackend:
+    """The `Backend` of one GPU. The protocol describes its methods."""
+
     name = "cuda"
     key: Hashable = name
     tuning = Tuning()
@@ -61,8 +62,8 @@ class CudaBackend:
             copies = tuple(map(self.asarray, make()))
             self._device.synchronize()  # another thread may read them on another stream
             cache[key] = copies, self._device.stream
-        copies, own_stream = cache[key]
-        self._reads_other_streams |= own_stream != self._device.stream
+        copies, upload_stream = cache[key]
+        self._reads_other_streams |= upload_stream != self._device.stream
         return copies
 
     def uploader_for(self, table: Array) -> Uploader | None:
@@ -141,10 +142,10 @@ class CudaBackend:
         distinct: bool,
         counts: Array,
     ) -> None:
-        for first in range(0, len(keys), _MAX_TREES):
-            own_keys = self.asarray(keys[first : first + _MAX_TREES])
-            grid = self._launcher.blocks(n_draws // _DRAWS_PER_THREAD), len(own_keys)
-            arguments = own_keys, n_draws, rows, cumulative_weight, distinct, counts[first:]
+        for first in range(0, len(keys), MAX_GRID_HEIGHT):
+            batch_keys = self.asarray(keys[first : first + MAX_GRID_HEIGHT])
+            grid = self._launcher.blocks(n_draws // _DRAWS_PER_THREAD), len(batch_keys)
+            arguments = batch_keys, n_draws, rows, cumulative_weight, distinct, counts[first:]
             self._launcher.run(sampling.draw_bootstraps, grid, *arguments)
 
     def in_batches(
@@ -153,7 +154,7 @@ class CudaBackend:
         sizes = sizes_for(table, size, self.tuning, self._device.shared_limit)
         needed = bytes_per_tree(table, size, sizes)
         budget = min(self.tuning.batch_bytes, self.free_bytes() * 9 // 10)
-        most = max(1, min(budget // needed, _MAX_TREES, _MAX_POSITIONS // size.n_rows))
+        most = max(1, min(budget // needed, MAX_GRID_HEIGHT, _MAX_POSITIONS // size.n_rows))
         first, step = 0, math.ceil(n_trees / math.ceil(n_trees / most))
         while first < n_trees:
             end = min(first + step, n_trees)
@@ -177,30 +178,30 @@ class CudaBackend:
         work(self, 0, n_lanes)
 
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
-        return Growth(self._device, self.tuning, table, batch).run()
+        return ForestGrower(self._device, self.tuning, table, batch).run()
 
     def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CudaRoundGrower:
-        return CudaRoundGrower(self, self._device, self.tuning, table, batch, self._clock)
+        return CudaRoundGrower(self, self._device, self.tuning, table, batch, self._progress)
 
     @cached_property
-    def _clock(self) -> Clock:
-        return Clock(self.xp.zeros(2, np.int64), self.tuning.unwatched_depth)
+    def _progress(self) -> ReplayState:
+        return ReplayState(self.xp.zeros(2, np.int64), self.tuning.unwatched_depth)
 
     def repeater(self, replayable: bool) -> Repeater:
         replays = replayable and self.tuning.replays and not recorder.logs  # events time launches
-        return Replay(self._device, self._clock) if replays else in_turn
+        return Replay(self._device, self._progress) if replays else in_turn
 
-    def shard(self, table: BinnedTable, batch: RoundBatch, decided: Grove) -> CudaShard:
-        return CudaShard(self, self._device, self.tuning, table, batch, decided)
+    def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> CudaShard:
+        return CudaShard(self, self._device, self.tuning, table, batch, shared)
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         self._launcher.for_each(steps.for_each(step), n_items, arguments, n_items)
 
     def row_pass(
-        self, row_pass: RowPass, flavour: int, state: Any, ledger: Array, n_lanes: int, n_rows: int
+        self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
     ) -> Callable[[int], None]:
-        kernel, grid = steps.over_rows(row_pass, flavour), self._launcher.lanes(n_lanes, n_rows)
-        arguments = state, ledger, self._clock.on_device, n_rows
+        kernel, grid = steps.over_rows(row_pass, variant), self._launcher.lanes(n_lanes, n_rows)
+        arguments = state, totals, self._progress.on_device, n_rows
         launch = self._device.bind(kernel, *arguments, threads=self.tuning.threads)
         return counted_pass(self.name, row_pass, n_lanes * n_rows, partial(launch, grid))
 
@@ -227,15 +228,15 @@ class CudaBackend:
         drawn: Array | None = None,
         votes: np.ndarray | None = None,
     ) -> None:
-        own_votes = self.xp.empty(0)
+        gpu_votes = self.xp.empty(0)
         if votes is not None:
-            (own_votes,) = self.resident(
+            (gpu_votes,) = self.resident(
                 forest.derived, ("votes", votes.tobytes()), lambda: [votes]
             )
         skipped = self.xp.empty((0, 0), np.int32) if drawn is None else drawn
         for span, trees in self._resident_parts(forest):
             self._walk(
-                predict.add_predictions, table, trees, skipped[span], own_votes[span], totals
+                predict.add_predictions, table, trees, skipped[span], gpu_votes[span], totals
             )
 
     @counted

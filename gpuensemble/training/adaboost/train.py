@@ -17,8 +17,8 @@ from gpuensemble.training.sampling import member_seeds, tree_keys
 from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report, no_report
 from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
 from gpuensemble.training.training_set import TrainingSet
-from gpuensemble_kernels.common.boosting import errors as passes
-from gpuensemble_kernels.common.boosting.records import LEDGER_COLUMNS, RowPass
+from gpuensemble_kernels.common.boosting import adaboost as passes
+from gpuensemble_kernels.common.boosting.records import N_TOTALS, RowPass
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -72,7 +72,9 @@ class AdaBoostState:
     weights: Array  # float64 [row], of one copy; those of all copies add up to 1
     n_copies: int  # the sum of `copies`, or else `n_rows`
     copies: Array | None = None  # int64 [row]: whole sample weights, which act as repeated rows
-    pieces: list[Any] = field(default_factory=list)  # runs of members, from `Learners.harvest`
+    pieces: list[Any] = field(
+        default_factory=list
+    )  # runs of members, from `Learners.finished_learners`
     errors: list[float] = field(default_factory=list)  # each member's weighted error
     votes: list[float] = field(default_factory=list)  # each member's weight in the ensemble
     stopped: bool = False  # early, by a perfect or a useless member
@@ -117,7 +119,7 @@ class Learners(Protocol):
     def fit(self, round_: int) -> None:
         """Fit to the rows' present amounts, and fill the sample's predictions."""
 
-    def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Any]:
+    def finished_learners(self, n_rounds: int, n_kept: list[int]) -> list[Any]:
         """For each lane, the learners of the window's first rounds."""
 
 
@@ -189,7 +191,7 @@ class _Rounds:
         copies = stacked_copies(xp, [state.copies for state in states], weights.shape[1])
         self.sample = Sample(states, resamples, weights, copies, amounts, xp.empty(weights.shape))
         self.learners = learners_for(self.sample)
-        self.weighting = passes.Weighting(
+        self.weighting = passes.AdaBoostArrays(
             n_classes=2 if targets.classes is None else len(targets.classes[0]),
             rates=backend.asarray(np.array([state.lane.rate for state in states], float)),
             resolutions=backend.asarray(np.array(self.learners.resolutions)),
@@ -199,15 +201,15 @@ class _Rounds:
             fixed=fixed,
             copies=copies,
         )
-        self.ledger = xp.zeros((self.learners.window, len(states), LEDGER_COLUMNS), np.int64)
+        self.totals = xp.zeros((self.learners.window, len(states), N_TOTALS), np.int64)
 
-        def bound(row_pass: RowPass, flavour: int) -> Callable[[int], None]:
-            return backend.row_pass(row_pass, flavour, self.weighting, self.ledger, *weights.shape)
+        def bound(row_pass: RowPass, variant: int) -> Callable[[int], None]:
+            return backend.row_pass(row_pass, variant, self.weighting, self.totals, *weights.shape)
 
         self.find_misses = bound(passes.FIND_MISSES, min(loss, passes.LINEAR))
-        flavour = loss | (passes.COPIED if len(copies) else 0)
-        self.weighted_errors = bound(passes.WEIGHTED_ERRORS, flavour)
-        self.reweight = bound(passes.REWEIGHT, flavour)
+        variant = loss | (passes.COPIED if len(copies) else 0)
+        self.weighted_errors = bound(passes.WEIGHTED_ERRORS, variant)
+        self.reweight = bound(passes.REWEIGHT, variant)
         self.normalise_weights = bound(passes.NORMALISE_WEIGHTS, 0)
         self.take_rounds = backend.repeater(self.learners.only_launches and not resamples)
 
@@ -225,11 +227,11 @@ class _Rounds:
             self.normalise_weights(round_)
 
         self.take_rounds(take_round, n_rounds)
-        by_lane = to_host(self.ledger[:n_rounds]).swapaxes(0, 1).tolist()
-        self.ledger.fill(0)
+        by_lane = to_host(self.totals[:n_rounds]).swapaxes(0, 1).tolist()
+        self.totals.fill(0)
         n_classes, judged = self.weighting.n_classes, zip(self.states, by_lane, strict=True)
         n_kept = [state.judge(entries, n_classes) for state, entries in judged]
-        pieces = self.learners.harvest(n_rounds, n_kept)
+        pieces = self.learners.finished_learners(n_rounds, n_kept)
         for state, piece in zip(self.states, pieces, strict=True):
             state.pieces.append(piece)
 

@@ -19,7 +19,7 @@ from gpuensemble.training.scheduler.lane_errors import errors_belong_to, errors_
 from gpuensemble.training.tree_params import TreeParams, round_trees, with_subspaces
 from gpuensemble.training.wide_ranges import has_wide_targets
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
-from gpuensemble_kernels.common.boosting import errors as passes
+from gpuensemble_kernels.common.boosting import adaboost as passes
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import POISSON
 
@@ -54,7 +54,7 @@ class TreeLearner:
         """Whether the round grower can grow it."""
         params = self.params
         depth = min(params.max_depth or np.inf, (params.max_leaf_nodes or np.inf) - 1)
-        is_plain = not (params.random_cuts or params.ccp_alpha or params.directions.any())
+        is_plain = not (params.random_splits or params.ccp_alpha or params.directions.any())
         is_plain &= params.criterion != POISSON and self.class_weight is None
         if not is_plain or depth > SHALLOW_DEPTH:
             return False
@@ -94,13 +94,18 @@ class _ShallowTrees:
         self.window, self.only_launches = self._grower.window, not self._grower.waits
         values = passes.COUNTED_VALUES if sample.resampled else passes.WEIGHTED_VALUES
         kind = passes.CLASSES if batch.n_classes else values
-        grove, no_ledger = self._grower.grove, xp.empty((0, 0, 0), np.int64)
+        grower_state, no_totals = self._grower.state, xp.empty((0, 0, 0), np.int64)
         kind |= passes.COPIED if len(sample.copies) else 0
-        load = sample.amounts, self._targets, sample.copies, grove.pairs.reshape(len(states), -1)
+        load = (
+            sample.amounts,
+            self._targets,
+            sample.copies,
+            grower_state.gpairs.reshape(len(states), -1),
+        )
         shape = sample.weights.shape
-        self._load_pairs = backend.row_pass(passes.LOAD_PAIRS, kind, load, no_ledger, *shape)
-        read = grove.outputs, grove.reached, sample.predictions
-        self._read_leaves = backend.row_pass(passes.READ_LEAVES, 0, read, no_ledger, *shape)
+        self._load_gpairs = backend.row_pass(passes.LOAD_GPAIRS, kind, load, no_totals, *shape)
+        read = grower_state.outputs, grower_state.leaf_index, sample.predictions
+        self._read_leaves = backend.row_pass(passes.READ_LEAVES, 0, read, no_totals, *shape)
 
     def _tree(
         self, lane: int, state: AdaBoostState, targets: Targets, resampled: bool
@@ -124,12 +129,12 @@ class _ShallowTrees:
         return round_trees(params, state.n_rows, seed, next_round, 1, centre=centre, **fields)
 
     def fit(self, round_: int) -> None:
-        self._load_pairs(round_)
+        self._load_gpairs(round_)
         self._grower.grow(round_)
         self._read_leaves(round_)
 
-    def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
-        trees = self._grower.harvest(n_rounds)
+    def finished_learners(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
+        trees = self._grower.finished_trees(n_rounds)
         return [trees.part(lane * n_rounds, lane * n_rounds + n) for lane, n in enumerate(n_kept)]
 
 
@@ -169,5 +174,5 @@ class _AnyTrees:
             predicted = tree_predictions(self._backend, self._table, tree, classes)
             sample.predictions[lane] = predicted[0, 0]
 
-    def harvest(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
+    def finished_learners(self, n_rounds: int, n_kept: list[int]) -> list[Forest]:
         return [tree.part(0, n) for tree, n in zip(self._trees, n_kept, strict=True)]

@@ -23,9 +23,9 @@ from gpuensemble.training.quantiles import leaf_quantiles
 from gpuensemble.training.tree_params import TreeParams, round_trees, with_subspaces
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
 from gpuensemble_kernels.common.boosting import gradients as passes
-from gpuensemble_kernels.common.boosting.harvest import restore_monotony
 from gpuensemble_kernels.common.boosting.losses import HUBER
-from gpuensemble_kernels.common.boosting.records import HESSIAN, LEDGER_COLUMNS
+from gpuensemble_kernels.common.boosting.records import HESSIAN, N_TOTALS
+from gpuensemble_kernels.common.boosting.trees import enforce_monotonic
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.keys import SUBSAMPLE, derive
 
@@ -127,14 +127,14 @@ class BoostingRounds:
         self._grower = backend.round_grower(table, self._batch(most_rounds, targets.collective))
         self.window, xp = self._grower.window, backend.xp
         self._arrays = arrays = self._new_arrays(targets, table.n_rows)
-        self._ledger = xp.zeros((self.window, len(states), LEDGER_COLUMNS), np.int64)
+        self._totals = xp.zeros((self.window, len(states), N_TOTALS), np.int64)
         by_quantile = self._loss.leaf_quantile is not None
         self._scales = [state.scales for state in states if state.scales]
         self._next_rounds = [state.next_round for state in states]
         flags = passes.SEVERAL_TREES if arrays.per_lane > 1 else passes.ONE_TREE
         flags |= passes.SUBSAMPLED if len(arrays.places) else 0
         flags |= passes.COPIED if len(arrays.copies) else 0
-        bound = partial(backend.row_pass, state=arrays, ledger=self._ledger, n_rows=table.n_rows)
+        bound = partial(backend.row_pass, state=arrays, totals=self._totals, n_rows=table.n_rows)
         self._add_round = bound(passes.ADD_ROUND, 0, n_lanes=len(arrays.raw))
         self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(states))
         self._quantise = bound(passes.QUANTISE_GRADIENTS, flags, n_lanes=len(states))
@@ -145,7 +145,7 @@ class BoostingRounds:
             arrays.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
         self._set_parameters()  # so that the first losses have a δ too
         self._prepare_next_round(0)
-        first = self._read_ledger(1)[0]
+        first = self._read_totals(1)[0]
         self._bag_weights = first[:, passes.NEXT_BAG_WEIGHT]
         self.first_losses = self._losses(first)
 
@@ -178,7 +178,7 @@ class BoostingRounds:
         )
 
     def _lane_records(self) -> np.ndarray:
-        lanes = np.zeros(len(self._states), passes.DESCENT_LANE)
+        lanes = np.zeros(len(self._states), passes.GRADIENT_LANE)
         for lane, state in zip(lanes, self._states, strict=True):
             params, training = state.params, state.training
             with np.errstate(over="ignore"):
@@ -190,7 +190,7 @@ class BoostingRounds:
             lane["weight_unit"] = training.unit
         return lanes
 
-    def _new_arrays(self, targets: Targets, n_rows: int) -> passes.Descent:
+    def _new_arrays(self, targets: Targets, n_rows: int) -> passes.GradientArrays:
         backend, states, per_lane = self._backend, self._states, self._loss.n_raw
         xp = backend.xp
         roles, weights = xp.full((len(states), n_rows), passes.IN_BAG, np.int8), xp.empty((0, 0))
@@ -208,9 +208,9 @@ class BoostingRounds:
                 held_out = state.held_out.floats()
                 roles[lane] = xp.where(held_out > 0, passes.HELD_OUT, roles[lane])
                 weights[lane] += held_out
-        grove = self._grower.grove
+        grown = self._grower.state
         parameters = [[state.params.loss.alpha] * 2 + [0.0, 0.0, math.inf] for state in states]
-        return passes.Descent(
+        return passes.GradientArrays(
             lanes=backend.upload_records(self._lane_records()),
             per_lane=per_lane,
             targets=targets.values[0].astype(np.float64, copy=False),
@@ -221,16 +221,17 @@ class BoostingRounds:
             parameters=backend.asarray(np.array(parameters)),
             raw=raw,
             losses=xp.empty((len(states), n_rows)),
-            pairs=grove.pairs.reshape(len(raw), -1),
-            reached=grove.reached,
-            outputs=grove.outputs,
-            trees=grove.trees,
+            gpairs=grown.gpairs.reshape(len(raw), -1),
+            leaf_index=grown.leaf_index,
+            outputs=grown.outputs,
+            trees=grown.trees,
         )
 
     def advance(self, n_rounds: int) -> tuple[Forest, list[list[RoundLosses]]]:
         """Take rounds. Returns the trees, by lane and raw prediction, and losses[round][lane]."""
         self._take_rounds(self._take_round, n_rounds)
-        return self._grower.harvest(n_rounds), list(map(self._losses, self._read_ledger(n_rounds)))
+        trees = self._grower.finished_trees(n_rounds)
+        return trees, list(map(self._losses, self._read_totals(n_rounds)))
 
     def _take_round(self, round_: int) -> None:
         self._grower.grow(round_)
@@ -264,27 +265,27 @@ class BoostingRounds:
                 parameters[passes.REACH].fill(math.inf)
 
     def _set_leaves_by_quantile(self, round_: int) -> None:
-        grove, room = self._grower.grove, self._grower.grove.layout.room
+        grown, max_nodes = self._grower.state, self._grower.state.layout.max_nodes
         for lane, state in enumerate(self._states):
-            root = (round_ * len(self._states) + lane) * room
+            root = (round_ * len(self._states) + lane) * max_nodes
             quantile = state.params.loss.leaf_quantile
             assert quantile is not None
             delta = self._arrays.parameters[lane, passes.NEXT, None]
-            grove.outputs[root : root + room] = leaf_quantiles(
+            grown.outputs[root : root + max_nodes] = leaf_quantiles(
                 self._residuals(lane),
-                self._scales[lane].amounts * (grove.pairs[lane, :, HESSIAN] > 0),
-                grove.reached[lane] - root,
-                room,
+                self._scales[lane].amounts * (grown.gpairs[lane, :, HESSIAN] > 0),
+                grown.leaf_index[lane] - root,
+                max_nodes,
                 quantile,
                 delta if self._loss.code == HUBER else None,
                 state.training.copies,
             )
         if any(state.params.trees.directions.any() for state in self._states):
-            self._backend.for_each(restore_monotony, len(self._states), grove, round_)
+            self._backend.for_each(enforce_monotonic, len(self._states), grown, round_)
 
-    def _read_ledger(self, n_rounds: int) -> np.ndarray:
-        entries = to_host(self._ledger[:n_rounds]).copy()
-        self._ledger.fill(0)
+    def _read_totals(self, n_rounds: int) -> np.ndarray:
+        entries = to_host(self._totals[:n_rounds]).copy()
+        self._totals.fill(0)
         return entries
 
     def _losses(self, entries: np.ndarray) -> list[RoundLosses]:

@@ -1,13 +1,13 @@
-"""How good a cut is. Callers add channels in ascending order; an empty channel adds nothing."""
+"""The gain of a split. Callers add channels in ascending order; an empty one adds nothing."""
 
 import math
 
 from gpuensemble_kernels.common.arithmetic import LN2, log, mul
 from gpuensemble_kernels.common.compile import Key, Record, f64, i64, portable, u64
-from gpuensemble_kernels.common.keys import RANDOM_CUT, below, derive, last_at_most
+from gpuensemble_kernels.common.keys import RANDOM_SPLIT, below, derive, last_at_most
 from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED, Table
 
-NO_CUT = -math.inf
+NO_SPLIT = -math.inf
 UNBOUNDED = math.inf
 
 
@@ -31,15 +31,17 @@ def squared_contrast(left: int, right: int, left_weight: int, right_weight: int)
 def channel_term(
     criterion: int, left: int, right: int, left_weight: int, right_weight: int
 ) -> float:
+    """One channel's part of a split's score."""
     if criterion == SQUARED:
         return squared_contrast(left, right, left_weight, right_weight)
     if criterion == POISSON and (left <= 0 or right <= 0):
-        return NO_CUT
+        return NO_SPLIT
     return log_likelihood(left, left_weight) + log_likelihood(right, right_weight)
 
 
 @portable
-def cut_score(criterion: int, terms: float, left_weight: int, right_weight: int) -> float:
+def split_score(criterion: int, terms: float, left_weight: int, right_weight: int) -> float:
+    """The score that orders one node's splits, from the sum of their `channel_term`s."""
     return terms / mul(f64(left_weight), f64(right_weight)) if criterion == SQUARED else terms
 
 
@@ -55,12 +57,16 @@ def in_user_units(tree: Record, n_outputs: int, impurity: float) -> float:
 
 @portable
 def is_too_light(tree: Record, weight: int) -> bool:
+    """Whether a node has too small a share of its tree's weight to be split."""
     return f64(weight) < mul(tree.min_split_share, f64(tree.total_weight))
 
 
 @portable
-def cut_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit: float) -> float:
-    """`unsplit` is the node's own log-likelihood, which squared error does not use."""
+def split_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit: float) -> float:
+    """The decrease in impurity for a split's score, or -1 if the node is too light.
+
+    `unsplit` is the node's own log-likelihood, which squared error does not use.
+    """
     if is_too_light(tree, weight):
         return -1.0
     decrease = score / f64(weight) if tree.criterion == SQUARED else score - unsplit
@@ -71,7 +77,10 @@ def cut_gain(tree: Record, n_outputs: int, score: float, weight: int, unsplit: f
 def sides_allowed(
     tree: Record, left_weight: int, right_weight: int, left_rows: int, right_rows: int
 ) -> bool:
-    """Row counts are read only if the tree limits them. `min_leaf_weight` is at least 1."""
+    """Whether both children have enough weight and rows.
+
+    Row counts are read only if the tree limits them. `min_leaf_weight` is at least 1.
+    """
     if min(left_weight, right_weight) < tree.min_leaf_weight:
         return False
     return tree.min_leaf_rows == 1 or min(left_rows, right_rows) >= tree.min_leaf_rows
@@ -91,6 +100,7 @@ def monotonic_middle(
 def child_bounds(
     direction: int, is_left: bool, lower: float, upper: float, middle: float
 ) -> tuple[float, float]:
+    """The bounds on a child's value, under the feature's monotonic constraint."""
     if direction == 0:
         return lower, upper
     return (lower, middle) if is_left == (direction > 0) else (middle, upper)
@@ -98,7 +108,7 @@ def child_bounds(
 
 @portable
 def middle_bin(occupied: int, next_occupied: int) -> int:
-    """The last bin to go left: a cut in a run of empty bins goes to its middle."""
+    """The last bin to go left: a split in a run of empty bins goes to its middle."""
     return (i64(occupied) + i64(next_occupied)) >> 1
 
 
@@ -107,15 +117,13 @@ def random_place(table: Table, node_key: Key, feature: int, lowest: int, highest
     """A value drawn evenly between two bins, on the scale of `bin_places`."""
     start, places = table.edge_start[u64(feature)], table.bin_places
     low, high = places[u64(start + lowest)], places[u64(start + highest)]
-    return low + below(derive(derive(node_key, RANDOM_CUT), feature), high - low)
+    return low + below(derive(derive(node_key, RANDOM_SPLIT), feature), high - low)
 
 
 @portable
 def random_bin(table: Table, node_key: Key, feature: int, lowest: int, highest: int) -> int:
     """The last bin to go left, in [lowest, highest)."""
-    start, place = (
-        table.edge_start[u64(feature)],
-        random_place(table, node_key, feature, lowest, highest),
-    )
+    start = table.edge_start[u64(feature)]
+    place = random_place(table, node_key, feature, lowest, highest)
     # Searching all the feature's bins takes a number of steps that the CPU can predict.
     return last_at_most(table.bin_places, start, i64(table.n_bins[u64(feature)]), place) - start

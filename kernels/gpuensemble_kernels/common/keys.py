@@ -4,7 +4,7 @@ from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Key, Record, i64, portable, u32, u64
 
 # What a derived key is for.
-LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_CUT = range(4)
+LEFT_CHILD, RIGHT_CHILD, FEATURE_ORDER, RANDOM_SPLIT = range(4)
 BOOTSTRAP, CATEGORY_CHANNEL, LEVEL_ORDER, SUBSAMPLE, SUBSPACE = range(4, 9)
 
 
@@ -79,7 +79,7 @@ def last_at_most(rising: Array, first: int, span: int, target: int) -> int:
 
 @portable
 def drawn_position(key: Key, draw: int, n_rows: int, cumulative_weight: Array) -> int:
-    """Where in a list of rows one bootstrap draw falls. With no weights it is uniform."""
+    """The position in a list of rows of one bootstrap draw. With no weights it is uniform."""
     ticket = derive(key, draw)
     if len(cumulative_weight) == 0:
         return below(ticket, u32(n_rows))

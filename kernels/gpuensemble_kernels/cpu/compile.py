@@ -41,8 +41,8 @@ def kernel(function: Function, variant: str = "") -> Function:
     return dispatcher
 
 
-def pinned(dispatcher: Any) -> Callable[..., Any]:
-    """A kernel for callers whose types never change, since finding a record's type is slow."""
+def specialised(dispatcher: Any) -> Callable[..., Any]:
+    """Fix a kernel's types at its first call, since finding a record's type each time is slow."""
     entry = None
 
     def call(*arguments: Any) -> Any:

@@ -1,10 +1,9 @@
-"""Moving a node's rows to its children."""
+"""Partitioning a list of rows by a node's test, for boosting and prediction."""
 
 from gpuensemble_kernels.common.compile import Array, i64, u64
 from gpuensemble_kernels.common.nodes import feature_of, goes_left
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.compile import inlined
-from gpuensemble_kernels.cpu.vectors import copy_pair
 
 
 @inlined
@@ -23,29 +22,11 @@ def _part_rows(
 
 @inlined
 def part_rows(table: Table, ranks: Array, test: int, rows: Array, moved: Array) -> int:
-    """As `partition`, for rows alone, of a tree with these ranks."""
+    """Copy `rows` to `moved`, left ones from the front and others from the back.
+
+    Returns how many go left. `ranks` is the tree's order of category levels.
+    """
     column, slot = table.codes[u64(feature_of(test))], table.category_slot[u64(feature_of(test))]
     if slot < 0:
         return _part_rows(test, column, False, ranks, slot, rows, moved)
     return _part_rows(test, column, True, ranks, slot, rows, moved)
-
-
-@inlined
-def partition(
-    test: int, column: Array, rows: Array, loads: Array, new_rows: Array, new_loads: Array
-) -> int:
-    """Fill the new arrays with left rows from the front and right rows from the back.
-
-    Each row is written at both ends, which is cheaper than a branch. Returns the left count.
-    """
-    front, back = 0, len(rows) - 1
-    for i in range(u64(len(rows))):
-        row = rows[i]
-        left = i64(goes_left(test, column[row]))
-        new_rows[u64(front)] = row
-        new_rows[u64(back)] = row
-        copy_pair(new_loads, front, loads, i)
-        copy_pair(new_loads, back, loads, i)
-        front += left
-        back += left - 1
-    return front

@@ -2,15 +2,9 @@
 
 from gpuensemble_kernels.common.compile import Array, i32, i64
 from gpuensemble_kernels.common.keys import BOOTSTRAP, derive, drawn_position, index_bits, permuted
+from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.toolchain import cuda, kernel
-from gpuensemble_kernels.cuda.warp import (
-    WARP,
-    ballot,
-    count_earlier,
-    count_lanes,
-    from_lane,
-    lane_id,
-)
+from gpuensemble_kernels.cuda.warp import WARP
 
 
 @kernel
@@ -42,8 +36,8 @@ def permutation_head(key: int, n: int, items: Array) -> None:
 
 
 @kernel
-def list_rows(counts: Array, room: int, entries: Array, n_rows: Array) -> None:
-    """List each tree's rows from entries[tree * room] on, and count them in n_rows[tree].
+def list_rows(counts: Array, max_rows: int, entries: Array, n_rows: Array) -> None:
+    """List each tree's rows from entries[tree * max_rows] on, and count them in n_rows[tree].
 
     Grid: (tiles of rows, trees). A warp reserves room for 8 runs of rows with one atomic. No
     result depends on the order of entries; runs stay together because that helps the caches.
@@ -52,14 +46,14 @@ def list_rows(counts: Array, room: int, entries: Array, n_rows: Array) -> None:
     span = 8 * WARP
     for first in range((cuda.grid(1) >> 5) * span, n, (cuda.gridsize(1) >> 5) * span):
         n_drawn, position = 0, 0
-        for row in range(first + lane_id(), first + span, WARP):
-            n_drawn += count_lanes(ballot(row < n and counts[tree, row] > 0))
-        if lane_id() == 0:
-            position = tree * room + cuda.atomic.add(n_rows, tree, i32(n_drawn))
-        position = from_lane(position, 0)
-        for row in range(first + lane_id(), first + span, WARP):
+        for row in range(first + warp.thread(), first + span, WARP):
+            n_drawn += warp.count_bits(warp.ballot(row < n and counts[tree, row] > 0))
+        if warp.thread() == 0:
+            position = tree * max_rows + cuda.atomic.add(n_rows, tree, i32(n_drawn))
+        position = warp.shuffle(position, 0)
+        for row in range(first + warp.thread(), first + span, WARP):
             count = i64(counts[tree, row]) if row < n else 0
-            drawn = ballot(count > 0)
+            drawn = warp.ballot(count > 0)
             if count > 0:
-                entries[position + count_earlier(drawn)] = (count << 32) | row
-            position += count_lanes(drawn)
+                entries[position + warp.count_earlier(drawn)] = (count << 32) | row
+            position += warp.count_bits(drawn)

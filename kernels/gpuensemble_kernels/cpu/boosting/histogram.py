@@ -1,11 +1,15 @@
-"""Summing rows into the staging histogram."""
+"""Building a boosted tree's histograms on the CPU.
+
+Rows are summed into a thread's staging histogram. That moves to the pool as running sums, where a
+sibling's histogram is found by subtraction.
+"""
 
 import numpy as np
 
-from gpuensemble_kernels.common.boosting.records import Grove
+from gpuensemble_kernels.common.boosting.records import GrowerState
 from gpuensemble_kernels.common.compile import Array, i64, u8, u64
 from gpuensemble_kernels.common.records import Table
-from gpuensemble_kernels.cpu.boosting.records import COLUMNS_PER_WORD, Packed
+from gpuensemble_kernels.cpu.boosting.records import COLUMNS_PER_WORD, Packed, Workspace
 from gpuensemble_kernels.cpu.compile import inlined, kernel
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, prefetch, stack_array
 from gpuensemble_kernels.cpu.vectors import add_words, copy_pair
@@ -29,44 +33,56 @@ def pack_rows(table: Table, features: Array, first: int, end: int, codes: Array)
     assume_no_overlap()
     for start in range(first, end, _PACKED_ROWS):
         for column in range(len(features)):
-            own, missing = table.codes[features[column]], u8(table.n_bins[features[column]])
+            source, missing = table.codes[features[column]], u8(table.n_bins[features[column]])
             for row in range(u64(start), u64(min(start + _PACKED_ROWS, end))):
-                codes[row, column] = opaque(min(own[row], missing))
+                codes[row, column] = opaque(min(source[row], missing))
 
 
 @inlined
 def _gather(
-    grove: Grove, words: Array, tree: int, rows: Array, span: Span, codes: Array, amounts: Array
+    state: GrowerState,
+    words: Array,
+    tree: int,
+    rows: Array,
+    span: Span,
+    codes: Array,
+    amounts: Array,
 ) -> None:
     """Copy a block's words of codes into a plane each, and what its rows add into `amounts`."""
-    pairs, weight_row, (first, end) = grove.pairs[tree], grove.trees[tree].weight_row, span
+    gpairs, weight_row, (first, end) = state.gpairs[tree], state.trees[tree].weight_row, span
     for i in range(u64(len(rows))):
-        copy_pair(amounts, i, pairs, opaque(rows[i]))
-    for i in range(0, 2 * len(rows) if _form(grove) == _TWO_CLASSES else 0, 2):
+        copy_pair(amounts, i, gpairs, opaque(rows[i]))
+    for i in range(0, 2 * len(rows) if _form(state) == _TWO_CLASSES else 0, 2):
         weight, label = amounts[u64(i)], amounts[u64(i + 1)]
         amounts[u64(i)], amounts[u64(i + 1)] = weight & (label - 1), weight & -label
     for word in range(first, end):
         plane = codes[(word - first) * _PLANE :]
         for i in range(u64(len(rows))):
             plane[i] = opaque(words[rows[i], u64(word)])
-    for i in range(len(rows) if _form(grove) == _FOUR_WORDS else 0):
-        weight = grove.weights[weight_row, rows[u64(i)]] if weight_row >= 0 else 1
+    for i in range(len(rows) if _form(state) == _FOUR_WORDS else 0):
+        weight = state.weights[weight_row, rows[u64(i)]] if weight_row >= 0 else 1
         amounts[u64(2 * _BLOCK_ROWS + i)] = weight
 
 
 @inlined
-def _form(grove: Grove) -> int:
-    if not grove.layout.classifies:
-        return _PAIR if grove.layout.width == 2 else _FOUR_WORDS
-    return _TWO_CLASSES if grove.layout.width == grove.layout.n_channels == 2 else _CLASSES
+def _form(state: GrowerState) -> int:
+    """What a row adds to a cell: _PAIR, _FOUR_WORDS, _TWO_CLASSES or _CLASSES."""
+    if not state.layout.classifies:
+        return _PAIR if state.layout.width == 2 else _FOUR_WORDS
+    return _TWO_CLASSES if state.layout.width == state.layout.n_channels == 2 else _CLASSES
 
 
 @inlined
 def _add_word(
-    form: int, grove: Grove, codes: Array, amounts: Array, span: Span, columns: tuple[Array, ...]
+    form: int,
+    state: GrowerState,
+    codes: Array,
+    amounts: Array,
+    span: Span,
+    columns: tuple[Array, ...],
 ) -> None:
     """Add a span of the block to the cells of one word's columns."""
-    width, rows_word = grove.layout.width, grove.layout.rows_word
+    width, rows_word = state.layout.width, state.layout.rows_word
     for i in range(span[0], span[1]):
         first, second, word = amounts[u64(2 * i)], amounts[u64(2 * i + 1)], i64(codes[u64(i)])
         for k in range(COLUMNS_PER_WORD):
@@ -82,10 +98,11 @@ def _add_word(
 
 
 @inlined
-def _spread_bundles(grove: Grove, packed: Packed, staging: Array) -> None:
-    width = grove.layout.width
+def _spread_bundles(state: GrowerState, packed: Packed, staging: Array) -> None:
+    """Add each bundle's sums to the cells of its features, and clear them."""
+    width = state.layout.width
     for combination in range(len(packed.spread_start) - 1):
-        at = (grove.layout.n_cells + combination) * width
+        at = (state.layout.n_cells + combination) * width
         first, end = packed.spread_start[combination], packed.spread_start[combination + 1]
         for word in range(width):
             amount, staging[u64(at + word)] = staging[u64(at + word)], 0
@@ -94,41 +111,84 @@ def _spread_bundles(grove: Grove, packed: Packed, staging: Array) -> None:
 
 
 @kernel
-def sum_rows(grove: Grove, packed: Packed, tree: int, rows: Array, staging: Array) -> None:
-    """Add the rows to the staging histogram.
+def build_histograms(
+    state: GrowerState, packed: Packed, tree: int, rows: Array, staging: Array
+) -> None:
+    """Sum these rows' gradient pairs by feature and bin, into `staging`.
 
     A block of rows is gathered, and passes over it take four columns each, whose cells fit in the
     first-level cache. Meanwhile the next block is prefetched.
     """
     assume_no_overlap()
     codes, amounts = stack_array(_CODES, np.uint32), stack_array(_AMOUNTS, np.int64)
-    words, pairs, form = packed.words, grove.pairs[tree], _form(grove)
+    words, gpairs, form = packed.words, state.gpairs[tree], _form(state)
     n_words, stride = len(packed.column_start) // COLUMNS_PER_WORD, packed.words.shape[1]
     for first in range(0, n_words, _BLOCK_WORDS):
         end = min(first + _BLOCK_WORDS, n_words)
         n_prefetched = -(-_BURST // (end - first))
         for start in range(0, len(rows), _BLOCK_ROWS):
             n_rows = min(_BLOCK_ROWS, len(rows) - start)
-            _gather(grove, words, tree, rows[start : start + n_rows], (first, end), codes, amounts)
+            _gather(state, words, tree, rows[start : start + n_rows], (first, end), codes, amounts)
             later, last = start + n_rows, min(start + 2 * _BLOCK_ROWS, len(rows))
             for word in range(first, end):
-                at, width = packed.column_start[COLUMNS_PER_WORD * word :], grove.layout.width
+                at, width = packed.column_start[COLUMNS_PER_WORD * word :], state.layout.width
                 columns = (
                     staging[at[0] * width :],
                     staging[at[1] * width :],
                     staging[at[2] * width :],
                     staging[at[3] * width :],
                 )
-                own = codes[(word - first) * _PLANE :]
+                plane = codes[(word - first) * _PLANE :]
                 for burst in range(0, n_rows, _BURST):
                     for position in range(later, min(later + n_prefetched, last)):
                         prefetch(words, i64(rows[u64(position)]) * stride + first)
-                        prefetch(pairs, 2 * i64(rows[u64(position)]))
+                        prefetch(gpairs, 2 * i64(rows[u64(position)]))
                     later, span = later + n_prefetched, (burst, min(burst + _BURST, n_rows))
                     if form == _CLASSES:
-                        _add_word(_CLASSES, grove, own, amounts, span, columns)
+                        _add_word(_CLASSES, state, plane, amounts, span, columns)
                     elif form == _FOUR_WORDS:
-                        _add_word(_FOUR_WORDS, grove, own, amounts, span, columns)
+                        _add_word(_FOUR_WORDS, state, plane, amounts, span, columns)
                     else:
-                        _add_word(_PAIR, grove, own, amounts, span, columns)
-    _spread_bundles(grove, packed, staging)
+                        _add_word(_PAIR, state, plane, amounts, span, columns)
+    _spread_bundles(state, packed, staging)
+
+
+@inlined
+def cumulate(table: Table, state: GrowerState, tree: int, histogram: int, work: Workspace) -> None:
+    """Move staging into the pool as running sums, with categories in the order of their ranks."""
+    staging, width, size = work.staging, state.layout.width, _size(state)
+    pool = work.pool[histogram * size :]
+    for feature in range(len(table.n_bins)):
+        first, slot = state.cell_start[feature] * width, table.category_slot[feature]
+        n_bins = i64(table.n_bins[feature])
+        for word in range(first, first + width):
+            missing = word + (n_bins + 1) * width
+            pool[u64(word)], pool[u64(missing)] = 0, staging[u64(missing)]
+        if slot < 0 and width == 2:
+            hessian, gradient = 0, 0
+            for at in range(first + 2, first + 2 * n_bins + 2, 2):
+                hessian, gradient = hessian + staging[u64(at)], gradient + staging[u64(at + 1)]
+                pool[u64(at)], pool[u64(at + 1)] = hessian, gradient
+            continue
+        for word in range(first, first + width):
+            running = 0
+            for rank in range(n_bins):
+                cell = rank + 1 if slot < 0 else i64(state.ranked_cells[tree, slot, rank])
+                running += staging[u64(word + cell * width)]
+                pool[u64(word + (rank + 1) * width)] = running
+    for word in range(u64(size)):
+        staging[word] = 0
+
+
+@inlined
+def subtract(state: GrowerState, histogram: int, part: int, work: Workspace) -> None:
+    """Histogram subtraction: turn a parent's histogram into one child's, given the other's."""
+    size = _size(state)
+    whole, taken = u64(histogram * size), u64(part * size)
+    for word in range(u64(size)):
+        work.pool[whole + word] -= work.pool[taken + word]
+
+
+@inlined
+def _size(state: GrowerState) -> int:
+    return state.layout.n_cells * state.layout.width
