@@ -15,8 +15,8 @@ from gpuensemble.estimators.migrations import migrated
 from gpuensemble.io import level_tables
 from gpuensemble.io.archive import Archive
 from gpuensemble.io.classes import OTHERS, OURS
-from gpuensemble.io.estimator_checks import check_estimator
-from gpuensemble.io.tree_checks import CodeRanges, require
+from gpuensemble.estimators.estimator_checks import check_estimator
+from gpuensemble.estimators.tree_checks import CodeRanges, require
 
 # Of estimators within one; members that share members could otherwise cost 2^n.
 _FREE_USES, _USES_PER_ENTRY = 10_000, 32

@@ -11,8 +11,8 @@ from gpuensemble.io.archive import Archive, TooLargeError, write_archive
 from gpuensemble.io.atomic import replacing
 from gpuensemble.io.decoding import Decoder
 from gpuensemble.io.encoding import Encoder
-from gpuensemble.io.estimator_checks import check_estimator
-from gpuensemble.io.tree_checks import CodeRanges, check_count, require
+from gpuensemble.estimators.estimator_checks import check_estimator
+from gpuensemble.estimators.tree_checks import CodeRanges, check_count, require
 
 MAX_BYTES = 2**31
 _FORMAT = "gpuensemble-model"

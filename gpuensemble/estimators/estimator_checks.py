@@ -17,7 +17,7 @@ from gpuensemble.estimators.out_of_bag import Bagged
 from gpuensemble.estimators.stack import Stack
 from gpuensemble.estimators.uniform import UniformEnsemble
 from gpuensemble.io.classes import LINEAR
-from gpuensemble.io.tree_checks import (
+from gpuensemble.estimators.tree_checks import (
     CodeRanges,
     check_array,
     check_bins,
