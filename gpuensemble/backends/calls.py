@@ -30,8 +30,8 @@ def _devices_within(item: Any, device: Any = "auto") -> Iterator[Any]:
     A member that leaves it at the default takes its ensemble's.
     """
     if isinstance(item, BaseEstimator):
-        if hasattr(type(item), "_engine_option"):
-            if (own := item._engine_option("device")) != "auto":
+        if hasattr(type(item), "__gpuensemble_device__"):
+            if (own := item.__gpuensemble_device__()) != "auto":
                 device = own
             yield device
         for name in _MEMBER_PARAMETERS:

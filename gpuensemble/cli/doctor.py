@@ -12,6 +12,7 @@ import gpuensemble
 from gpuensemble.backends import choice
 from gpuensemble.backends.calls import running_on
 from gpuensemble.cli.terminal import say
+from gpuensemble.estimators.access import fitted_trees
 
 _PACKAGES = ("numpy", "numba", "llvmlite", "scikit-learn", "numba-cuda", "cuda-core")
 _LEAST_ACCURACY = 0.9
@@ -29,7 +30,8 @@ def _check_fit(device: str) -> bool:
         gpuensemble.RandomForestClassifier(20, random_state=0, **options).fit(X[::2], y[::2])
         for options in ({"device": device}, {"device": "cpu", "n_jobs": 1})
     )
-    ours, expected = (model._model.forest.arrays() for model in (chosen, reference))
+    found = filter(None, map(fitted_trees, (chosen, reference)))
+    ours, expected = (trees.forest.arrays() for trees in found)
     same = all(ours[name].tobytes() == expected[name].tobytes() for name in ours)
     same = same and np.array_equal(chosen.predict_proba(X), reference.predict_proba(X))
     accuracy = chosen.score(X[1::2], y[1::2])

@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import gpuensemble
+from gpuensemble.estimators import access
 
 _CLASSES = {
     "decision-tree": "DecisionTree",
@@ -56,7 +57,7 @@ def with_settings(model: Any, settings: list[str]) -> Any:
     for setting in settings:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if name.startswith("estimator__") and getattr(model, "estimator", "") is None:
-            model.estimator = model._tree_class(max_depth=model._default_depth)
+            model.estimator = access.default_tree(model)
         if not equals or name not in model.get_params():
             likely = difflib.get_close_matches(name, model.get_params(), 3, cutoff=0.5)
             raise ValueError(
@@ -64,6 +65,5 @@ def with_settings(model: Any, settings: list[str]) -> Any:
                 f"{setting!r}." + f" Did you mean {' or '.join(likely)}?" * bool(likely)
             )
         model.set_params(**{name: _value_of(text)})
-    model._refuse_by_name()
-    model._validate_params()
+    access.check_parameters(model)
     return model

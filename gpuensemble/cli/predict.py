@@ -23,6 +23,7 @@ from gpuensemble.cli.records import TOTAL
 from gpuensemble.cli.results import Columns, write_csv, write_json
 from gpuensemble.cli.terminal import check_output, say, say_json
 from gpuensemble.core.table import Kind
+from gpuensemble.estimators import access
 from gpuensemble.export.inputs import InputColumns
 from gpuensemble.io.atomic import replacing
 from gpuensemble.io.model_files import MAX_BYTES
@@ -60,12 +61,12 @@ def predict(
         check_output(out, model, file)
     estimator = gpuensemble.load(model, max_bytes=max_bytes).set_params(device=device)
     with running_on(device):
-        estimator._training_backend()  # refuses a demand for CUDA that cannot be met
+        access.backend_of(estimator, trains=True)  # refuses a demand for CUDA that cannot be met
     if probabilities and not hasattr(estimator, "predict_proba"):
         raise ValueError(f"--probabilities: this {type(estimator).__name__} has none.")
-    inputs, learnt = InputColumns(estimator), _notation_of(estimator)
+    inputs, learnt = InputColumns(estimator), access.file_notation(estimator)
     na, keep_case = [*(na or ()), *learnt["na"]], keep_case or learnt["keep_case"]
-    wanted = [*(inputs.names or estimator._column_labels or ()), *(keep or ())]
+    wanted = [*(inputs.names or access.column_labels(estimator) or ()), *(keep or ())]
     known = {name for own in inputs.levels.values() for name in own if TOTAL.fullmatch(str(name))}
     with opened(
         file, replace(dialect, na=na, keep_case=keep_case), wanted, {*map(str, known)}
@@ -86,7 +87,7 @@ class _Features:
     """Makes a model's table from each batch of a file, as `train` would have read it."""
 
     def __init__(self, model: Any, inputs: InputColumns, rows: Rows, kept: list[str]) -> None:
-        names, labels = inputs.names, model._column_labels
+        names, labels = inputs.names, access.column_labels(model)
         if labels and {*labels} <= {*rows.names}:  # numbers, which a file's header has as text
             names = labels
         names = names or _names_in_order(rows, kept, len(inputs.columns))
@@ -94,7 +95,7 @@ class _Features:
         if len(set(self._sources)) < len(names):
             missing = [name for name in names if name not in self._sources]
             raise ValueError(f"{rows.path} has no column {missing[0]!r}.")
-        learnt = _notation_of(model)["columns"]
+        learnt = access.file_notation(model)["columns"]
         spelled = dict(zip(names, self._sources, strict=True))
         self._cells = Cells(rows, {spelled.get(name, name): own for name, own in learnt.items()})
         self._inputs, self._written = inputs, rows.written
@@ -128,11 +129,6 @@ class _Features:
         return known.matched(
             cells.trimmed(column, not known.are_numbers) if is_written else cells.stored(column)
         )
-
-
-def _notation_of(model: Any) -> dict[str, Any]:
-    """What `train` learnt of its file. A model from Python has none."""
-    return vars(model).get("_file_notation", {"na": [], "keep_case": False, "columns": {}})
 
 
 def _results(

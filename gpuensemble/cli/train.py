@@ -16,6 +16,7 @@ from gpuensemble.cli.flags import Dialect
 from gpuensemble.cli.problem import Problem, Request
 from gpuensemble.cli.sites import Site, site_at
 from gpuensemble.cli.terminal import check_output, say, say_json, say_table
+from gpuensemble.estimators.access import set_file_notation
 
 _STOPS = "n_iter_no_change"
 
@@ -72,11 +73,7 @@ def train(
         n_scored, own, constant = _scored(site, estimator, problem, metrics, holdout, seed)
         start = perf_counter()
         fitted = _fitted(site, estimator, problem, seed)
-        fitted._file_notation = {
-            "na": na or [],
-            "keep_case": keep_case,
-            "columns": problem.notation,
-        }
+        set_file_notation(fitted, na=na or [], keep_case=keep_case, columns=problem.notation)
         gpuensemble.save(fitted, out)
     if json:
         found = {"model": model.value, "metric": metrics[0], "score": own.get(metrics[0])}

@@ -6,6 +6,7 @@ from gpuensemble.distributed.cluster import connected
 from gpuensemble.distributed.partitions import gathered
 from gpuensemble.distributed.sharded import ShardedFit, check_can_shard
 from gpuensemble.distributed.spread import shared_table
+from gpuensemble.estimators import access
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.estimators.members import is_ours
@@ -42,16 +43,14 @@ def fit(
         )
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    model._refuse_by_name()
-    estimator._validate_params()
+    access.check_parameters(model, estimator)
     if is_sharded := isinstance(estimator, BoostedTrees | AdaBoost):
         check_can_shard(estimator, fit_params)
     with connected(client) as cluster:
         if is_sharded:
             fitted = ShardedFit(cluster, estimator, X, y, sample_weight, fit_params).fitted()
-            estimator.__dict__ = fitted.__dict__
-            return estimator
+            return access.shallow_copy(fitted, into=estimator)
         given = fit_params | ({} if sample_weight is None else {"sample_weight": sample_weight})
         options = {name: gathered(cluster, value) for name, value in given.items()}
-        with shared_table(cluster, X, model._engine_option("device")) as table:
+        with shared_table(cluster, X, access.engine_option(model, "device")) as table:
             return estimator.fit(table, gathered(cluster, y), **options)

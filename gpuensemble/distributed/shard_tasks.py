@@ -30,8 +30,8 @@ from gpuensemble.distributed.binning import codes_of, counted_rows
 from gpuensemble.distributed.cluster import dask_module, own_threads
 from gpuensemble.distributed.hub import HubPeers, PeerLostError
 from gpuensemble.distributed.shard_backend import ShardBackend
+from gpuensemble.estimators import access
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.scheduler import run
 
 
 class Recipe(NamedTuple):
@@ -183,7 +183,7 @@ def train(
         if queue:
             queue.put(pickle.dumps(Finished(trees, own.n_bytes, own.n_trips)))
 
-    source, estimator = _ShardSource(recipe, rows.codes), recipe.estimator._twin()
+    source, estimator = _ShardSource(recipe, rows.codes), access.shallow_copy(recipe.estimator)
     data = Dataset(View(source), _ShardLabels(recipe, rows.targets, source), rows.weights, False)
     options = {} if held_out is None else _validation(recipe, rows, held_out)
     token = peers.present.set(own)
@@ -191,7 +191,7 @@ def train(
         with running_on(recipe.device):
             backend = ShardBackend(training_backend(recipe.device, own_threads()), earlier, keep)
             with serving(lambda *_: backend):
-                run(estimator._fitting(data, **options))
+                access.fit_to(estimator, data, **options)
     except PeerLostError:
         return PeerLostError()  # if raised, it would fill the workers' logs
     finally:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from tqdm.auto import tqdm
 
 from gpuensemble.core.table import Bins
 from gpuensemble.data.extension import extended
@@ -24,7 +25,7 @@ from gpuensemble.distributed.cluster import (
 from gpuensemble.distributed.hub import PeerLostError, started_hub
 from gpuensemble.distributed.partitions import Part, constant, merged, parts_of, runs_within, task
 from gpuensemble.distributed.shard_tasks import Finished, Recipe
-from gpuensemble.estimators import parameters
+from gpuensemble.estimators import access, parameters
 from gpuensemble.estimators.adaboost import AdaBoostRegressor
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.training.class_weights import balancing_factors
@@ -46,9 +47,8 @@ def _refused_options(model: Any, validates: bool) -> dict[str, bool]:
             ),
             "a scoring other than 'loss'": validates and model.scoring != "loss",
         }
-    if isinstance(model, AdaBoostRegressor) or not model._has_tree_members():
+    if isinstance(model, AdaBoostRegressor) or (tree := access.base_tree(model)) is None:
         return {"AdaBoostRegressor, which resamples, or an estimator that is no tree": True}
-    tree = model._as_own_tree()
     depth = min(tree.max_depth or np.inf, (tree.max_leaf_nodes or np.inf) - 1)
     return {
         "sampling='resample'": model.sampling == "resample",
@@ -126,14 +126,14 @@ class ShardedFit:
         self, cluster: Cluster, model: Any, X: Any, y: Any, weights: Any, options: dict[str, Any]
     ) -> None:
         self._cluster, self._model, self._table = cluster, model, _Table(cluster, X, y, weights)
-        draft, self._held_out = model._twin(), None
-        earlier = draft._earlier_model() if isinstance(model, BoostedTrees) else None
-        draft._check_columns(self._table.header, reset=earlier is None)
+        draft, self._held_out = access.shallow_copy(model), None
+        earlier = access.warm_start_trees(draft) if isinstance(model, BoostedTrees) else None
+        access.check_columns(draft, self._table.header, reset=earlier is None)
         if options.get("X_val") is not None:
             names = "X_val", "y_val", "sample_weight_val"
             self._held_out = _Table(cluster, *map(options.get, names))
-            draft._check_columns(self._held_out.header, reset=False)
-        classes, device, self._n_raw = None, draft._engine_option("device"), 1
+            access.check_columns(draft, self._held_out.header, reset=False)
+        classes, device, self._n_raw = None, access.engine_option(draft, "device"), 1
         self._check_memory(cluster.workers())  # at once, and again when the classes are known
         if is_classifier(model):
             found = [task(shard_tasks.classes_in, part.y) for part in self._table.parts]
@@ -143,16 +143,17 @@ class ShardedFit:
         is_by_class = isinstance(model, BoostedTrees) and classes is not None and len(classes) > 2
         self._n_raw = len(classes) if is_by_class else 1  # type: ignore[arg-type]
         self._check_memory(cluster.workers())
-        draft = model._twin()
+        draft = access.shallow_copy(model)
         draft.random_state, draft.verbose = parameters.seed_of(model.random_state), 0
-        bins = self._bins(device, earlier and earlier.bins)
+        bins = self._bins(device, earlier.bins if earlier else None)
         self._recipe = Recipe(draft, device, self._table.header, *bins, classes)
         self._n_rounds = model.n_estimators - (len(model) if earlier else 0)
         self.finished: list[Finished] = []
 
     def _bins(self, device: str, earlier: Bins | None) -> tuple[Bins, Bins]:
         """As `Recipe` has them."""
-        chosen, max_bins = map(self._model._engine_option, ("categorical_features", "max_bins"))
+        chosen = access.engine_option(self._model, "categorical_features")
+        max_bins = access.engine_option(self._model, "max_bins")
         parts, header = self._table.parts_to_bin, self._table.header
         categories = earlier.levels if earlier else declared_categories(chosen, as_table(header))
         reading = Reading(device, frozenset(categories))
@@ -177,8 +178,8 @@ class ShardedFit:
 
     def fitted(self) -> Any:
         """A copy of the estimator. If a worker is lost, the others share its rows and go on."""
-        n_fruitless = 0
-        with self._model._progress_bar(self._n_rounds, "round") as bar:
+        n_fruitless, title, is_quiet = 0, type(self._model).__name__, not self._model.verbose
+        with tqdm(total=self._n_rounds, desc=title, unit="round", disable=is_quiet) as bar:
             while n_fruitless < _MOST_FRUITLESS_TRIES:
                 n_before = len(self.finished)
                 try:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpuensemble.backends.calls import on_one_gpu, stages_on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside
 from gpuensemble.core.caller import warn_caller
+from gpuensemble.core.model import FittedTrees, logit_link
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
@@ -76,6 +78,10 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
             "nothing to boost. Use a stronger estimator, such as a deeper tree."
         )
 
+    def _fitted_trees(self) -> FittedTrees:
+        votes, link = self._votes(), logit_link(self.n_classes_, 1 / max(self.n_classes_ - 1, 1))
+        return replace(self._model, tree_weights=votes, combination="vote", link=link)
+
     def _from_each_stage(self, X: Any, finish: Finish, first_stage: int = 0) -> Iterator[Array]:
         votes, tallies = self._votes(first_stage + 1), None
         totals = np.cumsum(votes).tolist()
@@ -93,7 +99,8 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
     def _from_tallies(self, X: Any, finish: Finish) -> Array:
         if not self._has_trees():
             return deque(self._from_each_stage(X, finish, len(self) - 1)).pop()
-        votes, forest = self._votes(), self._model.forest.labelled()
+        model = self._fitted_trees()
+        votes, forest = model.tree_weights, model.forest.labelled()
 
         def compute(backend: Backend, table: BinnedTable) -> Array:
             tallies = backend.xp.zeros((table.n_rows, self.n_classes_))
@@ -193,6 +200,9 @@ class AdaBoostRegressor(AdaBoost, TreeRegressor):
         warn_caller(
             f"The model is its first learner alone: {cause}, and boosting needs less than 0.5.",
         )
+
+    def _fitted_trees(self) -> FittedTrees:
+        return replace(self._model, tree_weights=self._votes(), combination="median")
 
     def _all_predictions(self, backend: Backend, X: Any) -> Array:
         """[row, member]."""

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import as_float64, to_host
+from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.data.views import View, names_apart
@@ -21,7 +22,7 @@ from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.fitted_attributes import edited
 from gpuensemble.estimators.label_weights import rekey_class_weights
 from gpuensemble.estimators.out_of_bag import Bagged
-from gpuensemble.estimators.state import TreeModel, draws_from_plain, draws_to_plain
+from gpuensemble.estimators.state import draws_from_plain, draws_to_plain
 from gpuensemble.estimators.uniform import UniformEnsemble
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble.training.lanes import Lane, count_draws, sampler_of
@@ -99,7 +100,7 @@ class Bagging(UniformEnsemble, Bagged):
         return None if has_all else drawn
 
     def _add_one_lane(
-        self, tree: Any, given: Dataset, seed: int, earlier: TreeModel | None
+        self, tree: Any, given: Dataset, seed: int, earlier: FittedTrees | None
     ) -> Plan[Targets]:
         data = self._continued_set(given, earlier).with_statistics()
         first = len(self.estimators_features_)
@@ -246,8 +247,8 @@ class Bagging(UniformEnsemble, Bagged):
         if is_classifier(self):
             member.classes_ = np.arange(self.n_classes_)
         if not np.array_equal(features, np.arange(self.n_features_in_)):
-            own = tree.on_columns(features, bins)
-            member._model = TreeModel(bins.of(features), own, self._model.max_features, [])
+            tree = tree.on_columns(features, bins)
+            member._model = FittedTrees(tree, bins.of(features), self._model.max_features)
             member.n_features_in_, names = (
                 len(features),
                 member.__dict__.pop("feature_names_in_", ()),

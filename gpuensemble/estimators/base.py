@@ -16,6 +16,7 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import is_on_gpu, module_of, to_host
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.model import FittedTrees
 from gpuensemble.core.structure import impurity_importances, mean_minimal_depths
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_with, rows_of_table
@@ -132,21 +133,26 @@ class TreeEstimator(Estimator):
             backend, features if rows is None else features.take(rows), bins
         )
 
-    def _fitted_forest(self) -> Forest:
+    def _checked_model(self) -> FittedTrees:
+        """The stored trees, if the public attributes still describe them."""
         check_is_fitted(self)
         check_describes(self, self._model.bins.n_columns, self._n_channels())
-        return self._model.forest
+        return self._model
+
+    def _fitted_forest(self) -> Forest:
+        return self._checked_model().forest
 
     def _n_channels(self) -> int:
         """How many classes in all, or for a regressor outputs, the trees were grown for."""
         return self._model.forest.n_channels
 
-    def _predicting_forest(self) -> Forest:
-        return self._fitted_forest()
+    def _fitted_trees(self) -> FittedTrees:
+        """The trees as they predict, after any edit of `voting` or `estimator_weights_`."""
+        return self._checked_model()
 
     def _predict_channels(self, X: Any) -> Array:
         """float64 [row, channel]: probabilities, or values."""
-        forest = self._predicting_forest()
+        forest = self._fitted_trees().forest
         return self._in_pieces(X, forest.n_channels, partial(mean_prediction, forest))
 
     def _leaves(self, X: Any) -> Array:

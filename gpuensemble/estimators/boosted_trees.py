@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +18,10 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core import peers
 from gpuensemble.core.arrays import beside, scalar, to_host
 from gpuensemble.core.caller import warn_caller
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.model import NO_TREES, FittedTrees, WeightedTrees
 from gpuensemble.core.structure import gain_importances
+from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import as_columns, read_known_labels, read_values, read_weights
 from gpuensemble.data.views import View
@@ -30,7 +32,6 @@ from gpuensemble.estimators.held_out import Split, as_given, split_off, with_row
 from gpuensemble.estimators.model_so_far import ModelSoFar, RunningPredictions
 from gpuensemble.estimators.round_records import SCORES, RoundRecords
 from gpuensemble.estimators.scorer_weights import weights_for
-from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.class_weights import class_factors
 from gpuensemble.training.descent import DescentRules
@@ -39,11 +40,11 @@ from gpuensemble.training.gradient_boosting import (
     Boosted,
     BoostingLane,
     Course,
-    Staged,
 )
 from gpuensemble.training.jobs import BoostingJob
-from gpuensemble.training.losses import Loss, baseline_of, check_domain, loss_named, starting_point
+from gpuensemble.training.losses import Loss, loss_named
 from gpuensemble.training.plans import Plan, result_of
+from gpuensemble.training.prediction import inverse_link
 from gpuensemble.training.sampling import member_seeds
 from gpuensemble.training.scheduler import run
 from gpuensemble_kernels.common.compile import Array
@@ -75,9 +76,7 @@ class BoostedTrees(Ensemble):
 
     # With `_model`, these are the stored model.
     _loss_name: str
-    _start: np.ndarray | None  # the mean, quantile or class shares that `baseline` stands for
-    _baseline: np.ndarray
-    _rates: np.ndarray
+    _start: np.ndarray | None  # the mean, quantile or class shares that the baseline stands for
     _seed: int
 
     @on_one_gpu
@@ -142,13 +141,14 @@ class BoostedTrees(Ensemble):
         data = self._continued_set(given, earlier)
         (n_classes,) = data.targets.channels_per_output
         loss = loss_named(self.loss, self.__dict__.get("alpha", 0.0), n_classes)
-        check_domain(loss, data.targets, data.weights)
+        loss.check_domain(data.targets, data.weights)
         if not earlier:
             self._loss_name, self._seed = self.loss, parameters.seed_of(self.random_state)
         data, held_out = self._split(data, loss, validation)
         data = data.with_statistics()
         if earlier:
-            start = self._staged()._replace(forest=data.carried_over(earlier.forest))
+            forest, weights = data.carried_over(self._fitted_forest()), earlier.tree_weights
+            start = WeightedTrees(forest, tree_weights=weights, baseline=earlier.baseline)
         else:
             start = self._first_guess(data, loss)
         rules, before = self._rules(data, loss), self._twin()
@@ -196,7 +196,7 @@ class BoostedTrees(Ensemble):
             held_out = held_out * class_factors(data.targets, data.weights, class_weight, False)
         if not peers.largest(scalar(data.backend.xp.any(held_out))):
             raise ValueError("Every row of X_val has weight zero.")
-        check_domain(loss, more.targets, more.weights, "y_val")
+        loss.check_domain(more.targets, more.weights, "y_val")
         return Split(data, held_out)
 
     def _validation_set(self, data: TrainingSet, validation: _Validation) -> TrainingSet:
@@ -216,11 +216,11 @@ class BoostedTrees(Ensemble):
             backend, data.features, view.in_bins(backend, data.table.bins), targets, weights
         )
 
-    def _first_guess(self, data: TrainingSet, loss: Loss) -> Staged:
-        start = starting_point(loss, data.targets, data.weights)
+    def _first_guess(self, data: TrainingSet, loss: Loss) -> WeightedTrees:
+        start = loss.start(data.targets, data.weights)
         self._start = None if self.init == "zero" else start
-        baseline = np.zeros(loss.n_raw) if self._start is None else baseline_of(loss, start)
-        return Staged(baseline, np.empty(0), None)
+        baseline = np.zeros(loss.n_raw) if self._start is None else loss.baseline(start)
+        return WeightedTrees(NO_TREES, baseline=baseline)
 
     def _rules(self, data: TrainingSet, loss: Loss) -> DescentRules:
         return DescentRules(
@@ -266,8 +266,8 @@ class BoostedTrees(Ensemble):
             return lane
         loss, constant, yardstick = lane.rules.loss, None, _yardstick(self.scoring)
         if yardstick is Yardstick.START and (lane.start.forest or self._start is None):
-            constant = baseline_of(loss, starting_point(loss, data.targets, data.weights))
-        earlier = self.__dict__.get("validation_score_", np.empty(0))[: len(lane.start.rates)]
+            constant = loss.baseline(loss.start(data.targets, data.weights))
+        earlier = self.__dict__.get("validation_score_", np.empty(0))[: lane.start.n_rounds]
         return replace(
             lane,
             patience=int(self.n_iter_no_change),
@@ -288,59 +288,75 @@ class BoostedTrees(Ensemble):
                 lambda first, end: data.in_own_columns(trees.rounds(first, end))
             )
             records.catch_up(course.losses, course.scores, course.first_out_of_bag_loss)
-            model, max_features = self._twin(), lane.rules.trees.max_features
-            model._model = ModelSoFar(data.own_bins, max_features, running, n_rounds, known)
-            model._describe(lane, records.attributes(n_rounds))
+            model = self._twin()
+            model._keep_rounds(data, lane, NO_TREES, records.rates.view()[:n_rounds])
+            model._model = ModelSoFar(model._model, running, known)
+            model.__dict__.update(records.attributes(n_rounds))
             return model
 
         return so_far
 
     def _keep(self, data: TrainingSet, lane: BoostingLane, boosted: Boosted) -> None:
         """Take the lane's model, and add its scores to any that this estimator has."""
-        _, rates, forest = boosted.model
-        assert forest is not None
-        forest = data.in_own_columns(forest)
-        self._model = TreeModel(data.own_bins, forest, lane.rules.trees.max_features, [])
+        rates = boosted.model.tree_weights.copy()
+        self._keep_rounds(data, lane, data.in_own_columns(boosted.model.forest), rates)
         records = RoundRecords(self.__dict__, lane)
         records.catch_up(boosted.losses, boosted.scores, boosted.first_out_of_bag_loss)
-        self._describe(lane, deepcopy(records.attributes(len(rates))))
+        self.__dict__.update(deepcopy(records.attributes(len(rates))))
 
-    def _describe(self, lane: BoostingLane, records: dict[str, Any]) -> None:
-        self._baseline, self.n_trees_per_iteration_ = lane.start.baseline, lane.rules.loss.n_raw
+    def _keep_rounds(
+        self, data: TrainingSet, lane: BoostingLane, forest: Forest, rates: np.ndarray
+    ) -> None:
         self.max_features_ = lane.rules.trees.max_features
-        self.__dict__.update(records)
+        self.n_trees_per_iteration_ = lane.rules.loss.n_raw
+        trees = FittedTrees(forest, data.own_bins, self.max_features_)
+        self._model = self._summed(trees, rates, lane.start.baseline)
+
+    def _summed(self, trees: FittedTrees, rates: np.ndarray, baseline: np.ndarray) -> FittedTrees:
+        link = loss_named(self._loss_name, 0.5, len(baseline)).link
+        return replace(trees, tree_weights=rates, baseline=baseline, combination="sum", link=link)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if model := self.__dict__.get("_model"):
+            state["attributes"].update(_rates=model.tree_weights, _baseline=model.baseline)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if model := self.__dict__.get("_model"):
+            self._model = self._summed(model, *map(self.__dict__.pop, ("_rates", "_baseline")))
 
     def _n_channels(self) -> int:
         """Two classes share one raw prediction."""
-        return max(len(self._baseline), 2 if "classes_" in self.__dict__ else 1)
+        return max(len(self._model.baseline), 2 if "classes_" in self.__dict__ else 1)
 
-    def _staged(self) -> Staged:
-        forest = self._fitted_forest()
-        return Staged(self._baseline, self._rates, forest)
+    def _linked(self, backend: Backend, raw: Array) -> Array:
+        return inverse_link(self._model.link, backend, raw)
+
+    def _predict_channels(self, X: Any) -> Array:
+        return self._from_raw(X, self._linked)
 
     def _from_raw(self, X: Any, finish: Finish) -> Array:
-        check_is_fitted(self)
-        if not isinstance(model := self._model, ModelSoFar):
-            raw_of = self._staged().raw_predictions
-        elif model.known is not None and X is model.known[0]:  # a scorer asks for what training has
-            with closing(CpuBackend(self.n_jobs)) as backend:
+        model = self._fitted_trees()
+        if isinstance(model, ModelSoFar) and model.known and X is model.known[0]:
+            with closing(CpuBackend(self.n_jobs)) as backend:  # a scorer asks for what training has
                 return finish(backend, model.known[1].copy())
-        else:
-            raw_of = partial(model.running.raw_predictions, self._baseline, self._rates)
-        return self._in_pieces(
-            X, len(self._baseline), lambda backend, table: finish(backend, raw_of(backend, table).T)
-        )
+
+        def compute(backend: Backend, table: BinnedTable) -> Array:
+            return finish(backend, model.raw_predictions(backend, table).T)
+
+        return self._in_pieces(X, len(model.baseline), compute)
 
     def _from_each_stage(self, X: Any, finish: Finish) -> Iterator[Array]:
-        staged = self._staged()
+        model = self._fitted_trees()
         with closing(self._prediction_backend()) as backend:
             table = self._binned(backend, X)
-            raw = staged._replace(forest=None).raw_predictions(backend, table)
-            for round_ in range(len(staged.rates)):
-                for own, trees in zip(raw, staged.scaled(), strict=True):
-                    backend.add_predictions(
-                        table, trees.part(round_, round_ + 1), own.reshape(-1, 1)
-                    )
+            raw = model.initial_predictions(backend, table)
+            for round_ in range(model.n_rounds):
+                for by_row, trees in zip(raw, model.scaled(), strict=True):
+                    tree = trees.part(round_, round_ + 1)
+                    backend.add_predictions(table, tree, by_row.reshape(-1, 1))
                 yield beside(X, finish(backend, raw.T.copy()))
 
     def _leaves_by_round(self, X: Any) -> Array:
@@ -379,4 +395,4 @@ class BoostedTrees(Ensemble):
 
     def __len__(self) -> int:
         check_is_fitted(self)
-        return len(self._rates)
+        return self._model.n_rounds

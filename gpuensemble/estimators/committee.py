@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.model import FittedTrees
 from gpuensemble.core.structure import impurity_importances
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import rows_that_count
@@ -18,7 +19,6 @@ from gpuensemble.estimators import parameters
 from gpuensemble.estimators.fitted_attributes import checked_votes
 from gpuensemble.estimators.members import takes_weights
 from gpuensemble.estimators.other_learners import OtherLearners, predictions_of
-from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.uniform import UniformEnsemble
 from gpuensemble.training.adaboost import AdaBoostLane, Committee, train_adaboost
 from gpuensemble.training.jobs import AdaBoostJob
@@ -72,7 +72,7 @@ class AdaBoost(UniformEnsemble):
         with self._progress_bar(self.n_estimators, "round") as bar:
             forest, committee = yield from result_of(job, bar.update)
         self.estimator_ = tree
-        self._model = TreeModel(data.own_bins, data.in_own_columns(forest), rules.max_features, [])
+        self._model = FittedTrees(data.in_own_columns(forest), data.own_bins, rules.max_features)
         return committee
 
     def _fit_others(self, given: Dataset) -> Committee:

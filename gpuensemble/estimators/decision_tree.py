@@ -10,12 +10,12 @@ from sklearn.utils import Bunch, metadata_routing
 
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
+from gpuensemble.core.model import FittedTrees
 from gpuensemble.core.structure import node_depths, path_indicator
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets
 from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
-from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.tree_view import TreeView
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.jobs import TreesJob
@@ -42,7 +42,7 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
         rules = parameters.tree_rules(self, self.criterion, self.splitter, data)
         lane = Lane(rules, np.array([seed], np.uint32), data.weights)
         tree, _ = yield from result_of(TreesJob(data.backend, data.portion(), lane, None))
-        self._model = TreeModel(data.own_bins, data.in_own_columns(tree), rules.max_features, [])
+        self._model = FittedTrees(data.in_own_columns(tree), data.own_bins, rules.max_features)
 
     def _check_outputs(self, y: Array) -> None:
         """As in scikit-learn, a tree takes a column as y with no warning."""
@@ -50,8 +50,7 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
     @property
     def max_features_(self) -> int:
         """How many features a node draws at a time."""
-        self._fitted_forest()
-        return self._model.max_features
+        return self._checked_model().max_features
 
     @property
     def tree_(self) -> TreeView:

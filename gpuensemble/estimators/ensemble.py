@@ -7,9 +7,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators.base import TreeEstimator
-from gpuensemble.estimators.state import TreeModel
 from gpuensemble.estimators.training_set import TrainingSet
 
 _MEMBER_ATTRIBUTES = (
@@ -19,7 +19,7 @@ _MEMBER_ATTRIBUTES = (
 
 
 class Ensemble(TreeEstimator):
-    def _earlier_model(self) -> TreeModel | None:
+    def _earlier_model(self) -> FittedTrees | None:
         """What `warm_start` adds to."""
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return None
@@ -30,7 +30,7 @@ class Ensemble(TreeEstimator):
             )
         return self.__dict__.get("_model")
 
-    def _continued_set(self, given: Dataset, earlier: TreeModel | None) -> TrainingSet:
+    def _continued_set(self, given: Dataset, earlier: FittedTrees | None) -> TrainingSet:
         """The input, in bins that extend the earlier model's if there is one."""
         if earlier is None:
             return self._training_set(given)
@@ -56,7 +56,7 @@ class Ensemble(TreeEstimator):
         """Make an unfitted tree into one that shares this estimator's memory."""
         blank.__dict__.update({n: v for n, v in self.__dict__.items() if n in _MEMBER_ATTRIBUTES})
         blank.random_state = seed
-        blank._model = TreeModel(self._model.bins, tree, self._model.max_features, [])
+        blank._model = FittedTrees(tree, self._model.bins, self._model.max_features)
         return blank
 
     def __len__(self) -> int:

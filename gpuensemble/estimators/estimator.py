@@ -16,13 +16,14 @@ from gpuensemble.backends.choice import prediction_backend, training_backend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import beside, to_host
 from gpuensemble.core.caller import warn_caller
+from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.schema import check_labels, check_zones, labels_of, one_zone_each, zones_of
 from gpuensemble.data.targets import as_columns, refuse_missing
 from gpuensemble.data.views import View
 from gpuensemble.estimators.migrations import FORMAT_VERSION, migrated
-from gpuensemble.estimators.state import TreeModel
+from gpuensemble.estimators.state import trees_from_plain, trees_to_plain
 from gpuensemble.training.plans import Plan
 from gpuensemble.training.scheduler import run
 from gpuensemble_kernels.common.compile import Array
@@ -32,7 +33,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     """Methods that take a fitted model's X also take a `View`."""
 
     _parameter_constraints: ClassVar[dict[str, Any]]
-    _model: TreeModel  # only in an estimator made of trees
+    _model: FittedTrees  # only in an estimator made of trees
     _column_labels: list[str] | None  # the fit's column names, if they were not text
     _has_zone: dict[int, bool]  # for each column that held dates
 
@@ -128,6 +129,10 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def _engine_option(self, name: str) -> Any:
         return getattr(self, name)
 
+    def __gpuensemble_device__(self) -> Any:
+        """For `backends.calls`, which lies below this package."""
+        return self._engine_option("device")
+
     def _training_backend(self) -> Backend:
         return training_backend(*map(self._engine_option, ("device", "n_jobs")))
 
@@ -137,7 +142,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(self.__dict__)
         model = attributes.pop("_model", None)
-        plain = None if model is None else model.to_plain()
+        plain = None if model is None else trees_to_plain(model)
         return {"format": FORMAT_VERSION, "attributes": attributes, "model": plain}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -147,7 +152,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
                 self.__dict__[name] = parameter.default
         self.__dict__.update(state["attributes"])
         if state["model"] is not None:
-            self._model = TreeModel.from_plain(state["model"])
+            self._model = trees_from_plain(state["model"])
 
 
 def labels_at(classes: np.ndarray, places: Array) -> Array:

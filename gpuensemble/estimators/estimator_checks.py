@@ -15,8 +15,7 @@ from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble.estimators.estimator import Estimator
 from gpuensemble.estimators.out_of_bag import Bagged
 from gpuensemble.estimators.stack import Stack
-from gpuensemble.estimators.uniform import UniformEnsemble
-from gpuensemble.io.classes import LINEAR
+from gpuensemble.estimators.stacking import LINEAR
 from gpuensemble.estimators.tree_checks import (
     CodeRanges,
     check_array,
@@ -28,10 +27,16 @@ from gpuensemble.estimators.tree_checks import (
     check_training_codes,
     require,
 )
+from gpuensemble.estimators.uniform import UniformEnsemble
 from gpuensemble.training.losses import loss_named
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, MAX_FEATURES, TEST
 
 _MOST_SEED = 2**32 - 1
+
+
+def check_replaces_nothing(kind: type, attributes: dict[str, Any]) -> None:
+    for name in attributes:
+        require(not hasattr(kind, name) and name != "_model", f"it would replace {name}")
 
 
 def check_estimator(model: Any, code_ranges: CodeRanges) -> None:
@@ -54,11 +59,12 @@ def check_estimator(model: Any, code_ranges: CodeRanges) -> None:
         return
     n_channels = _checked_channels(model)
     if "_model" in vars(model) or not isinstance(model, UniformEnsemble):
-        check_bins(model._model.bins, model.n_features_in_, code_ranges)
-        check_training_codes(model._model.training_codes, model._model.bins, model._model.draws)
+        trees = model._model
+        check_bins(trees.bins, model.n_features_in_, code_ranges)
+        check_training_codes(trees.training_codes, trees.bins, trees.draws)
         n_channels = 1 if isinstance(model, BoostedTrees) else n_channels
-        check_forest(model._model.forest, model._model.bins, n_channels)
-        names_classes = (model._model.forest.nodes[:, TEST] == CLASS_LEAF).any()
+        check_forest(trees.forest, trees.bins, n_channels)
+        names_classes = (trees.forest.nodes[:, TEST] == CLASS_LEAF).any()
         require(is_classifier(model) or not names_classes, "a regressor's leaf has a class")
     if isinstance(model, UniformEnsemble):
         _check_copies(model)
@@ -82,7 +88,7 @@ def _check_schema(model: Any) -> None:
 def _checked_classes(classes: Any) -> int:
     is_listed = isinstance(classes, np.ndarray) and classes.ndim == 1 and len(classes) > 0
     require(is_listed and len(set(classes.tolist())) == len(classes), "classes_ is wrong")
-    require(all(np.ndim(own) == 0 for own in classes), "classes_ is wrong")
+    require(all(np.ndim(label) == 0 for label in classes), "classes_ is wrong")
     return len(classes)
 
 
@@ -104,11 +110,11 @@ def _check_stages(model: Any) -> None:
     type(model)(loss=model._loss_name)._validate_params()
     n_classes = vars(model).get("n_classes_", 1)
     require(n_classes > 1 or not is_classifier(model), "it has only one class")
-    n_raw = loss_named(model._loss_name, 0.5, n_classes).n_raw
-    check_array("_baseline", model._baseline, np.float64, n_raw)
-    check_array("_rates", model._rates, np.float64, None)
-    require(len(model._rates) * n_raw == len(model._model.forest), "a round lacks a tree")
-    require(np.isfinite(np.r_[model._baseline, model._rates]).all(), "a rate is not finite")
+    trees, n_raw = model._model, loss_named(model._loss_name, 0.5, n_classes).n_raw
+    check_array("_baseline", trees.baseline, np.float64, n_raw)
+    check_array("_rates", trees.tree_weights, np.float64, None)
+    require(len(trees.tree_weights) * n_raw == len(trees.forest), "a round lacks a tree")
+    require(np.isfinite(np.r_[trees.baseline, trees.tree_weights]).all(), "a rate is not finite")
     check_count("n_trees_per_iteration_", model.n_trees_per_iteration_, n_raw, n_raw)
     if model._start is not None:
         check_array("_start", model._start, np.float64, n_classes)
@@ -126,15 +132,15 @@ def _check_copies(model: Any) -> None:
     features = [np.arange(model.n_features_in_)] * len(model) if isinstance(model, AdaBoost) else []
     if isinstance(model, Bagging):
         features = model.estimators_features_
-        for own in features:
-            check_array("estimators_features_", own, np.int64, max(len(own), 1))
-            check_indices("a member's feature", own, model.n_features_in_)
+        for columns in features:
+            check_array("estimators_features_", columns, np.int64, max(len(columns), 1))
+            check_indices("a member's feature", columns, model.n_features_in_)
     require(len(features) == len(model) > 0, "it lacks members")
     if model._has_trees():
         require(type(model.estimator_) is model._tree_class, "estimator_ is no tree")
         return
-    for member, own in zip(model._members, features, strict=True):
-        _check_member(member, len(own), is_classifier(model), model.n_outputs_)
+    for member, columns in zip(model._members, features, strict=True):
+        _check_member(member, len(columns), is_classifier(model), model.n_outputs_)
         if isinstance(model, Bagging) and is_classifier(model):
             _check_knows_indices(member, model.n_classes_)
 
@@ -162,7 +168,7 @@ def _check_knows_indices(member: Any, n_classes: int) -> None:
 
 def _check_composition(model: Any) -> None:
     named, classifies = model._fitted_members(), is_classifier(model)
-    require(named and [own for _, own in named] == model.estimators_, "its members are wrong")
+    require(named and [member for _, member in named] == model.estimators_, "its members are wrong")
     require(isinstance(model._is_prefit, bool | np.bool_), "_is_prefit is neither true nor false")
     n_classes = _checked_classes(model.classes_) if classifies else 0
     for _, member in named:
@@ -185,12 +191,12 @@ def _check_layers(stack: Any, n_classes: int) -> None:
     n_features = stack.n_features_in_
     for layer, widths in zip(stack._fitted_layers(), stack._widths, strict=True):
         require(layer, "a layer is empty")
-        for own, width in zip(layer, widths, strict=True):
-            _check_member(own.member, n_features, bool(n_classes) and is_classifier(own.member))
-            is_known = own.method in ("predict", "predict_proba", "decision_function")
-            answers = hasattr(own.member, own.method) or type(own.member) is DummyClassifier
+        for (_, member, method, n_aligned, _), width in zip(layer, widths, strict=True):
+            _check_member(member, n_features, bool(n_classes) and is_classifier(member))
+            is_known = method in ("predict", "predict_proba", "decision_function")
+            answers = hasattr(member, method) or type(member) is DummyClassifier
             require(is_known and answers, "stack_method_ is wrong")
-            n_scores = 1 if own.method == "predict" else own.n_classes or len(own.member.classes_)
+            n_scores = 1 if method == "predict" else n_aligned or len(member.classes_)
             check_count("a member's width", width, *[1 if n_scores == 2 else n_scores] * 2)
         n_features = sum(widths) + stack._passes_through * stack.n_features_in_
     _check_member(stack.final_estimator_, n_features, bool(n_classes))

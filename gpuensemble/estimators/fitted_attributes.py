@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from gpuensemble.data.dataset import Dataset
+
 
 def edited(names: str) -> ValueError:
     return ValueError(f"After an edit, {names} no longer fits the fitted model. Fit it again.")
@@ -33,6 +35,11 @@ def check_describes(model: Any, n_columns: int, n_channels: int) -> None:
         raise edited("n_features_in_")
     if count_channels(model) != n_channels:
         raise edited("classes_, n_classes_ or n_outputs_")
+
+
+def check_n_outputs(model: Any, data: Dataset) -> None:
+    if (n_outputs := data.labels.columns.size // data.view.n_rows) != model.n_outputs_:
+        raise ValueError(f"y has {n_outputs} outputs, and the model has {model.n_outputs_}.")
 
 
 def checked_votes(weights: Any, n_members: int, n_first: int) -> np.ndarray:

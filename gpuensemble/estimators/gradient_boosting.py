@@ -15,9 +15,8 @@ from gpuensemble.estimators import parameters
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.losses import loss_named
-from gpuensemble.training.prediction import probabilities
-from gpuensemble_kernels.common.boosting.links import exponentiate
+from gpuensemble.training.losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, loss_named
+from gpuensemble.training.prediction import class_scores
 from gpuensemble_kernels.common.compile import Array
 
 _SHARED_CONSTRAINTS = parameters.ENGINE | parameters.GROWTH | parameters.GRADIENT_BOOSTING
@@ -61,7 +60,7 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
     """
 
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {
-        "loss": [StrOptions({"log_loss", "exponential"})],
+        "loss": [StrOptions(set(CLASSIFICATION_LOSSES))],
         "class_weight": [dict, StrOptions({"balanced"}), None],
     }
 
@@ -110,17 +109,7 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
         return raw
 
     def _class_scores(self, backend: Backend, raw: Array) -> Array:
-        """Log-probabilities, but for a constant in each row."""
-        if raw.shape[1] > 1:
-            return raw
-        log_odds = raw + raw if self._loss_name == "exponential" else raw
-        return backend.xp.concatenate([backend.xp.zeros_like(raw), log_odds], axis=1)
-
-    def _probabilities(self, backend: Backend, raw: Array) -> Array:
-        return probabilities(backend, self._class_scores(backend, raw))
-
-    def _predict_channels(self, X: Any) -> Array:
-        return self._from_raw(X, self._probabilities)
+        return class_scores(self._model.link, backend, raw)
 
     @on_one_gpu
     def decision_function(self, X: Any) -> Any:
@@ -141,7 +130,7 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
     @stages_on_one_gpu
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
         """`predict_proba` after each round."""
-        return self._from_each_stage(X, self._probabilities)
+        return self._from_each_stage(X, self._linked)
 
     @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
@@ -172,7 +161,7 @@ class GradientBoostingRegressor(BoostedTrees, TreeRegressor):
     """
 
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {
-        "loss": [StrOptions({"squared_error", "absolute_error", "huber", "quantile", "poisson"})],
+        "loss": [StrOptions(set(REGRESSION_LOSSES))],
         "alpha": [Interval(Real, 0.0, 1.0, closed="neither")],
     }
 
@@ -212,18 +201,10 @@ class GradientBoostingRegressor(BoostedTrees, TreeRegressor):
     ) -> None:
         self._store_parameters(locals())
 
-    def _means(self, backend: Backend, raw: Array) -> Array:
-        if self._loss_name == "poisson":
-            backend.for_each(exponentiate, len(raw), raw)
-        return raw
-
-    def _predict_channels(self, X: Any) -> Array:
-        return self._from_raw(X, self._means)
-
     @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """`predict` after each round."""
-        return (means[:, 0] for means in self._from_each_stage(X, self._means))
+        return (means[:, 0] for means in self._from_each_stage(X, self._linked))
 
     @on_one_gpu
     def apply(self, X: Any) -> Any:

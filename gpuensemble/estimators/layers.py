@@ -14,7 +14,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.views import View
 from gpuensemble.estimators import members
-from gpuensemble.estimators.out_of_bag import Bagged
+from gpuensemble.estimators.out_of_bag import has_out_of_bag
 from gpuensemble.training.plans import Plan, most_open_plans, together
 from gpuensemble_kernels.common.compile import Array
 
@@ -73,7 +73,7 @@ def out_of_fold(
 
 
 def check_has_out_of_bag(own: Stacked) -> None:
-    if not (isinstance(own.member, Bagged) and own.member._leaves_rows_out()):
+    if not has_out_of_bag(own.member):
         raise ValueError(
             f"cv='oob' needs out-of-bag predictions, and the member {own.name!r} has none. Members "
             "must be gpuensemble's forests with bootstrap=True, or its bagging estimators."

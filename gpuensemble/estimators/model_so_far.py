@@ -10,9 +10,8 @@ import numpy as np
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble.estimators.state import TreeModel
-from gpuensemble.training.gradient_boosting import Staged
+from gpuensemble.core.model import FittedTrees, WeightedTrees
+from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.compile import Array
 
 _MOST_TABLES = 8
@@ -34,43 +33,38 @@ class RunningPredictions:
         self.trees_of_rounds = trees_of_rounds
         self._known: deque[_Predicted] = deque(maxlen=_MOST_TABLES)
 
-    def raw_predictions(
-        self, baseline: np.ndarray, rates: np.ndarray, backend: Backend, table: BinnedTable
-    ) -> Array:
-        """As `Staged` gives them, for as many rounds as there are rates."""
-        codes, end, known = to_host(table.arrays.codes), len(rates), self._known.copy()
-        same = next((own for own in known if np.array_equal(own.codes, codes)), None)
+    def raw_predictions(self, model: WeightedTrees, backend: Backend, table: BinnedTable) -> Array:
+        """As the model would give them, but without reading its forest."""
+        codes, end, known = to_host(table.arrays.codes), model.n_rounds, self._known.copy()
+        same = next((other for other in known if np.array_equal(other.codes, codes)), None)
         if same is not None and same.n_rounds <= end:
             first, raw = same.n_rounds, backend.asarray(same.raw.copy())
         else:
-            first, raw = 0, Staged(baseline, rates, None).raw_predictions(backend, table)
+            first, raw = 0, model.initial_predictions(backend, table)
         if first < end:
-            newer = Staged(baseline, rates[first:], self.trees_of_rounds(first, end))
+            trees, weights = self.trees_of_rounds(first, end), model.tree_weights[first:]
+            newer = WeightedTrees(trees, tree_weights=weights, baseline=model.baseline)
             newer.add_to(raw, backend, table)
         latest = _Predicted(codes.copy(), end, to_host(raw).copy())
-        self._known = deque([*(own for own in known if own is not same), latest], _MOST_TABLES)
+        others = (other for other in known if other is not same)
+        self._known = deque([*others, latest], _MOST_TABLES)
         return raw
 
 
-class ModelSoFar(TreeModel):
-    """Its trees are joined into one forest only if something other than prediction needs that."""
+class ModelSoFar(FittedTrees):
+    """A model in training. Its trees are joined only if more than prediction needs them."""
 
     running: RunningPredictions
     known: tuple[Any, np.ndarray] | None  # a table, and the raw[row, k] that training has for it
-    _n_rounds: int
 
-    def __init__(
-        self,
-        bins: Bins,
-        max_features: int,
-        running: RunningPredictions,
-        n_rounds: int,
-        known: tuple[Any, np.ndarray] | None,
-    ) -> None:
-        super().__init__(bins, None, max_features, [])  # type: ignore[arg-type]
+    def __init__(self, model: FittedTrees, running: RunningPredictions, known: Any) -> None:
+        """`model` has everything but the trees."""
+        self.__dict__.update(vars(model), running=running, known=known)
         del self.__dict__["forest"]
-        self.__dict__.update(running=running, known=known, _n_rounds=n_rounds)
 
     @cached_property
     def forest(self) -> Forest:
-        return self.running.trees_of_rounds(0, self._n_rounds)
+        return self.running.trees_of_rounds(0, self.n_rounds)
+
+    def raw_predictions(self, backend: Backend, table: BinnedTable) -> Array:
+        return self.running.raw_predictions(self, backend, table)

@@ -8,20 +8,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import r2_score
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, to_host
 from gpuensemble.core.caller import warn_caller
-from gpuensemble.core.forest import Forest, joined
+from gpuensemble.core.forest import joined
+from gpuensemble.core.model import FittedTrees
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.binning import set_codes
+from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets
 from gpuensemble.data.views import View
 from gpuensemble.estimators.base import TreeClassifier, TreeRegressor
 from gpuensemble.estimators.ensemble import Ensemble
-from gpuensemble.estimators.state import TreeModel
+from gpuensemble.estimators.fitted_attributes import check_n_outputs
 from gpuensemble.estimators.training_set import TrainingSet
 from gpuensemble.training.jobs import TreesJob
 from gpuensemble.training.lanes import Lane
@@ -48,7 +53,7 @@ class Bagged(Ensemble):
         return self.n_estimators > n_earlier
 
     def _add_trees(
-        self, data: TrainingSet, lane: Lane, kin: Hashable, earlier: TreeModel | None
+        self, data: TrainingSet, lane: Lane, kin: Hashable, earlier: FittedTrees | None
     ) -> Plan[None]:
         job = TreesJob(data.backend, data.portion(), lane, kin)
         with self._progress_bar(job.length, "tree") as bar:
@@ -59,12 +64,11 @@ class Bagged(Ensemble):
             n_trees, draws = len(earlier.forest) + len(forest), earlier.draws + draws
             forest = joined([data.carried_over(earlier.forest), forest], n_trees)
             codes = codes | earlier.training_codes if self._was_fitted_on(data.n_rows) else {}
-        self._model = TreeModel(data.own_bins, forest, lane.rules.max_features, draws, codes)
+        self._model = FittedTrees(forest, data.own_bins, lane.rules.max_features, draws, codes)
 
     def _all_draws(self) -> list[tuple[Sampler, np.ndarray]]:
         """For each fit that added members: how they drew their rows, and their seeds."""
-        self._fitted_forest()
-        return self._model.draws
+        return self._checked_model().draws
 
     def _counts_by_member(self) -> Iterator[np.ndarray]:
         for sampler, seeds in self._all_draws():
@@ -78,7 +82,7 @@ class Bagged(Ensemble):
     def _running_totals(self, view: View) -> Iterator[Array]:
         """The sum of [row, channel] over more and more members."""
         with closing(self._prediction_backend()) as backend:
-            table, forest = self._binned(backend, view), self._predicting_forest()
+            table, forest = self._binned(backend, view), self._fitted_trees().forest
             totals = backend.xp.zeros((table.n_rows, forest.n_channels))
             for tree in forest:
                 backend.add_predictions(table, tree, totals)
@@ -87,7 +91,7 @@ class Bagged(Ensemble):
     def _out_of_bag_totals(self, view: View, one_by_one: bool) -> Iterator[tuple[Array, Array]]:
         """After more and more members: the sum of their [row, channel], and each row's number."""
         with closing(self._prediction_backend()) as backend:
-            table, forest = self._as_in_training(backend, view), self._predicting_forest()
+            table, forest = self._as_in_training(backend, view), self._fitted_trees().forest
             yield from out_of_bag_totals(backend, table, forest, self._all_draws(), one_by_one)
 
     def _as_in_training(self, backend: Backend, view: View) -> BinnedTable:
@@ -159,9 +163,9 @@ class BaggedClassifier(Bagged, TreeClassifier):
             raise ValueError(f"voting must be 'soft' or 'hard'; got {self.voting!r}.")
         return self.voting == "hard"
 
-    def _predicting_forest(self) -> Forest:
-        forest, n_classes = self._fitted_forest(), np.atleast_1d(self.n_classes_).tolist()
-        return forest.voting(n_classes) if self._votes_hard() else forest
+    def _fitted_trees(self) -> FittedTrees:
+        model, widths = self._checked_model(), np.atleast_1d(self.n_classes_).tolist()
+        return replace(model, forest=model.forest.voting(widths)) if self._votes_hard() else model
 
     def _keep_out_of_bag(self, predictions: np.ndarray) -> np.ndarray:
         by_output = self._by_output(predictions)
@@ -183,3 +187,65 @@ class BaggedRegressor(Bagged, TreeRegressor):
     def _keep_out_of_bag(self, predictions: np.ndarray) -> np.ndarray:
         self.oob_prediction_ = predictions[:, 0] if self.n_outputs_ == 1 else predictions
         return predictions
+
+
+def has_out_of_bag(model: Any) -> bool:
+    """Whether it is a forest or bagging estimator whose members each leave some rows out."""
+    return isinstance(model, Bagged) and model._leaves_rows_out()
+
+
+def check_has_out_of_bag(model: Any, data: Dataset) -> None:
+    if not isinstance(model, Bagged):
+        raise TypeError(
+            "Out-of-bag rows need a forest or a bagging estimator of gpuensemble; got "
+            f"{type(model).__module__}.{type(model).__name__}."
+        )
+    check_is_fitted(model)
+    if not model._leaves_rows_out():
+        raise ValueError("No rows are out of bag. Fit the model with bootstrap=True.")
+    if not model._was_fitted_on(data.view.n_rows):
+        raise ValueError(
+            f"X must be the rows that the model was fitted on, in the same order; it has "
+            f"{data.view.n_rows} and the fit had {model._all_draws()[0][0].n_table_rows}."
+        )
+    check_n_outputs(model, data)
+
+
+def running_means(model: Bagged, view: View) -> Iterator[np.ndarray]:
+    """The mean [row, channel] of the first 1, 2, 3 and so on members."""
+    return (to_host(totals) / n for n, totals in enumerate(model._running_totals(view), 1))
+
+
+def out_of_bag_stages(model: Bagged, view: View) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+    """After each member: the means of the rows left out so far, their mask, and if they suffice."""
+    heavy_rows = model._heavy_rows()
+    for totals, n_votes in model._out_of_bag_totals(view, one_by_one=True):
+        judged = to_host(n_votes) > 0
+        means = to_host(totals)[judged] / to_host(n_votes)[judged, None]
+        yield means, judged, is_representative(judged, heavy_rows)
+
+
+class OutOfBagAnswers(BaseEstimator):
+    """Stands for a model before a scorer, and gives out-of-bag predictions for the rows asked."""
+
+    def __init__(self, model: Any, view: View) -> None:
+        self.model, self.view, self.channels = model, view, to_host(model._out_of_bag(view))
+
+    @property
+    def classes_(self) -> Any:
+        return self.model.classes_
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        if is_classifier(self.model):
+            return self.model._winners(self.channels[rows])
+        return self.channels[rows, 0] if self.model.n_outputs_ == 1 else self.channels[rows]
+
+    def predict_proba(self, rows: np.ndarray) -> Any:
+        by_output = self.model._by_output(self.channels[rows])
+        return by_output[0] if self.model.n_outputs_ == 1 else by_output
+
+    def score(self, rows: np.ndarray, y: Any, sample_weight: Any = None) -> float:
+        return self.model._score_of(self.predict(rows), y, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.model)

@@ -35,7 +35,7 @@ class RoundRecords:
 
         Its scores of rounds that it did not keep give way to those of the new rounds.
         """
-        n_earlier, subsamples = len(lane.start.rates), lane.rules.subsample < 1
+        n_earlier, subsamples = lane.start.n_rounds, lane.rules.subsample < 1
         self._applies = {
             "train_score_": True,
             "validation_score_": lane.held_out is not None,
@@ -47,7 +47,7 @@ class RoundRecords:
             for name, applies in self._applies.items()
             if applies or name in earlier
         }
-        self._rates, self._rate = _GrowingArray(lane.start.rates), lane.rules.rate
+        self.rates, self._rate = _GrowingArray(lane.start.tree_weights), lane.rules.rate
         self._last_out_of_bag = earlier.get("oob_score_", np.nan)
         self._n_losses = self._n_scores = 0
 
@@ -66,7 +66,7 @@ class RoundRecords:
             }
         for name, own in self._scores.items():
             own.extend(added[name] if self._applies[name] else [np.nan] * len(new))
-        self._rates.extend([self._rate] * len(new))
+        self.rates.extend([self._rate] * len(new))
         self._n_losses, self._n_scores = len(losses), len(scores)
         self._last_out_of_bag = out_of_bag[-1]
 
@@ -75,4 +75,4 @@ class RoundRecords:
         found: dict[str, Any] = {name: own.view() for name, own in self._scores.items()}
         if n_kept and "oob_scores_" in found:
             found["oob_score_"] = found["oob_scores_"][n_kept - 1]
-        return found | {"_rates": self._rates.view()[:n_kept], "n_estimators_": n_kept}
+        return found | {"n_estimators_": n_kept}

@@ -22,6 +22,9 @@ _SHARED_CONSTRAINTS = parameters.COMPOSITION | {
     "random_state": ["random_state"],
 }
 
+#: The default final estimators, which model files and exports can hold.
+LINEAR = LogisticRegression, RidgeCV
+
 
 class StackingClassifier(Classifier, Stack):
     """A stack of any estimators. Ours share one binned table, and all their folds are lanes.

@@ -93,9 +93,9 @@ def _check_levels(bins: Bins, code_ranges: CodeRanges) -> None:
 def check_training_codes(codes: Any, bins: Bins, draws: list[tuple[Sampler, np.ndarray]]) -> None:
     is_listed = type(codes) is dict and {*map(type, codes)} <= {int}
     require(is_listed and codes.keys() <= {*bins.statistic_features}, "training_codes is wrong")
-    for own in codes.values():
+    for by_row in codes.values():
         for n_rows in {sampler.n_table_rows for sampler, _ in draws} or {0}:
-            check_array("training_codes", own, np.uint8, n_rows)
+            check_array("training_codes", by_row, np.uint8, n_rows)
 
 
 def check_forest(forest: Forest, bins: Bins, n_channels: int) -> None:

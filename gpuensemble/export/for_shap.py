@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from gpuensemble.core.model import IDENTITY, LOGIT
 from gpuensemble.export.inputs import Inputs
 from gpuensemble.export.linear import Reducer
 
@@ -37,11 +38,11 @@ def to_shap(model: Any) -> dict[str, Any]:
                 "node_sample_weight": tree.weight.copy(),  # SHAP may write to it
             }
         )
-    output = "probability" if is_classifier(model) and total.link == "identity" else "raw_value"
+    output = "probability" if is_classifier(model) and total.link == IDENTITY else "raw_value"
     return {
         "trees": trees,
         "base_offset": total.baseline.copy(),
-        "tree_output": "log_odds" if (total.link, total.sharpness) == ("sigmoid", 1) else output,
+        "tree_output": "log_odds" if total.link == LOGIT else output,
         "objective": "binary_crossentropy" if is_classifier(model) else "squared_error",
         "input_dtype": np.float64,
         "internal_dtype": np.float64,

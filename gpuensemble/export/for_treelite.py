@@ -27,11 +27,11 @@ def to_treelite(model: Any) -> Any:
     widths = model.n_classes_ if is_classifier(model) and n_outputs > 1 else widths
     is_used = (np.arange(max(widths)) < np.array(widths)[:, None]).ravel()
     are_scalars = n_channels == 1 or total.trees[0].channel is not None
-    task = "kBinaryClf" if total.link == "sigmoid" else "kMultiClf"
+    task = "kBinaryClf" if total.link.inverse == "sigmoid" else "kMultiClf"
 
     def padded(values: np.ndarray) -> np.ndarray:
         wide = np.zeros((*values.shape[:-1], len(is_used)))
-        wide[..., is_used] = values * total.sharpness
+        wide[..., is_used] = values * total.link.scale
         return wide
 
     n_trees, has_classes = len(total.trees), max(widths) > 1
@@ -51,18 +51,18 @@ def to_treelite(model: Any) -> Any:
             target_id=[-1 if n_outputs > 1 else 0] * n_trees,
             class_id=[t.channel or 0 if are_scalars else -has_classes for t in total.trees],
         ),
-        postprocessor=building.PostProcessorFunc(name=total.link),
+        postprocessor=building.PostProcessorFunc(name=total.link.inverse),
         base_scores=padded(total.baseline).tolist(),
         attributes=inputs.description(),
     )
     for tree in total.trees:
-        values = tree.values[:, 0] * total.sharpness if are_scalars else padded(tree.values)
+        values = tree.values[:, 0] * total.link.scale if are_scalars else padded(tree.values)
         _add_tree(builder, tree, values)
     return builder.commit()
 
 
 def _category_splits(tree: PlainTree) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each one's node, and its set of codes. A code that cannot reach the node is left out."""
+    """Each category split's node and set of codes, without those that cannot reach it."""
     for node, listed in tree.listed.items():
         goes_right = bool(tree.missing_left[node])
         yield node, {"category_list": listed, "category_list_right_child": goes_right}
@@ -83,7 +83,7 @@ def _category_splits(tree: PlainTree) -> Iterator[tuple[int, dict[str, Any]]]:
                 "category_list_right_child": new_left,
                 "default_left": bool(sides[MISSING_LEVEL]),
             }  # fmt: skip
-            left, right = (reaching | {lookup.column: codes[own]} for own in (is_left, ~is_left))
+            left, right = (reaching | {lookup.column: codes[side]} for side in (is_left, ~is_left))
         if tree.right[node] >= 0:
             waiting += [(int(tree.right[node]), right), (node + 1, left)]
 

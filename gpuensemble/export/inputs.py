@@ -27,14 +27,14 @@ from gpuensemble.data.binning import check_kinds
 from gpuensemble.data.features import column_label
 from gpuensemble.data.levels import in_order, level_codes
 from gpuensemble.data.reading import read_features
-from gpuensemble.estimators.base import TreeEstimator
+from gpuensemble.estimators import access
 from gpuensemble.estimators.composition import Composition
 from gpuensemble.estimators.members import is_ours
 from gpuensemble.estimators.stack import Stack
-from gpuensemble.io.classes import LINEAR
+from gpuensemble.estimators.stacking import LINEAR
 from gpuensemble_kernels.common.records import MISSING
 
-_MOST_OWN_CODE = 2**16  # Treelite's runtimes keep a bit for each code up to the largest
+_MOST_UNCHANGED_CODE = 2**16  # Treelite's runtimes keep a bit for each code up to the largest
 DERIVED = -1  # a column that is a member's output, and no input
 
 
@@ -42,35 +42,29 @@ DERIVED = -1  # a column that is a member's output, and no input
 class Lookup:
     """A number for each code of an exported column."""
 
-    column: int
+    column: int  # of the exported matrix
     values: np.ndarray  # for NaN, for a code that it does not know, and then for 0, 1 and so on
-
-
-def copies_in(model: Any, columns: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
-    """The members of bagging or AdaBoost, each with its columns."""
-    features = vars(model).get("estimators_features_", [slice(None)] * len(model))
-    return ((own, columns[f]) for own, f in zip(model._members, features, strict=True))
 
 
 def _readers(model: Any, columns: np.ndarray, name: str) -> Iterator[tuple[Bins | None, Any]]:
     """The bins of each part that reads columns, or None if it takes them as numbers."""
     if type(model) in LINEAR:
         yield None, columns
-    elif isinstance(model, TreeEstimator | Composition) and "_model" in vars(model):
-        yield model._model.bins, columns
+    elif fitted := access.fitted_trees(model):
+        yield fitted.bins, columns
     elif isinstance(model, Stack):
-        given, passed = columns, columns if model._passes_through else columns[:0]
-        for layer, widths in zip(model._fitted_layers(), model._widths, strict=True):
-            for own in layer:
-                yield from _readers(own.member, given, f"the member {own.name!r}")
-            given = np.r_[np.full(sum(widths), DERIVED), passed]
+        given = columns
+        for layer in access.stack_layers(model):
+            for stacked in layer.members:
+                yield from _readers(stacked.member, given, f"the member {stacked.name!r}")
+            passed = columns if layer.passes_through else columns[:0]
+            given = np.r_[np.full(sum(layer.widths), DERIVED), passed]
         yield from _readers(model.final_estimator_, given, "the final estimator")
-    elif isinstance(model, Composition):
-        for own_name, member in model._fitted_members():
-            yield from _readers(member, columns, f"the member {own_name!r}")
-    elif is_ours(model):
-        for member, own_columns in copies_in(model, columns):
-            yield from _readers(member, own_columns, f"the estimator of {type(model).__name__}")
+    elif isinstance(model, Composition) or is_ours(model):
+        unnamed = f"the estimator of {type(model).__name__}"
+        for member in access.separate_members(model, columns):
+            role = unnamed if member.name is None else f"the member {member.name!r}"
+            yield from _readers(member.estimator, member.columns, role)
     elif type(model) is not DummyClassifier or model.strategy != "prior":
         remedy = " Use prefit in its place." if isinstance(model, FrozenEstimator) else ""
         raise ValueError(
@@ -108,7 +102,7 @@ class InputColumns:
 
 
 class Inputs(InputColumns):
-    """With a number for each category."""
+    """The columns of the exported matrix, with a code for each category."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
@@ -121,7 +115,7 @@ class Inputs(InputColumns):
         self._lookups: dict[tuple[Bins, int, int], Lookup] = {}
 
     def lookup(self, bins: Bins, feature: int, column: int) -> Lookup:
-        """For a member's feature that is made from this column."""
+        """From the column's exported codes to those of a member's feature that is made of it."""
         if (key := (bins, feature, column)) not in self._lookups:
             levels, codes = bins.levels[bins.columns[feature]], self.codes[column]
             places = np.full(count_places(codes) + 1, NEW_LEVEL)  # so that it has a code 0
@@ -137,7 +131,7 @@ class Inputs(InputColumns):
         return column_label(self.names, column)
 
     def _codes(self, column: int, names: set[LevelName]) -> Levels:
-        if all(isinstance(name, int) and 0 <= name < _MOST_OWN_CODE for name in names):
+        if all(isinstance(name, int) and 0 <= name < _MOST_UNCHANGED_CODE for name in names):
             return {name: int(name) for name in in_order(names)}
         if self.kinds[column] != Kind.CATEGORY:
             raise ValueError(
@@ -147,7 +141,7 @@ class Inputs(InputColumns):
         return {name: code for code, name in enumerate(in_order(names))}
 
     def description(self) -> dict[str, str]:
-        """As JSON, for a server that has no gpuensemble."""
+        """Feature names and category codes as JSON, for a server that has no gpuensemble."""
         categories = {column: list(codes.items()) for column, codes in self.codes.items()}
         notes: dict[str, Any] = {"feature_names": self.names, "categories": categories}
         notes |= {"new_categories": self.new_codes} if self.new_codes else {}
@@ -162,8 +156,8 @@ def to_matrix(model: Any, X: Any) -> np.ndarray:
     0 to 65,535 are their own, and other names are numbered in sorted order. A missing value is
     NaN. So is a new category, unless the model tells the two apart: then it has the next code.
     """
-    inputs, table = Inputs(model), model._check_columns(X, reset=False)
-    named = {c: own for c, own in inputs.codes.items() if inputs.kinds[c] == Kind.CATEGORY}
+    inputs, table = Inputs(model), access.check_columns(model, X)
+    named = {c: codes for c, codes in inputs.codes.items() if inputs.kinds[c] == Kind.CATEGORY}
     features, matrix = read_features(table, named), np.full(table.shape, np.nan)
     check_kinds(features, inputs.kinds)
     for position in range(table.shape[1]):

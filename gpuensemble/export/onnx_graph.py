@@ -21,7 +21,7 @@ INPUT = "X"
 
 
 class Graph:
-    """Tensors go by their names. Any other operand is a constant."""
+    """Builds an ONNX graph. Tensors go by their names, and any other operand is a constant."""
 
     def __init__(self) -> None:
         self._onnx = optional_module("onnx", "export")
@@ -61,7 +61,7 @@ class Graph:
         )
 
     def _looked_up(self, X: str, lookup: Lookup) -> str:
-        """[row, 1]."""
+        """[row, 1]: the lookup's value for each row's code."""
         codes = self("Gather", X, [lookup.column], axis=1)
         highest = float(len(lookup.values) - FIRST_LEVEL - 1)
         is_known = self(
@@ -74,17 +74,18 @@ class Graph:
     def _with_lookups(self, X: str, trees: list[PlainTree]) -> tuple[str, list[PlainTree]]:
         """Each lookup becomes a column, which costs far less than a set of levels in each split."""
         width = 1 + max(int(tree.column.max()) for tree in trees)
-        lookups = dict.fromkeys(own for tree in trees for own in tree.looked_up.values())
-        added, moved = {own: column for column, own in enumerate(lookups, width)}, []
+        lookups = dict.fromkeys(lookup for tree in trees for lookup in tree.looked_up.values())
+        added, moved = {lookup: column for column, lookup in enumerate(lookups, width)}, []
         for tree in trees:
             column = tree.column.copy()
-            column[list(tree.looked_up)] = [added[own] for own in tree.looked_up.values()]
+            column[list(tree.looked_up)] = [added[lookup] for lookup in tree.looked_up.values()]
             moved.append(tree._replace(column=column))
         given = self("Gather", X, np.arange(width), axis=1)
-        return self("Concat", given, *(self._looked_up(X, own) for own in lookups), axis=1), moved
+        looked_up = (self._looked_up(X, lookup) for lookup in lookups)
+        return self("Concat", given, *looked_up, axis=1), moved
 
     def trees(self, X: str, trees: list[PlainTree], n_channels: int) -> str:
-        """[row, channel]: their sum."""
+        """[row, channel]: the sum of the trees' leaves."""
         if any(tree.looked_up for tree in trees):
             X, trees = self._with_lookups(X, trees)
         if any(tree.listed for tree in trees):
@@ -99,10 +100,10 @@ class Graph:
         n_splits, n_leaves = 0, 0
         for tree in trees:
             for channels, amounts in _one_amount_at_a_time(tree):
-                own = _attributes(tree, channels, amounts, n_splits, n_leaves)
-                n_splits += len(own["nodes_modes"])
-                n_leaves += len(own["leaf_weights"])
-                for name, array in own.items():
+                of_tree = _attributes(tree, channels, amounts, n_splits, n_leaves)
+                n_splits += len(of_tree["nodes_modes"])
+                n_leaves += len(of_tree["leaf_weights"])
+                for name, array in of_tree.items():
                     parts[name].append(array)
         attributes = {
             name: self._onnx.numpy_helper.from_array(whole)
@@ -137,24 +138,24 @@ class Graph:
 
 
 def _bytes_of(trees: list[PlainTree]) -> int:
-    """About what their attributes take. An integer has a tag, and a byte for every 7 bits."""
+    """Estimate the size of the trees' attributes. An integer has a tag, and 7 bits a byte."""
     n_splits, n_trees, n_bytes = 0, 0, 330  # for the attributes' names
     for tree in trees:
         n_amounts = np.count_nonzero(tree.values, axis=1) * (tree.right < 0)
         # A split is repeated as often as any leaf below it has amounts.
         spans = np.c_[np.arange(len(n_amounts)), _last_below(tree) + 1].ravel()
         repeats = np.maximum.reduceat(np.r_[n_amounts, 0], spans)[::2]
-        n_own = max(1, int(repeats[0]))
+        n_copies = max(1, int(repeats[0]))
         repeats *= tree.right >= 0
-        n_trees, n_splits = n_trees + n_own, n_splits + max(n_own, int(repeats.sum()))
-        n_bytes += sum(int(repeats[tree.column >= own].sum()) for own in _WIDER_FROM)
-        n_bytes += sum(8 * (len(own) + 1) * int(repeats[n]) for n, own in tree.listed.items())
+        n_trees, n_splits = n_trees + n_copies, n_splits + max(n_copies, int(repeats.sum()))
+        n_bytes += sum(int(repeats[tree.column >= limit].sum()) for limit in _WIDER_FROM)
+        n_bytes += sum(8 * (len(codes) + 1) * int(repeats[n]) for n, codes in tree.listed.items())
     n_leaves = n_splits + n_trees
     n_channels = max(tree.values.shape[1] + (tree.channel or 0) for tree in trees)
 
     def index(n: int) -> float:
-        """The mean size of those below n."""
-        return 2 + sum(max(0, 1 - own / n) for own in _WIDER_FROM)
+        """The mean bytes of the integers below n."""
+        return 2 + sum(max(0, 1 - limit / n) for limit in _WIDER_FROM)
 
     # A split has a mode, a threshold, three flags and a column. Each node has a place in its list.
     n_bytes += round(n_splits * (1 + 8 + 3 * 2 + 2 + index(n_splits)))
@@ -170,7 +171,7 @@ def _last_below(tree: PlainTree) -> np.ndarray:
 
 
 def _alternating(tree: PlainTree, width: int) -> PlainTree:
-    """A category split and its child read different copies of the input.
+    """The tree, with a category split and its child reading different copies of the input.
 
     ONNX Runtime otherwise merges them if they lead to equal amounts, even of different channels.
     """
@@ -193,7 +194,7 @@ def _one_amount_at_a_time(tree: PlainTree) -> Iterator[tuple[np.ndarray, np.ndar
 def _attributes(
     tree: PlainTree, channels: np.ndarray, amounts: np.ndarray, first_split: int, first_leaf: int
 ) -> dict[str, np.ndarray]:
-    """A subtree that adds nothing becomes one leaf."""
+    """One tree as `TreeEnsemble`'s attributes. A subtree that adds nothing becomes one leaf."""
     last, n_amounts = _last_below(tree), np.r_[0, np.cumsum(amounts != 0)]
     is_split = (tree.right >= 0) & (n_amounts[last + 1] > n_amounts[:-1])
     splits = np.flatnonzero(is_split) if is_split[0] else np.zeros(1, np.int64)

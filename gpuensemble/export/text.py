@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.core.table import Kind
 from gpuensemble.core.text import printable
+from gpuensemble.estimators.access import fitted_trees, members_know_indices, stack_layers
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuensemble.estimators.stack import Stack
 from gpuensemble.estimators.tree_view import TreeView
@@ -18,7 +19,7 @@ _TREES = DecisionTreeClassifier, DecisionTreeRegressor
 _MOST_NAMES = 20  # of one split; `tree_.left_categories` has all
 
 
-class TreeWords:
+class NodeDescriptions:
     """Descriptions of the nodes of a tree, or of an ensemble's tree number `tree`."""
 
     def __init__(
@@ -49,13 +50,15 @@ class TreeWords:
         self._names: np.ndarray = names if subspaces is None else names[subspaces[tree]]
         self.view: TreeView = member.tree_
         self._decimals: int | None = decimals
-        self._kinds: np.ndarray = member._model.bins.column_kinds
+        fitted = fitted_trees(member)
+        assert fitted is not None
+        self._kinds: np.ndarray = fitted.bins.column_kinds
         self._classes: list[np.ndarray] | None = None
         if is_classifier(member):
-            own = member.classes_
-            if member.n_outputs_ == 1 and member is not model and _knows_indices(model):
-                own = model.classes_[own]
-            self._classes = [own] if member.n_outputs_ == 1 else own
+            classes = member.classes_
+            if member.n_outputs_ == 1 and member is not model and members_know_indices(model):
+                classes = model.classes_[classes]
+            self._classes = [classes] if member.n_outputs_ == 1 else classes
 
     def _number(self, value: float, digits: int) -> str:
         return f"{value:.{digits}g}" if self._decimals is None else f"{value:.{self._decimals}f}"
@@ -81,7 +84,7 @@ class TreeWords:
     def outcome(self, node: int) -> str:
         values = self.view.value[node]
         if self._classes is None:
-            return "value: " + ", ".join(self._number(own, 6) for own in values[:, 0])
+            return "value: " + ", ".join(self._number(value, 6) for value in values[:, 0])
         return "class: " + ", ".join(
             f"{printable(classes[shares.argmax()])} ({shares.max():.0%})"
             for classes, shares in zip(self._classes, values, strict=True)
@@ -89,20 +92,13 @@ class TreeWords:
 
 
 def _read_by_member(stack: Any, number: int, features: list[str]) -> list[str]:
-    """The names of its columns, which in a later layer are outputs of the one before."""
+    """The names of the columns that a member reads: in a later layer, the last one's outputs."""
     names = features
-    for depth, layer in enumerate(stack._fitted_layers()):
-        if (number := number - len(layer)) < 0:
+    for layer in stack_layers(stack):
+        if (number := number - len(layer.members)) < 0:
             break
-        names = stack._names_out([own.name for own in layer], depth)
-        names += features * stack._passes_through
+        names = layer.names + features * layer.passes_through
     return names
-
-
-def _knows_indices(ensemble: Any) -> bool:
-    """Whether its members learnt the places of its labels."""
-    is_composed = not vars(ensemble).get("_is_prefit", True)
-    return is_composed or hasattr(ensemble, "estimators_features_")
 
 
 def export_text(
@@ -126,17 +122,17 @@ def export_text(
     decimals : int, default=None
         None shows thresholds to 12 significant digits, and values to 6.
     """
-    words = TreeWords(model, tree, feature_names, decimals)
-    view, lines, waiting = words.view, [], [(0, 0, "")]
+    descriptions = NodeDescriptions(model, tree, feature_names, decimals)
+    view, lines, waiting = descriptions.view, [], [(0, 0, "")]
     while waiting:
         node, depth, test = waiting.pop()
         lines += ["|   " * (depth - 1) + "|--- " + test] if depth else []
         is_leaf = view.children_left[node] < 0
         if is_leaf or (max_depth is not None and depth >= max_depth):
             more = "" if is_leaf else ", with more splits"
-            lines.append("|   " * depth + f"|--- {words.outcome(node)}{more}")
+            lines.append("|   " * depth + f"|--- {descriptions.outcome(node)}{more}")
             continue
-        tests = list(words.tests(node))
+        tests = list(descriptions.tests(node))
         if not np.isinf(view.threshold[node]):
             tests[not view.missing_go_to_left[node]] += ", or missing"
         unseen_left = view.unseen_go_to_left[node]

@@ -1,15 +1,13 @@
 """A model as a sum of trees over the columns of an exported matrix."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.model import IDENTITY, FittedTrees, Link
 from gpuensemble.core.table import Bins, Kind
-from gpuensemble.estimators.adaboost import AdaBoostClassifier
-from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.tree_view import TreeView
 from gpuensemble.export.inputs import Inputs, Lookup
 from gpuensemble_kernels.common.nodes import FEATURE_SHIFT, MISSING_LEFT_SHIFT, TEST
@@ -17,17 +15,17 @@ from gpuensemble_kernels.common.records import MISSING
 
 
 class PlainTree(NamedTuple):
-    """Nodes are depth first, so a split's left child is the next."""
+    """One tree as arrays by node. Nodes are depth first, so a split's left child is the next."""
 
-    right: np.ndarray  # -1 at a leaf
-    column: np.ndarray
+    right: np.ndarray  # the right child; -1 at a leaf
+    column: np.ndarray  # of the exported matrix, which the split tests
     threshold: np.ndarray  # a value at or below it goes left
-    missing_left: np.ndarray
+    missing_left: np.ndarray  # whether NaN goes left
     #: For a category split, the codes that do not go where missing and unknown ones do.
     listed: dict[int, list[int]]
     #: For a split on a statistic or an order, what it tests in place of its column's code.
     looked_up: dict[int, Lookup]
-    weight: np.ndarray
+    weight: np.ndarray  # of the training rows in the node
     values: np.ndarray  # [node, channel]
     channel: int | None = None  # the one channel of the sum that it adds to; None for all
 
@@ -39,16 +37,15 @@ class PlainTree(NamedTuple):
 
 @dataclass(frozen=True)
 class TreeSum:
-    """The output is link(sharpness * raw), where raw = baseline + the trees' sum / divisor."""
+    """An exported model, whose raw predictions are baseline + the trees' sum / divisor."""
 
-    trees: list[PlainTree]
-    baseline: np.ndarray
+    trees: list[PlainTree]  # with their weights multiplied in
+    baseline: np.ndarray  # [channel]
     divisor: int = 1  # kept apart, so that equal votes add up to exact ties
-    link: str = "identity"  # or "exponential", "softmax", or "sigmoid" of the second class
-    sharpness: float = 1.0
+    link: Link = IDENTITY  # from raw predictions to the output
 
     def times(self, matrix: np.ndarray) -> "TreeSum":
-        """With raw @ matrix as its raw."""
+        """The sum whose raw predictions are this one's @ matrix."""
         trees = [
             tree._replace(values=tree.all_values(len(matrix)) @ matrix / self.divisor, channel=None)
             for tree in self.trees
@@ -80,37 +77,31 @@ def _plain(tree: Forest, bins: Bins, columns: np.ndarray, inputs: Inputs) -> Pla
     )
 
 
-def plain_trees(model: Any, forest: Forest, columns: np.ndarray, inputs: Inputs) -> list[PlainTree]:
-    return [_plain(tree, model._model.bins, columns, inputs) for tree in forest]
+def tree_sum(model: FittedTrees, columns: np.ndarray, inputs: Inputs) -> TreeSum:
+    """The model's trees as a sum. A boosted classifier's raw predictions are its decisions.
 
-
-def sum_of_own_trees(model: Any, columns: np.ndarray, inputs: Inputs) -> TreeSum:
-    """For a model that has trees, other than AdaBoost's regressor.
-
-    `raw` is a boosted classifier's decision function.
+    A median is no sum, so then each tree has a channel to itself.
     """
-    if isinstance(model, BoostedTrees):
+
+    def plain(forest: Forest) -> list[PlainTree]:
+        return [_plain(tree, model.bins, columns, inputs) for tree in forest]
+
+    forest, weights = model.forest, model.tree_weights
+    if model.combination == "sum":
+        rounds = zip(*map(plain, model.scaled()), strict=True)
+        trees = [tree._replace(channel=raw) for each in rounds for raw, tree in enumerate(each)]
+        return TreeSum(trees, model.baseline, link=model.link)
+    if model.combination == "median":
+        trees = [tree._replace(channel=number) for number, tree in enumerate(plain(forest))]
+        return TreeSum(trees, np.zeros(len(trees)))
+    if model.combination == "vote" and forest.n_channels > 1:
+        decisions = adaboost_decisions(forest.n_channels)
         trees = [
-            tree._replace(channel=raw)
-            for raw, forest in enumerate(model._staged().scaled())
-            for tree in plain_trees(model, forest, columns, inputs)
+            tree._replace(values=tree.values @ decisions * (vote / weights.sum()))
+            for tree, vote in zip(plain(forest.labelled()), weights, strict=True)
         ]
-        by_round = [tree for first in range(len(model)) for tree in trees[first :: len(model)]]
-        link = "exponential" if model._loss_name == "poisson" else "identity"
-        link = classifier_link(model) if is_classifier(model) else link
-        return TreeSum(by_round, model._baseline, 1, link, 1 + (model._loss_name == "exponential"))
-    if isinstance(model, AdaBoostClassifier) and (n_classes := model.n_classes_) > 1:
-        votes, forest = model._votes(), model._model.forest.labelled()
-        decisions = adaboost_decisions(n_classes)
-        trees = [
-            tree._replace(values=tree.values @ decisions * (vote / votes.sum()))
-            for tree, vote in zip(plain_trees(model, forest, columns, inputs), votes, strict=True)
-        ]
-        baseline = np.zeros(decisions.shape[1])
-        return TreeSum(trees, baseline, 1, classifier_link(model), 1 / (n_classes - 1))
-    forest = model._predicting_forest()
-    trees = plain_trees(model, forest, columns, inputs)
-    return TreeSum(trees, np.zeros(forest.n_channels), len(forest))
+        return TreeSum(trees, np.zeros(decisions.shape[1]), link=model.link)
+    return TreeSum(plain(forest), np.zeros(forest.n_channels), len(forest))
 
 
 def adaboost_decisions(n_classes: int) -> np.ndarray:
@@ -118,7 +109,3 @@ def adaboost_decisions(n_classes: int) -> np.ndarray:
     if n_classes == 2:
         return np.array([[-2.0], [2.0]])
     return (n_classes * np.eye(n_classes) - 1) / max(n_classes - 1, 1)
-
-
-def classifier_link(model: Any) -> str:
-    return "sigmoid" if len(model.classes_) == 2 else "softmax"

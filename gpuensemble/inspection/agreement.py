@@ -13,6 +13,7 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.data.targets import as_columns, read_known_labels
+from gpuensemble.estimators.access import backend_of, member_predictions
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.composition import Composition
 from gpuensemble.estimators.ensemble import Ensemble
@@ -54,8 +55,8 @@ def diversity(model: Any, X: Any, y: Any = None, *, on: str = "predictions") -> 
     check_is_fitted(model)
     if isinstance(model.classes_, list):
         raise ValueError("diversity needs a model of one output.")
-    with closing(model._prediction_backend()) as backend:
-        groups = [group[0].astype(np.int32) for group in model._member_predictions(backend, X)]
+    with closing(backend_of(model, trains=False)) as backend:
+        groups = [group[0].astype(np.int32) for group in member_predictions(model, backend, X)]
         answers, n_classes, found = backend.xp.concatenate(groups), len(model.classes_), Bunch()
         if y is not None:
             y = as_columns(y, answers.shape[1])

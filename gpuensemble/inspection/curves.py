@@ -12,29 +12,13 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import read_known_labels
 from gpuensemble.estimators.ensemble import Ensemble
-from gpuensemble.estimators.out_of_bag import Bagged, is_representative
-
-
-def check_has_out_of_bag(model: Any, data: Dataset) -> None:
-    if not isinstance(model, Bagged):
-        raise TypeError(
-            "Out-of-bag rows need a forest or a bagging estimator of gpuensemble; got "
-            f"{type(model).__module__}.{type(model).__name__}."
-        )
-    check_is_fitted(model)
-    if not model._leaves_rows_out():
-        raise ValueError("No rows are out of bag. Fit the model with bootstrap=True.")
-    if not model._was_fitted_on(data.view.n_rows):
-        raise ValueError(
-            f"X must be the rows that the model was fitted on, in the same order; it has "
-            f"{data.view.n_rows} and the fit had {model._all_draws()[0][0].n_table_rows}."
-        )
-    _check_outputs(model, data)
-
-
-def _check_outputs(model: Any, data: Dataset) -> None:
-    if (n_outputs := data.labels.columns.size // data.view.n_rows) != model.n_outputs_:
-        raise ValueError(f"y has {n_outputs} outputs, and the model has {model.n_outputs_}.")
+from gpuensemble.estimators.fitted_attributes import check_n_outputs
+from gpuensemble.estimators.out_of_bag import (
+    Bagged,
+    check_has_out_of_bag,
+    out_of_bag_stages,
+    running_means,
+)
 
 
 @on_one_gpu
@@ -58,12 +42,8 @@ def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     truth = _truth(model, data)
     if is_classifier(model) and truth.min() < 0:
         raise ValueError(f"y holds a label that is not among the model's, {model.classes_}.")
-    errors, heavy_rows = [], model._heavy_rows()
-    for totals, n_votes in model._out_of_bag_totals(data.view, one_by_one=True):
-        judged = to_host(n_votes) > 0
-        means = to_host(totals)[judged] / to_host(n_votes)[judged, None]
-        has_error = is_representative(judged, heavy_rows)
-        errors.append(_error(model, means, truth[judged]) if has_error else np.nan)
+    stages = out_of_bag_stages(model, data.view)
+    errors = [_error(model, means, truth[rows]) if fair else np.nan for means, rows, fair in stages]
     return np.array(errors)
 
 
@@ -81,15 +61,15 @@ def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
         )
     check_is_fitted(model)
     data = Dataset.given(X, y)
-    _check_outputs(model, data)
+    check_n_outputs(model, data)
     truth = _truth(model, data)
     if is_classifier(model) and truth.max() < 0:
         raise ValueError(f"No label in y is among the model's classes, {model.classes_}.")
     if isinstance(model, Bagged):
-        stages = (to_host(own) / n for n, own in enumerate(model._running_totals(data.view), 1))
+        stages = running_means(model, data.view)
     else:
         method = model.staged_predict_proba if is_classifier(model) else model.staged_predict
-        stages = (to_host(own).reshape(len(truth), -1) for own in method(X))
+        stages = (to_host(stage).reshape(len(truth), -1) for stage in method(X))
     return np.array([_error(model, channels, truth) for channels in stages])
 
 
@@ -104,5 +84,6 @@ def _truth(model: Any, data: Dataset) -> np.ndarray:
 def _error(model: Any, channels: np.ndarray, truth: np.ndarray) -> float:
     if not is_classifier(model):
         return np.mean((channels - truth) ** 2)
-    winners = np.stack([own.argmax(axis=1) for own in model._by_output(channels)], axis=1)
+    by_output = np.split(channels, np.cumsum(model.n_classes_)[:-1], axis=1)
+    winners = np.stack([shares.argmax(axis=1) for shares in by_output], axis=1)
     return (winners != truth).any(axis=1).mean()

@@ -20,6 +20,8 @@ from gpuensemble.training.scheduler import run
 
 
 class BiasVariance(NamedTuple):
+    """What `bias_variance` returns, and explains."""
+
     loss: float
     bias: float
     variance: float
@@ -79,14 +81,14 @@ def bias_variance(
     train, test = Dataset.given(X_train, y_train).shared(), Dataset.given(X_test, y_test)
     classes = train.targets(CpuBackend(), classifies).classes
     truth = _truth(test, classes)
-    generator, spread = check_random_state(random_state), _Spread(truth.shape)
+    generator, moments = check_random_state(random_state), _RunningMoments(truth.shape)
 
     def in_round(number: int, rows: np.ndarray, seed: int) -> Plan[None]:
         model = members.seeded(members.with_options(estimator, n_jobs=n_jobs), seed, keeps_own=True)
-        own, output = yield from members.answering_after_fit(
+        model_classes, output = yield from members.answering_after_fit(
             model, train.take(rows), method, test.host_view, n_jobs
         )
-        spread.add(number, _channels(output, method, own, classes))
+        moments.add(number, _channels(output, method, model_classes, classes))
 
     def plans() -> Iterator[Plan[None]]:
         for number in range(n_rounds):
@@ -96,18 +98,21 @@ def bias_variance(
     with members.progress_bar("bias_variance", n_rounds, verbose) as bar:
         run(together(plans(), most_open_plans(train.view.n_rows + truth.size)))
     if counts_errors:
-        shares, rows = spread.totals / n_rounds, np.arange(len(truth))
+        shares, rows = moments.totals / n_rounds, np.arange(len(truth))
         main = shares.argmax(axis=1)
         right = (shares * truth).sum(axis=1), truth[rows, main], shares[rows, main]
-        return BiasVariance(*(float(1 - own.mean()) for own in right))
+        return BiasVariance(*(float(1 - share.mean()) for share in right))
     n_terms = len(truth) if classifies else truth.size
-    bias = float(((spread.mean - truth) ** 2).sum() / n_terms)
-    variance = float(spread.squares.sum() / n_rounds / n_terms)
+    bias = float(((moments.mean - truth) ** 2).sum() / n_terms)
+    variance = float(moments.squares.sum() / n_rounds / n_terms)
     return BiasVariance(bias + variance, bias, variance)
 
 
-class _Spread:
-    """Welford's sums, taken in the order of the rounds so that batching changes no bit."""
+class _RunningMoments:
+    """The running mean and variance of the copies' predictions, by Welford's method.
+
+    Rounds are added in order, so that batching changes no bit.
+    """
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.totals, self.mean, self.squares = np.zeros((3, *shape))
@@ -126,7 +131,7 @@ class _Spread:
 
 
 def _truth(test: Dataset, classes: list[np.ndarray] | None) -> np.ndarray:
-    """[row, channel]."""
+    """The test targets as [row, channel], with classes one-hot."""
     if classes is None:
         return test.targets(CpuBackend(), classifies=False).values.T
     if len(classes) > 1:
@@ -138,10 +143,10 @@ def _truth(test: Dataset, classes: list[np.ndarray] | None) -> np.ndarray:
 
 
 def _channels(
-    output: np.ndarray, method: str, own: np.ndarray, classes: list[np.ndarray] | None
+    output: np.ndarray, method: str, model_classes: np.ndarray, classes: list[np.ndarray] | None
 ) -> np.ndarray:
     if classes is None:
         return output.reshape(len(output), -1)
     if method == "predict":
         return members.one_hot(places_among(output, classes[0]), len(classes[0]))
-    return members.in_all_classes(output, method, own, classes[0])
+    return members.in_all_classes(output, method, model_classes, classes[0])

@@ -9,9 +9,8 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 from sklearn import inspection
-from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.utils import Bunch, check_random_state, get_tags
+from sklearn.utils import Bunch, check_random_state
 from sklearn.utils._param_validation import validate_params
 from sklearn.utils.random import sample_without_replacement
 
@@ -23,13 +22,13 @@ from gpuensemble.data.dataset import Dataset, Labels
 from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import Source, View
 from gpuensemble.estimators.members import is_ours
+from gpuensemble.estimators.out_of_bag import OutOfBagAnswers, check_has_out_of_bag
 from gpuensemble.estimators.scorer_weights import weights_for
-from gpuensemble.inspection.curves import check_has_out_of_bag
 from gpuensemble.model_selection.scoring import scored_input
 
 
 class _Shuffled(Source):
-    """A source in which one column's row i is another's row order[i]. Only codes move."""
+    """A table with one column shuffled: its row i is the original's order[i]. Only codes move."""
 
     def __init__(self, original: Source, column: int, order: np.ndarray) -> None:
         super().__init__(original.X)
@@ -62,32 +61,6 @@ class _Shuffled(Source):
 
     def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
         return by_row[self._order] if column == self._column else by_row
-
-
-class _OutOfBagAnswers(BaseEstimator):
-    """Stands for a model before a scorer, and gives out-of-bag predictions for the rows asked."""
-
-    def __init__(self, model: Any, channels: np.ndarray) -> None:
-        self.model, self.channels = model, channels
-
-    @property
-    def classes_(self) -> Any:
-        return self.model.classes_
-
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        if is_classifier(self.model):
-            return self.model._winners(self.channels[rows])
-        return self.channels[rows, 0] if self.model.n_outputs_ == 1 else self.channels[rows]
-
-    def predict_proba(self, rows: np.ndarray) -> Any:
-        by_output = self.model._by_output(self.channels[rows])
-        return by_output[0] if self.model.n_outputs_ == 1 else by_output
-
-    def score(self, rows: np.ndarray, y: Any, sample_weight: Any = None) -> float:
-        return self.model._score_of(self.predict(rows), y, sample_weight)
-
-    def __sklearn_tags__(self) -> Any:
-        return get_tags(self.model)
 
 
 @validate_params(
@@ -135,8 +108,8 @@ def permutation_importance(
         raise ValueError(f"max_samples must be <= n_samples, and leave some; got {max_samples}.")
     scorer = check_scoring(estimator, scoring)
 
-    def score(own: Source, rows: np.ndarray | None) -> Any:
-        part = Dataset(View(own), data.labels, data.weights)
+    def score(table: Source, rows: np.ndarray | None) -> Any:
+        part = Dataset(View(table), data.labels, data.weights)
         if oob:
             return _out_of_bag_score(estimator, scorer, part, rows)
         part = part.take(rows)
@@ -153,19 +126,19 @@ def permutation_importance(
     if not isinstance(baseline, dict):
         return _summary(baseline, scores)
     return {
-        name: _summary(value, [[own[name] for own in repeats] for repeats in scores])
+        name: _summary(value, [[by_name[name] for by_name in repeats] for repeats in scores])
         for name, value in baseline.items()
     }
 
 
 def _out_of_bag_score(model: Any, scorer: Any, data: Dataset, rows: np.ndarray | None) -> Any:
-    channels = to_host(model._out_of_bag(data.view))
-    rows = np.arange(len(channels)) if rows is None else rows
-    if not len(rows := rows[~np.isnan(channels[rows, 0])]):
+    answers = OutOfBagAnswers(model, data.view)
+    rows = np.arange(data.view.n_rows) if rows is None else rows
+    if not len(rows := rows[~np.isnan(answers.channels[rows, 0])]):
         raise ValueError("Every member drew every row, so none is out of bag.")
     judged = data.take(rows)
     options = weights_for(scorer, judged.weights)
-    return scorer(_OutOfBagAnswers(model, channels), rows, judged.host_y, **options)
+    return scorer(answers, rows, judged.host_y, **options)
 
 
 def _shuffles(

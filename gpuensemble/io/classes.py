@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sklearn import dummy, linear_model, model_selection, tree
+from sklearn import dummy, model_selection, tree
 
 from gpuensemble.estimators import (
     adaboost,
@@ -14,6 +14,7 @@ from gpuensemble.estimators import (
     stacking,
     voting,
 )
+from gpuensemble.estimators.state import MEMBER_LISTS
 from gpuensemble.model_selection.bootstrap import Bootstrap
 
 _FAMILIES = {
@@ -39,16 +40,15 @@ OURS: dict[str, Any] = {
     for family, module in _FAMILIES.items()
     for task in _TASKS
 }
-TEMPLATES = tuple(getattr(tree, own + t) for own in ("DecisionTree", "ExtraTree") for t in _TASKS)
-LINEAR = linear_model.LogisticRegression, linear_model.RidgeCV
+TEMPLATES = tuple(getattr(tree, kind + t) for kind in ("DecisionTree", "ExtraTree") for t in _TASKS)
 SPLITTERS = Bootstrap, *(getattr(model_selection, name) for name in _SPLITTERS)
 
 #: The attributes in which other classes may stand. A constant replaces a member that saw one class.
 PLACES: dict[str, tuple[Any, ...]] = {
     "estimator": TEMPLATES,
-    "final_estimator": LINEAR,
-    "final_estimator_": LINEAR,
+    "final_estimator": stacking.LINEAR,
+    "final_estimator_": stacking.LINEAR,
     "cv": SPLITTERS,
-    **dict.fromkeys(("_members", "estimators_", "named_estimators_"), (dummy.DummyClassifier,)),
+    **dict.fromkeys(MEMBER_LISTS, (dummy.DummyClassifier,)),
 }
 OTHERS: dict[str, Any] = {kind.__name__: kind for kinds in PLACES.values() for kind in kinds}

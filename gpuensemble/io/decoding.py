@@ -11,24 +11,21 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from gpuensemble.core.table import Levels
+from gpuensemble.estimators.estimator_checks import check_estimator, check_replaces_nothing
 from gpuensemble.estimators.migrations import migrated
+from gpuensemble.estimators.tree_checks import CodeRanges, require
 from gpuensemble.io import level_tables
 from gpuensemble.io.archive import Archive
 from gpuensemble.io.classes import OTHERS, OURS
-from gpuensemble.estimators.estimator_checks import check_estimator
-from gpuensemble.estimators.tree_checks import CodeRanges, require
 
 # Of estimators within one; members that share members could otherwise cost 2^n.
 _FREE_USES, _USES_PER_ENTRY = 10_000, 32
 _MERSENNE_WORDS = 624
 
 
-def _check_replaces_nothing(kind: type, attributes: dict[str, Any]) -> None:
-    for name in attributes:
-        require(not hasattr(kind, name) and name != "_model", f"it would replace {name}")
-
-
 class Decoder:
+    """Rebuilds the estimators of one model file, and checks each before the next may use it."""
+
     def __init__(self, archive: Archive, version: int) -> None:
         self._archive, self._version = archive, version
         self._estimators: list[Any] = []
@@ -63,7 +60,7 @@ class Decoder:
             estimator, model = object.__new__(kind), self._decoded(entry["model"])
             state = {"format": self._version, "attributes": attributes, "model": model}
             state = migrated(kind, state)  # an old attribute may be a property by now
-            _check_replaces_nothing(kind, state["attributes"])
+            check_replaces_nothing(kind, state["attributes"])
             estimator.__setstate__(state)
             check_estimator(estimator, code_ranges)
             self._estimators.append(estimator)
@@ -105,7 +102,7 @@ class Decoder:
         kind, known = OTHERS[name], inspect.signature(OTHERS[name]).parameters
         other = kind(**{n: self._decoded(value) for n, value in parameters.items() if n in known})
         require(all(name.endswith("_") for name in learnt), f"{name} has a stray attribute")
-        _check_replaces_nothing(kind, learnt)
+        check_replaces_nothing(kind, learnt)
         vars(other).update(self._attributes(learnt))
         if name == "DummyClassifier":
             other = kind().fit(np.zeros((1, 1)), other.classes_[:1])

@@ -23,6 +23,8 @@ def _in_file_order(attribute: tuple[str, Any]) -> tuple[bool, str]:
 
 
 class Encoder:
+    """Collects the arrays and the JSON entries of one model file."""
+
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
         self.estimators: list[dict[str, Any]] = []  # each after those that it refers to

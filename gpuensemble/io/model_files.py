@@ -6,13 +6,13 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble.estimators.estimator_checks import check_estimator
 from gpuensemble.estimators.migrations import FORMAT_VERSION, check_format
+from gpuensemble.estimators.tree_checks import CodeRanges, check_count, require
 from gpuensemble.io.archive import Archive, TooLargeError, write_archive
 from gpuensemble.io.atomic import replacing
 from gpuensemble.io.decoding import Decoder
 from gpuensemble.io.encoding import Encoder
-from gpuensemble.estimators.estimator_checks import check_estimator
-from gpuensemble.estimators.tree_checks import CodeRanges, check_count, require
 
 MAX_BYTES = 2**31
 _FORMAT = "gpuensemble-model"

@@ -13,8 +13,8 @@ from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import refuse_missing
+from gpuensemble.estimators.access import fit_to
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, shared_data
-from gpuensemble.training.scheduler import run
 
 
 class _FusedSearch(BaseSearchCV):
@@ -74,7 +74,7 @@ class _FusedSearch(BaseSearchCV):
         if self.refit:
             start, model = perf_counter(), clone(self.estimator)
             model.set_params(**clone(found["best_params_"], safe=False))
-            found["best_estimator_"] = run(model._fitting(data, **options))
+            found["best_estimator_"] = fit_to(model, data, **options)
             found["refit_time_"] = perf_counter() - start
             if hasattr(model, "feature_names_in_"):
                 found["feature_names_in_"] = model.feature_names_in_

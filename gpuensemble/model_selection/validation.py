@@ -18,7 +18,7 @@ from gpuensemble.core.arrays import beside, module_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import places_among, refuse_missing
-from gpuensemble.estimators import members
+from gpuensemble.estimators import access, members
 from gpuensemble.estimators.layers import Folds
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, options_for, shared_data
 from gpuensemble.training.plans import Plan, most_open_plans, reporting, together
@@ -166,7 +166,8 @@ def _fold_answers(
         )
         if method == "predict":
             return output
-        all_classes = data.targets(model._training_backend(), classifies=True).classes or []
+        backend = access.backend_of(model, trains=True)
+        all_classes = data.targets(backend, classifies=True).classes or []
         if isinstance(output, list):
             return [
                 _widened(*own, method) for own in zip(output, classes, all_classes, strict=True)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.committee import AdaBoost
-from gpuensemble.estimators.out_of_bag import Bagged
+from gpuensemble.estimators.out_of_bag import has_out_of_bag
 from gpuensemble.inspection import diversity, error_curve, oob_curve
 from gpuensemble.plots.axes import axes_for, name_bars
 
@@ -58,7 +58,7 @@ def plot_error_curve(
     curves = {"training": error_curve(model, X, y)}
     if X_val is not None:
         curves["validation"] = error_curve(model, X_val, y_val)
-    if isinstance(model, Bagged) and model._leaves_rows_out():
+    if has_out_of_bag(model):
         curves["out of bag"] = oob_curve(model, X, y)
     ax = axes_for(ax)
     for name, errors in curves.items():

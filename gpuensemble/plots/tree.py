@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuensemble.export.text import TreeWords
+from gpuensemble.export.text import NodeDescriptions
 from gpuensemble.plots.axes import axes_for
 
 _MOST_BOXES_ACROSS = 64
@@ -25,8 +25,8 @@ def plot_tree(
     ax: Any = None,
 ) -> Any:
     """The top of a fitted tree, or of one of an ensemble's. The parameters are `export_text`'s."""
-    words = TreeWords(model, tree, feature_names, decimals)
-    view, depths, waiting, ends = words.view, {}, [(0, 0)], []
+    descriptions = NodeDescriptions(model, tree, feature_names, decimals)
+    view, depths, waiting, ends = descriptions.view, {}, [(0, 0)], []
     while waiting:
         node, depth = waiting.pop()
         depths[node] = depth
@@ -42,8 +42,8 @@ def plot_tree(
     n_levels = max(depths.values()) + 1
     inches = np.multiply(_BOX_INCHES, (len(ends), n_levels))
     ax = axes_for(ax, *inches + 0.2)
-    room = ax.get_position().size * ax.figure.get_size_inches()
-    points = _FULL_POINTS * min(1.0, *(1.2 * room / inches))
+    available = ax.get_position().size * ax.figure.get_size_inches()
+    points = _FULL_POINTS * min(1.0, *(1.2 * available / inches))
     across = {node: float(place) for place, node in enumerate(ends)}
     for node in reversed(depths):
         children = () if node in across else (node + 1, view.children_right[node])
@@ -56,12 +56,12 @@ def plot_tree(
             x, y = np.mean(line, axis=1)
             _write(ax, x, y, answer, points - 1, fc="white", ec="none", pad=0.1)
         n_rows, is_leaf = int(view.n_node_samples[node]), view.children_left[node] < 0
-        lines = [words.tests(node)[0] if children else words.outcome(node)]
+        lines = [descriptions.tests(node)[0] if children else descriptions.outcome(node)]
         lines.append(
             f"{n_rows:,} row{'s' * (n_rows != 1)}"
             + ", more splits" * (not is_leaf and not children)
         )
-        text = "\n".join(textwrap.fill(own, _LINE_CHARACTERS, max_lines=3) for own in lines)
+        text = "\n".join(textwrap.fill(part, _LINE_CHARACTERS, max_lines=3) for part in lines)
         colour = "#e8f0f8" if children else "#fdf0dc"
         _write(ax, across[node], depths[node], text, points, fc=colour, ec="0.4")
     ax.set(xlim=(-0.5, len(ends) - 0.5), ylim=(n_levels - 0.6, -0.4))

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuensemble.backends.choice import training_backend
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators import parameters
+from gpuensemble.estimators import access, parameters
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier
 from gpuensemble.profiling.session import profile
 from gpuensemble.training.adaboost import AdaBoostLane, train_adaboost
@@ -81,7 +81,7 @@ def _problem(point: Point) -> tuple[np.ndarray, np.ndarray]:
 def _profiles(device: str, point: Point, repeats: int) -> Iterator[dict[str, Any]]:
     """Of a round of AdaBoost over a batch of stumps, and of a forest's prediction."""
     tree = DecisionTreeClassifier(device=device, max_depth=_PREDICTING_DEPTH, max_features="sqrt")
-    data = tree._training_set(Dataset.given(*_problem(point)))
+    data = access.binned_for_training(tree, Dataset.given(*_problem(point)))
     backend, table, targets = data.backend, data.table, data.targets
     rules_of = partial(parameters.tree_rules, tree, "gini", "best", data)
     seeds, n_draws = member_seeds(0, 0, point.trees), min(point.rows, _PREDICTING_ROWS)

@@ -24,7 +24,6 @@ from gpuensemble.training.residual_scales import ResidualScales
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
 from gpuensemble_kernels.common.boosting import gradients as passes
 from gpuensemble_kernels.common.boosting.harvest import restore_monotony
-from gpuensemble_kernels.common.boosting.losses import HUBER
 from gpuensemble_kernels.common.boosting.records import HESSIAN, LEDGER_COLUMNS
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.keys import SUBSAMPLE, derive
@@ -139,7 +138,7 @@ class Descent:
         self._set_units = bound(passes.SET_UNITS, 0, n_lanes=len(positions), n_rows=1)
         self._take_rounds = backend.repeater(not (by_quantile or self._grower.waits))
 
-        for lane, scales in enumerate(self._scales if self._loss.code == HUBER else ()):
+        for lane, scales in enumerate(self._scales if self._loss.has_delta else ()):
             state.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
         self._set_parameters()  # so that the first losses have a δ too
         self._prepare_next_round(0)
@@ -259,7 +258,7 @@ class Descent:
     def _set_parameters(self) -> None:
         for lane, scales in enumerate(self._scales):
             own = self._state.parameters[lane, :, None]
-            if self._loss.code == HUBER:
+            if self._loss.has_delta:
                 own[passes.LAST] = own[passes.NEXT]
                 own[passes.NEXT] = scales.huber_delta(abs(self._residuals(lane)))
             elif scales.has_ties and self._next_rounds[lane] % 2:
@@ -282,7 +281,7 @@ class Descent:
                 grove.reached[lane] - root,
                 room,
                 quantile,
-                delta if self._loss.code == HUBER else None,
+                delta if self._loss.has_delta else None,
                 position.training.copies,
             )
         if any(position.rules.trees.directions.any() for position in self._positions):

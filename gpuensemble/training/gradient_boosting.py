@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.forest import Forest, joined
+from gpuensemble.core.model import WeightedTrees
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.descent import Descent, DescentRules, Losses, Position, Share
@@ -21,49 +22,10 @@ from gpuensemble.training.residual_scales import ResidualScales
 from gpuensemble_kernels.common.compile import Array
 
 
-class Staged(NamedTuple):
-    """A model: raw prediction k is baseline[k] plus each round's rate times its k-th tree."""
-
-    baseline: np.ndarray
-    rates: np.ndarray  # [round]
-    forest: Forest | None  # all rounds of the first raw prediction, then of the next; None if none
-
-    def trees_of(self, raw: int) -> Forest:
-        assert self.forest is not None
-        return self.forest.part(raw * len(self.rates), (raw + 1) * len(self.rates))
-
-    def scaled(self) -> list[Forest]:
-        """For each raw prediction, its trees with their rates multiplied in."""
-        if self.forest is None:
-            return []
-        if "scaled" not in self.forest.derived:
-            parts = map(self.trees_of, range(len(self.baseline)))
-            self.forest.derived["scaled"] = [
-                replace(
-                    part,
-                    values=part.values * np.repeat(self.rates, np.diff(part.value_start))[:, None],
-                )
-                for part in parts
-            ]
-        return self.forest.derived["scaled"]
-
-    def raw_predictions(self, backend: Backend, table: BinnedTable) -> Array:
-        """float64 [raw prediction, row], added up in the order of training."""
-        raw = backend.xp.empty((len(self.baseline), table.n_rows))
-        for own, start in zip(raw, self.baseline.tolist(), strict=True):
-            own.fill(start)  # which needs no upload
-        self.add_to(raw, backend, table)
-        return raw
-
-    def add_to(self, raw: Array, backend: Backend, table: BinnedTable) -> None:
-        for own, trees in zip(raw, self.scaled(), strict=False):
-            backend.add_predictions(table, trees, own.reshape(-1, 1))
-
-
 class Boosted(NamedTuple):
     """A lane's model, and what its new rounds scored, also those that the model does not keep."""
 
-    model: Staged
+    model: WeightedTrees
     losses: list[Losses]
     scores: list[float]  # on the held-out rows; higher is better
     first_out_of_bag_loss: float
@@ -77,16 +39,17 @@ class Boosted(NamedTuple):
         """
         model, losses, scores = self.model, self.losses[:n_rounds], self.scores[:n_rounds]
         n_new = len(losses) if self.start_score is None else np.argmax([self.start_score, *scores])
-        if (n := self.n_earlier + int(n_new)) < len(model.rates):
+        if (n := self.n_earlier + int(n_new)) < model.n_rounds:
             by_raw = [model.trees_of(raw).part(0, n) for raw in range(len(model.baseline))]
-            model = Staged(model.baseline, model.rates[:n], joined(by_raw, n * len(by_raw)))
+            forest = joined(by_raw, n * len(by_raw))
+            model = replace(model, forest=forest, tree_weights=model.tree_weights[:n])
         return self._replace(model=model, losses=losses, scores=scores)
 
 
 @dataclass(frozen=True, eq=False)
 class BoostingLane:
     rules: DescentRules
-    start: Staged
+    start: WeightedTrees
     n_rounds: int  # with those of `start`
     weights: Array | None = None  # float64 [row]; it trains on those above zero
     held_out: Array | None = None  # likewise, for other rows, on which it is judged
@@ -114,7 +77,7 @@ class Course:
             scales = ResidualScales(
                 lane.rules.loss, targets.values[0], training.fixed(), training.copies
             )
-        self.position = Position(lane.rules, training, held_out, raw, len(lane.start.rates), scales)
+        self.position = Position(lane.rules, training, held_out, raw, lane.start.n_rounds, scales)
         self.losses: list[Losses] = []
         self.scores: list[float] = []  # on the held-out rows; higher is better
         self.first_out_of_bag_loss = math.nan
@@ -129,15 +92,15 @@ class Course:
     def rounds_left(self) -> int:
         return 0 if self._stopped else self.lane.n_rounds - self.position.next_round
 
-    def model(self) -> Staged:
+    def model(self) -> WeightedTrees:
         start, n_rounds = self.lane.start, self.position.next_round
-        rates = np.r_[start.rates, np.full(n_rounds - len(start.rates), self.lane.rules.rate)]
-        return Staged(start.baseline, rates, self.trees.rounds(0, n_rounds))
+        rates = np.r_[start.tree_weights, np.full(n_rounds - start.n_rounds, self.lane.rules.rate)]
+        return replace(start, forest=self.trees.rounds(0, n_rounds), tree_weights=rates)
 
     def result(self) -> Boosted:
         """Under early stopping, its model ends with the best round."""
         record = self.losses, self.scores, self.first_out_of_bag_loss
-        whole = Boosted(self.model(), *record, len(self.lane.start.rates), self._start_score)
+        whole = Boosted(self.model(), *record, self.lane.start.n_rounds, self._start_score)
         return whole.first(len(self.losses))
 
     def take(self, trees: Forest, losses: Sequence[Losses]) -> None:
@@ -166,8 +129,9 @@ class Course:
 
     def _check_finite(self, diverged: bool) -> None:
         if diverged:
+            n_rounds = self.lane.start.n_rounds + len(self.losses)
             raise ValueError(
-                f"Gradient boosting diverged after {len(self.lane.start.rates) + len(self.losses)} "
+                f"Gradient boosting diverged after {n_rounds} "
                 "rounds: its predictions left the range of float64. Lower learning_rate or "
                 "max_delta_step, or bring y to a smaller scale."
             )

@@ -174,7 +174,7 @@ class BoostingJob(LaneJob):
         # The user's callbacks run on the user's thread, and see only their own lane's rows.
         method = self if lane.scorer or lane.monitor else lane.rules.loss.code
         super().__init__(backend, portion, lane, None if lane.monitor else kin, method)
-        self.length, self.can_move = lane.n_rounds - len(lane.start.rates), method is not self
+        self.length, self.can_move = lane.n_rounds - lane.start.n_rounds, method is not self
 
     def _working_bytes(self) -> int:
         rows = self.portion.n_merged_rows * _BYTES_PER_BOOSTED_ROW

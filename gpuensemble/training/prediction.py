@@ -1,4 +1,4 @@
-"""Running rows through a forest: new ones in pieces of bounded size, and its own out of bag."""
+"""Predicting with a forest: new rows in pieces of bounded size, training rows out of bag."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -9,9 +9,10 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import beside, module_of
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.model import Link
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.sampling import Sampler
-from gpuensemble_kernels.common.boosting.links import logarithms, softmax
+from gpuensemble_kernels.common.boosting.links import exponentiate, logarithms, softmax
 from gpuensemble_kernels.common.compile import Array
 
 _MIN_PIECE_ROWS = 256
@@ -64,6 +65,23 @@ def probabilities(backend: Backend, scores: Array) -> Array:
     return scores
 
 
+def class_scores(link: Link, backend: Backend, raw: Array) -> Array:
+    """[row, class]: log-probabilities, but for a constant in each row."""
+    raw = raw if link.scale == 1 else raw * link.scale
+    if link.inverse == "softmax":
+        return raw
+    return backend.xp.concatenate([backend.xp.zeros_like(raw), raw], axis=1)
+
+
+def inverse_link(link: Link, backend: Backend, raw: Array) -> Array:
+    """Means, or every class's probability, from raw[row, k], which may be overwritten."""
+    if link.inverse == "exponential":
+        backend.for_each(exponentiate, len(raw), raw)
+    elif link.inverse != "identity":
+        return probabilities(backend, class_scores(link, backend, raw))
+    return raw
+
+
 def log_probabilities(backend: Backend, shares: Array) -> Array:
     """For shares[row, class]. NumPy's and CuPy's logarithms differ in the last bits."""
     logs = backend.xp.array(backend.asarray(shares), order="C")
@@ -98,7 +116,7 @@ def out_of_bag_totals(
 def tree_predictions(
     backend: Backend, table: BinnedTable, forest: Forest, n_classes: list[int] | None
 ) -> Array:
-    """float64 [output, tree, row]: each tree's own prediction, with a class as its index."""
+    """float64 [output, tree, row]: each tree's prediction, with a class as its index."""
     roots, predictions = backend.resident(
         forest.derived,
         ("leaf predictions", *(n_classes or ())),

@@ -11,7 +11,6 @@ from gpuensemble.core.arrays import module_of, scalar
 from gpuensemble.training.losses import Loss
 from gpuensemble.training.quantiles import heaviest_value_share, weighted_quantile
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
-from gpuensemble_kernels.common.boosting.losses import HUBER
 from gpuensemble_kernels.common.compile import Array
 
 _TIED_SHARE = 0.05  # of the weight, on one value of the target
@@ -24,7 +23,7 @@ class ResidualScales:
     def __init__(self, loss: Loss, targets: Array, amounts: Array, copies: Array | None) -> None:
         self._copies = 1 if copies is None else copies.clip(1, None)  # each is rounded by itself
         self._xp, self._alpha, self.amounts = module_of(targets), loss.alpha, amounts
-        self._total, is_huber = scalar(amounts.sum()), loss.code == HUBER
+        self._total, is_huber = scalar(amounts.sum()), loss.has_delta
         least = min(_TIED_SHARE, loss.alpha) if is_huber else _TIED_SHARE
         self.has_ties = least <= heaviest_value_share(targets, amounts) < 1
         if not (self.has_ties or is_huber):

@@ -13,11 +13,12 @@ from gpuensemble.backends.cpu import rounds as cpu_rounds
 from gpuensemble.backends.cpu import team
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.forest import joined
+from gpuensemble.core.model import NO_TREES, WeightedTrees
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators import parameters
 from gpuensemble.training.adaboost import AdaBoostLane, train_adaboost
 from gpuensemble.training.descent import DescentRules
-from gpuensemble.training.gradient_boosting import BoostingLane, Staged, train_gradient_boosting
+from gpuensemble.training.gradient_boosting import BoostingLane, train_gradient_boosting
 from gpuensemble.training.losses import loss_named
 from gpuensemble.training.tree_learners import TreeLearner, tree_learners
 from gpuensemble_kernels.common.boosting.errors import MISCLASSIFIED
@@ -71,7 +72,7 @@ def test_lanes_of_gradient_boosting_equal_lanes_trained_alone():
     table, targets, rules = three_classes(GradientBoostingClassifier())
     plain = DescentRules(rules("squared_error", max_depth=3), loss_named("log_loss", 0.0, 3), 1)
     limited = rules("squared_error", max_leaf_nodes=6, min_samples_leaf=4, max_features=2)
-    start = Staged(np.zeros(3), np.empty(0), None)
+    start = WeightedTrees(NO_TREES, baseline=np.zeros(3))
     lanes = [
         BoostingLane(plain, start, 7),
         BoostingLane(replace(plain, trees=limited, seed=2, subsample=0.6, l2=1.0), start, 12, REAL),

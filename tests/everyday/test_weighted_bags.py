@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import gpuensemble as ge
-from gpuensemble.inspection import oob_curve
 from gpuensemble.estimators.tree_checks import check_draws
+from gpuensemble.inspection import oob_curve
 from gpuensemble.model_selection import cross_validate
 from support.equality import assert_same_bits, assert_same_model
 

@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 _RESULTS = (
     *("oob_score_", "oob_decision_function_", "oob_prediction_", "oob_improvement_"),
-    *("train_score_", "validation_score_", "_baseline", "estimator_errors_", "estimator_weights_"),
+    *("train_score_", "validation_score_", "estimator_errors_", "estimator_weights_"),
 )
 
 
@@ -34,6 +34,7 @@ def assert_same_model(actual, expected):
     assert_equal(actual._model.bins.lookups, expected._model.bins.lookups)
     assert_equal(actual._model.training_codes, expected._model.training_codes)
     assert_same_forest(actual._model.forest, expected._model.forest)
+    assert_same_bits(actual._model.baseline, expected._model.baseline, "baseline")
     for name in _RESULTS:
         assert_same_bits(getattr(actual, name, 0), getattr(expected, name, 0), name)
 
