@@ -49,7 +49,7 @@ def fit(
     with connected(client) as cluster:
         if is_sharded:
             fitted = ShardedFit(cluster, estimator, X, y, sample_weight, fit_params).fitted()
-            return access.shallow_copy(fitted, into=estimator)
+            return access.adopt_fit(estimator, fitted)
         given = fit_params | ({} if sample_weight is None else {"sample_weight": sample_weight})
         options = {name: gathered(cluster, value) for name, value in given.items()}
         with shared_table(cluster, X, access.engine_option(model, "device")) as table:

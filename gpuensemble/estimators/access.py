@@ -135,8 +135,12 @@ def fit_to(model: Any, given: Dataset, **options: Any) -> Any:
     return run(model._fitting(given, **options))
 
 
-def shallow_copy(model: Any, into: Any = None) -> Any:
-    """An estimator that shares the model's attributes: a new one, or else `into`."""
-    into = object.__new__(type(model)) if into is None else into
-    into.__dict__ = dict(model.__dict__)
-    return into
+def shallow_copy(model: Any) -> Any:
+    """An estimator that shares the model's attributes."""
+    return model._twin()
+
+
+def adopt_fit(model: Any, fitted: Any) -> Any:
+    """The model, which now has all the attributes of a fitted copy."""
+    model.__dict__ = fitted.__dict__
+    return model

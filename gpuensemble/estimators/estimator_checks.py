@@ -8,7 +8,6 @@ from sklearn.dummy import DummyClassifier
 
 from gpuensemble.backends.threads import thread_count
 from gpuensemble.estimators.bagged_copies import Bagging
-from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.estimators.composition import Composition
 from gpuensemble.estimators.ensemble import Ensemble
@@ -62,8 +61,7 @@ def check_estimator(model: Any, code_ranges: CodeRanges) -> None:
         trees = model._model
         check_bins(trees.bins, model.n_features_in_, code_ranges)
         check_training_codes(trees.training_codes, trees.bins, trees.draws)
-        n_channels = 1 if isinstance(model, BoostedTrees) else n_channels
-        check_forest(trees.forest, trees.bins, n_channels)
+        check_forest(trees.forest, trees.bins, 1 if trees.combination == "sum" else n_channels)
         names_classes = (trees.forest.nodes[:, TEST] == CLASS_LEAF).any()
         require(is_classifier(model) or not names_classes, "a regressor's leaf has a class")
     if isinstance(model, UniformEnsemble):

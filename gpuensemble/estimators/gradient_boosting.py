@@ -105,16 +105,13 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
             return weights
         return with_class_weights(targets, weights, self.class_weight, balance_weights=False)
 
-    def _decisions(self, backend: Backend, raw: Array) -> Array:
-        return raw
-
     def _class_scores(self, backend: Backend, raw: Array) -> Array:
         return class_scores(self._model.link, backend, raw)
 
     @on_one_gpu
     def decision_function(self, X: Any) -> Any:
         """The raw predictions: of shape (n_samples,) for two classes, else one for each class."""
-        raw = self._from_raw(X, self._decisions)
+        raw = self._from_raw(X, lambda backend, raw: raw)
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
     @on_one_gpu
@@ -125,7 +122,7 @@ class GradientBoostingClassifier(BoostedTrees, TreeClassifier):
     @stages_on_one_gpu
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
         """The raw predictions after each round, of shape (n_samples, n_trees_per_iteration_)."""
-        return self._from_each_stage(X, self._decisions)
+        return self._from_each_stage(X, lambda backend, raw: raw)
 
     @stages_on_one_gpu
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:

@@ -23,7 +23,9 @@ def layers():
 def nodes_in(*paths):
     for path in paths:
         for file in [path] if path.is_file() else sorted(path.rglob("*.py")):
-            for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            nodes = list(ast.walk(ast.parse(file.read_text(encoding="utf-8"))))
+            pieces = {part for n in nodes if isinstance(n, ast.JoinedStr) for part in n.values}
+            for node in (n for n in nodes if n not in pieces):  # a piece of an f-string is no name
                 yield f"{file.relative_to(ROOT)}:{getattr(node, 'lineno', 0)}", node
 
 
