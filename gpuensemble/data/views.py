@@ -8,9 +8,9 @@ from typing import Any
 import joblib
 import narwhals as nw
 import numpy as np
-from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.validation import _num_samples
+from sklearn.utils import indexable
 
+from gpuensemble import _sklearn
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import StandIn, is_on_gpu, to_device_of, to_host
 from gpuensemble.core.table import BinnedTable, Bins
@@ -27,7 +27,7 @@ def rows_of(X: Any, rows: np.ndarray) -> Any:
     """Some rows of a user's table or column, as the same kind of thing."""
     if is_on_gpu(X):
         return X[to_device_of(X, rows)]
-    return _safe_indexing(*indexable(in_plain_types(X)), rows)
+    return _sklearn.safe_indexing(*indexable(in_plain_types(X)), rows)
 
 
 def columns_of(X: Any, columns: np.ndarray) -> Any:
@@ -77,7 +77,7 @@ class Source:
 
     @cached_property
     def n_rows(self) -> int:
-        return self.table.shape[0] if "table" in self.__dict__ else _num_samples(self._X)
+        return self.table.shape[0] if "table" in self.__dict__ else _sklearn.num_samples(self._X)
 
     @cached_property
     def zones(self) -> dict[int, Zones]:

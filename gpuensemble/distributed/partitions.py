@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import _num_samples
 
+from gpuensemble import _sklearn
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.arrow import in_plain_types
 from gpuensemble.data.reading import MAX_ROWS, as_array, as_table
@@ -59,7 +59,7 @@ def delayed_pieces(given: Any) -> tuple[list[Any], list[float]]:
         given = in_plain_types(to_host(given))
         given = given.tocsr() if sparse.issparse(given) else given
         given = given if hasattr(given, "shape") else as_array(given)
-        n_rows = _num_samples(given)
+        n_rows = _sklearn.num_samples(given)
         step = max(1, _CELLS_PER_PIECE // max([1, *given.shape[1:]]))
         spans = list(pairwise([*range(0, n_rows, step), n_rows]))
         return [constant(rows_between(given, *span)) for span in spans], [b - a for a, b in spans]
@@ -116,7 +116,9 @@ class Partition(NamedTuple):
 def _measured(cluster: Cluster, given: Any) -> tuple[list[Any], np.ndarray]:
     pieces, lengths = delayed_pieces(given)
     if np.isnan(lengths).any():
-        lengths = cluster.result_of(task(list, [task(_num_samples, piece) for piece in pieces]))
+        lengths = cluster.result_of(
+            task(list, [task(_sklearn.num_samples, piece) for piece in pieces])
+        )
     return pieces, np.cumsum([0, *lengths], dtype=np.int64)
 
 

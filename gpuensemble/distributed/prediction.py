@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import get_tags
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble import _sklearn
 from gpuensemble.core.arrays import to_host
 from gpuensemble.distributed.binning import header_of
 from gpuensemble.distributed.cluster import dask_module
@@ -49,7 +50,7 @@ def _first_row(pieces: list[Any]) -> Any:
 
 
 def _first_row_of(X: Any) -> Any:
-    return header_of(X) if _num_samples(X) else None
+    return header_of(X) if _sklearn.num_samples(X) else None
 
 
 def _blank_row(model: Any) -> Any:
@@ -59,4 +60,4 @@ def _blank_row(model: Any) -> Any:
 
 
 def _answer(model: Any, method: str, X: Any, none: np.ndarray) -> np.ndarray:
-    return to_host(getattr(model, method)(X)) if _num_samples(X) else none
+    return to_host(getattr(model, method)(X)) if _sklearn.num_samples(X) else none

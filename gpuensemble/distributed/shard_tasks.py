@@ -30,8 +30,8 @@ from gpuensemble.distributed.all_reduce import DaskCollective, WorkerLostError
 from gpuensemble.distributed.binning import codes_of, counted_rows
 from gpuensemble.distributed.cluster import dask_module, worker_threads
 from gpuensemble.distributed.shard_backend import ShardBackend
+from gpuensemble.estimators import access
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.scheduler import run
 
 
 class ShardConfig(NamedTuple):
@@ -186,7 +186,7 @@ def train(
         if queue:
             queue.put(pickle.dumps(Finished(trees, collective.n_bytes, collective.n_trips)))
 
-    source, estimator = _ShardSource(config, rows.codes), config.estimator._twin()
+    source, estimator = _ShardSource(config, rows.codes), access.shallow_copy(config.estimator)
     classes = None if config.classes is None else [config.classes]
     labels = _ShardLabels(Targets(rows.targets[None], classes, collective), source)
     options = {} if held_out is None else _validation(config, rows, held_out)
@@ -194,7 +194,7 @@ def train(
         with running_on(config.device):
             backend = training_backend(config.device, worker_threads())
             source.backend = cast(Backend, ShardBackend(backend, collective, earlier, keep))
-            run(estimator._fitting(Dataset(View(source), labels, rows.weights), **options))
+            access.fit_to(estimator, Dataset(View(source), labels, rows.weights), **options)
     except WorkerLostError:
         return WorkerLostError()  # if raised, it would fill the workers' logs
     finally:

@@ -10,10 +10,10 @@ from sklearn.base import MetaEstimatorMixin, TransformerMixin, is_classifier, is
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
-from sklearn.utils._repr_html.estimator import _VisualBlock
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpuensemble import _sklearn
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import as_float64, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
@@ -235,12 +235,14 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         tags.transformer_tags.preserves_dtype = [] if isinstance(self, Classifier) else ["float64"]
         return tags
 
-    def _layer_blocks(self) -> list[_VisualBlock]:
+    def _layer_blocks(self) -> list[_sklearn.VisualBlock]:
         return [
-            _VisualBlock("parallel", [own for _, own in layer], names=[name for name, _ in layer])
+            _sklearn.VisualBlock(
+                "parallel", [own for _, own in layer], names=[name for name, _ in layer]
+            )
             for layer in self._given_layers()
         ]
 
-    def _sk_visual_block_(self) -> _VisualBlock:
+    def _sk_visual_block_(self) -> _sklearn.VisualBlock:
         blocks = self._layer_blocks()
-        return _VisualBlock("serial", blocks, names=[""] * len(blocks), dash_wrapped=False)
+        return _sklearn.VisualBlock("serial", blocks, names=[""] * len(blocks), dash_wrapped=False)

@@ -6,14 +6,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import (
-    HasMethods,
-    Hidden,
-    Interval,
-    RealNotInt,
-    StrOptions,
-)
 
+from gpuensemble._sklearn import HasMethods, Hidden, Interval, RealNotInt, StrOptions
 from gpuensemble.backends.choice import DEVICES, is_device
 from gpuensemble.core.table import Bins, Kind
 from gpuensemble.data.features import Features

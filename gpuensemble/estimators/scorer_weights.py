@@ -4,15 +4,16 @@ from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
-from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
+
+from gpuensemble import _sklearn
 
 
 def _takes_weights(scorer: Any) -> bool:
-    if isinstance(scorer, _MultimetricScorer):
+    if isinstance(scorer, _sklearn.MultimetricScorer):
         return all(map(_takes_weights, scorer._scorers.values()))
-    if isinstance(scorer, _PassthroughScorer):
+    if isinstance(scorer, _sklearn.PassthroughScorer):
         scorer = scorer._estimator.score
-    elif isinstance(scorer, _BaseScorer):
+    elif isinstance(scorer, _sklearn.BaseScorer):
         scorer = scorer._score_func
     return any(
         name == "sample_weight" or parameter.kind is Parameter.VAR_KEYWORD

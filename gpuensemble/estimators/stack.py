@@ -9,9 +9,8 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.utils import check_random_state
-from sklearn.utils._repr_html.estimator import _VisualBlock
-from sklearn.utils.validation import _check_feature_names_in
 
+from gpuensemble import _sklearn
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
@@ -191,13 +190,13 @@ class Stack(Composition):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns of `transform`."""
         names = self._names_out([own.name for own in self._fitted_layers()[-1]], -1)
-        features = _check_feature_names_in(
+        features = _sklearn.check_feature_names_in(
             self, input_features, generate_names=self._passes_through
         )
         return np.array([*names, *(features if self._passes_through else ())], object)
 
-    def _layer_blocks(self) -> list[_VisualBlock]:
-        final = _VisualBlock("parallel", [self._final()], names=["final_estimator"])
+    def _layer_blocks(self) -> list[_sklearn.VisualBlock]:
+        final = _sklearn.VisualBlock("parallel", [self._final()], names=["final_estimator"])
         return [*super()._layer_blocks(), final]
 
 

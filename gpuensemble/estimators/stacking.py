@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
+from gpuensemble._sklearn import HasMethods, Interval, StrOptions
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.estimators import members, parameters
 from gpuensemble.estimators.estimator import Classifier, Regressor, labels_at
@@ -21,6 +21,9 @@ _SHARED_CONSTRAINTS = parameters.COMPOSITION | {
     "holdout": [Interval(Real, 0.0, 1.0, closed="neither"), None],
     "random_state": ["random_state"],
 }
+
+#: The default final estimators, which model files and exports can hold.
+LINEAR = LogisticRegression, RidgeCV
 
 
 class StackingClassifier(Classifier, Stack):

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.preprocessing import LabelEncoder
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _check_feature_names_in
 
+from gpuensemble import _sklearn
+from gpuensemble._sklearn import StrOptions
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import as_float64, module_of, of_one_type, to_host
 from gpuensemble.data.dataset import Dataset
@@ -79,7 +79,7 @@ class _Voting(Composition):
 
     def _names_out(self, input_features: Any, suffixes: Any) -> np.ndarray:
         names, kind = dict(self._fitted_members()), type(self).__name__.lower()
-        _check_feature_names_in(self, input_features, generate_names=False)
+        _sklearn.check_feature_names_in(self, input_features, generate_names=False)
         return np.array([f"{kind}_{name}{own}" for name in names for own in suffixes], object)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import Bunch, check_random_state, check_scalar
-from sklearn.utils.validation import _num_samples
 
+from gpuensemble import _sklearn
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.model_selection.validation import cross_val_score
 
@@ -42,7 +42,11 @@ class Bootstrap(BaseCrossValidator):
         self, X: Any, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows drawn, in ascending order and with repeats, and the rows left out."""
-        n_rows, generator, n_made = _num_samples(X), check_random_state(self.random_state), 0
+        n_rows, generator, n_made = (
+            _sklearn.num_samples(X),
+            check_random_state(self.random_state),
+            0,
+        )
         if n_rows < 2:
             raise ValueError(f"A bootstrap of n_samples={n_rows} leaves no row to test on.")
         while n_made < self.n_splits:
@@ -80,7 +84,7 @@ def bootstrap_score(
         0.632 of the first plus 0.368 of the second, and is optimistic for a model that can
         memorise its rows.
     """
-    every_row = np.arange(_num_samples(X))
+    every_row = np.arange(_sklearn.num_samples(X))
     splits = [(every_row, every_row), *Bootstrap(n_splits, random_state=random_state).split(X)]
     options = {"scoring": scoring, "n_jobs": n_jobs, "verbose": verbose, "params": params}
     scores = cross_val_score(estimator, X, y, cv=splits, error_score="raise", **options)

@@ -4,9 +4,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, RealNotInt, validate_params
-from sklearn.utils.validation import _num_samples
 
+from gpuensemble import _sklearn
+from gpuensemble._sklearn import Interval, RealNotInt, validate_params
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
@@ -42,7 +42,10 @@ def holdout_split(
         of its values. An array gives other strata.
     random_state : int, RandomState or None, default=None
     """
-    n_rows, is_flag = _num_samples(X), stratify is None or isinstance(stratify, bool | np.bool_)
+    n_rows, is_flag = (
+        _sklearn.num_samples(X),
+        stratify is None or isinstance(stratify, bool | np.bool_),
+    )
     refuse_missing(as_columns(y, n_rows))
     strata = None if is_flag and not stratify else _ranks(y if is_flag else stratify, n_rows)
     train, test = holdout_rows(n_rows, test_size, strata, random_state)

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 
+from gpuensemble import _sklearn
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators.members import in_all_classes, is_ours
 
 
 def _only_hands_on_X(scorer: Any) -> bool:
-    if isinstance(scorer, _MultimetricScorer | dict):
+    if isinstance(scorer, _sklearn.MultimetricScorer | dict):
         return all(map(_only_hands_on_X, getattr(scorer, "_scorers", scorer).values()))
     is_built_in = type(scorer).__module__.startswith("sklearn.")
-    return is_built_in and isinstance(scorer, _BaseScorer | _PassthroughScorer)
+    return is_built_in and isinstance(scorer, _sklearn.BaseScorer | _sklearn.PassthroughScorer)
 
 
 def scored_input(model: Any, scorer: Any, data: Dataset) -> tuple[Any, Any]:
@@ -46,10 +46,10 @@ class _InAllClasses:
 def told_of(classes: np.ndarray | None, scorer: Any) -> Any:
     """A metric of probabilities otherwise takes their columns to be the classes of the test."""
     scorer = copy(scorer)
-    if isinstance(scorer, _MultimetricScorer):
+    if isinstance(scorer, _sklearn.MultimetricScorer):
         scorer._scorers = {name: told_of(classes, one) for name, one in scorer._scorers.items()}
     elif (
-        isinstance(scorer, _BaseScorer)
+        isinstance(scorer, _sklearn.BaseScorer)
         and "predict_proba" in np.atleast_1d(scorer._response_method)
         and "labels" in signature(scorer._score_func).parameters
     ):

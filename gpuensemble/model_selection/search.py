@@ -4,20 +4,19 @@ from time import perf_counter
 from typing import Any, Self
 
 from sklearn import model_selection
-from sklearn.base import clone, is_classifier
-from sklearn.metrics._scorer import _MultimetricScorer
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.model_selection import ParameterGrid, ParameterSampler
-from sklearn.model_selection._search import BaseSearchCV
 
+from gpuensemble import _sklearn
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import refuse_missing
+from gpuensemble.estimators.access import fit_to
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, shared_data
-from gpuensemble.training.scheduler import run
 
 
-class _FusedSearch(BaseSearchCV):
+class _FusedSearch(BaseEstimator):
     def _candidates(self) -> list[dict[str, Any]]:
         raise NotImplementedError
 
@@ -61,7 +60,9 @@ class _FusedSearch(BaseSearchCV):
             "cv_results_": results,
             "n_splits_": len(folds),
             "multimetric_": isinstance(records[0]["test_scores"], dict),
-            "scorer_": scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer,
+            "scorer_": scorer._scorers
+            if isinstance(scorer, _sklearn.MultimetricScorer)
+            else scorer,
         }
         if callable(self.scoring) and found["multimetric_"]:
             self._check_refit_for_multimetric(records[0]["test_scores"])
@@ -74,7 +75,7 @@ class _FusedSearch(BaseSearchCV):
         if self.refit:
             start, model = perf_counter(), clone(self.estimator)
             model.set_params(**clone(found["best_params_"], safe=False))
-            found["best_estimator_"] = run(model._fitting(data, **options))
+            found["best_estimator_"] = fit_to(model, data, **options)
             found["refit_time_"] = perf_counter() - start
             if hasattr(model, "feature_names_in_"):
                 found["feature_names_in_"] = model.feature_names_in_

@@ -9,14 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone
-from sklearn.metrics._scorer import _MultimetricScorer
-from sklearn.model_selection._validation import (
-    _insert_error_scores,
-    _score,
-    _warn_or_raise_about_fit_failures,
-)
-from sklearn.utils.validation import _is_arraylike, _num_samples
 
+from gpuensemble import _sklearn
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
@@ -51,8 +45,8 @@ def options_for(options: dict[str, Any], rows: Any, n_rows: int) -> dict[str, An
     """The options for some rows: of those with a value for each row, only theirs."""
 
     def is_by_row(name: str, value: Any) -> bool:
-        is_listed = _is_arraylike(value) and not isinstance(value, str | dict)
-        return is_listed and not name.endswith("_val") and _num_samples(value) == n_rows
+        is_listed = _sklearn.is_arraylike(value) and not isinstance(value, str | dict)
+        return is_listed and not name.endswith("_val") and _sklearn.num_samples(value) == n_rows
 
     return {n: rows_of(v, rows) if is_by_row(n, v) else v for n, v in options.items()}
 
@@ -98,8 +92,8 @@ class Trials:
 
         with members.progress_bar(title, len(records), self.verbose) as bar:
             run(together(plans(), most_open_plans(self.data.view.n_rows)))
-        _warn_or_raise_about_fit_failures(records, self.error_score)
-        _insert_error_scores(records, self.error_score)
+        _sklearn.warn_or_raise_about_fit_failures(records, self.error_score)
+        _sklearn.insert_error_scores(records, self.error_score)
         return records
 
     def _trial(
@@ -125,8 +119,8 @@ class Trials:
             X, y = scored_input(fitted, self.scorer, part)
             model, scorer = agreed_on_classes(fitted, self.scorer, part)
             options = options_for(self.score_options, part.view.rows, self.data.view.n_rows)
-            return _score(model, X, y, scorer, on_host(options), self.error_score)
-        if isinstance(self.scorer, _MultimetricScorer):
+            return _sklearn.score(model, X, y, scorer, on_host(options), self.error_score)
+        if isinstance(self.scorer, _sklearn.MultimetricScorer):
             return dict.fromkeys(self.scorer._scorers, self.error_score)
         return self.error_score
 

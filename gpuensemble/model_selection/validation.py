@@ -7,28 +7,19 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection._validation import (
-    _aggregate_score_dicts,
-    _enforce_prediction_order,
-    _normalize_score_results,
-)
-from sklearn.utils._param_validation import validate_params
 
+from gpuensemble import _sklearn
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import places_among, refuse_missing
-from gpuensemble.estimators import members
+from gpuensemble.estimators import access, members
 from gpuensemble.estimators.layers import Folds
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, options_for, shared_data
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together
 from gpuensemble_kernels.common.compile import Array
-
-
-def _checked_like(function: Any) -> Any:
-    return validate_params(function._skl_parameter_constraints, prefer_skip_nested_validation=False)
 
 
 def _splits_on_host(cv: Any) -> Any:
@@ -41,7 +32,7 @@ def _by_scikit_learn(function: Any, arguments: dict[str, Any]) -> Any:
     return function(**(on_host(arguments | moved) or {}))
 
 
-@_checked_like(model_selection.cross_validate)
+@_sklearn.checked_like(model_selection.cross_validate)
 @on_one_gpu
 def cross_validate(
     estimator: Any,
@@ -80,19 +71,19 @@ def cross_validate(
         scores_training=return_train_score,
         keeps_models=return_estimator,
     )
-    found = _aggregate_score_dicts(trials.results("cross_validate", [{}], folds))
+    found = _sklearn.aggregate_score_dicts(trials.results("cross_validate", [{}], folds))
     results = {
         name: found[name] for name in ("fit_time", "score_time", "estimator") if name in found
     }
     if return_indices:
         results["indices"] = dict(zip(("train", "test"), zip(*folds, strict=True), strict=True))
     for side in ("test", "train") if return_train_score else ("test",):
-        scores = _normalize_score_results(found[f"{side}_scores"])
+        scores = _sklearn.normalize_score_results(found[f"{side}_scores"])
         results |= {f"{side}_{name}": values for name, values in scores.items()}
     return results
 
 
-@_checked_like(model_selection.cross_val_score)
+@_sklearn.checked_like(model_selection.cross_val_score)
 def cross_val_score(
     estimator: Any,
     X: Any,
@@ -112,7 +103,7 @@ def cross_val_score(
     return cross_validate(**arguments)["test_score"]
 
 
-@_checked_like(model_selection.cross_val_predict)
+@_sklearn.checked_like(model_selection.cross_val_predict)
 @on_one_gpu
 def cross_val_predict(
     estimator: Any,
@@ -166,7 +157,8 @@ def _fold_answers(
         )
         if method == "predict":
             return output
-        all_classes = data.targets(model._training_backend(), classifies=True).classes or []
+        backend = access.backend_of(model, trains=True)
+        all_classes = data.targets(backend, classifies=True).classes or []
         if isinstance(output, list):
             return list(map(partial(_widened, method=method), output, classes, all_classes))
         return _widened(output, classes, all_classes[0], method)
@@ -180,7 +172,7 @@ def _widened(scores: Array, seen: np.ndarray, classes: np.ndarray, method: str) 
     if len(seen) == len(classes):
         return scores
     places = places_among(seen, classes)
-    widened = _enforce_prediction_order(places, to_host(scores), len(classes), method)
+    widened = _sklearn.enforce_prediction_order(places, to_host(scores), len(classes), method)
     return to_device_of(scores, widened)
 
 

@@ -10,12 +10,14 @@ import numpy as np
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.model import Link, WeightedTrees
 from gpuensemble.core.table import BinnedTable, Bins, Kind
 from gpuensemble.data.dataset import Dataset, Labels
 from gpuensemble.data.extension import Extension
 from gpuensemble.data.features import Features
 from gpuensemble.data.lookups import with_statistics
 from gpuensemble.data.targets import Targets
+from gpuensemble.training.prediction import inverse_link
 from gpuensemble.training.recoding import Recoding, find_recoding, with_residual_means
 from gpuensemble_kernels.common.compile import Array
 
@@ -88,9 +90,9 @@ class TrainingSet:
         return replace(self, recoding=recoding)
 
     def with_residual_statistics(
-        self, earlier: Bins, predict: Callable[[BinnedTable], Array]
+        self, earlier: Bins, rounds: WeightedTrees, link: Link
     ) -> "TrainingSet":
-        """For a warm start of boosting; `predict` gives the earlier rounds' [row, channel].
+        """The same, with each level's mean residual of the `rounds` that a warm start adds to.
 
         A level's mean target does not say how much of it those rounds have already learnt.
         The same rows again have no new statistics and get none here, so that they equal one fit.
@@ -99,7 +101,10 @@ class TrainingSet:
         columns = np.unique(self.bins.columns[features[features >= len(earlier.kinds)]]).tolist()
         if self.recoding is None or not columns:
             return self
-        predicted = to_host(predict(with_statistics(self.backend, self.table, self.bins))).T
+        raw = rounds.raw_predictions(
+            self.backend, with_statistics(self.backend, self.table, self.bins)
+        )
+        predicted = to_host(inverse_link(link, self.backend, raw.T.copy())).T
         actual = to_host(self.targets.values)
         if self.targets.classes is not None:
             labels = np.arange(len(predicted) == 2, len(predicted))

@@ -23,7 +23,6 @@ from gpuensemble.training.quantiles import leaf_quantiles
 from gpuensemble.training.tree_params import TreeParams, round_trees, with_subspaces
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
 from gpuensemble_kernels.common.boosting import gradients as passes
-from gpuensemble_kernels.common.boosting.losses import HUBER
 from gpuensemble_kernels.common.boosting.records import HESSIAN, N_TOTALS
 from gpuensemble_kernels.common.boosting.trees import enforce_monotonic
 from gpuensemble_kernels.common.compile import Array
@@ -141,7 +140,7 @@ class BoostingRounds:
         self._set_units = bound(passes.SET_UNITS, 0, n_lanes=len(states), n_rows=1)
         self._take_rounds = backend.repeater(not (by_quantile or self._grower.waits))
 
-        for lane, scales in enumerate(self._scales if self._loss.code == HUBER else ()):
+        for lane, scales in enumerate(self._scales if self._loss.has_delta else ()):
             arrays.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
         self._set_parameters()  # so that the first losses have a δ too
         self._prepare_next_round(0)
@@ -254,7 +253,7 @@ class BoostingRounds:
     def _set_parameters(self) -> None:
         for lane, scales in enumerate(self._scales):
             parameters = self._arrays.parameters[lane, :, None]
-            if self._loss.code == HUBER:
+            if self._loss.has_delta:
                 parameters[passes.LAST] = parameters[passes.NEXT]
                 parameters[passes.NEXT] = scales.huber_delta(abs(self._residuals(lane)))
             elif scales.has_ties and self._next_rounds[lane] % 2:
@@ -277,7 +276,7 @@ class BoostingRounds:
                 grown.leaf_index[lane] - root,
                 max_nodes,
                 quantile,
-                delta if self._loss.code == HUBER else None,
+                delta if self._loss.has_delta else None,
                 state.training.copies,
             )
         if any(state.params.trees.directions.any() for state in self._states):

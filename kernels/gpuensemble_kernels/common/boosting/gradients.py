@@ -18,9 +18,8 @@ from gpuensemble_kernels.common.boosting.losses import (
     HUBER,
     MULTINOMIAL,
     QUANTILE,
+    evaluate_loss,
     log_of_one_plus,
-    loss_of,
-    slopes_of,
     smoothed,
 )
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, RowPass, gpair_word
@@ -186,8 +185,7 @@ def find_gradients(
     last, next_, held_out_delta, width, reach = parameters
     if loss == HUBER:
         last = held_out_delta if state.roles[lane, row] == HELD_OUT else last
-    cost = loss_of(loss, target, raw, last)
-    gradient, hessian = slopes_of(loss, target, raw, next_)
+    cost, gradient, hessian = evaluate_loss(loss, target, raw, last, next_)
     if (loss == ABSOLUTE_ERROR) | (loss == QUANTILE):
         gradient = smoothed(gradient, target - raw, width, reach)
     peaks = store_gpair(state, lane, row, mul(weight, gradient), mul(weight, hessian))

@@ -1,5 +1,7 @@
 """Each loss of one row: its value, its negative gradient and its Hessian, by the raw prediction."""
 
+import math
+
 from gpuensemble_kernels.common.arithmetic import exp, log, mul
 from gpuensemble_kernels.common.compile import portable
 
@@ -20,29 +22,6 @@ def log_of_one_plus(x: float) -> float:
 
 
 @portable
-def loss_of(loss: int, target: float, raw: float, parameter: float) -> float:
-    """On scikit-learn's scale for `train_score_`. The parameter is the quantile, or Huber's δ."""
-    residual = target - raw
-    size = abs(residual)
-    if loss == SQUARED_ERROR:
-        return mul(residual, residual)
-    if loss == ABSOLUTE_ERROR:
-        return size
-    if loss == HUBER:
-        bounded = parameter if size > parameter else size
-        return mul(bounded, size - mul(0.5, bounded))
-    if loss == QUANTILE:
-        return mul(size, parameter if residual > 0.0 else 1.0 - parameter)
-    if loss == POISSON:
-        log_target = log(target if target > _SMALLEST_NORMAL else _SMALLEST_NORMAL)
-        return abs(mul(2.0, mul(target, log_target - raw) + (exp(raw) - target)))
-    against = -raw if target > 0.0 else raw
-    if loss == EXPONENTIAL:
-        return exp(against)
-    return mul(2.0, (against if against > 0.0 else 0.0) + log_of_one_plus(exp(-abs(raw))))
-
-
-@portable
 def smoothed(gradient: float, residual: float, width: float, reach: float) -> float:
     """A gradient that is only a sign, shrunk for a residual below `width`, and 0 past `reach`."""
     size = abs(residual)
@@ -52,28 +31,39 @@ def smoothed(gradient: float, residual: float, width: float, reach: float) -> fl
 
 
 @portable
-def slopes_of(loss: int, target: float, raw: float, parameter: float) -> tuple[float, float]:
-    """Negative gradient and Hessian; of half of `loss_of` for squared, Poisson and binary loss.
+def evaluate_loss(
+    loss: int, target: float, raw: float, last: float, next_: float
+) -> tuple[float, float, float]:
+    """One row's loss, negative gradient and Hessian. An unknown loss gives NaN, which ends a fit.
 
-    A loss whose leaves are set by a quantile gives a Hessian of 1.
+    The loss is on scikit-learn's scale for `train_score_`, so the derivatives are of half of it for
+    squared, Poisson and binary loss. Leaves that are set by a quantile have a Hessian of 1.
+    `last` is the quantile or Huber's δ of the round that ended, and `next_` that of the next.
     """
     residual = target - raw
+    size, sign = abs(residual), _sign(residual)
     if loss == SQUARED_ERROR:
-        return residual, 1.0
+        return mul(residual, residual), residual, 1.0
     if loss == ABSOLUTE_ERROR:
-        return _sign(residual), 1.0
+        return size, sign, 1.0
     if loss == HUBER:
-        return mul(_sign(residual), parameter if abs(residual) > parameter else abs(residual)), 1.0
+        bounded = last if size > last else size
+        value = mul(bounded, size - mul(0.5, bounded))
+        return value, mul(sign, next_ if size > next_ else size), 1.0
     if loss == QUANTILE:
-        return mul(_sign(residual), parameter if residual > 0.0 else 1.0 - parameter), 1.0
+        value = mul(size, last if residual > 0.0 else 1.0 - last)
+        return value, mul(sign, next_ if residual > 0.0 else 1.0 - next_), 1.0
     if loss == POISSON:
-        mean = exp(raw)
-        return target - mean, mean
+        mean, log_target = exp(raw), log(target if target > _SMALLEST_NORMAL else _SMALLEST_NORMAL)
+        return abs(mul(2.0, mul(target, log_target - raw) + (mean - target))), target - mean, mean
     side, against = (1.0, -raw) if target > 0.0 else (-1.0, raw)
     if loss == EXPONENTIAL:
-        cost = exp(against)
-        return mul(side, cost), cost
-    odds = exp(-abs(raw))  # of the less likely class, so that neither probability is rounded to 1
-    likely = 1.0 / (1.0 + odds)
-    unlikely = mul(odds, likely)
-    return mul(side, likely if against > 0.0 else unlikely), mul(likely, unlikely)
+        value = exp(against)
+        return value, mul(side, value), value
+    if loss == BINARY:
+        odds = exp(-abs(raw))  # of the less likely class, so that no probability is rounded to 1
+        value = mul(2.0, (against if against > 0.0 else 0.0) + log_of_one_plus(odds))
+        likely = 1.0 / (1.0 + odds)
+        unlikely = mul(odds, likely)
+        return value, mul(side, likely if against > 0.0 else unlikely), mul(likely, unlikely)
+    return math.nan, math.nan, math.nan
