@@ -27,13 +27,14 @@ NAMES_BY_MODULE = {
 }
 
 
-@functools.cache
 def __getattr__(wanted: str) -> Any:
     for module, names in NAMES_BY_MODULE.items():
         for name in names:
             if name.lstrip("_") == wanted:
                 try:
-                    return getattr(importlib.import_module(module), name)
+                    return globals().setdefault(
+                        wanted, getattr(importlib.import_module(module), name)
+                    )
                 except (ImportError, AttributeError) as error:
                     raise ImportError(
                         f"This needs {module}.{name}, which the installed scikit-learn lacks. "

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import FitFailedWarning
 
 from gpuensemble.model_selection import GridSearchCV, cross_val_score
-from gpuensemble.training.adaboost.train import train as adaboost
+from gpuensemble.training.adaboost import train as adaboost
 from gpuensemble.training.boosting import train as boosting
 from gpuensemble.training.forest import train as forests
 from support.members import coarse_problem, counting, lanes_in_one_batch, ours
