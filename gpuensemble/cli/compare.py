@@ -19,7 +19,7 @@ from gpuensemble.cli.report import table_cells, write_report
 from gpuensemble.cli.sites import site_at
 from gpuensemble.cli.terminal import check_output, say, say_json, say_table
 from gpuensemble.core.extras import optional_module
-from gpuensemble.estimators import members
+from gpuensemble.estimators._base import members
 from gpuensemble.model_selection.trials import shared_data
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan, most_open_plans, together

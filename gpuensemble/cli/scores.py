@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names, roc_auc_score
 
-from gpuensemble.estimators.members import in_all_classes
+from gpuensemble.estimators._base.members import in_all_classes
 from gpuensemble.model_selection.scoring import told_of
 
 #: Those that are always shown. The first ranks.

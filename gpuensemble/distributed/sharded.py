@@ -25,9 +25,10 @@ from gpuensemble.distributed.cluster import (
 )
 from gpuensemble.distributed.partitions import constant, merged, parts_of, runs_within, task
 from gpuensemble.distributed.shard_tasks import Finished, ShardConfig
-from gpuensemble.estimators import access, parameters
+from gpuensemble.estimators import access
+from gpuensemble.estimators._base import parameters
 from gpuensemble.estimators.adaboost import AdaBoostRegressor
-from gpuensemble.estimators.boosted_trees import BoostedTrees
+from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble.training.adaboost.tree_learners import SHALLOW_DEPTH
 from gpuensemble.training.class_weights import balancing_factors
 from gpuensemble.training.losses import loss_named
@@ -37,7 +38,7 @@ _BYTES_PER_ROW, _BYTES_PER_PREDICTION = 48, 40
 
 
 def _refused_options(model: Any, validates: bool) -> dict[str, bool]:
-    if isinstance(model, BoostedTrees):
+    if isinstance(model, GradientBoosting):
         by_quantile = loss_named(model.loss, 0.5, 2).leaf_quantile is not None
         return {
             f"loss={model.loss!r}, whose leaves are quantiles": by_quantile,
@@ -61,7 +62,9 @@ def _refused_options(model: Any, validates: bool) -> dict[str, bool]:
 
 
 def check_can_shard(model: Any, options: dict[str, Any]) -> None:
-    known = {"X_val", "y_val", "sample_weight_val"} if isinstance(model, BoostedTrees) else set()
+    known = (
+        {"X_val", "y_val", "sample_weight_val"} if isinstance(model, GradientBoosting) else set()
+    )
     given = {name for name, value in options.items() if value is not None}
     refused = dict.fromkeys(given - known, True) | _refused_options(model, "X_val" in given)
     if causes := [cause for cause, applies in refused.items() if applies]:
@@ -129,7 +132,7 @@ class ShardedFit:
     ) -> None:
         self._cluster, self._model, self._table = cluster, model, _Table(cluster, X, y, weights)
         draft, self._held_out = access.shallow_copy(model), None
-        earlier = access.warm_start_trees(draft) if isinstance(model, BoostedTrees) else None
+        earlier = access.warm_start_trees(draft) if isinstance(model, GradientBoosting) else None
         access.check_columns(draft, self._table.header, reset=earlier is None)
         if options.get("X_val") is not None:
             names = "X_val", "y_val", "sample_weight_val"
@@ -142,7 +145,9 @@ class ShardedFit:
             classes = cluster.result_of(merged(shard_tasks.merged_classes, found))
             if (class_weight := getattr(model, "class_weight", None)) is not None:
                 self._table.weigh_classes(cluster, classes, class_weight)
-        is_by_class = isinstance(model, BoostedTrees) and classes is not None and len(classes) > 2
+        is_by_class = (
+            isinstance(model, GradientBoosting) and classes is not None and len(classes) > 2
+        )
         self._n_raw = len(classes) if is_by_class else 1  # type: ignore[arg-type]
         self._check_memory(cluster.workers())
         draft = access.shallow_copy(model)

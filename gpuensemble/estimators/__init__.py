@@ -1,1 +1,1 @@
-"""Parameters, validation and fitted attributes."""
+"""The estimators, one module for each family. `_base` has what they share."""

@@ -12,10 +12,11 @@ import numpy as np
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators.bagged_copies import Bagging
-from gpuensemble.estimators.base import TreeEstimator
-from gpuensemble.estimators.composition import Composition
-from gpuensemble.estimators.layers import Stacked
+from gpuensemble.estimators._base import ensembles
+from gpuensemble.estimators._base.composition import Composition
+from gpuensemble.estimators._base.layers import StackMember
+from gpuensemble.estimators._base.trees import TreeEstimator
+from gpuensemble.estimators.bagging import Bagging
 from gpuensemble.training.scheduler import run
 from gpuensemble_kernels.common.compile import Array
 
@@ -32,7 +33,7 @@ class Member(NamedTuple):
 class StackLayer(NamedTuple):
     """A fitted layer of a stack."""
 
-    members: list[Stacked]
+    members: list[StackMember]
     widths: list[int]  # the columns that each member gives the next layer
     names: list[str]  # of all those columns
     passes_through: bool  # whether the stack's input follows them
@@ -112,7 +113,7 @@ def backend_of(model: Any, trains: bool) -> Backend:
 
 def base_tree(ensemble: Any) -> Any:
     """The checked, unfitted tree that bagging or AdaBoost grows; None for other members."""
-    return ensemble._as_own_tree() if ensemble._has_tree_members() else None
+    return ensembles.base_tree(ensemble) if ensembles.grows_trees(ensemble) else None
 
 
 def default_tree(ensemble: Any) -> Any:
@@ -122,7 +123,7 @@ def default_tree(ensemble: Any) -> Any:
 
 def warm_start_trees(model: Any) -> FittedTrees | None:
     """The trees to which the next fit would add."""
-    return model._earlier_model()
+    return ensembles.earlier_model(model)
 
 
 def binned_for_training(model: Any, given: Dataset) -> Any:
@@ -137,7 +138,7 @@ def fit_to(model: Any, given: Dataset, **options: Any) -> Any:
 
 def shallow_copy(model: Any) -> Any:
     """An estimator that shares the model's attributes."""
-    return model._twin()
+    return model._shallow_copy()
 
 
 def adopt_fit(model: Any, fitted: Any) -> Any:

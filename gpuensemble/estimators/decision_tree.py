@@ -13,11 +13,9 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.core.structure import node_depths, path_indicator
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.data.targets import Targets
-from gpuensemble.estimators import parameters
-from gpuensemble.estimators.base import TreeClassifier, TreeEstimator, TreeRegressor
-from gpuensemble.estimators.tree_view import TreeView
-from gpuensemble.training.class_weights import with_class_weights
+from gpuensemble.estimators._base import parameters
+from gpuensemble.estimators._base.tree_view import TreeView
+from gpuensemble.estimators._base.trees import TreeClassifier, TreeEstimator, TreeRegressor
 from gpuensemble.training.forest.pruning import pruning_path
 from gpuensemble.training.forest.train import ForestLane
 from gpuensemble.training.scheduler.jobs import LaneJob
@@ -28,7 +26,7 @@ _UNROUTED = {"check_input": metadata_routing.UNUSED}
 
 
 class _DecisionTree(MultiOutputMixin, TreeEstimator):
-    """`check_input` is accepted, as scikit-learn's ensembles pass it. Input is always checked."""
+    """Training and structure of a single tree, for either task."""
 
     __metadata_request__fit = _UNROUTED
     __metadata_request__predict = _UNROUTED
@@ -46,6 +44,9 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
 
     def _check_outputs(self, y: Array) -> None:
         """As in scikit-learn, a tree takes a column as y with no warning."""
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        return super().predict(X)
 
     @property
     def max_features_(self) -> int:
@@ -110,9 +111,7 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
     """
 
     __metadata_request__predict_proba = _UNROUTED
-    _parameter_constraints: ClassVar = (
-        parameters.ENGINE | parameters.GROWTH | parameters.SPLITTER | parameters.CLASSIFICATION
-    )
+    _parameter_constraints: ClassVar = parameters.TREE | parameters.CLASSIFICATION
 
     def __init__(
         self,
@@ -137,14 +136,6 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
     ) -> None:
         self._store_parameters(locals())
 
-    def _weigh_classes(self, targets: Targets, weights: Array | None) -> Array | None:
-        if self.class_weight is None:
-            return weights
-        return with_class_weights(targets, weights, self.class_weight, balance_weights=False)
-
-    def predict(self, X: Any, check_input: bool = True) -> Any:
-        return super().predict(X)
-
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         return super().predict_proba(X)
 
@@ -156,9 +147,7 @@ class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
     criterion="absolute_error", and those that `DecisionTreeClassifier` adds.
     """
 
-    _parameter_constraints: ClassVar = (
-        parameters.ENGINE | parameters.GROWTH | parameters.SPLITTER | parameters.REGRESSION
-    )
+    _parameter_constraints: ClassVar = parameters.TREE | parameters.REGRESSION
 
     def __init__(
         self,
@@ -181,6 +170,3 @@ class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
         n_jobs: int | None = None,
     ) -> None:
         self._store_parameters(locals())
-
-    def predict(self, X: Any, check_input: bool = True) -> Any:
-        return super().predict(X)

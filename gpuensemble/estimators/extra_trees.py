@@ -1,12 +1,14 @@
-"""Extremely randomised trees: the best among one drawn cut for each of a few features."""
+"""Extremely randomised trees: the best among one drawn split for each of a few features."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
-from gpuensemble.estimators.forest import ForestClassifier, ForestRegressor
+from gpuensemble.estimators._base import parameters
+from gpuensemble.estimators._base.trees import TreeClassifier, TreeRegressor
+from gpuensemble.estimators.random_forest import BaseForest
 
 
-class ExtraTreesClassifier(ForestClassifier):
+class ExtraTreesClassifier(BaseForest, TreeClassifier):
     """Extra-Trees on binned features, grown on a GPU or the CPU with the same result.
 
     It has the parameters and attributes of `sklearn.ensemble.ExtraTreesClassifier`, and those that
@@ -14,6 +16,7 @@ class ExtraTreesClassifier(ForestClassifier):
     """
 
     _splitter = "random"
+    _parameter_constraints: ClassVar = parameters.FOREST_CLASSIFIER
 
     def __init__(
         self,
@@ -45,7 +48,7 @@ class ExtraTreesClassifier(ForestClassifier):
         self._store_parameters(locals())
 
 
-class ExtraTreesRegressor(ForestRegressor):
+class ExtraTreesRegressor(BaseForest, TreeRegressor):
     """Extra-Trees for regression, grown on a GPU or the CPU with the same result.
 
     It has the parameters and attributes of `sklearn.ensemble.ExtraTreesRegressor`, except
@@ -53,6 +56,7 @@ class ExtraTreesRegressor(ForestRegressor):
     """
 
     _splitter = "random"
+    _parameter_constraints: ClassVar = parameters.FOREST_REGRESSOR
 
     def __init__(
         self,

@@ -19,9 +19,9 @@ from gpuensemble.data.targets import (
     read_weights,
     rows_that_count,
 )
-from gpuensemble.estimators.base import TreeEstimator
-from gpuensemble.estimators.boosted_trees import BoostedTrees
-from gpuensemble.estimators.committee import AdaBoost
+from gpuensemble.estimators._base.trees import TreeEstimator
+from gpuensemble.estimators.adaboost import AdaBoost
+from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble.training.adaboost.voting import errors_of_members
 from gpuensemble.training.fixed_point import range_of, resolution_of
 from gpuensemble.training.wide_ranges import has_wide_targets
@@ -45,7 +45,7 @@ def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> An
         `AdaBoostRegressor`, the mean of its `loss`, which is relative to the member's worst miss.
         For other regressors, the mean squared error.
     """
-    if not isinstance(model, TreeEstimator) or isinstance(model, BoostedTrees):
+    if not isinstance(model, TreeEstimator) or isinstance(model, GradientBoosting):
         raise TypeError(
             "weighted_errors needs a forest, tree or AdaBoost model of gpuensemble, whose members "
             f"each predict y; got {type(model).__module__}.{type(model).__name__}."
@@ -59,9 +59,8 @@ def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> An
         weights = read_weights(backend, 1.0 if sample_weight is None else sample_weight, n_rows)
         rows_that_count(weights)  # raises if there are none
         measure = _shares_wrong if is_classifier(model) else _mean_losses
-        return to_device_of(
-            X, measure(backend, model, model._member_predictions(backend, X), y, weights)
-        )
+        groups = model._member_predictions(backend, X)
+        return to_device_of(X, measure(backend, model, groups, y, weights))
 
 
 def _shares_wrong(

@@ -1,12 +1,102 @@
-"""Random forests: the best cut among a few features, on a bootstrap of the rows."""
+"""Random forests: the best split among a few features, on a bootstrap of the rows."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
-from gpuensemble.estimators.forest import ForestClassifier, ForestRegressor
+import numpy as np
+from scipy import sparse
+from sklearn.base import MultiOutputMixin
+
+from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.core.arrays import to_host
+from gpuensemble.core.forest import Forest
+from gpuensemble.core.structure import path_indicator
+from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.targets import Targets
+from gpuensemble.estimators._base import ensembles, out_of_bag, parameters
+from gpuensemble.estimators._base.trees import TreeClassifier, TreeEstimator, TreeRegressor
+from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuensemble.training.class_weights import with_class_weights
+from gpuensemble.training.forest.train import ForestLane
+from gpuensemble.training.sampling import member_seeds
+from gpuensemble.training.scheduler.plans import Plan
+from gpuensemble_kernels.common.compile import Array
 
 
-class RandomForestClassifier(ForestClassifier):
+class BaseForest(MultiOutputMixin, TreeEstimator):
+    """Training and members of random forests, and of Extra-Trees, which change `_splitter`."""
+
+    _splitter = "best"
+    _fitted_trees = out_of_bag.voting_trees
+    estimators_samples_ = property(out_of_bag.drawn_rows)
+    __len__ = ensembles.count_members
+    __getitem__ = ensembles.member_at
+    __iter__ = ensembles.iter_members
+
+    def _fit(self, given: Dataset) -> Plan[None]:
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            option = "Out of bag estimation (oob_score)" if self.oob_score else "max_samples"
+            raise ValueError(f"{option} needs bootstrap=True.")
+        earlier = ensembles.earlier_model(self)
+        data = ensembles.continued_set(self, given, earlier).with_statistics()
+        first, seed = len(earlier.forest) if earlier else 0, parameters.seed_of(self.random_state)
+        if out_of_bag.adds_members(self, first):
+            lane = ForestLane(
+                params=parameters.tree_params(self, self.criterion, self._splitter, data),
+                seeds=member_seeds(seed, first, self.n_estimators),
+                weights=data.weights,
+                bootstrap=bool(self.bootstrap),
+                max_samples=self.max_samples,
+                balance_each_tree=self._balances_each_tree(),
+            )
+            key = self._prefix_key(given, seed)
+            yield from out_of_bag.add_trees(self, data, lane, key, earlier)
+        out_of_bag.set_score(self, given.view, data.targets)
+
+    def _leaves_rows_out(self) -> bool:
+        return bool(self.bootstrap)
+
+    def _balances_each_tree(self) -> bool:
+        is_bootstrap = isinstance(self, TreeClassifier) and bool(self.bootstrap)
+        return is_bootstrap and self.class_weight == "balanced_subsample"
+
+    def _weigh_classes(self, targets: Targets, weights: Array | None) -> Array | None:
+        if targets.classes is None or self.class_weight is None or self._balances_each_tree():
+            return weights
+        return with_class_weights(targets, weights, self.class_weight, balance_weights=True)
+
+    @property
+    def estimator_(self) -> TreeEstimator:
+        """An unfitted tree with the parameters of the forest's members."""
+        self._fitted_forest()
+        kind = DecisionTreeClassifier if isinstance(self, TreeClassifier) else DecisionTreeRegressor
+        shared = kind._parameter_constraints.keys() - {"splitter", "class_weight"}
+        values = {name: getattr(self, name) for name in shared}
+        return kind(splitter=self._splitter, **values)
+
+    @property
+    def estimators_(self) -> tuple[TreeEstimator, ...]:
+        """The trees, as fitted estimators that share the forest's memory."""
+
+        def make(forest: Forest) -> tuple[TreeEstimator, ...]:
+            pairs = zip(forest, out_of_bag.seeds_of(self), strict=True)
+            return tuple(ensembles.fitted_tree(self, self.estimator_, *pair) for pair in pairs)
+
+        return ensembles.cached_members(self, make)
+
+    @on_one_gpu
+    def apply(self, X: Any) -> Any:
+        """The node in which each row ends in each tree, of shape (n_samples, n_estimators)."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """A sparse matrix of the nodes that each row passes, and each tree's first column."""
+        forest = self._fitted_forest()
+        paths = list(map(path_indicator, forest, to_host(self.apply(X)).T))
+        return sparse.hstack(paths, format="csr"), forest.node_start.copy()
+
+
+class RandomForestClassifier(BaseForest, TreeClassifier):
     """A random forest on binned features, grown on a GPU or the CPU with the same result.
 
     It has the parameters and attributes of `sklearn.ensemble.RandomForestClassifier`, and these.
@@ -32,7 +122,7 @@ class RandomForestClassifier(ForestClassifier):
         The depth of each feature's shallowest split, averaged over trees.
     """
 
-    _splitter = "best"
+    _parameter_constraints: ClassVar = parameters.FOREST_CLASSIFIER
 
     def __init__(
         self,
@@ -64,14 +154,14 @@ class RandomForestClassifier(ForestClassifier):
         self._store_parameters(locals())
 
 
-class RandomForestRegressor(ForestRegressor):
+class RandomForestRegressor(BaseForest, TreeRegressor):
     """A random forest for regression, grown on a GPU or the CPU with the same result.
 
     It has the parameters and attributes of `sklearn.ensemble.RandomForestRegressor`, except
     criterion="absolute_error", and those that `RandomForestClassifier` adds, except `voting`.
     """
 
-    _splitter = "best"
+    _parameter_constraints: ClassVar = parameters.FOREST_REGRESSOR
 
     def __init__(
         self,

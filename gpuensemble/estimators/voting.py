@@ -5,6 +5,7 @@ from numbers import Number
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils.metaestimators import available_if
 
@@ -13,9 +14,10 @@ from gpuensemble._sklearn import StrOptions
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import as_float64, module_of, of_one_type, to_host
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators import members, parameters
-from gpuensemble.estimators.composition import Composition, Layer, is_dropped
-from gpuensemble.estimators.estimator import Classifier, Regressor, labels_at
+from gpuensemble.estimators._base import members, parameters
+from gpuensemble.estimators._base.composition import Composition, Layer, is_dropped
+from gpuensemble.estimators._base.estimator import labels_at
+from gpuensemble.estimators._base.scores import score
 from gpuensemble.training.scheduler.plans import Plan
 from gpuensemble_kernels.common.compile import Array
 
@@ -28,6 +30,8 @@ MAJORITY = 0.5 + 1e-12  # of the weight: 0.1 + 0.2 is no majority against 0.3
 
 
 class _Voting(Composition):
+    """Training and weights of a vote or an average."""
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train every member on X and y. With `prefit`, none is trained and y may be left out."""
         return super().fit(X, y, sample_weight)
@@ -42,12 +46,12 @@ class _Voting(Composition):
         data = self._read(given, self.prefit, needs_no_y=self.prefit)
         if not self.prefit:
             self._rekey_class_weights(layer)
-            plans = [(name, members.fitting(own, data, self.n_jobs)) for name, own in layer]
+            plans = [(name, members.fitting(member, data, self.n_jobs)) for name, member in layer]
             layer = list(zip(dict(layer), (yield from self._all_fitted(plans)), strict=True))
         self._keep_members(layer)
 
     def _weights(self, named: dict[str, Any]) -> list[float]:
-        """Of the members that are not dropped."""
+        """The checked weights of the members that are not dropped."""
         weights = np.ones(len(named)) if self.weights is None else to_host(self.weights)
         try:
             weights = np.asarray(weights, np.float64)
@@ -64,10 +68,10 @@ class _Voting(Composition):
         return kept.tolist()
 
     def _weighted_sum(self, outputs: Iterator[Array]) -> tuple[Array, float]:
-        """And the sum of the weights."""
+        """The weighted sum of the members' outputs, and the sum of the weights."""
         weights = self._weights(self.named_estimators_)
         pairs = zip(outputs, weights, strict=True)
-        return sum(as_float64(own) * w for own, w in pairs), np.sum(weights)
+        return sum(as_float64(output) * w for output, w in pairs), np.sum(weights)
 
     def _predictions(self, X: Any) -> Iterator[Array]:
         view = self._view_of(X)
@@ -80,10 +84,10 @@ class _Voting(Composition):
     def _names_out(self, input_features: Any, suffixes: Any) -> np.ndarray:
         names, kind = dict(self._fitted_members()), type(self).__name__.lower()
         _sklearn.check_feature_names_in(self, input_features, generate_names=False)
-        return np.array([f"{kind}_{name}{own}" for name in names for own in suffixes], object)
+        return np.array([f"{kind}_{name}{suffix}" for name in names for suffix in suffixes], object)
 
 
-class VotingClassifier(Classifier, _Voting):
+class VotingClassifier(ClassifierMixin, _Voting):
     """A vote of any classifiers. Ours share one binned table, and are trained together.
 
     It has the parameters and attributes of `sklearn.ensemble.VotingClassifier`, and these.
@@ -101,6 +105,7 @@ class VotingClassifier(Classifier, _Voting):
         For our members that leave theirs at the default. `n_jobs` is also joblib's, for others.
     """
 
+    score = score
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {
         "voting": [StrOptions(set(_RULES))],
         "flatten_transform": ["boolean"],
@@ -129,21 +134,21 @@ class VotingClassifier(Classifier, _Voting):
             _require_probabilities(layer)
 
     def _fitted_members(self) -> Layer:
-        """Every use of the fitted model asks for these, and `voting` may have been set since."""
+        """The members, after a check of `voting`, which may have been set since the fit."""
         layer = super()._fitted_members()
         if not (isinstance(self.voting, str) and self.voting in _RULES):
             raise ValueError(f"voting must be 'hard', 'soft' or 'majority'; got {self.voting!r}.")
         return layer
 
     def _keep_members(self, fitted: Layer) -> None:
-        known = [own.classes_ for _, own in fitted if self._knows_labels(own)]
+        known = [member.classes_ for _, member in fitted if self._knows_labels(member)]
         known += [self.classes_] if "classes_" in self.__dict__ else []
-        if len({isinstance(np.asarray(own).item(0), str) for own in known}) > 1:
+        if len({isinstance(np.asarray(labels).item(0), str) for labels in known}) > 1:
             raise ValueError(f"The members and y have labels of different kinds: {known}.")
         if self.prefit:
             self.classes_ = np.unique(np.concatenate(known))
-        for name, own in fitted:
-            if self._knows_labels(own) and (extra := {*own.classes_} - {*self.classes_}):
+        for name, member in fitted:
+            if self._knows_labels(member) and (extra := {*member.classes_} - {*self.classes_}):
                 raise ValueError(f"The member {name!r} has the class {extra.pop()}, unlike y.")
         if self.voting == "majority":
             self._with_reject_label()
@@ -170,8 +175,8 @@ class VotingClassifier(Classifier, _Voting):
         for _, member in layer:
             scores = self._answer(member, "predict_proba", view)
             if self._knows_labels(member):
-                own = np.asarray(member.classes_)
-                scores = members.in_all_classes(scores, "predict_proba", own, self.classes_)
+                seen = np.asarray(member.classes_)
+                scores = members.in_all_classes(scores, "predict_proba", seen, self.classes_)
             yield scores
 
     @available_if(lambda self: self.voting == "soft")
@@ -227,13 +232,14 @@ def _require_probabilities(layer: Layer) -> None:
             )
 
 
-class VotingRegressor(Regressor, _Voting):
+class VotingRegressor(RegressorMixin, _Voting):
     """The simple or weighted average of any regressors.
 
     It has the parameters and attributes of `sklearn.ensemble.VotingRegressor`, and `prefit`,
     `device`, `max_bins` and `n_jobs` as in `VotingClassifier`.
     """
 
+    score = score
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS
 
     def __init__(

@@ -9,10 +9,9 @@ from sklearn.dummy import DummyClassifier
 from gpuensemble.core.model import Link, logit_link
 from gpuensemble.data.targets import places_among
 from gpuensemble.estimators import access
+from gpuensemble.estimators._base.layers import StackMember
 from gpuensemble.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
-from gpuensemble.estimators.layers import Stacked
-from gpuensemble.estimators.stack import Stack
-from gpuensemble.estimators.stacking import LINEAR
+from gpuensemble.estimators.stacking import LINEAR, Stack
 from gpuensemble.estimators.voting import MAJORITY
 from gpuensemble.export.inputs import Inputs
 from gpuensemble.export.linear import class_matrix, linear_link
@@ -159,12 +158,12 @@ class _Translator:
         places = np.eye(len(stack.classes_))[stack.final_estimator_.classes_]
         return _Answer(graph("MatMul", final.scores, places))
 
-    def _stacked(self, stack: Any, stacked: Stacked, table: _Table) -> str:
-        """The columns that a member gives the next layer, as `Stacked.columns` does."""
-        graph, (scores, decisions) = self._graph, self._member(stacked.member, table)
-        if not is_classifier(stacked.member):
+    def _stacked(self, stack: Any, stacked: StackMember, table: _Table) -> str:
+        """The columns that a member gives the next layer, as `StackMember.columns` does."""
+        graph, (scores, decisions) = self._graph, self._member(stacked.estimator, table)
+        if not is_classifier(stacked.estimator):
             return scores
-        classes = stacked.member.classes_
+        classes = stacked.estimator.classes_
         if stacked.method == "predict_proba":
             return graph("MatMul", scores, stacked.columns(classes, np.eye(len(classes))))
         if stacked.method == "predict":

@@ -28,10 +28,9 @@ from gpuensemble.data.features import column_label
 from gpuensemble.data.levels import in_order, level_codes
 from gpuensemble.data.reading import read_features
 from gpuensemble.estimators import access
-from gpuensemble.estimators.composition import Composition
-from gpuensemble.estimators.members import is_ours
-from gpuensemble.estimators.stack import Stack
-from gpuensemble.estimators.stacking import LINEAR
+from gpuensemble.estimators._base.composition import Composition
+from gpuensemble.estimators._base.members import is_ours
+from gpuensemble.estimators.stacking import LINEAR, Stack
 from gpuensemble_kernels.common.records import MISSING
 
 _MOST_UNCHANGED_CODE = 2**16  # Treelite's runtimes keep a bit for each code up to the largest
@@ -56,7 +55,7 @@ def _readers(model: Any, columns: np.ndarray, name: str) -> Iterator[tuple[Bins 
         given = columns
         for layer in access.stack_layers(model):
             for stacked in layer.members:
-                yield from _readers(stacked.member, given, f"the member {stacked.name!r}")
+                yield from _readers(stacked.estimator, given, f"the member {stacked.name!r}")
             passed = columns if layer.passes_through else columns[:0]
             given = np.r_[np.full(sum(layer.widths), DERIVED), passed]
         yield from _readers(model.final_estimator_, given, "the final estimator")

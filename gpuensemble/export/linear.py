@@ -10,9 +10,8 @@ from gpuensemble.core.model import IDENTITY, Link, logit_link
 from gpuensemble.data.targets import places_among
 from gpuensemble.estimators import access
 from gpuensemble.estimators.adaboost import AdaBoostRegressor
-from gpuensemble.estimators.bagged_copies import Bagging
-from gpuensemble.estimators.stack import Stack
-from gpuensemble.estimators.stacking import LINEAR
+from gpuensemble.estimators.bagging import Bagging
+from gpuensemble.estimators.stacking import LINEAR, Stack
 from gpuensemble.estimators.voting import VotingClassifier, VotingRegressor
 from gpuensemble.export.inputs import Inputs
 from gpuensemble.export.trees import TreeSum, tree_sum
@@ -79,10 +78,10 @@ class Reducer:
         all_coefficients = np.split(np.atleast_2d(final.coef_).T, np.cumsum(layer.widths))
         sums = []
         for stacked, coefficients in zip(layer.members, all_coefficients, strict=False):
-            if is_classifier(stacked.member) and stacked.method != "predict_proba":
+            if is_classifier(stacked.estimator) and stacked.method != "predict_proba":
                 raise self._refusal(stack, f"stack_method={stacked.method!r}")
-            member = self._unlinked(stacked.member, columns)
-            classes = getattr(stacked.member, "classes_", None)
+            member = self._unlinked(stacked.estimator, columns)
+            classes = getattr(stacked.estimator, "classes_", None)
             sums.append(
                 member.times(stacked.columns(classes, np.eye(len(member.baseline))) @ coefficients)
             )

@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.core.table import Kind
 from gpuensemble.core.text import printable
+from gpuensemble.estimators._base.tree_view import TreeView
 from gpuensemble.estimators.access import fitted_trees, members_know_indices, stack_layers
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from gpuensemble.estimators.stack import Stack
-from gpuensemble.estimators.tree_view import TreeView
+from gpuensemble.estimators.stacking import Stack
 
 _TREES = DecisionTreeClassifier, DecisionTreeRegressor
 _MOST_NAMES = 20  # of one split; `tree_.left_categories` has all

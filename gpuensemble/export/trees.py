@@ -8,7 +8,7 @@ import numpy as np
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.model import IDENTITY, FittedTrees, Link
 from gpuensemble.core.table import Bins, Kind
-from gpuensemble.estimators.tree_view import TreeView
+from gpuensemble.estimators._base.tree_view import TreeView
 from gpuensemble.export.inputs import Inputs, Lookup
 from gpuensemble_kernels.common.nodes import FEATURE_SHIFT, MISSING_LEFT_SHIFT, TEST
 from gpuensemble_kernels.common.records import MISSING

@@ -13,10 +13,10 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.data.targets import as_columns, read_known_labels
+from gpuensemble.estimators._base.composition import Composition
+from gpuensemble.estimators._base.ensembles import is_ensemble
 from gpuensemble.estimators.access import backend_of, member_predictions
-from gpuensemble.estimators.boosted_trees import BoostedTrees
-from gpuensemble.estimators.composition import Composition
-from gpuensemble.estimators.ensemble import Ensemble
+from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -44,8 +44,8 @@ def diversity(model: Any, X: Any, y: Any = None, *, on: str = "predictions") -> 
         (ad - bc) / (ad + bc); with more than two classes, those add up the counts of each class
         against the rest. With y, `errors` has each member's share of rows wrong.
     """
-    is_ensemble = isinstance(model, Ensemble | Composition) and not isinstance(model, BoostedTrees)
-    if not (is_ensemble and is_classifier(model)):
+    has_members = is_ensemble(model) or isinstance(model, Composition)
+    if isinstance(model, GradientBoosting) or not (has_members and is_classifier(model)):
         raise TypeError(
             "diversity needs a forest, bagging, AdaBoost, voting or stacking classifier of "
             f"gpuensemble; got {type(model).__module__}.{type(model).__name__}."

@@ -11,11 +11,11 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import read_known_labels
-from gpuensemble.estimators.ensemble import Ensemble
-from gpuensemble.estimators.fitted_attributes import check_n_outputs
-from gpuensemble.estimators.out_of_bag import (
-    Bagged,
+from gpuensemble.estimators._base.ensembles import is_ensemble
+from gpuensemble.estimators._base.fitted_attributes import check_n_outputs
+from gpuensemble.estimators._base.out_of_bag import (
     check_has_out_of_bag,
+    is_bagged,
     out_of_bag_stages,
     running_means,
 )
@@ -54,7 +54,7 @@ def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     It is the share of rows wrong, or for a regressor the mean squared error. The model is a fitted
     forest, bagging or boosting estimator of this package.
     """
-    if not isinstance(model, Ensemble):
+    if not is_ensemble(model):
         raise TypeError(
             "An error curve needs a forest, bagging or boosting estimator of gpuensemble; got "
             f"{type(model).__module__}.{type(model).__name__}."
@@ -65,7 +65,7 @@ def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     truth = _truth(model, data)
     if is_classifier(model) and truth.max() < 0:
         raise ValueError(f"No label in y is among the model's classes, {model.classes_}.")
-    if isinstance(model, Bagged):
+    if is_bagged(model):
         stages = running_means(model, data.view)
     else:
         method = model.staged_predict_proba if is_classifier(model) else model.staged_predict

@@ -13,7 +13,7 @@ from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among, read_known_labels
-from gpuensemble.estimators import members
+from gpuensemble.estimators._base import members
 from gpuensemble.model_selection.bootstrap import draw_rows
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together
@@ -84,7 +84,9 @@ def bias_variance(
     generator, moments = check_random_state(random_state), _RunningMoments(truth.shape)
 
     def in_round(number: int, rows: np.ndarray, seed: int) -> Plan[None]:
-        model = members.seeded(members.with_options(estimator, n_jobs=n_jobs), seed, keeps_own=True)
+        model = members.seeded(
+            members.with_options(estimator, n_jobs=n_jobs), seed, only_unset=True
+        )
         model_classes, output = yield from members.answering_after_fit(
             model, train.take(rows), method, test.host_view, n_jobs
         )

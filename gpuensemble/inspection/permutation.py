@@ -21,9 +21,9 @@ from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import Source, View
-from gpuensemble.estimators.members import is_ours
-from gpuensemble.estimators.out_of_bag import OutOfBagAnswers, check_has_out_of_bag
-from gpuensemble.estimators.scorer_weights import weights_for
+from gpuensemble.estimators._base.members import is_ours
+from gpuensemble.estimators._base.out_of_bag import OutOfBagAnswers, check_has_out_of_bag
+from gpuensemble.estimators._base.scores import weights_for
 from gpuensemble.model_selection.scoring import scored_input
 
 

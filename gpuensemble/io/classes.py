@@ -14,7 +14,7 @@ from gpuensemble.estimators import (
     stacking,
     voting,
 )
-from gpuensemble.estimators.state import MEMBER_LISTS
+from gpuensemble.estimators.storage.state import MEMBER_LISTS
 from gpuensemble.model_selection.bootstrap import Bootstrap
 
 _FAMILIES = {

@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from gpuensemble.core.table import Levels
-from gpuensemble.estimators.estimator_checks import check_estimator, check_replaces_nothing
-from gpuensemble.estimators.migrations import migrated
-from gpuensemble.estimators.tree_checks import CodeRanges, require
+from gpuensemble.estimators.storage.estimator_checks import check_estimator, check_replaces_nothing
+from gpuensemble.estimators.storage.migrations import migrated
+from gpuensemble.estimators.storage.tree_checks import CodeRanges, require
 from gpuensemble.io import level_tables
 from gpuensemble.io.archive import Archive
 from gpuensemble.io.classes import OTHERS, OURS

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from gpuensemble.core.table import Levels
-from gpuensemble.estimators.tree_checks import check_array, check_indices, require
+from gpuensemble.estimators.storage.tree_checks import check_array, check_indices, require
 
 N_ARRAYS = 4
 _TYPES = (str, int, float)

@@ -6,9 +6,9 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from gpuensemble.estimators.estimator_checks import check_estimator
-from gpuensemble.estimators.migrations import FORMAT_VERSION, check_format
-from gpuensemble.estimators.tree_checks import CodeRanges, check_count, require
+from gpuensemble.estimators.storage.estimator_checks import check_estimator
+from gpuensemble.estimators.storage.migrations import FORMAT_VERSION, check_format
+from gpuensemble.estimators.storage.tree_checks import CodeRanges, check_count, require
 from gpuensemble.io.archive import Archive, TooLargeError, write_archive
 from gpuensemble.io.atomic import replacing
 from gpuensemble.io.decoding import Decoder

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from gpuensemble import _sklearn
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators.members import in_all_classes, is_ours
+from gpuensemble.estimators._base.members import in_all_classes, is_ours
 
 
 def _only_hands_on_X(scorer: Any) -> bool:

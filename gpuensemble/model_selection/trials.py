@@ -15,8 +15,8 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import rows_of
-from gpuensemble.estimators import members, parameters
-from gpuensemble.estimators.layers import Folds
+from gpuensemble.estimators._base import members, parameters
+from gpuensemble.estimators._base.layers import Folds
 from gpuensemble.model_selection.scoring import agreed_on_classes, scored_input
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan, attempt, most_open_plans, together
@@ -81,7 +81,7 @@ class Trials:
             model = clone(self.estimator).set_params(**clone(candidates[number], safe=False))
             model = members.with_options(model, n_jobs=self.n_jobs)
             if len(candidates) > 1:  # or no fit would be the start of another
-                members.seeded(model, seed, keeps_own=True)
+                members.seeded(model, seed, only_unset=True)
             records[number * len(folds) + fold] = yield from self._trial(model, bar.update, *parts)
 
         def plans() -> Iterator[Plan[Any]]:

@@ -14,8 +14,9 @@ from gpuensemble.core.arrays import module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import places_among, refuse_missing
-from gpuensemble.estimators import access, members
-from gpuensemble.estimators.layers import Folds
+from gpuensemble.estimators import access
+from gpuensemble.estimators._base import members
+from gpuensemble.estimators._base.layers import Folds
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, options_for, shared_data
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gpuensemble.estimators.boosted_trees import BoostedTrees
-from gpuensemble.estimators.committee import AdaBoost
-from gpuensemble.estimators.out_of_bag import has_out_of_bag
+from gpuensemble.estimators._base.out_of_bag import has_out_of_bag
+from gpuensemble.estimators.adaboost import AdaBoost
+from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble.inspection import diversity, error_curve, oob_curve
 from gpuensemble.plots.axes import axes_for, name_bars
 
@@ -63,7 +63,7 @@ def plot_error_curve(
     ax = axes_for(ax)
     for name, errors in curves.items():
         ax.plot(np.arange(len(errors)) + 1, errors, label=name, marker="o" * (len(errors) == 1))
-    ax.set_xlabel("rounds" if isinstance(model, BoostedTrees | AdaBoost) else "members")
+    ax.set_xlabel("rounds" if isinstance(model, GradientBoosting | AdaBoost) else "members")
     ax.set_ylabel("share of rows wrong" if is_classifier(model) else "mean squared error")
     ax.locator_params(axis="x", integer=True)
     ax.legend()

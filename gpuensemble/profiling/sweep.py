@@ -9,7 +9,8 @@ import numpy as np
 
 from gpuensemble.backends.choice import training_backend
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators import access, parameters
+from gpuensemble.estimators import access
+from gpuensemble.estimators._base import parameters
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier
 from gpuensemble.profiling.session import profile
 from gpuensemble.training.adaboost.train import AdaBoostLane, train_adaboost

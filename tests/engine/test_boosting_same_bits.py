@@ -15,7 +15,7 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.forest import joined
 from gpuensemble.core.model import NO_TREES, WeightedTrees
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators import parameters
+from gpuensemble.estimators._base import parameters
 from gpuensemble.training.adaboost.train import AdaBoostLane, train_adaboost
 from gpuensemble.training.adaboost.tree_learners import TreeLearner, tree_learners
 from gpuensemble.training.boosting.rounds import BoostingParams

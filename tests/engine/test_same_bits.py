@@ -8,7 +8,7 @@ from gpuensemble import ExtraTreesRegressor, RandomForestClassifier
 from gpuensemble.backends.cpu import backend as cpu_backend
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators import parameters
+from gpuensemble.estimators._base import parameters
 from gpuensemble.training.forest.train import ForestLane, train_bagged_trees
 from support.equality import (
     assert_same_bits,

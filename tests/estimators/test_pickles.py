@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from gpuensemble import RandomForestClassifier
-from gpuensemble.estimators.migrations import FORMAT_VERSION
+from gpuensemble.estimators.storage.migrations import FORMAT_VERSION
 from support.equality import assert_same_bits, assert_same_model, raw_output
 from support.problems import SETTINGS, make_problem
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 import gpuensemble
 from gpuensemble.cli import splits
 from gpuensemble.cli.families import Family
-from gpuensemble.estimators.stack import Stack
+from gpuensemble.estimators.stacking import Stack
 from gpuensemble.model_selection import holdout_split
 from support.commands import error_of, json_of, run
 

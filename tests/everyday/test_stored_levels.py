@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import gpuensemble
 from gpuensemble import load, save
-from gpuensemble.estimators import migrations
+from gpuensemble.estimators.storage import migrations
 from gpuensemble.io import archive, level_tables
 from support.members import ours
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import gpuensemble as ge
-from gpuensemble.estimators.tree_checks import check_draws
+from gpuensemble.estimators.storage.tree_checks import check_draws
 from gpuensemble.inspection import oob_curve
 from gpuensemble.model_selection import cross_validate
 from support.equality import assert_same_bits, assert_same_model
@@ -120,7 +120,7 @@ def test_no_score_is_given_without_the_heavy_rows(monkeypatch):
 
 @pytest.mark.parametrize("heavy", [[4000], [-1], range(4000)])
 def test_stored_heavy_rows_are_checked(heavy):
-    ((sampler, seeds),) = ge.RandomForestClassifier(1).fit(X, RARE, WEIGHTS)._all_draws()
+    ((sampler, seeds),) = ge.RandomForestClassifier(1).fit(X, RARE, WEIGHTS)._model.draws
     with pytest.raises(ValueError, match="heavy"):
         check_draws([(replace(sampler, heavy=np.array(heavy, np.int32)), seeds)], 1)
 

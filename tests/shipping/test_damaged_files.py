@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from gpuensemble import load, save
 from gpuensemble.core.forest import Forest
-from gpuensemble.estimators.estimator_checks import check_estimator
-from gpuensemble.estimators.tree_checks import _check_shapes_of_trees
+from gpuensemble.estimators.storage.estimator_checks import check_estimator
+from gpuensemble.estimators.storage.tree_checks import _check_shapes_of_trees
 from gpuensemble_kernels.common.nodes import CLASS_LEAF
 from support.equality import assert_same_bits, raw_output
 from support.families import FAMILIES, TASKS, fitted, mixed_frame

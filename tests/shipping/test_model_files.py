@@ -18,7 +18,7 @@ from sklearn.model_selection import RepeatedKFold
 
 import gpuensemble
 from gpuensemble import load, save
-from gpuensemble.estimators.migrations import FORMAT_VERSION
+from gpuensemble.estimators.storage.migrations import FORMAT_VERSION
 from support.equality import assert_same_bits, raw_output
 from support.families import FAMILIES, TASKS, fit, fitted, problem
 from support.members import coarse_problem, ours

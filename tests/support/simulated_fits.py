@@ -19,7 +19,7 @@ import gpuensemble  # noqa: E402
 from gpuensemble.backends.cuda.backend import CudaBackend  # noqa: E402
 from gpuensemble.backends.cuda.sizing import Tuning  # noqa: E402
 from gpuensemble.data import edges  # noqa: E402
-from gpuensemble.estimators import estimator as base  # noqa: E402
+from gpuensemble.estimators._base import estimator as base  # noqa: E402
 
 CudaBackend.tuning = Tuning(
     small_rows=10,

@@ -1,15 +1,16 @@
 """What voting and stacking share: members of any kinds, known by name."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin, TransformerMixin, is_classifier, is_regressor
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, TransformerMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Bunch
+from sklearn.utils import Bunch, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,9 +21,9 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.schema import labels_of
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
-from gpuensemble.estimators import members
-from gpuensemble.estimators.estimator import Classifier, Estimator
-from gpuensemble.estimators.label_weights import rekey_class_weights
+from gpuensemble.estimators._base import members
+from gpuensemble.estimators._base.estimator import Estimator
+from gpuensemble.estimators._base.label_weights import rekey_class_weights
 from gpuensemble.training.scheduler.plans import Plan, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
@@ -41,14 +42,21 @@ def is_dropped(member: Any) -> bool:
     return isinstance(member, str) and member == "drop"
 
 
+def kept(layer: Iterable[tuple[str, Any]]) -> Layer:
+    """The members that are not dropped."""
+    return [(name, member) for name, member in layer if not is_dropped(member)]
+
+
 class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
+    """The base of voting and stacking, whose `estimators` is a list of named members."""
+
     _has_layers: ClassVar[bool] = False
     estimators: Any
     _placement: dict[str, Any]
     _is_prefit: bool  # its members then know the real labels, and not their indices
 
     def _given_layers(self) -> list[Layer]:
-        """Empty if `estimators` has the wrong shape, which only `fit` may refuse."""
+        """`estimators` as layers. Empty if it has the wrong shape, which only `fit` may refuse."""
         given = self.estimators
         if _is_layer(given):
             return [list(given)]
@@ -57,9 +65,6 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
 
     def _given_members(self) -> Layer:
         return [(name, member) for layer in self._given_layers() for name, member in layer]
-
-    def _kept_members(self) -> list[Any]:
-        return [member for _, member in self._given_members() if not is_dropped(member)]
 
     @property
     def named_estimators(self) -> Bunch:
@@ -72,7 +77,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         for name, member in self._given_members() if deep else ():
             found[name] = member
             if hasattr(member, "get_params") and not isinstance(member, type):
-                found.update({f"{name}__{own}": v for own, v in member.get_params().items()})
+                found.update({f"{name}__{key}": v for key, v in member.get_params().items()})
         return found
 
     def set_params(self, **params: Any) -> Self:
@@ -88,7 +93,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
 
     def _checked_layers(self, prefit: bool, of_any_task: bool = False) -> list[Layer]:
         """The members to fit, or if `prefit` to use, without those that are dropped."""
-        if not self._given_layers():
+        if not (given := self._given_layers()):
             raise ValueError(
                 "Invalid 'estimators' attribute, 'estimators' should be a non-empty list of "
                 f"(string, estimator) tuples{', or a list of such lists' * self._has_layers}."
@@ -99,14 +104,8 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
                     f"The member {name!r} needs another name. Names must be unique, must not "
                     "contain __, and must not conflict with constructor arguments."
                 )
-        layers = [
-            [
-                (n, self._checked(n, own, prefit, of_any_task))
-                for n, own in layer
-                if not is_dropped(own)
-            ]
-            for layer in self._given_layers()
-        ]
+        check = partial(self._checked, prefit=prefit, of_any_task=of_any_task)
+        layers = [[(name, check(name, member)) for name, member in kept(layer)] for layer in given]
         if not all(layers):
             raise ValueError("All estimators are dropped. At least one is required in each layer.")
         return layers
@@ -114,12 +113,9 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
     def _checked(self, name: str, member: Any, prefit: bool, of_any_task: bool) -> Any:
         if isinstance(member, type) or not hasattr(member, "fit"):
             raise ValueError(f"The member {name!r} must be an estimator or 'drop'; got {member!r}.")
-        has_task = is_classifier if is_classifier(self) else is_regressor
-        if not of_any_task and members.has_tags(member) and not has_task(member):
-            task = has_task.__name__.removeprefix("is_")
-            raise ValueError(
-                f"The estimator {type(member).__name__} should be a {task} ({name!r})."
-            )
+        if not of_any_task and (task := self._task_lacking_in(member)):
+            kind = type(member).__name__
+            raise ValueError(f"The estimator {kind} should be a {task} ({name!r}).")
         if not prefit:
             return self._with_options(member)
         try:
@@ -131,17 +127,23 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
             ) from None
         return member
 
+    def _task_lacking_in(self, member: Any) -> str | None:
+        """This estimator's task, "classifier" or "regressor", if the member's tags name another."""
+        task = get_tags(self).estimator_type
+        is_other = members.has_tags(member) and get_tags(member).estimator_type != task
+        return task if is_other else None
+
     def _with_options(self, member: Any) -> Any:
         return members.with_options(member, max_bins=self.max_bins, **members.placement_of(self))
 
     def _joins_batches(self) -> bool:
-        return any(map(members.joins_batches, self._kept_members()))
+        return any(members.joins_batches(member) for _, member in kept(self._given_members()))
 
     def _takes_weights(self) -> bool:
-        return all(map(members.takes_weights, self._kept_members()))
+        return all(members.takes_weights(member) for _, member in kept(self._given_members()))
 
     def _read(self, given: Dataset, prefit: bool, needs_no_y: bool = False) -> Dataset:
-        """With labels as indices. X is left for the members to judge: it need not be a table."""
+        """The members' data, with labels as indices. They judge X, which need not be a table."""
         self.__dict__.pop("n_features_in_", None)
         view = given.view
         header = view.source.like if view.columns is None else view.first_row
@@ -161,7 +163,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         return data.with_labels(data.labels.encoded(backend, self.classes_))
 
     def _rekey_class_weights(self, clones: Layer) -> None:
-        """For the indices that `_read` puts in place of the labels."""
+        """Key the members' `class_weight` by the indices that `_read` puts for the labels."""
         for name, member in clones if is_classifier(self) else ():
             try:
                 rekey_class_weights(member, self.classes_)
@@ -169,10 +171,8 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
                 raise ValueError(f"In the member {name!r}: {error}") from None
 
     def _check_all_request_weights(self) -> None:
-        for name, own in self._given_members():
-            if not (
-                is_dropped(own) or get_routing_for_object(own).consumes("fit", ["sample_weight"])
-            ):
+        for name, member in kept(self._given_members()):
+            if not get_routing_for_object(member).consumes("fit", ["sample_weight"]):
                 raise ValueError(
                     f"{type(self).__name__} routes no metadata: sample_weight goes to every "
                     f"member, and {name!r} does not request it. Use its set_fit_request."
@@ -180,18 +180,17 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
 
     def _all_fitted(self, named_plans: list[tuple[str, Plan[Any]]]) -> Plan[list[Any]]:
         with members.progress_bar(type(self).__name__, len(named_plans), self.verbose) as bar:
-            plans = (reporting(members.named_in_errors(*own), bar.update) for own in named_plans)
+            plans = (reporting(members.named_in_errors(*pair), bar.update) for pair in named_plans)
             return (yield from together(plans))
 
     def _keep_members(self, fitted: Layer) -> None:
         self.estimators_ = [member for _, member in fitted]
-        self.named_estimators_ = Bunch(
-            **dict.fromkeys(self.named_estimators, "drop") | dict(fitted)
-        )
+        dropped = dict.fromkeys(self.named_estimators, "drop")
+        self.named_estimators_ = Bunch(**dropped | dict(fitted))
 
     def _fitted_members(self) -> Layer:
         check_is_fitted(self)
-        return [pair for pair in self.named_estimators_.items() if not is_dropped(pair[1])]
+        return kept(self.named_estimators_.items())
 
     def _first_layer(self) -> Layer:
         return self._fitted_members()
@@ -200,7 +199,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         return self._is_prefit or isinstance(member, FrozenEstimator)
 
     def _view_of(self, X: Any) -> View:
-        """Other libraries' members would take columns with numbers for names in any order."""
+        """X as a view, with its column labels checked: other libraries ignore numbers as names."""
         check_is_fitted(self)
         view = View.of(X)
         self._check_labels(view, view.source.like)
@@ -210,7 +209,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         return members.answer(members.following(self, member), method, view)
 
     def _prediction_of(self, name: str, member: Any, view: View) -> Array:
-        """[row], with a class as its index."""
+        """A member's prediction for each row, with a class as its index."""
         predicted = self._answer(member, "predict", view).reshape(view.n_rows)
         if not (is_classifier(self) and self._knows_labels(member)):
             return predicted
@@ -232,17 +231,16 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         first_layer = [member for layer in self._given_layers()[:1] for _, member in layer]
         tags = members.inherit_input_tags(super().__sklearn_tags__(), first_layer)
-        tags.transformer_tags.preserves_dtype = [] if isinstance(self, Classifier) else ["float64"]
+        is_labels = isinstance(self, ClassifierMixin)
+        tags.transformer_tags.preserves_dtype = [] if is_labels else ["float64"]
         return tags
 
-    def _layer_blocks(self) -> list[_sklearn.VisualBlock]:
-        return [
-            _sklearn.VisualBlock(
-                "parallel", [own for _, own in layer], names=[name for name, _ in layer]
-            )
-            for layer in self._given_layers()
-        ]
+    def _shown_layers(self) -> list[Layer]:
+        return self._given_layers()
 
     def _sk_visual_block_(self) -> _sklearn.VisualBlock:
-        blocks = self._layer_blocks()
+        blocks = [
+            _sklearn.VisualBlock("parallel", list(estimators), names=list(names))
+            for names, estimators in (zip(*layer, strict=True) for layer in self._shown_layers())
+        ]
         return _sklearn.VisualBlock("serial", blocks, names=[""] * len(blocks), dash_wrapped=False)

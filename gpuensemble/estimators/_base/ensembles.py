@@ -1,15 +1,24 @@
-"""What estimators with many members share."""
+"""Functions for forests, bagging and boosting: warm starts, members, and `estimator`.
 
-from collections.abc import Iterator
+A fitted ensemble has `_model` if its members are trees on the engine, and else `_members`.
+"""
+
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 import numpy as np
+import sklearn.tree
+from sklearn.base import ClassifierMixin, clone, is_classifier, is_regressor
+from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.estimators.base import TreeEstimator
+from gpuensemble.estimators._base import members
+from gpuensemble.estimators._base.estimator import Estimator
+from gpuensemble.estimators._base.fitted_attributes import count_channels
+from gpuensemble.estimators._base.trees import TreeEstimator
 from gpuensemble.training.training_set import TrainingSet
 
 _MEMBER_ATTRIBUTES = (
@@ -18,55 +27,135 @@ _MEMBER_ATTRIBUTES = (
 )
 
 
-class Ensemble(TreeEstimator):
-    def _earlier_model(self) -> FittedTrees | None:
-        """What `warm_start` adds to."""
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None
-        if self.n_estimators < len(self):
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"len(estimators_)={len(self)} when warm_start=True."
-            )
-        return self.__dict__.get("_model")
+def earlier_model(model: Any) -> FittedTrees | None:
+    """The trees that a warm start adds to, or None."""
+    if not (model.warm_start and model.__sklearn_is_fitted__()):
+        return None
+    if model.n_estimators < len(model):
+        raise ValueError(
+            f"n_estimators={model.n_estimators} must be larger or equal to "
+            f"len(estimators_)={len(model)} when warm_start=True."
+        )
+    return vars(model).get("_model")
 
-    def _continued_set(self, given: Dataset, earlier: FittedTrees | None) -> TrainingSet:
-        """The input, in bins that extend the earlier model's if there is one."""
-        if earlier is None:
-            return self._training_set(given)
-        outputs = self._outputs()
-        data = self._training_set(given, earlier.bins)
-        self._check_outputs_are(outputs)
-        return data
 
-    def _check_outputs_are(self, earlier: list[Any]) -> None:
-        if self._outputs() != earlier:
-            raise ValueError(
-                "With warm_start=True, y must keep the first fit's outputs and classes."
-            )
+def continued_set(model: Any, given: Dataset, earlier: FittedTrees | None) -> TrainingSet:
+    """The input, in bins that extend the earlier model's if there is one."""
+    if earlier is None:
+        return model._training_set(given)
+    outputs = outputs_of(model)
+    data = model._training_set(given, earlier.bins)
+    check_outputs_are(model, outputs)
+    return data
 
-    def _outputs(self) -> list[Any]:
-        classes = self.__dict__.get("classes_", [])
-        return [self.n_outputs_, *(np.asarray(labels).tolist() for labels in classes)]
 
-    def _progress_bar(self, total: int, unit: str) -> tqdm:
-        return tqdm(total=total, desc=type(self).__name__, unit=unit, disable=not self.verbose)
+def check_outputs_are(model: Any, earlier: list[Any]) -> None:
+    if outputs_of(model) != earlier:
+        raise ValueError("With warm_start=True, y must keep the first fit's outputs and classes.")
 
-    def _member(self, blank: TreeEstimator, tree: Forest, seed: int) -> TreeEstimator:
-        """Make an unfitted tree into one that shares this estimator's memory."""
-        blank.__dict__.update({n: v for n, v in self.__dict__.items() if n in _MEMBER_ATTRIBUTES})
-        blank.random_state = seed
-        blank._model = FittedTrees(tree, self._model.bins, self._model.max_features)
-        return blank
 
-    def __len__(self) -> int:
-        return len(self._fitted_forest())
+def outputs_of(model: Any) -> list[Any]:
+    """The number of outputs and the classes, which a warm start must keep."""
+    classes = vars(model).get("classes_", [])
+    return [model.n_outputs_, *(np.asarray(labels).tolist() for labels in classes)]
 
-    def __bool__(self) -> bool:
-        return True  # or `__len__` would decide, and raise before a fit
 
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
+def progress_bar(model: Any, total: int, unit: str) -> tqdm:
+    return tqdm(total=total, desc=type(model).__name__, unit=unit, disable=not model.verbose)
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+
+def fitted_tree(model: Any, blank: TreeEstimator, tree: Forest, seed: int) -> TreeEstimator:
+    """A copy of the unfitted tree `blank`, fitted with one of the model's trees."""
+    member = blank._shallow_copy()
+    member.__dict__.update({n: v for n, v in vars(model).items() if n in _MEMBER_ATTRIBUTES})
+    member.random_state = seed
+    member._model = FittedTrees(tree, model._model.bins, model._model.max_features)
+    return member
+
+
+def has_trees(model: Any) -> bool:
+    """Whether the fitted members are trees in `_model`, and not estimators in `_members`."""
+    check_is_fitted(model)
+    if "_model" in vars(model):
+        model._fitted_forest()  # checks the public attributes
+        return True
+    count_channels(model)
+    return False
+
+
+def grows_trees(model: Any) -> bool:
+    """Whether the engine can grow `estimator`."""
+    if type(model.estimator) in _sklearn_trees(model):
+        return model.estimator.criterion != "absolute_error"
+    return model.estimator is None or type(model.estimator) is model._tree_class
+
+
+def base_tree(model: Any) -> TreeEstimator:
+    """`estimator` as a checked, unfitted tree of this package, with the engine's options."""
+    if model.estimator is None:
+        tree = model._tree_class(max_depth=model._default_depth)
+    else:
+        tree = clone(model._tree_class(**model.estimator.get_params()))
+    tree._refuse_by_name()
+    tree._validate_params()
+    return tree.set_params(**{name: model._engine_option(name) for name in members.ENGINE_DEFAULTS})
+
+
+def base_estimator(model: Any) -> Any:
+    """A checked clone of an `estimator` that is no tree, with the engine's options."""
+    is_unfit = is_regressor if is_classifier(model) else is_classifier
+    if members.has_tags(model.estimator) and is_unfit(model.estimator):
+        name = type(model.estimator).__name__
+        raise ValueError(f"{name} cannot be the estimator of {type(model).__name__}.")
+    options = {name: getattr(model, name) for name in members.ENGINE_DEFAULTS}
+    member = members.with_options(model.estimator, **options)
+    for name in ("max_bins", "categorical_features"):
+        is_heeded = isinstance(member, Estimator) and hasattr(member, name)
+        if not is_heeded and not members.is_default(name, options[name]):
+            raise ValueError(f"{name} cannot apply to {member!r}, which reads X itself.")
+    return member
+
+
+def engine_option(model: Any, name: str) -> Any:
+    """An option such as `device`. One left at its default is taken from `estimator`."""
+    value = getattr(model, name)
+    if members.is_default(name, value) and isinstance(model.estimator, Estimator):
+        return getattr(model.estimator, name, value)
+    return value
+
+
+def count_members(model: Any) -> int:
+    return len(model._model.forest if has_trees(model) else model._members)
+
+
+def _sklearn_trees(model: Any) -> tuple[type, ...]:
+    if isinstance(model, ClassifierMixin):
+        return sklearn.tree.DecisionTreeClassifier, sklearn.tree.ExtraTreeClassifier
+    return sklearn.tree.DecisionTreeRegressor, sklearn.tree.ExtraTreeRegressor
+
+
+def with_input_tags(model: Any, tags: Any) -> Any:
+    """The tags, with missing values and sparse input allowed as far as `estimator` takes them."""
+    is_tree = type(model.estimator) in _sklearn_trees(model)
+    return tags if is_tree else members.inherit_input_tags(tags, [model.estimator])
+
+
+def member_at(model: Any, index: Any) -> Any:
+    return model.estimators_[index]
+
+
+def iter_members(model: Any) -> Iterator[Any]:
+    return iter(model.estimators_)
+
+
+def cached_members(model: Any, make: Callable[[Forest], Any]) -> Any:
+    """`estimators_`, made from the trees once for each `device` and `n_jobs`."""
+    forest, key = model._fitted_forest(), ("members", model.device, model.n_jobs)
+    if key not in forest.derived:
+        forest.derived[key] = make(forest)
+    return forest.derived[key]
+
+
+def is_ensemble(model: Any) -> bool:
+    """Whether it is a forest, or a bagging or boosting estimator, of this package."""
+    return isinstance(model, TreeEstimator) and isinstance(model, Sized)

@@ -1,4 +1,4 @@
-"""What every estimator shares: all-or-nothing fits, devices, scores and pickling."""
+"""What every estimator shares: all-or-nothing fits, devices, column checks and pickling."""
 
 import inspect
 from abc import ABCMeta, abstractmethod
@@ -6,9 +6,8 @@ from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import validate_data
 
 from gpuensemble.backends.calls import on_one_gpu
@@ -20,17 +19,16 @@ from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.schema import check_labels, check_zones, labels_of, one_zone_each, zones_of
-from gpuensemble.data.targets import as_columns, refuse_missing
 from gpuensemble.data.views import View
-from gpuensemble.estimators.migrations import FORMAT_VERSION, migrated
-from gpuensemble.estimators.state import trees_from_plain, trees_to_plain
+from gpuensemble.estimators.storage.migrations import FORMAT_VERSION, migrated
+from gpuensemble.estimators.storage.state import trees_from_plain, trees_to_plain
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan
 from gpuensemble_kernels.common.compile import Array
 
 
 class Estimator(BaseEstimator, metaclass=ABCMeta):
-    """Methods that take a fitted model's X also take a `View`."""
+    """The base of all 16 estimators. Methods that take a fitted model's X also take a `View`."""
 
     _parameter_constraints: ClassVar[dict[str, Any]]
     _model: FittedTrees  # only in an estimator made of trees
@@ -56,9 +54,10 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         return run(self._fitting(Dataset.given(X, y, sample_weight)))
 
     def _fitting(self, given: Dataset, **options: Any) -> Plan[Self]:
+        """`fit` as a plan. It trains a copy, whose attributes it takes only at the end."""
         self._refuse_by_name()
         self._validate_params()
-        draft = self._twin()
+        draft = self._shallow_copy()
         draft.__dict__.pop("_file_notation", None)  # the command line's, of an earlier fit's file
         yield from draft._fit(given, **options)
         self.__dict__ = draft.__dict__
@@ -74,17 +73,16 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     def _takes_weights(self) -> bool:
         return True
 
-    def _twin(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
+    def _shallow_copy(self) -> Self:
+        """An estimator that shares this one's attributes."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__)
+        return copy
 
     def _refuse_by_name(self) -> None:
         """Explain the options that scikit-learn has and histograms cannot honour."""
-        if (
-            isinstance(criterion := self.__dict__.get("criterion"), str)
-            and criterion == "absolute_error"
-        ):
+        criterion = self.__dict__.get("criterion")
+        if isinstance(criterion, str) and criterion == "absolute_error":
             raise ValueError(
                 "criterion='absolute_error' is not supported: a median cannot be found from "
                 "histograms of sums. Use 'squared_error', or gradient boosting's "
@@ -96,9 +94,8 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
         is_unnamed = type(table) is np.ndarray and "feature_names_in_" not in self.__dict__
         # Looking for names takes as long as predicting a row.
         if reset or not is_unnamed or table.shape[1] != self.n_features_in_:
-            validate_data(
-                self, nw.to_native(table, pass_through=True), reset=reset, skip_check_array=True
-            )
+            native = nw.to_native(table, pass_through=True)
+            validate_data(self, native, reset=reset, skip_check_array=True)
             if reset:
                 self._column_labels = labels_of(table)
             else:
@@ -156,34 +153,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
 
 def labels_at(classes: np.ndarray, places: Array) -> Array:
-    """Beside `places`, unless the labels are not numbers."""
+    """The labels at these indices: on the device of `places`, unless they are not numbers."""
     if classes.dtype.kind not in "biuf":
         places = to_host(places)
     return to_device_of(places, classes)[places]
-
-
-class Classifier(ClassifierMixin):
-    classes_: Any  # an array, or a list with one for each output
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows for which `predict` gets every output right."""
-        return self._score_of(self.predict(X), y, sample_weight)
-
-    def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
-        predicted = to_host(predicted)
-        truth, weights = to_host(as_columns(y, len(predicted))), to_host(sample_weight)
-        refuse_missing(truth)
-        if isinstance(truth.item(0), str) != isinstance(np.ravel(self.classes_[0]).item(0), str):
-            raise ValueError(f"y holds labels such as {truth.item(0)!r}, unlike {self.classes_}.")
-        right = (truth.reshape(predicted.shape) == predicted).reshape(len(truth), -1).all(axis=1)
-        return float(np.average(right, weights=weights))
-
-
-class Regressor(RegressorMixin):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R² of `predict`."""
-        return self._score_of(self.predict(X), y, sample_weight)
-
-    def _score_of(self, predicted: Array, y: Any, sample_weight: Any) -> float:
-        refuse_missing(truth := to_host(y))
-        return r2_score(truth, to_host(predicted), sample_weight=to_host(sample_weight))

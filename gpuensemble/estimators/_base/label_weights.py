@@ -25,16 +25,16 @@ def rekey_class_weights(member: Any, classes: np.ndarray, learned: Any = None) -
         if name not in ("class_weight", *_GRIDS):
             return value
         if isinstance(value, list | tuple):  # outputs, candidates or grids
-            return [rekeyed(name, own) for own in value]
+            return [rekeyed(name, item) for item in value]
         if not isinstance(value, dict):
             return value
         if name in _GRIDS:
-            return {key: rekeyed(key, own) for key, own in value.items()}
+            return {key: rekeyed(key, item) for key, item in value.items()}
         return dict(zip(keys, weights_by_class(value, classes).tolist(), strict=True))
 
     params = member.get_params()
     within = {"": member} | {f"{name}__": value for name, value in params.items()}
-    skipped = tuple(prefix for prefix, own in within.items() if isinstance(own, _RELABELLING))
+    skipped = tuple(prefix for prefix, item in within.items() if isinstance(item, _RELABELLING))
     for name, value in params.items():
         if not name.startswith(skipped) and (new := rekeyed(name, value)) is not value:
             member.set_params(**{name: new})

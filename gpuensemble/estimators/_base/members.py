@@ -15,7 +15,7 @@ from gpuensemble.core.arrays import is_on_gpu, module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
-from gpuensemble.estimators.estimator import Estimator
+from gpuensemble.estimators._base.estimator import Estimator
 from gpuensemble.training.scheduler.plans import Call, Plan, result_of
 from gpuensemble_kernels.common.compile import Array
 
@@ -28,7 +28,7 @@ def is_default(name: str, value: Any) -> bool:
 
 
 def is_ours(member: Any) -> bool:
-    """A user's subclass is not: its methods expect a real table."""
+    """Whether its class is ours. A user's subclass is not: its methods expect a real table."""
     return isinstance(member, Estimator) and type(member).__module__.startswith("gpuensemble.")
 
 
@@ -48,15 +48,17 @@ def has_tags(member: Any) -> bool:
 
 def inherit_input_tags(tags: Any, members: list[Any]) -> Any:
     theirs = [get_tags(member).input_tags for member in members if has_tags(member)]
-    tags.input_tags.allow_nan = all(own.allow_nan for own in theirs)
-    tags.input_tags.sparse = all(own.sparse for own in theirs)
+    tags.input_tags.allow_nan = all(input_tags.allow_nan for input_tags in theirs)
+    tags.input_tags.sparse = all(input_tags.sparse for input_tags in theirs)
     return tags
 
 
 def ours_within(estimator: Any) -> list[Estimator]:
     """It and the estimators among its parameters, as far as they are of this package."""
     return [
-        own for own in (estimator, *estimator.get_params().values()) if isinstance(own, Estimator)
+        inner
+        for inner in (estimator, *estimator.get_params().values())
+        if isinstance(inner, Estimator)
     ]
 
 
@@ -65,10 +67,10 @@ def with_options(member: Any, **options: Any) -> Any:
     member = clone(member)
     chosen = {name: value for name, value in options.items() if not is_default(name, value)}
     outermost = [member] if is_ours(member) else ours_within(member)  # ours hand them on
-    for own in outermost if chosen else ():
+    for inner in outermost if chosen else ():
         for name, value in chosen.items():
-            if hasattr(own, name) and is_default(name, getattr(own, name)):
-                setattr(own, name, value)
+            if hasattr(inner, name) and is_default(name, getattr(inner, name)):
+                setattr(inner, name, value)
     return member
 
 
@@ -80,26 +82,26 @@ def following(ensemble: Estimator, member: Any) -> Any:
     """A fitted member that runs where its ensemble now does, unless it chose for itself."""
     if not isinstance(member, Estimator):
         return member
-    twin = member._twin()
+    copy = member._shallow_copy()
     for name, in_fit in ensemble.__dict__.get("_placement", {}).items():
         if is_default(name, getattr(member, name)) or getattr(member, name) == in_fit:
-            setattr(twin, name, getattr(ensemble, name))
-    return twin
+            setattr(copy, name, getattr(ensemble, name))
+    return copy
 
 
 def progress_bar(title: str, n_fits: int, verbose: int) -> tqdm:
-    """It takes fractions of fits."""
+    """A progress bar that counts fits, and takes fractions of one."""
     layout = "{l_bar}{bar}| {n:.0f}/{total:.0f} fits [{elapsed}<{remaining}]"
     total = n_fits + 1e-6  # rounding must not carry the fractions' sum past it
     return tqdm(total=total, desc=title, bar_format=layout, disable=not verbose)
 
 
-def seeded(member: Any, seed: int, keeps_own: bool = False) -> Any:
+def seeded(member: Any, seed: int, only_unset: bool = False) -> Any:
     """Set its `random_state`, and give each estimator within it another."""
     names = [
         name
         for name, value in member.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and (value is None or not keeps_own)
+        if name.rpartition("__")[2] == "random_state" and (value is None or not only_unset)
     ]
     outermost = min(names, key=len, default=None)
     seeds = {name: seed if name == outermost else zlib.crc32(name.encode(), seed) for name in names}
@@ -107,7 +109,7 @@ def seeded(member: Any, seed: int, keeps_own: bool = False) -> Any:
 
 
 def fitting(member: Any, data: Dataset, n_jobs: int | None, **options: Any) -> Plan[Any]:
-    """Returns the fitted member, which may be a copy."""
+    """A plan that fits the member and returns it, or a fitted copy."""
     if joins_batches(member):
         return member._fitting(data, **options)
     return result_of(Call(_fitted, partial(_fit_arguments, member, data, options), n_jobs))
@@ -133,7 +135,7 @@ def _constant_for(member: Any, data: Dataset) -> DummyClassifier | None:
 
 
 def fitting_to_part(member: Any, data: Dataset, n_jobs: int | None, **options: Any) -> Plan[Any]:
-    """For a draw or a fold, which may have lost all classes but one."""
+    """`fitting` for a draw or a fold, which may have lost all classes but one."""
     try:
         return (yield from fitting(member, data, n_jobs, **options))
     except ValueError:
@@ -143,10 +145,10 @@ def fitting_to_part(member: Any, data: Dataset, n_jobs: int | None, **options: A
 
 
 def answer(member: Any, method: str, view: View) -> Any:
-    """What the method returns for the view. Numbers lie beside it."""
+    """What the method returns for the view. Numbers are on the view's device."""
     if is_ours(member):
         return getattr(member, method)(view)
-    return _beside(view, _answered(member, method, view.host_X))
+    return _on_device_of(view, _answered(member, method, view.host_X))
 
 
 def _answered(member: Any, method: str, X: Any) -> Any:
@@ -155,9 +157,9 @@ def _answered(member: Any, method: str, X: Any) -> Any:
     return getattr(member, method)(X)
 
 
-def _beside(view: View, output: Any) -> Any:
+def _on_device_of(view: View, output: Any) -> Any:
     if isinstance(output, list) and np.ndim(output[0]) == 2:
-        return [_beside(view, own) for own in output]
+        return [_on_device_of(view, part) for part in output]
     output = np.asarray(to_host(output))
     return to_device_of(view, output) if output.dtype.kind in "biuf" else output
 
@@ -179,7 +181,7 @@ def answering_after_fit(
         if (constant := _constant_for(member, data)) is None:
             raise
         return constant.classes_, answer(constant, method, view)
-    return classes, _beside(view, output)
+    return classes, _on_device_of(view, output)
 
 
 def _answer_of_fit(method: str, X_asked: Any, *fit_arguments: Any) -> tuple[Any, Any]:
@@ -187,18 +189,18 @@ def _answer_of_fit(method: str, X_asked: Any, *fit_arguments: Any) -> tuple[Any,
     return getattr(member, "classes_", None), _answered(member, method, X_asked)
 
 
-def in_all_classes(scores: Array, method: str, own: np.ndarray, classes: np.ndarray) -> Array:
-    """A class that the member never saw gets probability 0, or a decision below all others."""
-    if len(own) == len(classes):
+def in_all_classes(scores: Array, method: str, seen: np.ndarray, classes: np.ndarray) -> Array:
+    """Scores for all classes. One never `seen` gets probability 0, or the lowest decision."""
+    if len(seen) == len(classes):
         return scores
     if scores.dtype == np.float32 and is_on_gpu(scores):  # CuPy would lose subnormals
-        return to_device_of(scores, in_all_classes(to_host(scores), method, own, classes))
-    xp, places = module_of(scores), places_among(own, classes)
+        return to_device_of(scores, in_all_classes(to_host(scores), method, seen, classes))
+    xp, places = module_of(scores), places_among(seen, classes)
     if scores.ndim == 1:
         scores = xp.stack([-scores, scores], axis=1)
-    if scores.shape[1] != len(own):
+    if scores.shape[1] != len(seen):
         raise ValueError(
-            f"A member that saw {len(own)} of the {len(classes)} classes gives {scores.shape[1]} "
+            f"A member that saw {len(seen)} of the {len(classes)} classes gives {scores.shape[1]} "
             f"columns in {method}, so they cannot be matched to the classes."
         )
     widened = xp.zeros((len(scores), len(classes)))

@@ -7,11 +7,11 @@ from sklearn.base import clone
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_device_of, to_host
-from gpuensemble.data.targets import Targets, as_columns, read_known_labels, read_values
+from gpuensemble.data.targets import Targets, as_columns
 from gpuensemble.data.views import rows_of
-from gpuensemble.estimators.held_out import as_given
-from gpuensemble.estimators.label_weights import rekey_class_weights
-from gpuensemble.estimators.members import seeded
+from gpuensemble.estimators._base.boosting.held_out import as_given, read_targets
+from gpuensemble.estimators._base.label_weights import rekey_class_weights
+from gpuensemble.estimators._base.members import seeded
 from gpuensemble.training.adaboost.train import Sample
 from gpuensemble_kernels.common.compile import Array
 
@@ -19,14 +19,10 @@ from gpuensemble_kernels.common.compile import Array
 def predictions_of(
     backend: Backend, member: Any, X: Any, classes: list[np.ndarray] | None
 ) -> Array:
-    """float64 [row], with a class as its index."""
+    """A member's predictions as float64 [row], with a class as its index."""
     predicted = as_columns(member.predict(X), X.shape[0])
     try:
-        read = (
-            read_values(backend, predicted)
-            if classes is None
-            else read_known_labels(backend, predicted, classes)
-        )
+        read = read_targets(backend, predicted, classes)
     except ValueError as error:
         raise ValueError(
             f"{type(member).__name__} made predictions that cannot be used: {error}"
@@ -35,6 +31,8 @@ def predictions_of(
 
 
 class OtherLearners:
+    """AdaBoost's learners when they are not trees: each round fits a clone for each lane."""
+
     window, only_launches = 1, False
 
     def __init__(self, backend: Backend, X: Any, targets: Targets, sample: Sample) -> None:

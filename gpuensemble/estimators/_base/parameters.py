@@ -61,7 +61,7 @@ GROWTH = {
     "ccp_alpha": [_at_least(0, Real)],
     "monotonic_cst": ["array-like", None],
 }
-SPLITTER = {"splitter": [StrOptions({"best", "random"})]}
+TREE = ENGINE | GROWTH | {"splitter": [StrOptions({"best", "random"})]}
 ENSEMBLE = {
     "n_estimators": [_at_least(1)],
     "bootstrap": ["boolean"],
@@ -81,6 +81,8 @@ VOTING = {
 REGRESSION = {
     "criterion": [StrOptions({"squared_error", "poisson"}), Hidden(StrOptions({"friedman_mse"}))],
 }
+FOREST_CLASSIFIER = ENGINE | GROWTH | ENSEMBLE | CLASSIFICATION | VOTING
+FOREST_REGRESSOR = ENGINE | GROWTH | ENSEMBLE | REGRESSION
 GRADIENT_BOOSTING = {
     "n_estimators": [_at_least(1)],
     "learning_rate": [_at_least(0, Real)],
@@ -101,7 +103,7 @@ GRADIENT_BOOSTING = {
     "max_delta_step": [_at_least(0, Real), None],
     "monotonic_cst": ["array-like", dict, None],
 }
-ADABOOST = {
+ADABOOST = ENGINE | {
     "estimator": [HasMethods(["fit", "predict"]), None],
     "n_estimators": [_at_least(1)],
     "learning_rate": [Interval(Real, 0, None, closed="neither")],
@@ -165,7 +167,7 @@ def _directions(monotonic_cst: Any, features: Features, bins: Bins, targets: Tar
 
 
 def _check_orders_are_kept(directions: np.ndarray, data: TrainingSet) -> None:
-    """Earlier trees take a level that their type lacked as missing, which breaks the order."""
+    """Raise if a warm start breaks a constraint: earlier trees take a new level as missing."""
     bins = data.bins
     if data.extension is None:
         return
@@ -188,7 +190,7 @@ def tree_params(
     data: TrainingSet,
     subspaces: np.ndarray | None = None,
 ) -> TreeParams:
-    """`subspaces` lists some of the data's own columns for each tree."""
+    """The engine's parameters for the estimator's trees. `subspaces` has each tree's columns."""
     if data.columns is not None:
         subspaces = data.columns[None] if subspaces is None else data.columns[subspaces]
     n_columns = data.bins.n_columns if subspaces is None else subspaces.shape[1]

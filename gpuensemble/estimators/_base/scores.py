@@ -1,11 +1,39 @@
-"""Handing the rows' weights to a scorer, which may take none."""
+"""Scoring: every estimator's `score`, and the weights that a scorer is given."""
 
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import r2_score
 
 from gpuensemble import _sklearn
+from gpuensemble.core.arrays import to_host
+from gpuensemble.data.targets import as_columns, refuse_missing
+from gpuensemble_kernels.common.compile import Array
+
+
+def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """For a classifier the share of rows with every output right, and for a regressor R²."""
+    return score_of(self, self.predict(X), y, sample_weight)
+
+
+def score_of(model: Any, predicted: Array, y: Any, sample_weight: Any) -> float:
+    """The model's `score` for predictions that have been made already."""
+    predicted, weights = to_host(predicted), to_host(sample_weight)
+    if not isinstance(model, ClassifierMixin):
+        refuse_missing(truth := to_host(y))
+        return r2_score(truth, predicted, sample_weight=weights)
+    refuse_missing(truth := to_host(as_columns(y, len(predicted))))
+    if isinstance(truth.item(0), str) != isinstance(np.ravel(model.classes_[0]).item(0), str):
+        raise ValueError(f"y holds labels such as {truth.item(0)!r}, unlike {model.classes_}.")
+    return accuracy(truth.reshape(predicted.shape), predicted, weights)
+
+
+def accuracy(truth: np.ndarray, predicted: np.ndarray, weights: Any = None) -> float:
+    """The share of rows in which every output is right."""
+    right = (truth == predicted).reshape(len(truth), -1).all(axis=1)
+    return float(np.average(right, weights=weights))
 
 
 def _takes_weights(scorer: Any) -> bool:

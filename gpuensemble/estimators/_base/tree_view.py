@@ -7,12 +7,7 @@ import numpy as np
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.structure import node_depths, summarise_nodes
 from gpuensemble.core.table import FIRST_LEVEL, MISSING_LEVEL, NEW_LEVEL, Bins, Kind, LevelName
-from gpuensemble_kernels.common.nodes import (
-    FEATURE_SHIFT,
-    LINK,
-    TEST,
-    goes_left,
-)
+from gpuensemble_kernels.common.nodes import FEATURE_SHIFT, LINK, TEST, goes_left
 from gpuensemble_kernels.common.records import MISSING
 
 _NO_CHILD, _UNDEFINED = -1, -2

@@ -7,7 +7,7 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import MultiOutputMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.calls import on_one_gpu
@@ -27,8 +27,10 @@ from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import declared_categories, read_features
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
-from gpuensemble.estimators.estimator import Classifier, Estimator, Regressor, labels_at
-from gpuensemble.estimators.fitted_attributes import check_describes
+from gpuensemble.estimators._base.estimator import Estimator, labels_at
+from gpuensemble.estimators._base.fitted_attributes import check_describes
+from gpuensemble.estimators._base.scores import score
+from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.prediction import (
     in_pieces,
     leaf_numbers,
@@ -41,18 +43,22 @@ from gpuensemble_kernels.common.compile import Array
 
 
 class TreeEstimator(Estimator):
-    def _keep_classes(self, targets: Targets) -> None:
-        pass
+    """An estimator that can bin its input and keep its trees as one `FittedTrees`, in `_model`."""
 
     def _weigh_classes(self, targets: Targets, weights: Array | None) -> Array | None:
-        return weights
+        if "class_weight" not in self._parameter_constraints or self.class_weight is None:
+            return weights
+        return with_class_weights(targets, weights, self.class_weight, balance_weights=False)
 
     def _targets_and_weights(
         self, backend: Backend, given: Dataset
     ) -> tuple[Targets, Array | None]:
         self._check_outputs(given.labels.columns)
-        targets = given.targets(backend, isinstance(self, Classifier))
-        self._keep_classes(targets)
+        targets = given.targets(backend, isinstance(self, ClassifierMixin))
+        if targets.classes is not None:
+            single, widths = targets.n_outputs == 1, targets.channels_per_output
+            self.classes_: Any = targets.classes[0] if single else targets.classes
+            self.n_classes_: Any = widths[0] if single else widths
         self.n_outputs_ = targets.n_outputs
         weights = read_weights(backend, given.weights, given.view.n_rows)
         return targets, self._weigh_classes(targets, weights)
@@ -80,7 +86,7 @@ class TreeEstimator(Estimator):
     def _bin_weights(
         self, backend: Backend, given: Dataset, targets: Targets, weights: Array | None
     ) -> BinWeights:
-        """Those of the whole source. A fold's leave out `class_weight`, which would read all y."""
+        """The weights that place the bins. A fold's omit `class_weight`, which would read all y."""
         if given.bin_weights is None:
             return BinWeights.of(weights)
         rows_that_count(weights)  # raises if there are none
@@ -93,7 +99,7 @@ class TreeEstimator(Estimator):
         return BinWeights.of(weights := to_host(weights), joblib.hash(weights))
 
     def _prefix_key(self, given: Dataset, seed: int, *options: Any) -> Hashable:
-        """Equal for fits that differ only in `n_estimators`."""
+        """A key that is equal for fits that differ only in `n_estimators`, and so share trees."""
         if given.bin_weights is None:
             return None
         settings = {
@@ -154,7 +160,7 @@ class TreeEstimator(Estimator):
         return self._checked_model()
 
     def _predict_channels(self, X: Any) -> Array:
-        """float64 [row, channel]: probabilities, or values."""
+        """The probabilities or predicted values, as float64 [row, channel]."""
         forest = self._fitted_trees().forest
         return self._in_pieces(X, forest.n_channels, partial(mean_prediction, forest))
 
@@ -183,6 +189,9 @@ class TreeEstimator(Estimator):
         """
         return mean_minimal_depths(self._fitted_forest(), self._model.bins)
 
+    def __bool__(self) -> bool:
+        return True  # or an ensemble's `__len__` would decide, and raise before a fit
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
 
@@ -192,14 +201,10 @@ class TreeEstimator(Estimator):
         return tags
 
 
-class TreeClassifier(Classifier, TreeEstimator):
-    n_classes_: Any
+class TreeClassifier(ClassifierMixin, TreeEstimator):
+    """The methods that turn the trees' channels into probabilities and labels."""
 
-    def _keep_classes(self, targets: Targets) -> None:
-        assert targets.classes is not None
-        single, widths = targets.n_outputs == 1, targets.channels_per_output
-        self.classes_ = targets.classes[0] if single else targets.classes
-        self.n_classes_ = widths[0] if single else widths
+    score = score
 
     def _by_output(self, channels: Array) -> list[Array]:
         ends = np.cumsum(self.n_classes_).tolist()
@@ -229,8 +234,8 @@ class TreeClassifier(Classifier, TreeEstimator):
         by_output = self._by_output(scores)
         all_classes = [self.classes_] if self.n_outputs_ == 1 else self.classes_
         labels = [
-            labels_at(classes, own.argmax(axis=1))
-            for own, classes in zip(by_output, all_classes, strict=True)
+            labels_at(classes, output_scores.argmax(axis=1))
+            for output_scores, classes in zip(by_output, all_classes, strict=True)
         ]
         if self.n_outputs_ == 1:
             return labels[0]
@@ -244,7 +249,11 @@ class TreeClassifier(Classifier, TreeEstimator):
         return tags
 
 
-class TreeRegressor(Regressor, TreeEstimator):
+class TreeRegressor(RegressorMixin, TreeEstimator):
+    """The methods that turn the trees' channels into predicted values."""
+
+    score = score
+
     @on_one_gpu
     def predict(self, X: Any) -> Any:
         """The predicted target, of shape (n_samples,) or (n_samples, n_outputs)."""

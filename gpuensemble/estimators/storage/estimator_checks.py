@@ -7,15 +7,13 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 
 from gpuensemble.backends.threads import thread_count
-from gpuensemble.estimators.bagged_copies import Bagging
-from gpuensemble.estimators.committee import AdaBoost
-from gpuensemble.estimators.composition import Composition
-from gpuensemble.estimators.ensemble import Ensemble
-from gpuensemble.estimators.estimator import Estimator
-from gpuensemble.estimators.out_of_bag import Bagged
-from gpuensemble.estimators.stack import Stack
-from gpuensemble.estimators.stacking import LINEAR
-from gpuensemble.estimators.tree_checks import (
+from gpuensemble.estimators._base import ensembles, out_of_bag
+from gpuensemble.estimators._base.composition import Composition
+from gpuensemble.estimators._base.estimator import Estimator
+from gpuensemble.estimators.adaboost import AdaBoost
+from gpuensemble.estimators.bagging import Bagging
+from gpuensemble.estimators.stacking import LINEAR, Stack
+from gpuensemble.estimators.storage.tree_checks import (
     CodeRanges,
     check_array,
     check_bins,
@@ -26,7 +24,6 @@ from gpuensemble.estimators.tree_checks import (
     check_training_codes,
     require,
 )
-from gpuensemble.estimators.uniform import UniformEnsemble
 from gpuensemble.training.losses import loss_named
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, MAX_FEATURES, TEST
 
@@ -57,18 +54,18 @@ def check_estimator(model: Any, code_ranges: CodeRanges) -> None:
         _check_composition(model)
         return
     n_channels = _checked_channels(model)
-    if "_model" in vars(model) or not isinstance(model, UniformEnsemble):
+    if "_model" in vars(model) or not isinstance(model, AdaBoost | Bagging):
         trees = model._model
         check_bins(trees.bins, model.n_features_in_, code_ranges)
         check_training_codes(trees.training_codes, trees.bins, trees.draws)
         check_forest(trees.forest, trees.bins, 1 if trees.combination == "sum" else n_channels)
         names_classes = (trees.forest.nodes[:, TEST] == CLASS_LEAF).any()
         require(is_classifier(model) or not names_classes, "a regressor's leaf has a class")
-    if isinstance(model, UniformEnsemble):
+    if isinstance(model, AdaBoost | Bagging):
         _check_copies(model)
-    if isinstance(model, Bagged):
-        check_draws(model._all_draws(), len(model))
-    elif isinstance(model, Ensemble):
+    if out_of_bag.is_bagged(model):
+        check_draws(out_of_bag.all_draws(model), len(model))
+    elif ensembles.is_ensemble(model):
         check_count("_seed", model._seed, 0, _MOST_SEED)
         require(model.n_outputs_ == 1, "a boosted model has several outputs")
         (_check_votes if isinstance(model, AdaBoost) else _check_stages)(model)
@@ -134,7 +131,7 @@ def _check_copies(model: Any) -> None:
             check_array("estimators_features_", columns, np.int64, max(len(columns), 1))
             check_indices("a member's feature", columns, model.n_features_in_)
     require(len(features) == len(model) > 0, "it lacks members")
-    if model._has_trees():
+    if ensembles.has_trees(model):
         require(type(model.estimator_) is model._tree_class, "estimator_ is no tree")
         return
     for member, columns in zip(model._members, features, strict=True):

@@ -56,5 +56,5 @@ def migrated(kind: type, state: Fields) -> Fields:
     if model is not None:
         model = model | {"bins": dict(model["bins"]), "forest": dict(model["forest"])}
     for version in range(state["format"], FORMAT_VERSION):
-        _STEP_FROM[version]({own.__name__ for own in kind.__mro__}, attributes, model)
+        _STEP_FROM[version]({base.__name__ for base in kind.__mro__}, attributes, model)
     return {"format": FORMAT_VERSION, "attributes": attributes, "model": model}

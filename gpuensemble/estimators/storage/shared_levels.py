@@ -8,9 +8,9 @@ from gpuensemble.core.table import Bins, Levels
 
 @dataclass(eq=False)
 class _Entry:
-    """A `dict` cannot be referred to weakly. The bins that have this entry keep it alive."""
+    """A table of levels that can be referred to weakly. The bins that have it keep it alive."""
 
-    own: Levels
+    levels: Levels
     first: "_Entry | None"  # with an equal table
 
 
@@ -19,12 +19,12 @@ _BY_CONTENT: WeakValueDictionary[int, _Entry] = WeakValueDictionary()
 
 
 def _entry_of(levels: Levels) -> _Entry:
-    """Most members have the very same table, which is then read only once."""
+    """The table's entry. Most members have the very same table, which is read only once."""
     if (entry := _BY_ID.get(id(levels))) is None:
         entry = _BY_ID[id(levels)] = _Entry(levels, None)
         names, codes = tuple(levels), tuple(levels.values())
         first = _BY_CONTENT.setdefault(hash((repr(names), codes)), entry)  # -1 hashes as -2 does
-        if first is not entry and first.own == levels and tuple(first.own) == names:
+        if first is not entry and first.levels == levels and tuple(first.levels) == names:
             entry.first = first
     return entry
 
@@ -32,4 +32,4 @@ def _entry_of(levels: Levels) -> _Entry:
 def shared_levels(bins: Bins) -> dict[int, Levels]:
     entries = {column: _entry_of(levels) for column, levels in bins.levels.items()}
     bins.derived["shared levels"] = entries
-    return {column: (entry.first or entry).own for column, entry in entries.items()}
+    return {column: (entry.first or entry).levels for column, entry in entries.items()}

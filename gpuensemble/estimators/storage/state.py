@@ -7,7 +7,7 @@ import numpy as np
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.core.table import Bins
-from gpuensemble.estimators.shared_levels import shared_levels
+from gpuensemble.estimators.storage.shared_levels import shared_levels
 from gpuensemble.training.sampling import Sampler
 
 #: The stored attributes that list an ensemble's fitted members.

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 import gpuensemble
-from gpuensemble.estimators.migrations import FORMAT_VERSION
+from gpuensemble.estimators.storage.migrations import FORMAT_VERSION
 
 rng = np.random.default_rng(0)
 X = np.empty((60, 6), object)

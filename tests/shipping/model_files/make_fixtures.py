@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuensemble import save
-from gpuensemble.estimators.migrations import FORMAT_VERSION
+from gpuensemble.estimators.storage.migrations import FORMAT_VERSION
 from support.equality import raw_output
 from support.families import FAMILIES, fitted, mixed_frame
 

@@ -1,14 +1,30 @@
 """The rows on which a boosted model is judged as it trains."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 
-from gpuensemble.core.arrays import to_host
+from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.binning import rows_of_table
-from gpuensemble.data.targets import Targets
+from gpuensemble.data.targets import (
+    Targets,
+    as_columns,
+    read_known_labels,
+    read_values,
+    read_weights,
+)
+from gpuensemble.data.views import View
+from gpuensemble.estimators._base.scores import weights_for
+from gpuensemble.training.boosting.early_stopping import ToleranceScale
+from gpuensemble.training.boosting.train import BoostingHistory, BoostingLane
+from gpuensemble.training.class_weights import class_factors
+from gpuensemble.training.losses import Loss
 from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
@@ -59,3 +75,107 @@ def as_given(targets: Targets, rows: np.ndarray) -> np.ndarray:
     """Some rows' labels or values."""
     values = to_host(targets.values[0])[rows]
     return values if targets.classes is None else targets.classes[0][values]
+
+
+def read_targets(backend: Backend, y: Array, classes: list[np.ndarray] | None) -> Targets:
+    """Values, or with `classes` labels as their indices."""
+    return read_values(backend, y) if classes is None else read_known_labels(backend, y, classes)
+
+
+class Validation(NamedTuple):
+    """`X_val`, `y_val` and `sample_weight_val` as `fit` got them; each may be None."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+
+def _tolerance_scale(scoring: Any) -> ToleranceScale:
+    """What `tol` is a share of. scikit-learn's scores have no unit, unless named "neg_..."."""
+    if callable(scoring):
+        return ToleranceScale.SCORE
+    name = scoring or ""
+    is_loss = name == "loss" or (name.startswith("neg_") and not name.endswith("_ratio"))
+    return ToleranceScale.START if is_loss else ToleranceScale.ONE
+
+
+def with_rows(model: Any, data: TrainingSet, loss: Loss, validation: Validation) -> TrainingSet:
+    """The training set with its held-out rows: `X_val`, or for early stopping a part of X."""
+    if validation.X is None and model.n_iter_no_change is None:
+        return data
+    if validation.X is None:
+        return split_off(data, model.validation_fraction, model._seed)
+    try:
+        more = _validation_set(model, data, validation)
+    except ValueError as error:
+        raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
+    data = with_rows_added(data, more)
+    held_out: Array = data.held_out
+    if (class_weight := vars(model).get("class_weight")) is not None:
+        held_out = held_out * class_factors(data.targets, data.weights, class_weight, False)
+    if not data.targets.collective.max(scalar(data.backend.xp.any(held_out))):
+        raise ValueError("Every row of X_val has weight zero.")
+    loss.check_domain(more.targets, more.weights, "y_val")
+    return replace(data, held_out=held_out)
+
+
+def _validation_set(model: Any, data: TrainingSet, validation: Validation) -> TrainingSet:
+    backend, classes = data.backend, data.targets.classes
+    view = View.of(validation.X)
+    model._check_columns(view, reset=False)
+    y = as_columns(validation.y, view.n_rows)
+    model._check_outputs(y)
+    targets = read_targets(backend, y, classes)
+    if classes is not None and scalar(targets.values.min()) < 0:
+        label = to_host(y).item(int(targets.values.argmin()))
+        raise ValueError(f"the label {label!r} is not among those of y.")
+    weights = read_weights(backend, validation.weights, len(y))
+    table = view.in_bins(backend, data.table.bins)
+    return TrainingSet(backend, data.features, table, targets, weights)
+
+
+def round_scorer(
+    model: Any,
+    view: View,
+    validation: Validation,
+    data: TrainingSet,
+    so_far: Callable[..., Any],
+) -> Callable[[BoostingHistory, Array], float] | None:
+    """What scores the held-out rows after a round; None if the loss does, or there are none."""
+    if isinstance(model.scoring, str) and model.scoring == "loss":
+        return None
+    scorer, held_out = check_scoring(model, model.scoring), data.held_out
+    if held_out is None:
+        return None
+    if validation.X is None:
+        rows = np.flatnonzero(to_host(held_out))
+        X_val = view.take(rows).X
+    else:
+        rows, X_val = np.arange(view.n_rows, data.n_rows), validation.X
+    y_val, weights = as_given(data.targets, rows), to_host(held_out)[rows]
+    options = weights_for(scorer, weights)
+    on_device = data.backend.asarray(rows)
+
+    def score(history: BoostingHistory, raw: Array) -> float:
+        current = so_far(history, (X_val, to_host(raw[:, on_device]).T))
+        return scorer(current, X_val, y_val, **options)
+
+    return score
+
+
+def with_early_stopping(model: Any, data: TrainingSet, lane: BoostingLane) -> BoostingLane:
+    """The lane, with the model's patience and tolerance."""
+    if model.n_iter_no_change is None:
+        return lane
+    loss, constant, tolerance_scale = lane.params.loss, None, _tolerance_scale(model.scoring)
+    if tolerance_scale is ToleranceScale.START and (lane.start.forest or model._start is None):
+        constant = loss.baseline(loss.start(data.targets, data.weights))
+    earlier = vars(model).get("validation_score_", np.empty(0))[: lane.start.n_rounds]
+    return replace(
+        lane,
+        patience=int(model.n_iter_no_change),
+        tolerance=float(model.tol),
+        tolerance_scale=tolerance_scale,
+        constant=constant,
+        earlier_scores=earlier.tolist(),
+    )

@@ -12,7 +12,7 @@ SCORES = ("train_score_", "validation_score_", "oob_scores_", "oob_improvement_"
 
 
 class _GrowingArray:
-    """Its views never change, so that handing one out needs no copy."""
+    """An array that can be appended to. Its views never change, so they need no copy."""
 
     def __init__(self, values: np.ndarray) -> None:
         self._room, self._length = np.array(values, np.float64), len(values)
@@ -30,6 +30,8 @@ class _GrowingArray:
 
 
 class RoundRecords:
+    """The rate and the scores of every round so far, which become fitted attributes."""
+
     def __init__(self, earlier: dict[str, Any], lane: BoostingLane) -> None:
         """`earlier` has the attributes of the model that the lane adds to.
 
@@ -54,27 +56,27 @@ class RoundRecords:
     def catch_up(
         self, losses: list[RoundLosses], scores: list[float], first_out_of_bag: float
     ) -> None:
-        """Given all that the lane has so far."""
+        """Add the rounds that are new, given all that the lane has so far."""
         if not self._n_losses and np.isnan(self._last_out_of_bag):
             self._last_out_of_bag = first_out_of_bag
         new = losses[self._n_losses :]
-        out_of_bag = np.array([self._last_out_of_bag, *(own.out_of_bag for own in new)])
+        out_of_bag = np.array([self._last_out_of_bag, *(loss.out_of_bag for loss in new)])
         with np.errstate(invalid="ignore"):
             added: dict[str, Any] = {
-                "train_score_": [own.in_bag for own in new],
+                "train_score_": [loss.in_bag for loss in new],
                 "validation_score_": scores[self._n_scores :],
                 "oob_scores_": out_of_bag[1:],
                 "oob_improvement_": out_of_bag[:-1] - out_of_bag[1:],
             }
-        for name, own in self._scores.items():
-            own.extend(added[name] if self._applies[name] else [np.nan] * len(new))
+        for name, values in self._scores.items():
+            values.extend(added[name] if self._applies[name] else [np.nan] * len(new))
         self.rates.extend([self._rate] * len(new))
         self._n_losses, self._n_scores = len(losses), len(scores)
         self._last_out_of_bag = out_of_bag[-1]
 
     def attributes(self, n_kept: int) -> dict[str, Any]:
-        """For a model of the first so many rounds. The arrays are views that cannot be written."""
-        found: dict[str, Any] = {name: own.view() for name, own in self._scores.items()}
+        """The fitted attributes of a model of the first `n_kept` rounds, as read-only views."""
+        found: dict[str, Any] = {name: values.view() for name, values in self._scores.items()}
         if n_kept and "oob_scores_" in found:
             found["oob_score_"] = found["oob_scores_"][n_kept - 1]
         return found | {"n_estimators_": n_kept}
