@@ -132,7 +132,25 @@ class AdaBoost(TreeEstimator):
             yield predictions_of(backend, member, X, classes)[None, None]
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """`score` after each round."""
+        """`score` after each round.
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        score : float
+            The accuracy or R² of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import AdaBoostClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = AdaBoostClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> next(model.staged_score(X, y))
+        1.0
+        """
         return (score_of(self, stage, y, sample_weight) for stage in self.staged_predict(X))
 
     @property
@@ -172,19 +190,30 @@ class AdaBoost(TreeEstimator):
 
 
 class AdaBoostClassifier(AdaBoost, TreeClassifier):
-    """AdaBoost (SAMME), trained on a GPU or the CPU with the same result.
+    """AdaBoost for classification: each learner gives more weight to the rows that earlier ones missed.
 
-    It has the parameters and attributes of `sklearn.ensemble.AdaBoostClassifier`, those that
-    `DecisionTreeClassifier` adds, and these. A decision tree as `estimator`, ours or
-    scikit-learn's, is grown on binned features; any other estimator is fitted as it is.
+    This is SAMME, which predicts by a weighted vote.
+
+    It can replace `sklearn.ensemble.AdaBoostClassifier`. A GPU and the CPU give the same
+    trees.
 
     Parameters
     ----------
-    sampling : {"reweight", "resample"}, default="reweight"
-        "reweight" passes the rows' weights to the learner. "resample" draws its rows by weight,
-        which also serves learners that take no weights.
-    verbose : int, default=0
-        1 shows a progress bar.
+    $parameters
+
+    Attributes
+    ----------
+    $estimator_ $estimators_ $estimator_weights_ $estimator_errors_
+    $feature_importances_ $feature_mean_depth_
+    $classes_ $n_classes_ $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import AdaBoostClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> model = AdaBoostClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).tolist()
+    [0, 1]
     """
 
     _tree_class = DecisionTreeClassifier
@@ -264,35 +293,145 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
 
     @on_one_gpu
     def predict(self, X: Any) -> Any:
-        """The class with the largest sum of votes; a tie goes to the first in `classes_`."""
+        """The class with the largest sum of votes; a tie goes to the first in `classes_`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import AdaBoostClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = AdaBoostClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> model.predict([[0], [9]]).tolist()
+        [0, 1]
+        """
         return self._winners(self._from_tallies(X, self._tallies))
 
     @on_one_gpu
     def decision_function(self, X: Any) -> Any:
-        """Each class's margin of votes; for two classes, the second's less the first's."""
+        """Each class's margin of votes; for two classes, the second's less the first's.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        scores : array of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, one score for each row, which is positive for the second class.
+
+        Examples
+        --------
+        >>> from gpuensemble import AdaBoostClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = AdaBoostClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> (model.decision_function([[0], [9]]) > 0).tolist()
+        [False, True]
+        """
         return self._shaped(self._from_tallies(X, self._decisions))
 
     @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
-        """`predict` after each round."""
+        """`predict` after each round.
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        y : array of shape (n_samples,)
+            The predictions of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import AdaBoostClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = AdaBoostClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> next(model.staged_predict([[0], [9]])).shape
+        (2,)
+        """
         return map(self._winners, self._from_each_stage(X, self._tallies))
 
     @stages_on_one_gpu
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
-        """`predict_proba` after each round."""
+        """`predict_proba` after each round.
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        probabilities : array of shape (n_samples, n_classes)
+            The probabilities of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import AdaBoostClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = AdaBoostClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> next(model.staged_predict_proba([[0], [9]])).shape
+        (2, 2)
+        """
         return self._from_each_stage(X, self._probabilities)
 
     @stages_on_one_gpu
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
-        """`decision_function` after each round."""
+        """`decision_function` after each round.
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        scores : array with a row for each row of X
+            The scores of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import AdaBoostClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = AdaBoostClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> next(model.staged_decision_function([[0], [9]])).shape
+        (2,)
+        """
         return map(self._shaped, self._from_each_stage(X, self._decisions))
 
 
 class AdaBoostRegressor(AdaBoost, TreeRegressor):
-    """AdaBoost.R2, trained on a GPU or the CPU with the same result.
+    """AdaBoost for regression: each learner gives more weight to the rows that earlier ones missed.
 
-    It has the parameters and attributes of `sklearn.ensemble.AdaBoostRegressor`, and those that
-    `AdaBoostClassifier` adds. `sampling` is "resample" by default.
+    This is AdaBoost.R2, which predicts the learners' weighted median.
+
+    It can replace `sklearn.ensemble.AdaBoostRegressor`. A GPU and the CPU give the same
+    trees.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $estimator_ $estimators_ $estimator_weights_ $estimator_errors_
+    $feature_importances_ $feature_mean_depth_
+    $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import AdaBoostRegressor
+    >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+    >>> model = AdaBoostRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).round().tolist()
+    [1.0, 5.0]
     """
 
     _tree_class = DecisionTreeRegressor
@@ -353,7 +492,25 @@ class AdaBoostRegressor(AdaBoost, TreeRegressor):
 
     @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
-        """`predict` after each round."""
+        """`predict` after each round.
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        y : array of shape (n_samples,)
+            The predictions of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import AdaBoostRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+        >>> model = AdaBoostRegressor(n_estimators=10, random_state=0).fit(X, y)
+        >>> next(model.staged_predict([[0], [9]])).shape
+        (2,)
+        """
         votes = self._votes(n_first=1)
         predictions = self._all_predictions(self._prediction_backend(), X)
         for n_members in range(1, len(votes) + 1):

@@ -292,20 +292,31 @@ class Bagging(TreeEstimator):
 
 
 class BaggingClassifier(Bagging, TreeClassifier):
-    """Bagging, pasting, random subspaces and random patches of any classifier.
+    """Bagging for classification: the average of copies of an estimator, each fitted to a random draw.
 
-    It has the parameters and attributes of `sklearn.ensemble.BaggingClassifier`, those that
-    `DecisionTreeClassifier` adds, and these. A decision tree as `estimator`, ours or
-    scikit-learn's, is grown on binned features. Our other estimators share the binned table, and
-    any other is fitted through joblib.
+    Draws of rows without replacement are known as pasting, draws of features as random subspaces,
+    and draws of both as random patches.
+
+    It can replace `sklearn.ensemble.BaggingClassifier`. A GPU and the CPU give the same
+    trees.
 
     Parameters
     ----------
-    voting : {"soft", "hard"}, default="soft"
-        "soft" averages the members' probabilities. "hard" gives each member one vote, as do
-        members that have no probabilities; `predict_proba` is then shares of the votes.
-    oob_score : bool or callable, default=False
-        Also for pasting, if `max_samples` leaves rows out, and with `warm_start`.
+    $parameters
+
+    Attributes
+    ----------
+    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_decision_function_ $estimators_features_
+    $feature_importances_ $feature_mean_depth_
+    $classes_ $n_classes_ $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import BaggingClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> model = BaggingClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).tolist()
+    [0, 1]
     """
 
     _tree_class = DecisionTreeClassifier
@@ -344,7 +355,25 @@ class BaggingClassifier(Bagging, TreeClassifier):
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     @on_one_gpu
     def decision_function(self, X: Any) -> Any:
-        """The mean of the members' decision functions."""
+        """The mean of the members' decision functions.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        scores : array of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, one score for each row, which is positive for the second class.
+
+        Examples
+        --------
+        >>> from gpuensemble import BaggingClassifier, GradientBoostingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = BaggingClassifier(GradientBoostingClassifier(), 3, random_state=0).fit(X, y)
+        >>> (model.decision_function([[0], [9]]) > 0).tolist()
+        [False, True]
+        """
         return to_device_of(X, self._mean_of(X, self._decisions_of))
 
     def _decisions_of(self, member: Any, view: View) -> Array:
@@ -354,10 +383,31 @@ class BaggingClassifier(Bagging, TreeClassifier):
 
 
 class BaggingRegressor(Bagging, TreeRegressor):
-    """Bagging, pasting, random subspaces and random patches of any regressor, by averaging.
+    """Bagging for regression: the average of copies of an estimator, each fitted to a random draw.
 
-    It has the parameters and attributes of `sklearn.ensemble.BaggingRegressor`, and those that
-    `BaggingClassifier` adds, except `voting`.
+    Draws of rows without replacement are known as pasting, draws of features as random subspaces,
+    and draws of both as random patches.
+
+    It can replace `sklearn.ensemble.BaggingRegressor`. A GPU and the CPU give the same
+    trees.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_prediction_ $estimators_features_
+    $feature_importances_ $feature_mean_depth_
+    $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import BaggingRegressor
+    >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+    >>> model = BaggingRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).round().tolist()
+    [1.0, 5.0]
     """
 
     _tree_class = DecisionTreeRegressor

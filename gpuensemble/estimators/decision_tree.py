@@ -32,6 +32,25 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
     __metadata_request__predict = _UNROUTED
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier()
+        >>> model.fit(X, y).n_features_in_
+        1
+        """
         return super().fit(X, y, sample_weight)
 
     def _fit(self, given: Dataset, check_input: bool = True) -> Plan[None]:
@@ -46,6 +65,25 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
         """As in scikit-learn, a tree takes a column as y with no warning."""
 
     def predict(self, X: Any, check_input: bool = True) -> Any:
+        """The most probable class, or the mean target, of the leaf in which each row ends.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> model.predict([[0], [9]]).tolist()
+        [0, 1]
+        """
         return super().predict(X)
 
     @property
@@ -55,7 +93,22 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
 
     @property
     def tree_(self) -> TreeView:
-        """The tree's structure, read-only."""
+        """The tree's structure, read-only.
+
+        Returns
+        -------
+        tree : TreeView
+            Arrays with an entry for each node, such as `children_left`, `children_right`,
+            `feature`, `threshold`, `value`, `impurity` and `n_node_samples`.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> model.tree_.children_left.tolist(), model.tree_.feature.tolist()
+        ([1, -1, -1], [0, -2, -2])
+        """
         tree = self._fitted_forest()
         if "view" not in tree.derived:
             n_classes = np.broadcast_to(getattr(self, "n_classes_", 1), self.n_outputs_).tolist()
@@ -63,51 +116,135 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
         return tree.derived["view"]
 
     def get_depth(self) -> int:
-        """The number of splits on the longest path from the root."""
+        """The number of splits on the longest path from the root.
+
+        Returns
+        -------
+        depth : int
+            0 for a tree that is one leaf.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> model.get_depth()
+        1
+        """
         return int(node_depths(self._fitted_forest()).max())
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """The number of leaves.
+
+        Returns
+        -------
+        n_leaves : int
+            One more than the number of splits.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> model.get_n_leaves()
+        2
+        """
         return len(self._fitted_forest().leaf_rows)
 
     @on_one_gpu
     def apply(self, X: Any, check_input: bool = True) -> Any:
-        """The node of `tree_` in which each row ends."""
+        """The node of `tree_` in which each row ends.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        leaves : array of shape (n_samples,)
+            Node numbers.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> model.apply([[0], [9]]).tolist()
+        [1, 2]
+        """
         return self._leaves(X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
-        """A sparse (n_samples, n_nodes) matrix that marks the nodes each row passes through."""
+        """A sparse (n_samples, n_nodes) matrix that marks the nodes each row passes through.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            1 where the row passes through the node.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> model.decision_path([[0], [9]]).toarray().tolist()
+        [[1, 1, 0], [1, 0, 1]]
+        """
         return path_indicator(self._fitted_forest(), to_host(self.apply(X)))
 
     @on_one_gpu
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas` at which an unpruned fit loses subtrees, and its `impurities` there."""
+        """The `ccp_alphas` at which an unpruned fit loses subtrees, and its `impurities` there.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        path : Bunch
+            `ccp_alphas` in ascending order, and the leaves' total `impurities` at each.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> model.cost_complexity_pruning_path(X, y).ccp_alphas.tolist()
+        [0.0, 0.5]
+        """
         unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         alphas, impurities = pruning_path(unpruned._model.forest)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
 class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
-    """A classification tree on binned features, grown on a GPU or the CPU with the same result.
+    """A decision tree for classification, grown on binned features.
 
-    It has the parameters and attributes of `sklearn.tree.DecisionTreeClassifier`, and these.
+    It can replace `sklearn.tree.DecisionTreeClassifier`. A GPU and the CPU give the same
+    trees.
 
     Parameters
     ----------
-    device : {"auto", "cpu", "cuda", "cuda:N", "gpu"}, default="auto"
-        "auto" takes a usable GPU, else the CPU; "cuda" raises rather than train elsewhere.
-        "cuda:N" names the GPU, and "gpu" is another name for "cuda".
-    max_bins : int, default=255
-        The most bins, from 2 to 255, for a numeric feature. Missing values have one more.
-    n_jobs : int, default=None
-        CPU threads. None means all that the process may use.
-    categorical_features : array-like of int, str or bool, default=None
-        Numeric columns to treat as categories. Text and category columns always are.
+    $parameters
 
     Attributes
     ----------
-    feature_mean_depth_ : ndarray of shape (n_features,)
-        The depth of each feature's shallowest split.
+    $tree_ $max_features_
+    $feature_importances_ $feature_mean_depth_
+    $classes_ $n_classes_ $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> model = DecisionTreeClassifier().fit(X, y)
+    >>> model.predict([[0], [9]]).tolist()
+    [0, 1]
     """
 
     __metadata_request__predict_proba = _UNROUTED
@@ -137,14 +274,51 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
         self._store_parameters(locals())
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """The classes' shares of each row's leaf; with several outputs, a list of them.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        probabilities : array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = DecisionTreeClassifier().fit(X, y)
+        >>> model.predict_proba([[0], [9]]).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         return super().predict_proba(X)
 
 
 class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
-    """A regression tree on binned features, grown on a GPU or the CPU with the same result.
+    """A decision tree for regression, grown on binned features.
 
-    It has the parameters and attributes of `sklearn.tree.DecisionTreeRegressor`, except
-    criterion="absolute_error", and those that `DecisionTreeClassifier` adds.
+    It can replace `sklearn.tree.DecisionTreeRegressor`. A GPU and the CPU give the same
+    trees.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $tree_ $max_features_
+    $feature_importances_ $feature_mean_depth_
+    $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeRegressor
+    >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+    >>> model = DecisionTreeRegressor().fit(X, y)
+    >>> model.predict([[0], [9]]).round().tolist()
+    [1.0, 5.0]
     """
 
     _parameter_constraints: ClassVar = parameters.TREE | parameters.REGRESSION

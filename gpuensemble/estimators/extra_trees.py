@@ -9,10 +9,30 @@ from gpuensemble.estimators.random_forest import BaseForest
 
 
 class ExtraTreesClassifier(BaseForest, TreeClassifier):
-    """Extra-Trees on binned features, grown on a GPU or the CPU with the same result.
+    """Extremely randomised trees for classification: a forest whose thresholds are drawn at random.
 
-    It has the parameters and attributes of `sklearn.ensemble.ExtraTreesClassifier`, and those that
-    `RandomForestClassifier` adds.
+    Each node takes the best of one random split for each of a few features.
+
+    It can replace `sklearn.ensemble.ExtraTreesClassifier`. A GPU and the CPU give the same
+    trees.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_decision_function_
+    $feature_importances_ $feature_mean_depth_
+    $classes_ $n_classes_ $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import ExtraTreesClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> model = ExtraTreesClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).tolist()
+    [0, 1]
     """
 
     _splitter = "random"
@@ -49,10 +69,30 @@ class ExtraTreesClassifier(BaseForest, TreeClassifier):
 
 
 class ExtraTreesRegressor(BaseForest, TreeRegressor):
-    """Extra-Trees for regression, grown on a GPU or the CPU with the same result.
+    """Extremely randomised trees for regression: a forest whose thresholds are drawn at random.
 
-    It has the parameters and attributes of `sklearn.ensemble.ExtraTreesRegressor`, except
-    criterion="absolute_error", and those that `RandomForestClassifier` adds, except `voting`.
+    Each node takes the best of one random split for each of a few features.
+
+    It can replace `sklearn.ensemble.ExtraTreesRegressor`. A GPU and the CPU give the same
+    trees.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_prediction_
+    $feature_importances_ $feature_mean_depth_
+    $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import ExtraTreesRegressor
+    >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+    >>> model = ExtraTreesRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).round().tolist()
+    [1.0, 5.0]
     """
 
     _splitter = "random"

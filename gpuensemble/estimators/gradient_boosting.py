@@ -79,16 +79,20 @@ class GradientBoosting(TreeEstimator):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n_samples, n_features)
-            NumPy, CuPy, SciPy, pandas or Polars. Missing values, dates and text need no encoding.
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Not negative. A row of weight zero has no influence.
-        monitor : callable, default=None
-            Called after each round with its number, a copy of the model so far and an empty dict.
-            If it returns True, training stops.
-        X_val, y_val, sample_weight_val : like X, y and sample_weight, default=None
-            Rows for `validation_score_` and early stopping, in place of a part of X.
+        $parameters
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from gpuensemble import GradientBoostingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = GradientBoostingClassifier(random_state=0)
+        >>> model.fit(X, y).n_features_in_
+        1
         """
         options = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
         return run(self._fitting(Dataset.given(X, y, sample_weight), monitor=monitor, **options))
@@ -267,7 +271,25 @@ class GradientBoosting(TreeEstimator):
 
     @on_one_gpu
     def apply(self, X: Any) -> Any:
-        """The node in which each row ends in each tree."""
+        """The node in which each row ends in each tree.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        leaves : array of shape (n_samples, n_estimators_, n_trees_per_iteration_)
+            Node numbers, as in each member's `tree_`. A regressor's lack the last axis.
+
+        Examples
+        --------
+        >>> from gpuensemble import GradientBoostingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = GradientBoostingClassifier(random_state=0).fit(X, y)
+        >>> model.apply([[0], [9]]).shape
+        (2, 100, 1)
+        """
         leaves = self._leaves(X)
         leaves = leaves.reshape(len(leaves), -1, len(self)).swapaxes(1, 2)
         return leaves if isinstance(self, TreeClassifier) else leaves[:, :, 0]
@@ -320,40 +342,29 @@ class GradientBoosting(TreeEstimator):
 
 
 class GradientBoostingClassifier(GradientBoosting, TreeClassifier):
-    """Gradient boosting on binned features, trained on a GPU or the CPU with the same result.
+    """Gradient boosting for classification: a sum of trees, each fitted to the loss's gradient so far.
 
-    It has the parameters and attributes of `sklearn.ensemble.GradientBoostingClassifier`, except
-    `ccp_alpha` and an estimator as `init`. It has those that `DecisionTreeClassifier` adds, and
-    these.
+    It can replace `sklearn.ensemble.GradientBoostingClassifier`. A GPU and the CPU give the same
+    trees.
 
     Parameters
     ----------
-    tol : float, default=1e-4
-        The least gain that early stopping counts, as a share of the held-out loss of the best
-        constant prediction. For a `scoring` with no unit, such as R² or accuracy, it is the gain
-        itself, and for a callable it is a share of the score.
-    scoring : str, callable or None, default="loss"
-        What early stopping watches: the loss, a scikit-learn scorer, or with None, `score`.
-    l2_regularization : float, default=0.0
-        Added to a leaf's sum of Hessians, in the gain, and in its value unless that is a quantile.
-    min_child_weight : float, default=0.0
-        The least sum of Hessians in a leaf.
-    max_delta_step : float or None, default=4.0
-        For log, exponential and Poisson loss, the largest value of a leaf before the learning
-        rate. None or 0 sets no bound.
-    monotonic_cst : array-like or dict of -1, 0 and 1, default=None
-        For each feature, or by column name: whether predictions must fall or rise with it.
-    class_weight : dict or "balanced", default=None
-        Multiplies `sample_weight`.
+    $parameters
 
     Attributes
     ----------
-    best_iteration_ : int
-        The number of rounds in the model, like `n_estimators_`. With `n_iter_no_change` the last of
-        them is the one that scored best. Without, all rounds are kept.
-    validation_score_ : ndarray of shape (rounds trained,)
-        The score, or the negative loss, on held-out rows after each round, if there were any. Like
-        `train_score_` and `oob_scores_`, it includes the rounds after the best one.
+    $estimators_ $n_estimators_ $best_iteration_ $n_trees_per_iteration_ $max_features_ $init_
+    $train_score_ $validation_score_ $oob_scores_ $oob_improvement_ $oob_score_
+    $feature_importances_ $feature_mean_depth_
+    $classes_ $n_classes_ $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import GradientBoostingClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> model = GradientBoostingClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).tolist()
+    [0, 1]
     """
 
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {
@@ -402,37 +413,145 @@ class GradientBoostingClassifier(GradientBoosting, TreeClassifier):
 
     @on_one_gpu
     def decision_function(self, X: Any) -> Any:
-        """The raw predictions: of shape (n_samples,) for two classes, else one for each class."""
+        """The raw predictions: of shape (n_samples,) for two classes, else one for each class.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        scores : array of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, one score for each row, which is positive for the second class.
+
+        Examples
+        --------
+        >>> from gpuensemble import GradientBoostingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = GradientBoostingClassifier(random_state=0).fit(X, y)
+        >>> (model.decision_function([[0], [9]]) > 0).tolist()
+        [False, True]
+        """
         raw = self._from_raw(X, lambda backend, raw: raw)
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
     @on_one_gpu
     def predict(self, X: Any) -> Any:
-        """The class with the highest raw prediction; a tie goes to the first in `classes_`."""
+        """The class with the highest raw prediction; a tie goes to the first in `classes_`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import GradientBoostingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = GradientBoostingClassifier(random_state=0).fit(X, y)
+        >>> model.predict([[0], [9]]).tolist()
+        [0, 1]
+        """
         return self._winners(self._from_raw(X, self._class_scores))
 
     @stages_on_one_gpu
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
-        """The raw predictions after each round, of shape (n_samples, n_trees_per_iteration_)."""
+        """The raw predictions after each round, of shape (n_samples, n_trees_per_iteration_).
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        scores : array with a row for each row of X
+            The scores of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import GradientBoostingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = GradientBoostingClassifier(random_state=0).fit(X, y)
+        >>> next(model.staged_decision_function([[0], [9]])).shape
+        (2, 1)
+        """
         return self._from_each_stage(X, lambda backend, raw: raw)
 
     @stages_on_one_gpu
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
-        """`predict_proba` after each round."""
+        """`predict_proba` after each round.
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        probabilities : array of shape (n_samples, n_classes)
+            The probabilities of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import GradientBoostingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = GradientBoostingClassifier(random_state=0).fit(X, y)
+        >>> next(model.staged_predict_proba([[0], [9]])).shape
+        (2, 2)
+        """
         return self._from_each_stage(X, self._linked)
 
     @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
-        """`predict` after each round."""
+        """`predict` after each round.
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        y : array of shape (n_samples,)
+            The predictions of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import GradientBoostingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = GradientBoostingClassifier(random_state=0).fit(X, y)
+        >>> next(model.staged_predict([[0], [9]])).shape
+        (2,)
+        """
         return map(self._winners, self._from_each_stage(X, self._class_scores))
 
 
 class GradientBoostingRegressor(GradientBoosting, TreeRegressor):
-    """Gradient boosting for regression, trained on a GPU or the CPU with the same result.
+    """Gradient boosting for regression: a sum of trees, each fitted to the loss's gradient so far.
 
-    It has the parameters and attributes of `sklearn.ensemble.GradientBoostingRegressor`, except
-    `ccp_alpha` and an estimator as `init`. It also has loss="poisson", and what
-    `GradientBoostingClassifier` adds, except `class_weight`.
+    It can replace `sklearn.ensemble.GradientBoostingRegressor`. A GPU and the CPU give the same
+    trees.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $estimators_ $n_estimators_ $best_iteration_ $n_trees_per_iteration_ $max_features_ $init_
+    $train_score_ $validation_score_ $oob_scores_ $oob_improvement_ $oob_score_
+    $feature_importances_ $feature_mean_depth_
+    $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import GradientBoostingRegressor
+    >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+    >>> model = GradientBoostingRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).round().tolist()
+    [1.0, 5.0]
     """
 
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {
@@ -478,5 +597,23 @@ class GradientBoostingRegressor(GradientBoosting, TreeRegressor):
 
     @stages_on_one_gpu
     def staged_predict(self, X: Any) -> Iterator[Any]:
-        """`predict` after each round."""
+        """`predict` after each round.
+
+        Parameters
+        ----------
+        $parameters
+
+        Yields
+        ------
+        y : array of shape (n_samples,)
+            The predictions of the rounds so far.
+
+        Examples
+        --------
+        >>> from gpuensemble import GradientBoostingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+        >>> model = GradientBoostingRegressor(random_state=0).fit(X, y)
+        >>> next(model.staged_predict([[0], [9]])).shape
+        (2,)
+        """
         return (means[:, 0] for means in self._from_each_stage(X, self._linked))

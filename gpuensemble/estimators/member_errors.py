@@ -35,8 +35,14 @@ def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> An
 
     Parameters
     ----------
-    model : a fitted forest, decision tree or AdaBoost estimator of this package
-    X, y, sample_weight : as for `fit`
+    model : estimator
+        A fitted forest, decision tree or AdaBoost estimator of this package.
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The rows on which to judge the members.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        Their labels or target values.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Their weights. None weighs them equally.
 
     Returns
     -------
@@ -44,6 +50,14 @@ def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> An
         For a classifier, the share of the weight on rows with any output wrong. For
         `AdaBoostRegressor`, the mean of its `loss`, which is relative to the member's worst miss.
         For other regressors, the mean squared error.
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeClassifier, weighted_errors
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> model = DecisionTreeClassifier().fit(X, y)
+    >>> weighted_errors(model, [[0], [9]], [0, 0], sample_weight=[3, 1]).tolist()
+    [0.25]
     """
     if not isinstance(model, TreeEstimator) or isinstance(model, GradientBoosting):
         raise TypeError(

@@ -79,47 +79,86 @@ class BaseForest(MultiOutputMixin, TreeEstimator):
         """The trees, as fitted estimators that share the forest's memory."""
 
         def make(forest: Forest) -> tuple[TreeEstimator, ...]:
-            pairs = zip(forest, out_of_bag.seeds_of(self), strict=True)
-            return tuple(ensembles.fitted_tree(self, self.estimator_, *pair) for pair in pairs)
+            blank, pairs = self.estimator_, zip(forest, out_of_bag.seeds_of(self), strict=True)
+            return tuple(ensembles.fitted_tree(self, blank, *pair) for pair in pairs)
 
         return ensembles.cached_members(self, make)
 
     @on_one_gpu
     def apply(self, X: Any) -> Any:
-        """The node in which each row ends in each tree, of shape (n_samples, n_estimators)."""
+        """The node in which each row ends in each tree, of shape (n_samples, n_estimators).
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        leaves : array of shape (n_samples, n_estimators)
+            Node numbers, as in each member's `tree_`.
+
+        Examples
+        --------
+        >>> from gpuensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = RandomForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> model.apply([[0], [9]]).shape
+        (2, 10)
+        """
         return self._leaves(X)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """A sparse matrix of the nodes that each row passes, and each tree's first column."""
+        """A sparse matrix of the nodes that each row passes, and each tree's first column.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            1 where the row passes through the node, for one tree after another.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Each tree's first column, and then the number of columns.
+
+        Examples
+        --------
+        >>> from gpuensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = RandomForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> model.decision_path([[0], [9]])[1][:3].tolist()
+        [0, 3, 6]
+        """
         forest = self._fitted_forest()
         paths = list(map(path_indicator, forest, to_host(self.apply(X)).T))
         return sparse.hstack(paths, format="csr"), forest.node_start.copy()
 
 
 class RandomForestClassifier(BaseForest, TreeClassifier):
-    """A random forest on binned features, grown on a GPU or the CPU with the same result.
+    """A random forest for classification: the average of trees grown on bootstraps of the rows.
 
-    It has the parameters and attributes of `sklearn.ensemble.RandomForestClassifier`, and these.
+    Each node takes the best split among a few features that it draws at random.
+
+    It can replace `sklearn.ensemble.RandomForestClassifier`. A GPU and the CPU give the same
+    trees.
 
     Parameters
     ----------
-    voting : {"soft", "hard"}, default="soft"
-        "soft" averages the trees' probabilities. "hard" gives each tree one vote, and
-        `predict_proba` and the out-of-bag attributes are then shares of the votes.
-    categorical_features : array-like of int, str or bool, default=None
-        Numeric columns to treat as categories. Text and category columns always are.
-    device : {"auto", "cpu", "cuda", "cuda:N", "gpu"}, default="auto"
-        "auto" takes a usable GPU, else the CPU; "cuda" raises rather than train elsewhere.
-        "cuda:N" names the GPU, and "gpu" is another name for "cuda".
-    max_bins : int, default=255
-        The most bins, from 2 to 255, for a numeric feature. Missing values have one more.
-    n_jobs : int, default=None
-        CPU threads. None means all that the process may use.
+    $parameters
 
     Attributes
     ----------
-    feature_mean_depth_ : ndarray of shape (n_features,)
-        The depth of each feature's shallowest split, averaged over trees.
+    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_decision_function_
+    $feature_importances_ $feature_mean_depth_
+    $classes_ $n_classes_ $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import RandomForestClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> model = RandomForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).tolist()
+    [0, 1]
     """
 
     _parameter_constraints: ClassVar = parameters.FOREST_CLASSIFIER
@@ -155,10 +194,30 @@ class RandomForestClassifier(BaseForest, TreeClassifier):
 
 
 class RandomForestRegressor(BaseForest, TreeRegressor):
-    """A random forest for regression, grown on a GPU or the CPU with the same result.
+    """A random forest for regression: the average of trees grown on bootstraps of the rows.
 
-    It has the parameters and attributes of `sklearn.ensemble.RandomForestRegressor`, except
-    criterion="absolute_error", and those that `RandomForestClassifier` adds, except `voting`.
+    Each node takes the best split among a few features that it draws at random.
+
+    It can replace `sklearn.ensemble.RandomForestRegressor`. A GPU and the CPU give the same
+    trees.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_prediction_
+    $feature_importances_ $feature_mean_depth_
+    $n_outputs_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import RandomForestRegressor
+    >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+    >>> model = RandomForestRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[0], [9]]).round().tolist()
+    [1.0, 5.0]
     """
 
     _parameter_constraints: ClassVar = parameters.FOREST_REGRESSOR

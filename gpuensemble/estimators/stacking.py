@@ -69,12 +69,21 @@ class Stack(Composition):
 
         Parameters
         ----------
-        X : whatever the members of the first layer take
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            For every member and the final estimator.
-        groups : array-like of shape (n_samples,), default=None
-            For a `cv` that splits by group. With `holdout`, no group is divided.
+        $parameters
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, StackingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = StackingClassifier([("stump", stump), ("tree", tree)])
+        >>> model.fit(X, y).n_features_in_
+        1
         """
         return run(self._fitting(Dataset.given(X, y, sample_weight), groups=groups))
 
@@ -198,7 +207,26 @@ class Stack(Composition):
 
     @on_one_gpu
     def transform(self, X: Any) -> Any:
-        """What the final estimator sees: the last layer's outputs, then with `passthrough` X."""
+        """What the final estimator sees: the last layer's outputs, then with `passthrough` X.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        outputs : array with a row for each row of X
+            `get_feature_names_out` names its columns.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, StackingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = StackingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.transform([[0], [9]]).tolist()
+        [[0.0, 0.0], [1.0, 1.0]]
+        """
         return self._transformed(X).X
 
     def _final_answer(self, method: str, X: Any) -> Any:
@@ -206,7 +234,26 @@ class Stack(Composition):
         return self._answer(self.final_estimator_, method, view)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns of `transform`."""
+        """The names of the columns of `transform`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        names : ndarray of str
+            Made from the names of the ensemble's class and of its members.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, StackingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = StackingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.get_feature_names_out().tolist()
+        ['stackingclassifier_stump', 'stackingclassifier_tree']
+        """
         names = self._names_out([member.name for member in self._fitted_layers()[-1]], -1)
         features = _sklearn.check_feature_names_in(
             self, input_features, generate_names=self._passes_through
@@ -243,25 +290,29 @@ def _check_some_rows(kept: np.ndarray) -> None:
 
 
 class StackingClassifier(ClassifierMixin, Stack):
-    """A stack of any estimators. Ours share one binned table, and all their folds are lanes.
+    """Stacking for classification: a final estimator learns to combine the members' predictions.
 
-    It has the parameters and attributes of `sklearn.ensemble.StackingClassifier`, and these.
+    Members from this package share one binned table, and all their folds are trained together.
+
+    It can replace `sklearn.ensemble.StackingClassifier`.
 
     Parameters
     ----------
-    estimators : list of (name, estimator), or a list of such lists
-        Several lists are layers, each trained on the outputs of the one before.
-    cv : int, splitter, iterable, "prefit" or "oob", default=None
-        Any splitter will do. A row that is never held out does not train the next layer, and one
-        that is held out several times gets the mean. "oob" takes the out-of-bag predictions of
-        forests and bagging, and fits each only once.
-    holdout : float, default=None
-        Blend, in place of `cv`: this share of the rows is kept from the members, to train what
-        follows them. Members are not fitted again on all rows.
-    random_state : int, RandomState or None, default=None
-        Chooses the rows for `holdout`.
-    device, max_bins, n_jobs
-        For our members that leave theirs at the default. `n_jobs` is also joblib's, for others.
+    $parameters
+
+    Attributes
+    ----------
+    $estimators_ $named_estimators_ $final_estimator_ $stack_method_
+    $classes_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeClassifier, StackingClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+    >>> model = StackingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+    >>> model.predict([[0], [9]]).tolist()
+    [0, 1]
     """
 
     score = score
@@ -294,28 +345,104 @@ class StackingClassifier(ClassifierMixin, Stack):
     @available_if(_final_has("predict"))
     @on_one_gpu
     def predict(self, X: Any) -> Any:
-        """The final estimator's class."""
+        """The final estimator's class.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, StackingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = StackingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.predict([[0], [9]]).tolist()
+        [0, 1]
+        """
         places = self._final_answer("predict", X).astype(np.int64, copy=False)
         return labels_at(self.classes_, places)
 
     @available_if(_final_has("predict_proba"))
     @on_one_gpu
     def predict_proba(self, X: Any) -> Any:
-        """The final estimator's probabilities, in the order of `classes_`."""
+        """The final estimator's probabilities, in the order of `classes_`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        probabilities : array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, StackingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = StackingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.predict_proba([[0], [9]]).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         return self._final_scores("predict_proba", X)
 
     @available_if(_final_has("decision_function"))
     @on_one_gpu
     def decision_function(self, X: Any) -> Any:
-        """The final estimator's decision function."""
+        """The final estimator's decision function.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        scores : array of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, one score for each row, which is positive for the second class.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, StackingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = StackingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> (model.decision_function([[0], [9]]) > 0).tolist()
+        [False, True]
+        """
         return self._final_scores("decision_function", X)
 
 
 class StackingRegressor(RegressorMixin, Stack):
-    """A stack of any regressors.
+    """Stacking for regression: a final estimator learns to combine the members' predictions.
 
-    It has the parameters and attributes of `sklearn.ensemble.StackingRegressor`, and those that
-    `StackingClassifier` adds.
+    Members from this package share one binned table, and all their folds are trained together.
+
+    It can replace `sklearn.ensemble.StackingRegressor`.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $estimators_ $named_estimators_ $final_estimator_ $stack_method_
+    $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeRegressor, StackingRegressor
+    >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+    >>> stump, tree = DecisionTreeRegressor(max_depth=1), DecisionTreeRegressor()
+    >>> model = StackingRegressor([("stump", stump), ("tree", tree)]).fit(X, y)
+    >>> model.predict([[0], [9]]).round().tolist()
+    [1.0, 5.0]
     """
 
     score = score
@@ -340,7 +467,26 @@ class StackingRegressor(RegressorMixin, Stack):
     @available_if(_final_has("predict"))
     @on_one_gpu
     def predict(self, X: Any, **predict_params: Any) -> Any:
-        """The final estimator's prediction. It is passed `predict_params`, such as `return_std`."""
+        """The final estimator's prediction. It is passed `predict_params`, such as `return_std`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeRegressor, StackingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+        >>> stump, tree = DecisionTreeRegressor(max_depth=1), DecisionTreeRegressor()
+        >>> model = StackingRegressor([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.predict([[0], [9]]).round().tolist()
+        [1.0, 5.0]
+        """
         if not predict_params:
             return self._final_answer("predict", X)
         table = self._transformed(X).host_X

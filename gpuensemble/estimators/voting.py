@@ -33,7 +33,26 @@ class _Voting(Composition):
     """Training and weights of a vote or an average."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train every member on X and y. With `prefit`, none is trained and y may be left out."""
+        """Train every member on X and y. With `prefit`, none is trained and y may be left out.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, VotingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = VotingClassifier([("stump", stump), ("tree", tree)])
+        >>> model.fit(X, y).n_features_in_
+        1
+        """
         return super().fit(X, y, sample_weight)
 
     def _check_members(self, layer: Layer) -> None:
@@ -88,21 +107,29 @@ class _Voting(Composition):
 
 
 class VotingClassifier(ClassifierMixin, _Voting):
-    """A vote of any classifiers. Ours share one binned table, and are trained together.
+    """A vote of any classifiers.
 
-    It has the parameters and attributes of `sklearn.ensemble.VotingClassifier`, and these.
+    Members from this package share one binned table, and are trained together.
+
+    It can replace `sklearn.ensemble.VotingClassifier`.
 
     Parameters
     ----------
-    voting : {"hard", "soft", "majority"}, default="hard"
-        "hard" takes the class with the most weight of votes, and "soft" the one with the highest
-        mean probability. "majority" gives `reject_label` unless a class has over half the weight.
-    reject_label : default=None
-        It must not be a class. Unless it is of their kind, predictions have the dtype object.
-    prefit : bool, default=False
-        Use the members as they are, already fitted. They may know different classes.
-    device, max_bins, n_jobs
-        For our members that leave theirs at the default. `n_jobs` is also joblib's, for others.
+    $parameters
+
+    Attributes
+    ----------
+    $estimators_ $named_estimators_
+    $classes_ $le_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeClassifier, VotingClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+    >>> model = VotingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+    >>> model.predict([[0], [9]]).tolist()
+    [0, 1]
     """
 
     score = score
@@ -182,14 +209,52 @@ class VotingClassifier(ClassifierMixin, _Voting):
     @available_if(lambda self: self.voting == "soft")
     @on_one_gpu
     def predict_proba(self, X: Any) -> Any:
-        """The weighted mean of the members' probabilities. Only for voting="soft"."""
+        """The weighted mean of the members' probabilities. Only for voting="soft".
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        probabilities : array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, VotingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = VotingClassifier([("stump", stump), ("tree", tree)], voting="soft").fit(X, y)
+        >>> model.predict_proba([[0], [9]]).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         self._fitted_members()
         total, weight = self._weighted_sum(self._probabilities(X))
         return total / weight
 
     @on_one_gpu
     def predict(self, X: Any) -> Any:
-        """The class that wins the vote; a tie goes to the first in `classes_`."""
+        """The class that wins the vote; a tie goes to the first in `classes_`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, VotingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = VotingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.predict([[0], [9]]).tolist()
+        [0, 1]
+        """
         if self.voting == "soft":
             winners = self.predict_proba(X).argmax(axis=1)
             return labels_at(self.classes_, winners)
@@ -203,7 +268,26 @@ class VotingClassifier(ClassifierMixin, _Voting):
 
     @on_one_gpu
     def transform(self, X: Any) -> Any:
-        """Each member's class index, or for voting="soft" its probabilities."""
+        """Each member's class index, or for voting="soft" its probabilities.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        outputs : array of shape (n_samples, n_members) or (n_samples, n_members * n_classes)
+            Or (n_members, n_samples, n_classes), with voting="soft" and flatten_transform=False.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, VotingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = VotingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.transform([[0], [9]]).tolist()
+        [[0, 0], [1, 1]]
+        """
         if self.voting != "soft":
             return self._prediction_table(X)
         parts = of_one_type(list(self._probabilities(X)))
@@ -211,7 +295,26 @@ class VotingClassifier(ClassifierMixin, _Voting):
         return xp.concatenate(parts, axis=1) if self.flatten_transform else xp.stack(parts)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns of `transform`."""
+        """The names of the columns of `transform`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        names : ndarray of str
+            Made from the names of the ensemble's class and of its members.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, VotingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = VotingClassifier([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.get_feature_names_out().tolist()
+        ['votingclassifier_stump', 'votingclassifier_tree']
+        """
         self._fitted_members()
         if self.voting == "soft" and not self.flatten_transform:
             raise ValueError(
@@ -235,8 +338,27 @@ def _require_probabilities(layer: Layer) -> None:
 class VotingRegressor(RegressorMixin, _Voting):
     """The simple or weighted average of any regressors.
 
-    It has the parameters and attributes of `sklearn.ensemble.VotingRegressor`, and `prefit`,
-    `device`, `max_bins` and `n_jobs` as in `VotingClassifier`.
+    Members from this package share one binned table, and are trained together.
+
+    It can replace `sklearn.ensemble.VotingRegressor`.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $estimators_ $named_estimators_
+    $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeRegressor, VotingRegressor
+    >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+    >>> stump, tree = DecisionTreeRegressor(max_depth=1), DecisionTreeRegressor()
+    >>> model = VotingRegressor([("stump", stump), ("tree", tree)]).fit(X, y)
+    >>> model.predict([[0], [9]]).round().tolist()
+    [1.0, 5.0]
     """
 
     score = score
@@ -257,15 +379,72 @@ class VotingRegressor(RegressorMixin, _Voting):
 
     @on_one_gpu
     def predict(self, X: Any) -> Any:
-        """The weighted mean of the members' predictions."""
+        """The weighted mean of the members' predictions.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeRegressor, VotingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+        >>> stump, tree = DecisionTreeRegressor(max_depth=1), DecisionTreeRegressor()
+        >>> model = VotingRegressor([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.predict([[0], [9]]).round().tolist()
+        [1.0, 5.0]
+        """
         total, weight = self._weighted_sum(self._predictions(X))
         return total / weight
 
     @on_one_gpu
     def transform(self, X: Any) -> Any:
-        """Each member's prediction, of shape (n_samples, n_members)."""
+        """Each member's prediction, of shape (n_samples, n_members).
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        outputs : array with a row for each row of X
+            `get_feature_names_out` names its columns.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeRegressor, VotingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+        >>> stump, tree = DecisionTreeRegressor(max_depth=1), DecisionTreeRegressor()
+        >>> model = VotingRegressor([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.transform([[0], [9]]).tolist()
+        [[1.0, 1.0], [5.0, 5.0]]
+        """
         return self._prediction_table(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns of `transform`."""
+        """The names of the columns of `transform`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        names : ndarray of str
+            Made from the names of the ensemble's class and of its members.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeRegressor, VotingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+        >>> stump, tree = DecisionTreeRegressor(max_depth=1), DecisionTreeRegressor()
+        >>> model = VotingRegressor([("stump", stump), ("tree", tree)]).fit(X, y)
+        >>> model.get_feature_names_out().tolist()
+        ['votingregressor_stump', 'votingregressor_tree']
+        """
         return self._names_out(input_features, [""])

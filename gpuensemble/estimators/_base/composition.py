@@ -72,7 +72,26 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         return Bunch(**dict(self._given_members()))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """With `deep`, also each member by its name, and its parameters as `name__parameter`."""
+        """The estimator's parameters.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        params : dict
+            The values, by name.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, VotingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = VotingClassifier([("stump", stump), ("tree", tree)])
+        >>> model.get_params()["stump__max_depth"]
+        1
+        """
         found = super().get_params(deep)
         for name, member in self._given_members() if deep else ():
             found[name] = member
@@ -81,7 +100,26 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         return found
 
     def set_params(self, **params: Any) -> Self:
-        """A member's name replaces it, or with "drop" leaves it out."""
+        """Set parameters of the ensemble or, as `name__parameter`, of its members.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        self : estimator
+            This estimator.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeClassifier, VotingClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> stump, tree = DecisionTreeClassifier(max_depth=1), DecisionTreeClassifier()
+        >>> model = VotingClassifier([("stump", stump), ("tree", tree)])
+        >>> model.set_params(tree="drop").named_estimators.tree
+        'drop'
+        """
         self.estimators = params.pop("estimators", self.estimators)
         if replaced := {name: params.pop(name) for name in self.named_estimators if name in params}:
             layers = [

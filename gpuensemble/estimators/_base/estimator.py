@@ -20,6 +20,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.schema import check_labels, check_zones, labels_of, one_zone_each, zones_of
 from gpuensemble.data.views import View
+from gpuensemble.estimators._base.docstrings import fill_in
 from gpuensemble.estimators.storage.migrations import FORMAT_VERSION, migrated
 from gpuensemble.estimators.storage.state import trees_from_plain, trees_to_plain
 from gpuensemble.training.scheduler import run
@@ -35,6 +36,12 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
     _column_labels: list[str] | None  # the fit's column names, if they were not text
     _has_zone: dict[int, bool]  # for each column that held dates
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("gpuensemble."):
+            for documented in (cls, cls.fit, *vars(cls).values()):
+                fill_in(documented)
+
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Set an attribute for each of `__init__`'s `locals()`."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -45,11 +52,20 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n_samples, n_features)
-            NumPy, CuPy, SciPy, pandas or Polars. Missing values, dates and text need no encoding.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Not negative. A row of weight zero has no influence.
+        $parameters
+
+        Returns
+        -------
+        self : estimator
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from gpuensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = RandomForestClassifier(n_estimators=10, random_state=0)
+        >>> model.fit(X, y).n_features_in_
+        1
         """
         return run(self._fitting(Dataset.given(X, y, sample_weight)))
 

@@ -14,7 +14,25 @@ from gpuensemble_kernels.common.compile import Array
 
 
 def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """For a classifier the share of rows with every output right, and for a regressor R²."""
+    """For a classifier the share of rows with every output right, and for a regressor R².
+
+    Parameters
+    ----------
+    $parameters
+
+    Returns
+    -------
+    score : float
+        1 is the best.
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+    >>> model = DecisionTreeClassifier().fit(X, y)
+    >>> model.score(X, y)
+    1.0
+    """
     return score_of(self, self.predict(X), y, sample_weight)
 
 

@@ -19,6 +19,23 @@ class TreeView:
     A row goes left if its value is at most `threshold`. A split with `is_categorical` has a NaN
     threshold, and sends `left_categories(node)` left, and names not seen in fit if
     `unseen_go_to_left`.
+
+    Attributes
+    ----------
+    node_count, capacity, n_leaves, max_depth, n_features, n_outputs, max_n_classes : int
+        The sizes of the tree and of its data. `capacity` equals `node_count`.
+    n_classes : ndarray of shape (n_outputs,)
+        The number of classes of each output; 1 for regression.
+    children_left, children_right : ndarray of shape (node_count,)
+        Each node's children; -1 for a leaf.
+    feature, threshold : ndarray of shape (node_count,)
+        The column and the value at which each node splits; -2 for a leaf.
+    missing_go_to_left, unseen_go_to_left, is_categorical : ndarray of shape (node_count,)
+        Whether missing values go left, whether new categories do, and whether it splits on any.
+    impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
+        The impurity, the number and the total weight of the training rows in each node.
+    value : ndarray of shape (node_count, n_outputs, max_n_classes)
+        Each node's shares of the classes, or its predicted value.
     """
 
     def __init__(self, tree: Forest, bins: Bins, n_classes: list[int]) -> None:
@@ -66,7 +83,25 @@ class TreeView:
         raise AttributeError("tree_ is read-only.")
 
     def left_categories(self, node: int) -> list[LevelName]:
-        """The categories seen in fit that go left."""
+        """The categories seen in fit that a node sends left.
+
+        Parameters
+        ----------
+        node : int
+            A node with `is_categorical`.
+
+        Returns
+        -------
+        categories : list
+            Their names.
+
+        Examples
+        --------
+        >>> from gpuensemble import DecisionTreeRegressor
+        >>> model = DecisionTreeRegressor(categorical_features=[0])
+        >>> model.fit([[1], [2]] * 10, [0.0, 1.0] * 10).tree_.left_categories(0)
+        [1]
+        """
         if not self.is_categorical[node]:
             raise ValueError(f"Node {node} does not split on a category feature.")
         bins, test = self._bins, int(self._tree.nodes[node, TEST])

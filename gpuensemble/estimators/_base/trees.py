@@ -212,13 +212,49 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
 
     @on_one_gpu
     def predict_proba(self, X: Any) -> Any:
-        """Class probabilities in the order of `classes_`; with several outputs, a list of them."""
+        """Class probabilities in the order of `classes_`; with several outputs, a list of them.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        probabilities : array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from gpuensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = RandomForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> model.predict_proba([[0], [9]]).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         by_output = self._by_output(self._predict_channels(X))
         return by_output[0] if self.n_outputs_ == 1 else by_output
 
     @on_one_gpu
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`."""
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        log_probabilities : array of shape (n_samples, n_classes)
+            In the order of `classes_`; -inf where a probability is 0.
+
+        Examples
+        --------
+        >>> from gpuensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = RandomForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> model.predict_log_proba([[0], [9]]).tolist()
+        [[0.0, -inf], [-inf, 0.0]]
+        """
         shares = self._predict_channels(X)
         backend = self._prediction_backend() if is_on_gpu(shares) else CpuBackend(self.n_jobs)
         with closing(backend):
@@ -227,7 +263,25 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
 
     @on_one_gpu
     def predict(self, X: Any) -> Any:
-        """The most probable class of each row; a tie goes to the first in `classes_`."""
+        """The most probable class of each row; a tie goes to the first in `classes_`.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 5, [0, 0, 1, 1] * 5
+        >>> model = RandomForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+        >>> model.predict([[0], [9]]).tolist()
+        [0, 1]
+        """
         return self._winners(self._predict_channels(X))
 
     def _winners(self, scores: Array) -> Array:
@@ -256,6 +310,24 @@ class TreeRegressor(RegressorMixin, TreeEstimator):
 
     @on_one_gpu
     def predict(self, X: Any) -> Any:
-        """The predicted target, of shape (n_samples,) or (n_samples, n_outputs)."""
+        """The predicted target, of shape (n_samples,) or (n_samples, n_outputs).
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        y : array of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions. Numbers are on the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import RandomForestRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 5, [1.0, 1.0, 5.0, 5.0] * 5
+        >>> model = RandomForestRegressor(n_estimators=10, random_state=0).fit(X, y)
+        >>> model.predict([[0], [9]]).round().tolist()
+        [1.0, 5.0]
+        """
         predictions = self._predict_channels(X)
         return predictions[:, 0] if self.n_outputs_ == 1 else predictions
