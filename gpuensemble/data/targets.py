@@ -150,6 +150,11 @@ def read_known_labels(backend: Backend, y: Array, known: list[np.ndarray]) -> Ta
     return Targets(backend.xp.stack(indices), known)
 
 
+def read_targets(backend: Backend, y: Array, classes: list[np.ndarray] | None) -> Targets:
+    """Values, or with `classes` labels as their indices."""
+    return read_values(backend, y) if classes is None else read_known_labels(backend, y, classes)
+
+
 def read_weights(backend: Backend, sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None

@@ -55,6 +55,7 @@ class AdaBoost(TreeEstimator):
     """
 
     _engine_option = ensembles.engine_option
+    estimators_ = property(ensembles.fitted_members)
     __len__ = ensembles.count_members
     __getitem__ = ensembles.member_at
     __iter__ = ensembles.iter_members
@@ -153,19 +154,11 @@ class AdaBoost(TreeEstimator):
         """
         return (score_of(self, stage, y, sample_weight) for stage in self.staged_predict(X))
 
-    @property
-    def estimators_(self) -> tuple[Any, ...]:
-        """The fitted learners. Trees share the ensemble's memory."""
-        if not ensembles.has_trees(self):
-            return tuple(self._members)
-
-        def make(forest: Forest) -> tuple[Any, ...]:
-            options = {name: self._engine_option(name) for name in ("device", "n_jobs")}
-            blank = clone(self.estimator_).set_params(**options)
-            pairs = zip(forest, member_seeds(self._seed, 0, len(forest)).tolist(), strict=True)
-            return tuple(ensembles.fitted_tree(self, blank, *pair) for pair in pairs)
-
-        return ensembles.cached_members(self, make)
+    def _tree_members(self, forest: Forest) -> tuple[Any, ...]:
+        options = {name: self._engine_option(name) for name in ("device", "n_jobs")}
+        blank = clone(self.estimator_).set_params(**options)
+        pairs = zip(forest, member_seeds(self._seed, 0, len(forest)).tolist(), strict=True)
+        return tuple(ensembles.fitted_tree(self, blank, *pair) for pair in pairs)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -190,12 +183,12 @@ class AdaBoost(TreeEstimator):
 
 
 class AdaBoostClassifier(AdaBoost, TreeClassifier):
-    """AdaBoost for classification: each learner gives more weight to the rows that earlier ones missed.
+    """AdaBoost for classification: each learner stresses the rows that earlier ones missed.
 
     This is SAMME, which predicts by a weighted vote.
 
-    It can replace `sklearn.ensemble.AdaBoostClassifier`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.AdaBoostClassifier`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------
@@ -408,12 +401,12 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
 
 
 class AdaBoostRegressor(AdaBoost, TreeRegressor):
-    """AdaBoost for regression: each learner gives more weight to the rows that earlier ones missed.
+    """AdaBoost for regression: each learner stresses the rows that earlier ones missed.
 
     This is AdaBoost.R2, which predicts the learners' weighted median.
 
-    It can replace `sklearn.ensemble.AdaBoostRegressor`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.AdaBoostRegressor`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------

@@ -23,7 +23,6 @@ from gpuensemble.data.targets import Targets, rows_that_count
 from gpuensemble.data.views import View, names_apart
 from gpuensemble.estimators._base import ensembles, members, out_of_bag, parameters
 from gpuensemble.estimators._base.fitted_attributes import edited
-from gpuensemble.estimators._base.label_weights import rekey_class_weights
 from gpuensemble.estimators._base.trees import TreeClassifier, TreeEstimator, TreeRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuensemble.estimators.storage.state import draws_to_plain
@@ -47,6 +46,7 @@ class Bagging(TreeEstimator):
     _engine_option = ensembles.engine_option
     _fitted_trees = out_of_bag.voting_trees
     estimators_samples_ = property(out_of_bag.drawn_rows)
+    estimators_ = property(ensembles.fitted_members)
     __len__ = ensembles.count_members
     __getitem__ = ensembles.member_at
     __iter__ = ensembles.iter_members
@@ -149,7 +149,7 @@ class Bagging(TreeEstimator):
             return targets
         if is_classifier(self):
             data = data.with_labels(data.labels.encoded(backend, self.classes_))
-            rekey_class_weights(member := clone(member), self.classes_)
+            members.rekey_class_weights(member := clone(member), self.classes_)
         else:
             data = data.with_labels(data.labels.flat)
         seeds = member_seeds(seed, len(self._members), self.n_estimators)
@@ -236,17 +236,9 @@ class Bagging(TreeEstimator):
                 n_votes[rows] += 1
             yield totals, n_votes
 
-    @property
-    def estimators_(self) -> tuple[Any, ...]:
-        """The fitted members. Each takes the columns that `estimators_features_` lists for it."""
-        if not ensembles.has_trees(self):
-            return tuple(self._members)
-
-        def make(forest: Forest) -> tuple[Any, ...]:
-            seeds, features = out_of_bag.seeds_of(self), self._features_of_members()
-            return tuple(map(self._tree_member, forest, seeds, features))
-
-        return ensembles.cached_members(self, make)
+    def _tree_members(self, forest: Forest) -> tuple[Any, ...]:
+        seeds, features = out_of_bag.seeds_of(self), self._features_of_members()
+        return tuple(map(self._tree_member, forest, seeds, features))
 
     def _tree_member(self, tree: Any, seed: int, features: np.ndarray) -> Any:
         member, bins = ensembles.fitted_tree(self, self.estimator_, tree, seed), self._model.bins
@@ -261,8 +253,8 @@ class Bagging(TreeEstimator):
             if len(names):
                 member.feature_names_in_ = np.array(names_apart(names[features].tolist()), object)
             columns, labels, zones = features.tolist(), self._column_labels, self._has_zone
-            has_labels = labels and len(set(columns)) == len(columns)
-            member._column_labels = [labels[j] for j in columns] if has_labels else None
+            distinct = len(set(columns)) == len(columns)
+            member._column_labels = [labels[j] for j in columns] if labels and distinct else None
             member._has_zone = {place: zones[j] for place, j in enumerate(columns) if j in zones}
         return member
 
@@ -292,13 +284,13 @@ class Bagging(TreeEstimator):
 
 
 class BaggingClassifier(Bagging, TreeClassifier):
-    """Bagging for classification: the average of copies of an estimator, each fitted to a random draw.
+    """Bagging for classification: the average of an estimator's copies, fitted to random draws.
 
     Draws of rows without replacement are known as pasting, draws of features as random subspaces,
     and draws of both as random patches.
 
-    It can replace `sklearn.ensemble.BaggingClassifier`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.BaggingClassifier`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------
@@ -306,7 +298,8 @@ class BaggingClassifier(Bagging, TreeClassifier):
 
     Attributes
     ----------
-    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_decision_function_ $estimators_features_
+    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_decision_function_
+    $estimators_features_
     $feature_importances_ $feature_mean_depth_
     $classes_ $n_classes_ $n_outputs_ $n_features_in_ $feature_names_in_
 
@@ -383,13 +376,13 @@ class BaggingClassifier(Bagging, TreeClassifier):
 
 
 class BaggingRegressor(Bagging, TreeRegressor):
-    """Bagging for regression: the average of copies of an estimator, each fitted to a random draw.
+    """Bagging for regression: the average of an estimator's copies, fitted to random draws.
 
     Draws of rows without replacement are known as pasting, draws of features as random subspaces,
     and draws of both as random patches.
 
-    It can replace `sklearn.ensemble.BaggingRegressor`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.BaggingRegressor`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------
@@ -397,7 +390,8 @@ class BaggingRegressor(Bagging, TreeRegressor):
 
     Attributes
     ----------
-    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_prediction_ $estimators_features_
+    $estimator_ $estimators_ $estimators_samples_ $oob_score_ $oob_prediction_
+    $estimators_features_
     $feature_importances_ $feature_mean_depth_
     $n_outputs_ $n_features_in_ $feature_names_in_
 

@@ -225,8 +225,8 @@ class _DecisionTree(MultiOutputMixin, TreeEstimator):
 class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
     """A decision tree for classification, grown on binned features.
 
-    It can replace `sklearn.tree.DecisionTreeClassifier`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.tree.DecisionTreeClassifier`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------
@@ -299,8 +299,8 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
 class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
     """A decision tree for regression, grown on binned features.
 
-    It can replace `sklearn.tree.DecisionTreeRegressor`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.tree.DecisionTreeRegressor`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------

@@ -13,8 +13,8 @@ class ExtraTreesClassifier(BaseForest, TreeClassifier):
 
     Each node takes the best of one random split for each of a few features.
 
-    It can replace `sklearn.ensemble.ExtraTreesClassifier`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.ExtraTreesClassifier`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------
@@ -73,8 +73,8 @@ class ExtraTreesRegressor(BaseForest, TreeRegressor):
 
     Each node takes the best of one random split for each of a few features.
 
-    It can replace `sklearn.ensemble.ExtraTreesRegressor`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.ExtraTreesRegressor`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------

@@ -54,6 +54,7 @@ _SoFar = Callable[[BoostingHistory, tuple[Any, np.ndarray] | None], "GradientBoo
 class GradientBoosting(TreeEstimator):
     """Training and raw predictions of gradient boosting, for either task."""
 
+    estimators_ = property(ensembles.fitted_members)
     __getitem__ = ensembles.member_at
     __iter__ = ensembles.iter_members
     __metadata_request__fit = {"monitor": metadata_routing.UNUSED}  # noqa: RUF012
@@ -110,15 +111,8 @@ class GradientBoosting(TreeEstimator):
                 "max_leaf_nodes or l2_regularization."
             )
 
-    def _fit(
-        self,
-        given: Dataset,
-        monitor: Callable[..., bool] | None = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-    ) -> Plan[None]:
-        validation = held_out.Validation(X_val, y_val, sample_weight_val)
+    def _fit(self, given: Dataset, monitor: Any = None, **validation_options: Any) -> Plan[None]:
+        X_val, y_val, sample_weight_val = validation = held_out.Validation(**validation_options)
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val must be given together, also for sample_weight_val.")
         if self.criterion != "deprecated":
@@ -143,17 +137,10 @@ class GradientBoosting(TreeEstimator):
         if not earlier:
             for name in SCORES:
                 before.__dict__.pop(name, None)
-        lane = BoostingLane(
-            params=params,
-            start=start,
-            n_rounds=int(self.n_estimators),
-            weights=data.weights,
-            held_out=data.held_out,
-        )
+        lane = BoostingLane(params, start, int(self.n_estimators), data.weights, data.held_out)
         so_far = before._models_so_far(data, lane)
 
         def monitored(history: BoostingHistory) -> bool:
-            assert monitor is not None
             return monitor(history.state.next_round - 1, so_far(history, None), {})
 
         lane = replace(
@@ -191,7 +178,7 @@ class GradientBoosting(TreeEstimator):
         """A maker of copies for callbacks, which copies neither the trees nor the scores."""
         records, running = RoundRecords(self.__dict__, lane), None
 
-        def so_far(history: BoostingHistory, known: tuple[Any, np.ndarray] | None) -> Self:
+        def so_far(history: BoostingHistory, known: tuple[Any, np.ndarray] | None) -> Any:
             nonlocal running
             trees, n_rounds = history.trees, history.state.next_round
             running = running or RunningPredictions(
@@ -312,24 +299,18 @@ class GradientBoosting(TreeEstimator):
         """How many rounds the model keeps: after early stopping, up to and with the best one."""
         return len(self)
 
-    @property
-    def estimators_(self) -> np.ndarray:
-        """Regression trees of shape (n_estimators_, n_trees_per_iteration_), before the rate."""
-
-        def make(forest: Forest) -> np.ndarray:
-            shared = DecisionTreeRegressor._parameter_constraints.keys() - {"splitter", "criterion"}
-            blank = DecisionTreeRegressor(**{name: getattr(self, name) for name in shared})
-            members = np.empty((len(self), self.n_trees_per_iteration_), object)
-            seeds = member_seeds(self._seed, 0, members.size).reshape(members.shape)
-            for place, tree in zip(np.ndindex(members.T.shape), forest, strict=True):
-                member = ensembles.fitted_tree(self, blank, tree, int(seeds.T[place]))
-                for name in ("classes_", "n_classes_"):
-                    member.__dict__.pop(name, None)
-                members.T[place] = member
-            members.flags.writeable = False
-            return members
-
-        return ensembles.cached_members(self, make)
+    def _tree_members(self, forest: Forest) -> np.ndarray:
+        shared = DecisionTreeRegressor._parameter_constraints.keys() - {"splitter", "criterion"}
+        blank = DecisionTreeRegressor(**{name: getattr(self, name) for name in shared})
+        members = np.empty((len(self), self.n_trees_per_iteration_), object)
+        seeds = member_seeds(self._seed, 0, members.size).reshape(members.shape)
+        for place, tree in zip(np.ndindex(members.T.shape), forest, strict=True):
+            member = ensembles.fitted_tree(self, blank, tree, int(seeds.T[place]))
+            for name in ("classes_", "n_classes_"):
+                member.__dict__.pop(name, None)
+            members.T[place] = member
+        members.flags.writeable = False
+        return members
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -342,10 +323,10 @@ class GradientBoosting(TreeEstimator):
 
 
 class GradientBoostingClassifier(GradientBoosting, TreeClassifier):
-    """Gradient boosting for classification: a sum of trees, each fitted to the loss's gradient so far.
+    """Gradient boosting for classification: a sum of trees, each fitted to the loss's gradient.
 
-    It can replace `sklearn.ensemble.GradientBoostingClassifier`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.GradientBoostingClassifier`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------
@@ -529,10 +510,10 @@ class GradientBoostingClassifier(GradientBoosting, TreeClassifier):
 
 
 class GradientBoostingRegressor(GradientBoosting, TreeRegressor):
-    """Gradient boosting for regression: a sum of trees, each fitted to the loss's gradient so far.
+    """Gradient boosting for regression: a sum of trees, each fitted to the loss's gradient.
 
-    It can replace `sklearn.ensemble.GradientBoostingRegressor`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.GradientBoostingRegressor`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------

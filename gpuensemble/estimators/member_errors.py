@@ -12,13 +12,7 @@ from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import scalar, to_device_of
 from gpuensemble.data.reading import as_table
-from gpuensemble.data.targets import (
-    as_columns,
-    read_known_labels,
-    read_values,
-    read_weights,
-    rows_that_count,
-)
+from gpuensemble.data.targets import as_columns, read_targets, read_weights, rows_that_count
 from gpuensemble.estimators._base.trees import TreeEstimator
 from gpuensemble.estimators.adaboost import AdaBoost
 from gpuensemble.estimators.gradient_boosting import GradientBoosting
@@ -81,7 +75,7 @@ def _shares_wrong(
     backend: Backend, model: Any, groups: Iterator[Array], y: Array, weights: Array
 ) -> np.ndarray:
     classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_
-    labels = read_known_labels(backend, y, classes).values[:, None]
+    labels = read_targets(backend, y, classes).values[:, None]
     if scalar(labels.max()) < 0:
         raise ValueError(f"No label in y is among the model's classes, {model.classes_}.")
     misses = ((group != labels).any(axis=0).astype(np.float64) for group in groups)
@@ -91,7 +85,7 @@ def _shares_wrong(
 def _mean_losses(
     backend: Backend, model: Any, groups: Iterator[Array], y: Array, weights: Array
 ) -> np.ndarray:
-    values = read_values(backend, y).values
+    values = read_targets(backend, y, None).values
     misses = ((group - values[:, None]).swapaxes(0, 1).reshape(-1, len(y)) for group in groups)
     if isinstance(model, AdaBoost):
         n_rows = scalar(backend.xp.count_nonzero(weights))

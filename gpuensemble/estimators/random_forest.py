@@ -29,6 +29,7 @@ class BaseForest(MultiOutputMixin, TreeEstimator):
     _splitter = "best"
     _fitted_trees = out_of_bag.voting_trees
     estimators_samples_ = property(out_of_bag.drawn_rows)
+    estimators_ = property(ensembles.fitted_members)
     __len__ = ensembles.count_members
     __getitem__ = ensembles.member_at
     __iter__ = ensembles.iter_members
@@ -74,15 +75,9 @@ class BaseForest(MultiOutputMixin, TreeEstimator):
         values = {name: getattr(self, name) for name in shared}
         return kind(splitter=self._splitter, **values)
 
-    @property
-    def estimators_(self) -> tuple[TreeEstimator, ...]:
-        """The trees, as fitted estimators that share the forest's memory."""
-
-        def make(forest: Forest) -> tuple[TreeEstimator, ...]:
-            blank, pairs = self.estimator_, zip(forest, out_of_bag.seeds_of(self), strict=True)
-            return tuple(ensembles.fitted_tree(self, blank, *pair) for pair in pairs)
-
-        return ensembles.cached_members(self, make)
+    def _tree_members(self, forest: Forest) -> tuple[TreeEstimator, ...]:
+        blank, pairs = self.estimator_, zip(forest, out_of_bag.seeds_of(self), strict=True)
+        return tuple(ensembles.fitted_tree(self, blank, *pair) for pair in pairs)
 
     @on_one_gpu
     def apply(self, X: Any) -> Any:
@@ -139,8 +134,8 @@ class RandomForestClassifier(BaseForest, TreeClassifier):
 
     Each node takes the best split among a few features that it draws at random.
 
-    It can replace `sklearn.ensemble.RandomForestClassifier`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.RandomForestClassifier`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------
@@ -198,8 +193,8 @@ class RandomForestRegressor(BaseForest, TreeRegressor):
 
     Each node takes the best split among a few features that it draws at random.
 
-    It can replace `sklearn.ensemble.RandomForestRegressor`. A GPU and the CPU give the same
-    trees.
+    It can replace `sklearn.ensemble.RandomForestRegressor`.
+    A GPU and the CPU give the same trees.
 
     Parameters
     ----------

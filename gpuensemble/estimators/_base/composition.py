@@ -23,7 +23,6 @@ from gpuensemble.data.targets import places_among
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base import members
 from gpuensemble.estimators._base.estimator import Estimator
-from gpuensemble.estimators._base.label_weights import rekey_class_weights
 from gpuensemble.training.scheduler.plans import Plan, reporting, together
 from gpuensemble_kernels.common.compile import Array
 
@@ -204,7 +203,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         """Key the members' `class_weight` by the indices that `_read` puts for the labels."""
         for name, member in clones if is_classifier(self) else ():
             try:
-                rekey_class_weights(member, self.classes_)
+                members.rekey_class_weights(member, self.classes_)
             except ValueError as error:
                 raise ValueError(f"In the member {name!r}: {error}") from None
 

@@ -3,7 +3,7 @@
 A fitted ensemble has `_model` if its members are trees on the engine, and else `_members`.
 """
 
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -148,11 +148,13 @@ def iter_members(model: Any) -> Iterator[Any]:
     return iter(model.estimators_)
 
 
-def cached_members(model: Any, make: Callable[[Forest], Any]) -> Any:
-    """`estimators_`, made from the trees once for each `device` and `n_jobs`."""
-    forest, key = model._fitted_forest(), ("members", model.device, model.n_jobs)
+def fitted_members(model: Any) -> Any:
+    """The fitted members. Trees share the ensemble's memory, and are made when first asked for."""
+    if not has_trees(model):
+        return tuple(model._members)
+    forest, key = model._model.forest, ("members", model.device, model.n_jobs)
     if key not in forest.derived:
-        forest.derived[key] = make(forest)
+        forest.derived[key] = model._tree_members(forest)
     return forest.derived[key]
 
 

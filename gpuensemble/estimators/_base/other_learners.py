@@ -7,11 +7,10 @@ from sklearn.base import clone
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_device_of, to_host
-from gpuensemble.data.targets import Targets, as_columns
+from gpuensemble.data.targets import Targets, as_columns, read_targets
 from gpuensemble.data.views import rows_of
-from gpuensemble.estimators._base.boosting.held_out import as_given, read_targets
-from gpuensemble.estimators._base.label_weights import rekey_class_weights
-from gpuensemble.estimators._base.members import seeded
+from gpuensemble.estimators._base.boosting.held_out import as_given
+from gpuensemble.estimators._base.members import rekey_class_weights, seeded
 from gpuensemble.training.adaboost.train import Sample
 from gpuensemble_kernels.common.compile import Array
 

@@ -35,8 +35,6 @@ from gpuensemble.training.scheduler.plans import Plan, result_of
 from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
-_OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
-
 
 def is_representative(judged: np.ndarray, heavy_rows: np.ndarray) -> bool:
     """Whether a score on the rows in this mask would speak for the heavily weighted rows too."""
@@ -134,7 +132,7 @@ def _heavy_rows(model: Any) -> np.ndarray:
 
 def set_score(model: Any, view: View, targets: Targets) -> None:
     """Set `oob_score_` and the out-of-bag predictions, or remove those of an earlier fit."""
-    for name in _OUT_OF_BAG_ATTRIBUTES:
+    for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
         vars(model).pop(name, None)
     if not model.oob_score:
         return
@@ -166,10 +164,8 @@ def set_score(model: Any, view: View, targets: Targets) -> None:
 
 def drawn_rows(model: Any) -> list[np.ndarray]:
     """The rows that each member drew, in ascending order and with repeats."""
-    return [
-        np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        for counts in counts_by_member(model)
-    ]
+    all_counts = counts_by_member(model)
+    return [np.repeat(np.arange(len(counts), dtype=np.int32), counts) for counts in all_counts]
 
 
 def _keep_predictions(model: Any, predictions: np.ndarray) -> np.ndarray:

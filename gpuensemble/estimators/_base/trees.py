@@ -30,14 +30,8 @@ from gpuensemble.data.views import View
 from gpuensemble.estimators._base.estimator import Estimator, labels_at
 from gpuensemble.estimators._base.fitted_attributes import check_describes
 from gpuensemble.estimators._base.scores import score
+from gpuensemble.training import prediction
 from gpuensemble.training.class_weights import with_class_weights
-from gpuensemble.training.prediction import (
-    in_pieces,
-    leaf_numbers,
-    log_probabilities,
-    mean_prediction,
-    tree_predictions,
-)
 from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
@@ -123,7 +117,7 @@ class TreeEstimator(Estimator):
     ) -> Array:
         """Results for each row of X, which lie on the GPU if X does."""
         with closing(self._prediction_backend()) as backend, backend.stage("predicting"):
-            return in_pieces(backend, *self._pieces_of(backend, X), width, X, compute)
+            return prediction.in_pieces(backend, *self._pieces_of(backend, X), width, X, compute)
 
     def _pieces_of(
         self, backend: Backend, X: Any
@@ -162,11 +156,11 @@ class TreeEstimator(Estimator):
     def _predict_channels(self, X: Any) -> Array:
         """The probabilities or predicted values, as float64 [row, channel]."""
         forest = self._fitted_trees().forest
-        return self._in_pieces(X, forest.n_channels, partial(mean_prediction, forest))
+        return self._in_pieces(X, forest.n_channels, partial(prediction.mean_prediction, forest))
 
     def _leaves(self, X: Any) -> Array:
         forest = self._fitted_forest()
-        return self._in_pieces(X, len(forest), partial(leaf_numbers, forest))
+        return self._in_pieces(X, len(forest), partial(prediction.leaf_numbers, forest))
 
     def _member_predictions(self, backend: Backend, X: Any) -> Iterator[Array]:
         """float64 [output, member, row] for one group of members after another."""
@@ -174,7 +168,7 @@ class TreeEstimator(Estimator):
         n_classes = np.atleast_1d(self.__dict__.get("n_classes_", [])).tolist()
         step = max(1, backend.scratch_bytes() // (32 * self.n_outputs_ * table.n_rows))
         for first, end in ranges(len(forest), step):
-            yield tree_predictions(backend, table, forest.part(first, end), n_classes)
+            yield prediction.tree_predictions(backend, table, forest.part(first, end), n_classes)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -244,7 +238,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
 
         Returns
         -------
-        log_probabilities : array of shape (n_samples, n_classes)
+        prediction.log_probabilities : array of shape (n_samples, n_classes)
             In the order of `classes_`; -inf where a probability is 0.
 
         Examples
@@ -258,7 +252,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         shares = self._predict_channels(X)
         backend = self._prediction_backend() if is_on_gpu(shares) else CpuBackend(self.n_jobs)
         with closing(backend):
-            logs = self._by_output(log_probabilities(backend, shares))
+            logs = self._by_output(prediction.log_probabilities(backend, shares))
         return logs[0] if self.n_outputs_ == 1 else logs
 
     @on_one_gpu

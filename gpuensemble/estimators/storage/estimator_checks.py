@@ -13,17 +13,8 @@ from gpuensemble.estimators._base.estimator import Estimator
 from gpuensemble.estimators.adaboost import AdaBoost
 from gpuensemble.estimators.bagging import Bagging
 from gpuensemble.estimators.stacking import LINEAR, Stack
-from gpuensemble.estimators.storage.tree_checks import (
-    CodeRanges,
-    check_array,
-    check_bins,
-    check_count,
-    check_draws,
-    check_forest,
-    check_indices,
-    check_training_codes,
-    require,
-)
+from gpuensemble.estimators.storage import tree_checks
+from gpuensemble.estimators.storage.tree_checks import check_array, check_count, require
 from gpuensemble.training.losses import loss_named
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, MAX_FEATURES, TEST
 
@@ -35,7 +26,7 @@ def check_replaces_nothing(kind: type, attributes: dict[str, Any]) -> None:
         require(not hasattr(kind, name) and name != "_model", f"it would replace {name}")
 
 
-def check_estimator(model: Any, code_ranges: CodeRanges) -> None:
+def check_estimator(model: Any, code_ranges: tree_checks.CodeRanges) -> None:
     model._validate_params()
     model.get_params()
     thread_count(model.n_jobs)
@@ -56,15 +47,16 @@ def check_estimator(model: Any, code_ranges: CodeRanges) -> None:
     n_channels = _checked_channels(model)
     if "_model" in vars(model) or not isinstance(model, AdaBoost | Bagging):
         trees = model._model
-        check_bins(trees.bins, model.n_features_in_, code_ranges)
-        check_training_codes(trees.training_codes, trees.bins, trees.draws)
-        check_forest(trees.forest, trees.bins, 1 if trees.combination == "sum" else n_channels)
+        tree_checks.check_bins(trees.bins, model.n_features_in_, code_ranges)
+        tree_checks.check_training_codes(trees.training_codes, trees.bins, trees.draws)
+        width = 1 if trees.combination == "sum" else n_channels
+        tree_checks.check_forest(trees.forest, trees.bins, width)
         names_classes = (trees.forest.nodes[:, TEST] == CLASS_LEAF).any()
         require(is_classifier(model) or not names_classes, "a regressor's leaf has a class")
     if isinstance(model, AdaBoost | Bagging):
         _check_copies(model)
     if out_of_bag.is_bagged(model):
-        check_draws(out_of_bag.all_draws(model), len(model))
+        tree_checks.check_draws(out_of_bag.all_draws(model), len(model))
     elif ensembles.is_ensemble(model):
         check_count("_seed", model._seed, 0, _MOST_SEED)
         require(model.n_outputs_ == 1, "a boosted model has several outputs")
@@ -129,7 +121,7 @@ def _check_copies(model: Any) -> None:
         features = model.estimators_features_
         for columns in features:
             check_array("estimators_features_", columns, np.int64, max(len(columns), 1))
-            check_indices("a member's feature", columns, model.n_features_in_)
+            tree_checks.check_indices("a member's feature", columns, model.n_features_in_)
     require(len(features) == len(model) > 0, "it lacks members")
     if ensembles.has_trees(model):
         require(type(model.estimator_) is model._tree_class, "estimator_ is no tree")
@@ -158,7 +150,7 @@ def _check_member(member: Any, n_features: int, classifies: bool, n_outputs: int
 
 def _check_knows_indices(member: Any, n_classes: int) -> None:
     require(member.classes_.dtype.kind in "iu", "a member's classes are not indices")
-    check_indices("a member's class", member.classes_, n_classes)
+    tree_checks.check_indices("a member's class", member.classes_, n_classes)
 
 
 def _check_composition(model: Any) -> None:

@@ -8,17 +8,10 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 
-from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.binning import rows_of_table
-from gpuensemble.data.targets import (
-    Targets,
-    as_columns,
-    read_known_labels,
-    read_values,
-    read_weights,
-)
+from gpuensemble.data.targets import Targets, as_columns, read_targets, read_weights
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base.scores import weights_for
 from gpuensemble.training.boosting.early_stopping import ToleranceScale
@@ -77,17 +70,12 @@ def as_given(targets: Targets, rows: np.ndarray) -> np.ndarray:
     return values if targets.classes is None else targets.classes[0][values]
 
 
-def read_targets(backend: Backend, y: Array, classes: list[np.ndarray] | None) -> Targets:
-    """Values, or with `classes` labels as their indices."""
-    return read_values(backend, y) if classes is None else read_known_labels(backend, y, classes)
-
-
 class Validation(NamedTuple):
     """`X_val`, `y_val` and `sample_weight_val` as `fit` got them; each may be None."""
 
-    X: Any
-    y: Any
-    weights: Any
+    X_val: Any = None
+    y_val: Any = None
+    sample_weight_val: Any = None
 
 
 def _tolerance_scale(scoring: Any) -> ToleranceScale:
@@ -101,9 +89,9 @@ def _tolerance_scale(scoring: Any) -> ToleranceScale:
 
 def with_rows(model: Any, data: TrainingSet, loss: Loss, validation: Validation) -> TrainingSet:
     """The training set with its held-out rows: `X_val`, or for early stopping a part of X."""
-    if validation.X is None and model.n_iter_no_change is None:
+    if validation.X_val is None and model.n_iter_no_change is None:
         return data
-    if validation.X is None:
+    if validation.X_val is None:
         return split_off(data, model.validation_fraction, model._seed)
     try:
         more = _validation_set(model, data, validation)
@@ -121,25 +109,21 @@ def with_rows(model: Any, data: TrainingSet, loss: Loss, validation: Validation)
 
 def _validation_set(model: Any, data: TrainingSet, validation: Validation) -> TrainingSet:
     backend, classes = data.backend, data.targets.classes
-    view = View.of(validation.X)
+    view = View.of(validation.X_val)
     model._check_columns(view, reset=False)
-    y = as_columns(validation.y, view.n_rows)
+    y = as_columns(validation.y_val, view.n_rows)
     model._check_outputs(y)
     targets = read_targets(backend, y, classes)
     if classes is not None and scalar(targets.values.min()) < 0:
         label = to_host(y).item(int(targets.values.argmin()))
         raise ValueError(f"the label {label!r} is not among those of y.")
-    weights = read_weights(backend, validation.weights, len(y))
+    weights = read_weights(backend, validation.sample_weight_val, len(y))
     table = view.in_bins(backend, data.table.bins)
     return TrainingSet(backend, data.features, table, targets, weights)
 
 
 def round_scorer(
-    model: Any,
-    view: View,
-    validation: Validation,
-    data: TrainingSet,
-    so_far: Callable[..., Any],
+    model: Any, view: View, validation: Validation, data: TrainingSet, so_far: Callable[..., Any]
 ) -> Callable[[BoostingHistory, Array], float] | None:
     """What scores the held-out rows after a round; None if the loss does, or there are none."""
     if isinstance(model.scoring, str) and model.scoring == "loss":
@@ -147,11 +131,11 @@ def round_scorer(
     scorer, held_out = check_scoring(model, model.scoring), data.held_out
     if held_out is None:
         return None
-    if validation.X is None:
+    if validation.X_val is None:
         rows = np.flatnonzero(to_host(held_out))
         X_val = view.take(rows).X
     else:
-        rows, X_val = np.arange(view.n_rows, data.n_rows), validation.X
+        rows, X_val = np.arange(view.n_rows, data.n_rows), validation.X_val
     y_val, weights = as_given(data.targets, rows), to_host(held_out)[rows]
     options = weights_for(scorer, weights)
     on_device = data.backend.asarray(rows)
