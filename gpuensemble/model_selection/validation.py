@@ -99,7 +99,7 @@ def cross_val_score(
     error_score: Any = np.nan,
 ) -> np.ndarray:
     """The test score of each fold of `cross_validate`, for one metric."""
-    arguments = locals() | {"scoring": {"score": check_scoring(estimator, scoring)}}
+    arguments: dict[str, Any] = locals() | {"scoring": {"score": check_scoring(estimator, scoring)}}
     return cross_validate(**arguments)["test_score"]
 
 
