@@ -44,18 +44,18 @@ def gradient_boosters(problem, options, depth):
     common = {"n_estimators": options.rounds, "max_depth": depth, "n_jobs": options.threads}
     common |= {"learning_rate": 0.1, "min_child_weight": 1.0}
     ours = getattr(gpuensemble, "GradientBoosting" + problem.task)
-    own = {"l2_regularization": 1.0, "device": options.device}
-    yield Entrant(f"gpuensemble {options.device}", partial(ours, **common, **own), problem)
+    extra = {"l2_regularization": 1.0, "device": options.device}
+    yield Entrant(f"gpuensemble {options.device}", partial(ours, **common, **extra), problem)
     installed = [name for name in options.peers if importlib.util.find_spec(PEERS[name])]
     theirs = with_categories(problem)
     if "XGBoost" in installed:
         kind = getattr(importlib.import_module("xgboost"), "XGB" + problem.task)
-        own = {"max_bin": 255, "reg_lambda": 1.0, "enable_categorical": True}
-        yield Entrant("XGBoost", partial(kind, device=options.device, **common, **own), theirs)
+        extra = {"max_bin": 255, "reg_lambda": 1.0, "enable_categorical": True}
+        yield Entrant("XGBoost", partial(kind, device=options.device, **common, **extra), theirs)
     if "LightGBM" in installed:
         kind = getattr(importlib.import_module("lightgbm"), "LGBM" + problem.task)
-        own = {"num_leaves": 2**depth, "reg_lambda": 1.0, "min_child_samples": 1, "verbose": -1}
-        yield Entrant("LightGBM", partial(kind, **common, **own), theirs)
+        extra = {"num_leaves": 2**depth, "reg_lambda": 1.0, "min_child_samples": 1, "verbose": -1}
+        yield Entrant("LightGBM", partial(kind, **common, **extra), theirs)
 
 
 def gradient_boosting(options):
@@ -65,8 +65,8 @@ def gradient_boosting(options):
 
 def adaboost(options):
     problem, rounds = generated(options.rows or 200_000), {"n_estimators": options.rounds}
-    own = {"device": options.device, "n_jobs": options.threads}
-    ours = partial(gpuensemble.AdaBoostClassifier, **rounds, **own)
+    extra = {"device": options.device, "n_jobs": options.threads}
+    ours = partial(gpuensemble.AdaBoostClassifier, **rounds, **extra)
     theirs = partial(ensemble.AdaBoostClassifier, **rounds)
     entrants = [Entrant(f"gpuensemble {options.device}", ours, problem)]
     entrants += [Entrant("scikit-learn", theirs, problem)] if options.peers else []
@@ -86,8 +86,8 @@ def rare_positives(options, n_tables=8):
             chances = make(random_state=0).fit(problem.X, problem.y).predict_proba(problem.X_test)
             areas.setdefault(name, []).append(roc_auc_score(problem.y_test, chances[:, 1]))
     print("\n| library | mean AUC with 0.1% positives | by table |\n| --- | ---: | --- |")
-    for name, own in areas.items():
-        print(f"| {name} | {np.mean(own):.4f} | {' '.join(f'{area:.4f}' for area in own)} |")
+    for name, aucs in areas.items():
+        print(f"| {name} | {np.mean(aucs):.4f} | {' '.join(f'{area:.4f}' for area in aucs)} |")
 
 
 def memory(options):
@@ -117,8 +117,8 @@ def published_settings(problem, options):
     else:
         name, kind = "GradientBoosting, 500 x depth 4", "GradientBoostingClassifier"
         settings = {"n_estimators": 500, "max_depth": 4, "learning_rate": 0.05}
-    own = {"device": options.device, "n_jobs": options.threads}
-    ours = partial(getattr(gpuensemble, kind), **settings, **own)
+    extra = {"device": options.device, "n_jobs": options.threads}
+    ours = partial(getattr(gpuensemble, kind), **settings, **extra)
     theirs = partial(getattr(ensemble, kind), **settings)
     entrants = [
         Entrant(f"gpuensemble {options.device}", ours, problem),

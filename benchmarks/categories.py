@@ -29,7 +29,7 @@ def score(model, problem):
 def print_table(header, rows):
     print("\n| " + " | ".join(header) + " |\n| --- |" + " ---: |" * (len(header) - 1))
     for name, figures in rows:
-        print(f"| {name} | " + " | ".join(f"{own:.4f}" for own in figures) + " |", flush=True)
+        print(f"| {name} | " + " | ".join(f"{figure:.4f}" for figure in figures) + " |", flush=True)
 
 
 def with_categories(options):
@@ -43,8 +43,8 @@ def peers(options):
     settings = SimpleNamespace(rounds=100, threads=None, device="cpu", peers=list(PEERS))
 
     def scores(problem):
-        for _, make, own in gradient_boosters(problem, settings, depth=6):
-            yield np.mean([score(make(random_state=seed), own) for seed in range(options.seeds)])
+        for _, make, data in gradient_boosters(problem, settings, depth=6):
+            yield np.mean([score(make(random_state=seed), data) for seed in range(options.seeds)])
 
     rows = ((f"`{problem.name}`", scores(problem)) for problem in with_categories(options))
     print_table(["data", "ours", *PEERS], rows)
@@ -70,15 +70,17 @@ def noise(options, n_rows=2000, n_tables=10):
         names = rng.integers(0, n_levels, len(X)) if n_levels else np.arange(len(X))
         model = getattr(gpuensemble, family + "Regressor")(random_state=seed)
         without, noisy = (
-            model.fit(own[:n_rows], y[:n_rows]).score(own[n_rows:], y[n_rows:])
-            for own in (X, X.assign(noise=[f"name {own}" for own in names]))
+            model.fit(table[:n_rows], y[:n_rows]).score(table[n_rows:], y[n_rows:])
+            for table in (X, X.assign(noise=[f"name {name}" for name in names]))
         )
         return without - noisy
 
+    def mean_cost(family, n_levels):
+        return np.mean([cost(family, n_levels, seed) for seed in range(n_tables)])
+
     counts = {"2": 2, "16": 16, "50": 50, "1,000": 1000, "all different": None}
     rows = (
-        (title, [np.mean([cost(own, n, seed) for seed in range(n_tables)]) for own in FAMILIES[:3]])
-        for title, n in counts.items()
+        (title, [mean_cost(family, n) for family in FAMILIES[:3]]) for title, n in counts.items()
     )
     print_table(["levels of noise", *FAMILIES[:3]], rows)
 
@@ -91,18 +93,18 @@ def leaks(options):
     y = rng.integers(0, 2, len(X))
     chance = problem._replace(X=X[::2], y=y[::2], X_test=X[1::2], y_test=y[1::2])
 
-    def scores(own):
+    def scores(data):
         forest = gpuensemble.RandomForestClassifier(oob_score=True, random_state=0)
         boosting = gpuensemble.GradientBoostingClassifier(max_depth=6, random_state=0)
-        yield score(forest, own)
-        yield roc_auc_score(own.y, forest.oob_decision_function_[:, 1])
-        yield cross_val_score(forest, own.X, own.y, cv=10, scoring="roc_auc").mean()
-        yield score(boosting, own)
-        yield cross_val_score(boosting, own.X, own.y, cv=10, scoring="roc_auc").mean()
+        yield score(forest, data)
+        yield roc_auc_score(data.y, forest.oob_decision_function_[:, 1])
+        yield cross_val_score(forest, data.X, data.y, cv=10, scoring="roc_auc").mean()
+        yield score(boosting, data)
+        yield cross_val_score(boosting, data.X, data.y, cv=10, scoring="roc_auc").mean()
 
     header = ["data", "forest: test", "out of bag", "10 folds", "boosting: test", "10 folds"]
     tables = {"`amazon_access`": problem, "2,000 levels, random labels": chance}
-    print_table(header, ((title, scores(own)) for title, own in tables.items()))
+    print_table(header, ((title, scores(data)) for title, data in tables.items()))
 
 
 JOBS = {"peers": peers, "defaults": defaults, "noise": noise, "leaks": leaks}

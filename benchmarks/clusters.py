@@ -32,8 +32,8 @@ def on_workers(client, *arrays):
         pieces = np.array_split(array, PARTITIONS)
         workers = sorted(client.nthreads())
         sent = [
-            client.scatter(own, [workers[n * len(workers) // PARTITIONS]], hash=False)
-            for n, own in enumerate(pieces)
+            client.scatter(piece, [workers[n * len(workers) // PARTITIONS]], hash=False)
+            for n, piece in enumerate(pieces)
         ]
         chunks = [da.from_delayed(a, b.shape, b.dtype) for a, b in zip(sent, pieces, strict=True)]
         lazy.append(da.concatenate(chunks))

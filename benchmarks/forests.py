@@ -27,8 +27,8 @@ GENERATED_JOBS = {
 def forests(class_name, problem, options):
     """Ours first, then each peer that is installed and has the class."""
     common = {"n_estimators": options.trees, "max_depth": options.depth}
-    own = {"device": options.device, "n_jobs": options.threads}
-    ours = partial(getattr(gpuensemble, class_name), **common, **own)
+    extra = {"device": options.device, "n_jobs": options.threads}
+    ours = partial(getattr(gpuensemble, class_name), **common, **extra)
     yield Entrant(f"gpuensemble {options.device}", ours, problem)
     theirs = as_float32(problem)
     for name, package in PEERS.items():
@@ -36,8 +36,8 @@ def forests(class_name, problem, options):
         if wanted and importlib.util.find_spec(package):
             peer = getattr(importlib.import_module(f"{package}.ensemble"), class_name, None)
             if peer is not None:
-                own = {} if name == "cuML" else {"n_jobs": options.threads}
-                yield Entrant(name, partial(peer, **common, **own), theirs)
+                extra = {} if name == "cuML" else {"n_jobs": options.threads}
+                yield Entrant(name, partial(peer, **common, **extra), theirs)
 
 
 def compare_family(family, problem, options):

@@ -30,12 +30,12 @@ class Progress:
         options.out.mkdir(parents=True, exist_ok=True)
         self.report, self._state = options.out / "report.md", options.out / "state.json"
         digest = hashlib.sha256(repr((options.data, options.tiny, is_simulated())).encode())
-        for path in sorted(own for name in _SOURCES for own in (ROOT / name).rglob("*.py")):
+        for path in sorted(file for name in _SOURCES for file in (ROOT / name).rglob("*.py")):
             digest.update(path.read_bytes())
         self._key, self.outcomes = digest.hexdigest(), {}
         state = json.loads(self._state.read_text("utf-8")) if self._state.exists() else {}
         if state.get("key") == self._key:
-            self.outcomes = {name: Outcome(*own) for name, own in state["outcomes"].items()}
+            self.outcomes = {name: Outcome(*fields) for name, fields in state["outcomes"].items()}
 
     def say(self, text):
         print(text, flush=True)
@@ -68,14 +68,14 @@ def planned(everything, options, progress):
     """The steps that are named, else those that are unfinished, else all."""
     names = [step.name for step in everything]
     wanted = options.only or names[names.index(options.start or names[0]) :]
-    wanted = [own for own in everything if own.name in wanted and own.name not in options.skip]
+    wanted = [step for step in everything if step.name in wanted and step.name not in options.skip]
     if not (options.only or options.start):
-        unfinished = [own for own in wanted if not (own.prepares or progress.is_finished(own))]
+        unfinished = [step for step in wanted if not (step.prepares or progress.is_finished(step))]
         wanted = unfinished or wanted
     return [
-        own
-        for own in everything
-        if own in wanted or (own.prepares and own.name not in options.skip)
+        step
+        for step in everything
+        if step in wanted or (step.prepares and step.name not in options.skip)
     ]
 
 
@@ -102,7 +102,7 @@ def run(step, limit, progress):
 
 def run_all(plan, options, progress, deadline):
     def unfinished():
-        return [own for own in plan if not (own.prepares or progress.is_finished(own))]
+        return [step for step in plan if not (step.prepares or progress.is_finished(step))]
 
     for position, step in enumerate(plan):
         seconds_left = deadline - time.monotonic()

@@ -52,7 +52,7 @@ def costliest(name, tiny):
     """The number of the longest launch, for each of the kernels that take longest in all."""
     profiled_fit(name, tiny)  # a kernel's first launch also loads it
     durations = launches_of(profiled_fit(name, tiny))
-    totals = Counter({label: sum(own) for label, own in durations.items()})
+    totals = Counter({label: sum(times) for label, times in durations.items()})
     labels = [label for label, _ in totals.most_common(N_KERNELS)]
     return {label: durations[label].index(max(durations[label])) for label in labels}
 

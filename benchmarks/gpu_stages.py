@@ -30,7 +30,7 @@ def try_size(model, problem, on_cpu, **size):
         seconds = best_seconds(model.fit, *data, repeats=2)
         require_same(model, on_cpu, problem.X_test[:1000])
         kernels = [] if is_simulated() else profiled(model.fit, *data).to_dict()["kernels"][:3]
-    slowest = (f"{own['name']} {milliseconds(own['seconds'])}" for own in kernels)
+    slowest = (f"{kernel['name']} {milliseconds(kernel['seconds'])}" for kernel in kernels)
     return seconds, "; ".join([f"fit {milliseconds(seconds)}", *slowest])
 
 

@@ -67,5 +67,5 @@ def steps(data=None, tiny=False):
 
 def allowance(step, later, seconds_left):
     """A step's own limit, and time that earlier steps saved and later ones have no claim to."""
-    unclaimed = seconds_left - sum(own.seconds for own in later)
+    unclaimed = seconds_left - sum(other.seconds for other in later)
     return min(seconds_left, max(step.seconds, min(unclaimed, _MOST_STRETCH * step.seconds)))

@@ -67,7 +67,7 @@ def table(path, tiny):
     (problem,) = from_folder(path.parent, [path.stem])
     if not tiny:
         return problem
-    parts = (own[:: max(1, len(own) // TINY_ROWS)] for own in problem[2:])
+    parts = (part[:: max(1, len(part) // TINY_ROWS)] for part in problem[2:])
     return Problem(problem.name, problem.task, *parts)
 
 
@@ -78,7 +78,7 @@ def model(family, problem, device, n_trees=None):
 
 def check(family, problem, n_trees):
     data = problem.X, problem.y
-    on_gpu, on_cpu = (model(family, problem, own, n_trees).fit(*data) for own in ("cuda", "cpu"))
+    on_gpu, on_cpu = (model(family, problem, name, n_trees).fit(*data) for name in ("cuda", "cpu"))
     require_same(on_gpu, on_cpu, problem.X_test)
     held_out = score(problem, on_gpu.predict(problem.X_test))
     seconds = None if is_simulated() else best_seconds(on_gpu.fit, *data, repeats=1)

@@ -42,8 +42,8 @@ def counted(function, *arguments):
         def launch_and_count():
             simulator.reset()
             launch()
-            (own,) = simulator.snapshot()["kernels"].values()
-            counters[bound._kernel.label].update(own)
+            (counts,) = simulator.snapshot()["kernels"].values()
+            counters[bound._kernel.label].update(counts)
 
         return launch_and_count
 
@@ -52,14 +52,14 @@ def counted(function, *arguments):
     return seen.to_dict()["kernels"], counters
 
 
-def costs_of(own):
-    passes = own["shared_passes"] + own["shared_atomic_passes"]
+def costs_of(counts):
+    passes = counts["shared_passes"] + counts["shared_atomic_passes"]
     return (
-        own["warp_instructions"],
-        own["global_load_sectors"] + own["global_store_sectors"],
-        own["global_atomics"],
-        own["shared_atomics_native"] + own["shared_atomics_emulated"],
-        passes - own["shared_requests"] - own["shared_atomic_requests"],
+        counts["warp_instructions"],
+        counts["global_load_sectors"] + counts["global_store_sectors"],
+        counts["global_atomics"],
+        counts["shared_atomics_native"] + counts["shared_atomics_emulated"],
+        passes - counts["shared_requests"] - counts["shared_atomic_requests"],
     )
 
 
@@ -71,9 +71,9 @@ def print_costs(problem):
         gpuensemble.AdaBoostClassifier(n_estimators=2, **options),
     ):
         kernels, counters = counted(
-            lambda own: own.fit(problem.X, problem.y).predict(problem.X), model
+            lambda estimator: estimator.fit(problem.X, problem.y).predict(problem.X), model
         )
-        for kernel in sorted(kernels, key=lambda own: own["name"]):
+        for kernel in sorted(kernels, key=lambda entry: entry["name"]):
             name, unit = kernel["name"], kernel["unit"]
             if unit and kernel["bytes"]:
                 costs = (cost / kernel[unit] for cost in costs_of(counters[name]))
@@ -106,7 +106,7 @@ def print_rounds(problem, n_rounds):
     print(f"\nOne round of gradient boosting, the mean of {n_rounds}\n\n{ROUND_HEADER}")
     for title, limits in TREES.items():
         kernels, host, totals = per_round(problem, n_rounds, **limits)
-        instructions = sum(own["warp_instructions"] for own in kernels.values())
+        instructions = sum(counts["warp_instructions"] for counts in kernels.values())
         passes = kernels["build_histograms"]["shared_atomics_native"] / stump
         print(
             f"| {title} | {instructions / 1e6:.1f}M | {passes:.2f} | {host['graph_launches']:.2f} "
@@ -124,7 +124,7 @@ def print_warp_tier(problem):
         tuning = replace(CudaBackend.tuning, small_rows=small_rows)
         with mock.patch.object(CudaBackend, "tuning", tuning):
             _, counters = counted(forest.fit, problem.X, problem.y)
-        totals.append(sum(own["warp_instructions"] for own in counters.values()))
+        totals.append(sum(counts["warp_instructions"] for counts in counters.values()))
     print(
         f"{problem.name}, 20 full trees: {totals[0]:,} warp instructions without the warp tier, "
         f"{totals[1]:,} with it: x{totals[1] / totals[0]:.2f}"

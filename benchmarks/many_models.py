@@ -22,8 +22,8 @@ GRID = {"n_estimators": [50, 100, 200], "max_depth": [4, 6], "learning_rate": [0
 
 def searching(module, booster, grid=GRID, **search):
     def make(n_estimators=None, random_state=0):
-        own = {"n_estimators": [n_estimators]} if n_estimators else grid
-        return module.GridSearchCV(booster(random_state=random_state), own, cv=5, **search)
+        candidates = {"n_estimators": [n_estimators]} if n_estimators else grid
+        return module.GridSearchCV(booster(random_state=random_state), candidates, cv=5, **search)
 
     return make
 
@@ -75,9 +75,9 @@ def bagging(problem, options):
 
 def stack(problem, options):
     def make(module, n_estimators=100, random_state=0, **more):
-        own = {"n_estimators": n_estimators, "random_state": random_state}
+        settings = {"n_estimators": n_estimators, "random_state": random_state}
         families = ("RandomForest", "ExtraTrees", "GradientBoosting")
-        members = [(name, getattr(module, name + problem.task)(**own)) for name in families]
+        members = [(name, getattr(module, name + problem.task)(**settings)) for name in families]
         return getattr(module, "Stacking" + problem.task)(members, **more)
 
     return in_both_libraries(make, problem, options)

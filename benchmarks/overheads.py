@@ -34,9 +34,9 @@ def one_row(problem):
     ours = gpuensemble.RandomForestClassifier(device="cpu").fit(problem.X, problem.y)
     theirs = ensemble.RandomForestClassifier(n_jobs=-1).fit(problem.X, problem.y)
     rows = problem.X_test[:1000]
-    rivals = [partial(predict_singly, own, rows) for own in (ours, theirs.set_params(n_jobs=1))]
-    own, other = 1e6 * best_times(rivals, 3) / len(rows)
-    print(f"one row, 100 trees: {own:.0f} µs; scikit-learn {other:.0f} µs, x{other / own:.1f}")
+    rivals = [partial(predict_singly, model, rows) for model in (ours, theirs.set_params(n_jobs=1))]
+    one, other = 1e6 * best_times(rivals, 3) / len(rows)
+    print(f"one row, 100 trees: {one:.0f} µs; scikit-learn {other:.0f} µs, x{other / one:.1f}")
 
 
 def threads(problem):
@@ -47,12 +47,14 @@ def threads(problem):
         (gpuensemble.AdaBoostClassifier, {}),
     ):
         models = [kind(n_estimators=100, device="cpu", n_jobs=n, **options) for n in (1, 2)]
-        one, two = best_times([partial(own.fit, problem.X, problem.y) for own in models], 3)
+        one, two = best_times([partial(model.fit, problem.X, problem.y) for model in models], 3)
         print(f"{kind.__name__}: {one:.2f} s on one thread, {two:.2f} s on two, x{one / two:.2f}")
 
 
 def without_hooks(function):
-    methods = {name: inspect.unwrap(own) for name, own in vars(CpuBackend).items() if callable(own)}
+    methods = {
+        name: inspect.unwrap(item) for name, item in vars(CpuBackend).items() if callable(item)
+    }
     hooks = {"timed": lambda _, kernel, *__: kernel, "stage": contextlib.nullcontext}
     with mock.patch.multiple(CpuBackend, **methods), mock.patch.multiple(recorder, **hooks):
         function()

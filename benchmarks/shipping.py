@@ -34,7 +34,7 @@ def measure(family, problem, path):
     if len(outputs) > 1 and not np.array_equal(outputs[0], model.predict(problem.X_test)):
         raise SystemExit(f"{problem.name}, {family}: ONNX gave other labels")
     in_treelite = treelite.gtil.predict(gpuensemble.to_treelite(model), matrix)
-    errors = (largest_relative_error(own, expected) for own in (outputs[-1], in_treelite))
+    errors = (largest_relative_error(output, expected) for output in (outputs[-1], in_treelite))
     (_, saving), (_, loading) = timed(gpuensemble.save, model, path), timed(gpuensemble.load, path)
     size, share = path.stat().st_size, ""
     if family != "GradientBoosting":

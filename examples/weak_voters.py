@@ -8,11 +8,11 @@ from gpuensemble import DecisionTreeClassifier, VotingClassifier
 rng = np.random.default_rng(0)
 n_voters, sizes = 101, range(1, 102, 10)
 y = rng.integers(0, 2, 6000)
-own_noise, shared_noise = rng.normal(size=(6000, n_voters)), rng.normal(size=(6000, 1))
+voter_noise, shared_noise = rng.normal(size=(6000, n_voters)), rng.normal(size=(6000, 1))
 
 _, ax = plt.subplots(layout="constrained")
 for shared in (0, 0.05, 0.3):
-    X = 0.4 * y[:, None] + np.sqrt(1 - shared) * own_noise + np.sqrt(shared) * shared_noise
+    X = 0.4 * y[:, None] + np.sqrt(1 - shared) * voter_noise + np.sqrt(shared) * shared_noise
     # Each stump draws one feature.
     stumps = [
         (f"voter{n}", DecisionTreeClassifier(max_depth=1, max_features=1, random_state=n))
