@@ -13,7 +13,7 @@ import pandas as pd
 from typer.testing import CliRunner
 
 import checkout  # noqa: F401
-from gpuensemble.cli import sites
+from gpuensemble.cli import trainers
 from gpuensemble.cli.main import app
 
 
@@ -37,7 +37,7 @@ def seconds(*line):
 
 def measure(folder, n_rows):
     """The reading within `train`, and all of `predict` with a stump."""
-    file, model, spent, read = folder / "data.csv", folder / "model", [], sites.read_problem
+    file, model, spent, read = folder / "data.csv", folder / "model", [], trainers.read_problem
 
     def timed(request):
         start = perf_counter()
@@ -48,7 +48,7 @@ def measure(folder, n_rows):
 
     write(file, n_rows)
     stump = "--model", "decision-tree", "--set", "max_depth=1", "--holdout", 0
-    with mock.patch.object(sites, "read_problem", timed):
+    with mock.patch.object(trainers, "read_problem", timed):
         for _ in range(3):
             seconds("train", file, "--target", "y", *stump, "--out", model)
     predicting = [seconds("predict", model, file, "--out", folder / "out.csv") for _ in range(3)]

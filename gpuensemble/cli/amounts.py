@@ -29,7 +29,7 @@ _FEWEST_WITH_UNIT = 3
 
 
 def plain_numbers(text: Any) -> Any:
-    """As float64, if all are written as programs write them; else None."""
+    """The text as float64, if all of it is written as programs write numbers; else None."""
     try:
         text[:100].cast("float64")  # since each value that fails costs a message
         return text.cast("float64")
@@ -38,12 +38,15 @@ def plain_numbers(text: Any) -> Any:
 
 
 def unit_name(unit: str) -> str:
-    """The same for `Star` and `stars`."""
+    """A unit's normal form, which is the same for `Star` and `stars`."""
     return re.sub(r"(?<=..)s$", "", unit.lower())
 
 
 class Amounts:
-    """A column of trimmed text, taken apart. What is no amount has null parts."""
+    """A column of trimmed text, parsed into signs, digits and units.
+
+    A cell that is no amount has null parts.
+    """
 
     def __init__(self, text: Any, thousands: str = "") -> None:
         self._written = text
@@ -63,28 +66,30 @@ class Amounts:
         return [mark for mark, count in counts.items() if count == max(counts.values())]
 
     def share_with(self, characters: str) -> float:
+        """The share of values whose digits have any of these characters."""
         found = compute.match_substring_regex(self.digits, f"[{characters}]")
         return compute.mean(found).as_py() or 0.0
 
     def look_like_numbers(self) -> Any:
-        """For distinct values. Digits beside a word are a name, unless most share that word."""
+        """Which of these distinct values are numbers.
+
+        Digits beside a word are a name, unless most values share that word.
+        """
         fits = compute.or_(*self._fits.values()).fill_null(False)
         counts = Counter(self.units.filter(fits).to_pylist())
         least = max(_FEWEST_WITH_UNIT, len(fits) / 2)
         shared = [unit for unit, count in counts.items() if count >= least and unit != "th"]
         is_usual = matching(self.units, _USUAL_UNITS)
         is_shared = compute.is_in(self.units, arrow.array(shared, self.units.type))
-        is_code = compute.and_not(
-            matching(self._currency, "[A-Z]+ "), matching(self.digits, r".*[.,]\d\d")
-        )
-        is_scaled = compute.and_(
-            matching(self.units, "[kmb]"), matching(self.digits, r"\d+[.,]\d+")
-        )
+        has_cents = matching(self.digits, r".*[.,]\d\d")
+        is_code = compute.and_not(matching(self._currency, "[A-Z]+ "), has_cents)
+        has_fraction = matching(self.digits, r"\d+[.,]\d+")
+        is_scaled = compute.and_(matching(self.units, "[kmb]"), has_fraction)
         has_unit = compute.or_(compute.and_not(is_shared, is_code), is_scaled)
         return compute.and_kleene(fits, compute.or_(is_usual, has_unit))
 
     def look_like_labels(self) -> bool:
-        """For distinct values: bands such as `10+ years`, or sizes such as `32A` and `34B`."""
+        """Whether these distinct values are bands, as `10+ years`, or sizes, as `32A` and `34B`."""
         if compute.any(matching(self._written, _BAND)).as_py():
             return True
         is_usual = matching(self.units, _USUAL_UNITS).fill_null(False)
@@ -93,7 +98,7 @@ class Amounts:
         return compute.mean(is_bare).as_py() < 0.5 and len(units) > 1
 
     def values(self, mark: str) -> Any:
-        """float64, with null for what cannot be read. 12% is 0.12."""
+        """The numbers as float64, with null for what cannot be read. 12% is 0.12."""
         digits = compute.if_else(self._fits[mark], self.digits, None)
         digits = compute.replace_substring_regex(digits, rf"[^\d{mark}]", "")
         is_percent = compute.and_(matching(self.units, "%"), matching(self._exponent, ""))

@@ -46,6 +46,7 @@ _STAMP = re.compile(
 
 @functools.lru_cache(2**17)
 def since_midnight(text: str) -> datetime.timedelta | None:
+    """A time of day or a duration, or None if the text is neither."""
     if days := re.fullmatch(rf"{_DAYS}({_HOURS})?", text):
         rest = since_midnight(days[2] or "0:00")
         return None if rest is None else datetime.timedelta(int(days[1])) + rest
@@ -70,7 +71,7 @@ def _day(text: str, order: str) -> datetime.datetime | None:
 
 
 def date_of(text: str, order: str) -> datetime.datetime | None:
-    """`order` is one of `ORDERS`, or a format for `strptime`."""
+    """The date in a text, or None. `order` is one of `ORDERS`, or a format for `strptime`."""
     if order not in ORDERS:
         with suppress(ValueError):
             return datetime.datetime.strptime(text, order)
@@ -88,7 +89,7 @@ def date_of(text: str, order: str) -> datetime.datetime | None:
 
 
 def orders_of(texts: list[str]) -> list[str]:
-    """Those with which the most can be read; none if it makes no difference."""
+    """The orders with which the most dates can be read; none if it makes no difference."""
     days = {
         found[0]
         for text in texts

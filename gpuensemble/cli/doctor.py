@@ -11,7 +11,7 @@ from sklearn.datasets import load_wine
 import gpuensemble
 from gpuensemble.backends import choice
 from gpuensemble.backends.calls import running_on
-from gpuensemble.cli.terminal import say
+from gpuensemble.cli.terminal import notify, say
 from gpuensemble.estimators.access import fitted_trees
 
 _PACKAGES = ("numpy", "numba", "llvmlite", "scikit-learn", "numba-cuda", "cuda-core")
@@ -19,7 +19,7 @@ _LEAST_ACCURACY = 0.9
 
 
 def _versions() -> list[str]:
-    found = {(own.name or "").lower().replace("_", "-"): own for own in metadata.distributions()}
+    found = {(dist.name or "").lower().replace("_", "-"): dist for dist in metadata.distributions()}
     names = [*_PACKAGES, *(sorted(name for name in found if name.startswith("cupy")) or ["cupy"])]
     return [f"{name} {found[name].version if name in found else 'absent'}" for name in names]
 
@@ -67,7 +67,7 @@ def _examine(wanted: str) -> None:
     hardware = choice.training_backend(device, None).hardware()
     simulated = ", a simulator" if hardware.simulated else ""
     say(f"device: {device} ({hardware.name}{simulated}), because {reason}")
-    say("Fitting, which compiles kernels the first time ...", stderr=True)
+    notify("Fitting, which compiles kernels the first time ...")
     is_broken = problem is not None and wanted == "auto" and choice.driver_sees_gpu()
     if not _check_fit(device) or is_broken:
         raise typer.Exit(1)

@@ -27,18 +27,21 @@ Family = enum.StrEnum("Family", {name: name for name in _CLASSES})  # type: igno
 
 
 def shuffled_folds(n_folds: int, classifies: bool, seed: int) -> Any:
-    """A file is often sorted."""
+    """A k-fold splitter that shuffles, since a file is often sorted."""
     return (StratifiedKFold if classifies else KFold)(n_folds, shuffle=True, random_state=seed)
 
 
 def model_of(family: str, classifies: bool, categorical: list[str], seed: int, device: str) -> Any:
-    """With the class's defaults, except that a vote is soft and a stack's folds are shuffled."""
+    """An unfitted model of a family.
+
+    It has the class's defaults, except that a vote is soft and a stack's folds are shuffled.
+    """
     kind = getattr(gpuensemble, _CLASSES[family] + ("Classifier" if classifies else "Regressor"))
     if family not in ("voting", "stacking"):
         return kind(categorical_features=categorical or None, random_state=seed, device=device)
     members = [
-        (name, model_of(own, classifies, categorical, seed, "auto"))
-        for name, own in _MEMBERS.items()
+        (name, model_of(member, classifies, categorical, seed, "auto"))
+        for name, member in _MEMBERS.items()
     ]
     if family == "stacking":
         return kind(members, cv=shuffled_folds(5, classifies, seed), device=device)
@@ -53,7 +56,7 @@ def _value_of(text: str) -> Any:
 
 
 def with_settings(model: Any, settings: list[str]) -> Any:
-    """Each is name=value, where the value is a Python literal or else text."""
+    """The model, with each name=value of `--set`. A value is a Python literal, or else text."""
     for setting in settings:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if name.startswith("estimator__") and getattr(model, "estimator", "") is None:

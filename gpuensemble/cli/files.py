@@ -11,7 +11,7 @@ from gpuensemble.cli import parquet_files
 from gpuensemble.cli.flags import Dialect
 from gpuensemble.cli.libraries import arrow
 from gpuensemble.cli.readers import CsvReader, SheetReader
-from gpuensemble.cli.records import Records, folded
+from gpuensemble.cli.records import TableExtractor, folded
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.text import listed
 
@@ -22,16 +22,21 @@ _OTHER_FORMATS = ".zip", ".xz", ".json", ".jsonl"
 _HEADER_HINT = " If those are not its names, it needs a row of them, --delimiter or --encoding."
 
 
-class Rows(NamedTuple):
-    path: Path
-    dialect: Dialect
-    names: list[str]
-    tables: Iterator[Any]
-    written: Collection[str]  # the columns whose text may stand for numbers or dates
-    delimiter: str | None = None
+class OpenFile(NamedTuple):
+    """A data file that is open for reading."""
+
+    path: Path  # as messages name it
+    dialect: Dialect  # the flags that it is read with
+    names: list[str]  # of its columns
+    tables: Iterator[Any]  # its rows, in batches
+    untyped: Collection[str]  # the columns whose text may stand for numbers or dates
+    delimiter: str | None = None  # of a CSV file
 
     def column_named(self, wanted: str) -> str:
-        """Capitals, spaces and underscores count only where they tell columns apart."""
+        """The file's name for a column.
+
+        Capitals, spaces and underscores count only where they tell columns apart.
+        """
         alike = [name for name in self.names if folded(name) == folded(wanted)]
         if wanted in self.names or len(alike) == 1:
             return wanted if wanted in self.names else alike[0]
@@ -43,6 +48,7 @@ class Rows(NamedTuple):
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
+    """Puts the file's name in errors."""
     try:
         yield
     except (ValueError, OSError, arrow.ArrowException) as error:
@@ -56,8 +62,11 @@ def opened(
     wanted: Collection[str],
     known: Collection[str] = (),
     whole: bool = False,
-) -> Iterator[Rows]:
-    """The `wanted` names show which row has the names. `known` are a model's categories."""
+) -> Iterator[OpenFile]:
+    """Opens a data file, to read in batches or `whole`.
+
+    The `wanted` column names show which row is the header. `known` are a model's categories.
+    """
     optional_module("pyarrow", "cli")
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
@@ -73,26 +82,18 @@ def opened(
     with ExitStack() as stack:
         with _naming(path):
             if path.is_dir() or suffix in (".parquet", ".pq", ".parq"):
-                folder = parquet_files.Folder(path)
-                rows = Rows(
-                    path, dialect, folder.names, folder.tables(_BATCH_CELLS), folder.written
-                )
+                folder = parquet_files.ParquetFolder(path)
+                tables = named(folder.tables(_BATCH_CELLS))
+                source = OpenFile(path, dialect, folder.names, tables, folder.untyped)
             else:
                 if suffix in _WORKBOOKS:
                     dialect = replace(dialect, decimal=dialect.decimal or ".")
                     reader: Any = SheetReader(path, dialect, wanted)
                 else:
-                    stream = stack.enter_context(
-                        arrow.input_stream(path.open("rb"), _COMPRESSIONS.get(suffix))
-                    )
-                    reader = CsvReader(
-                        stream,
-                        dialect,
-                        wanted,
-                    )
-                records = Records(reader.read, dialect.skip, wanted, dialect.omit_line or (), known)
-                tables = records.tables(math.inf if whole else _BATCH_CELLS)
-                rows = Rows(
-                    path, dialect, [*records.places], tables, records.places, reader.delimiter
-                )
-        yield rows._replace(tables=named(rows.tables))
+                    stream = arrow.input_stream(path.open("rb"), _COMPRESSIONS.get(suffix))
+                    reader = CsvReader(stack.enter_context(stream), dialect, wanted)
+                records = TableExtractor(reader.read, dialect, wanted, known)
+                tables = named(records.tables(math.inf if whole else _BATCH_CELLS))
+                names = [*records.places]
+                source = OpenFile(path, dialect, names, tables, {*names}, reader.delimiter)
+        yield source

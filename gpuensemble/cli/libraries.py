@@ -28,3 +28,14 @@ def each_distinct(column: Any, convert: Any, arrow_type: Any) -> Any:
     distinct = column.drop_null().unique()
     converted = arrow.array(list(map(convert, distinct.to_pylist())), arrow_type)
     return converted.take(compute.index_in(column, distinct))
+
+
+def value_counts(column: Any) -> Any:
+    """A table of a column's distinct `values` and their `counts`."""
+    return arrow.Table.from_struct_array(column.value_counts())
+
+
+def summed_counts(counts: Any) -> Any:
+    """Such a table, from one in which values repeat."""
+    sums = counts.group_by("values").aggregate([("counts", "sum")])
+    return sums.rename_columns({"counts_sum": "counts"})

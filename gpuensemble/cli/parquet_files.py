@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuensemble.cli.libraries import arrow, datasets, parquet
-from gpuensemble.cli.names import WHOLE
+from gpuensemble.cli.spellings import WHOLE
 from gpuensemble.data.arrow import in_plain_types, is_view_or_uuid
 
 
@@ -18,7 +18,7 @@ def _by_number(path: str) -> list[Any]:
 
 
 def _plain_type(kind: Any) -> Any:
-    """One for all ways to store text, so that files can be joined."""
+    """One type for all ways to store text, so that files can be joined."""
     types = arrow.types
     if types.is_dictionary(kind) and kind.ordered:
         return kind
@@ -36,7 +36,10 @@ def _widened(kind: Any) -> Any:
 
 
 def _joined_schema(schemas: Collection[Any]) -> Any:
-    """Arrow does not join two zones, dates with timestamps, or decimals with integers."""
+    """A schema that holds the values of all these.
+
+    Arrow alone does not join two zones, dates with timestamps, or decimals with integers.
+    """
     typed = {(field.name, field.type) for schema in schemas for field in schema}
     n_types = Counter(name for name, _ in typed)
 
@@ -49,7 +52,7 @@ def _joined_schema(schemas: Collection[Any]) -> Any:
 
 @contextmanager
 def _naming(path: str) -> Iterator[None]:
-    """Arrow's errors do not say which of a folder's files is damaged."""
+    """Puts the file's name in errors, since Arrow does not say which file is damaged."""
     try:
         yield
     except (OSError, arrow.ArrowException) as error:
@@ -58,19 +61,18 @@ def _naming(path: str) -> Iterator[None]:
 
 def _schema_of(path: str) -> Any:
     with _naming(path):
-        return arrow.schema(
-            [(field.name, _plain_type(field.type)) for field in parquet.read_schema(path)]
-        )
+        stored = parquet.read_schema(path)
+        return arrow.schema([(field.name, _plain_type(field.type)) for field in stored])
 
 
 @dataclass(frozen=True)
 class RowGroups:
-    """Some of one file's."""
+    """Consecutive row groups of one Parquet file."""
 
-    path: str
+    path: str  # of the file
     partition: dict[str, Any]  # the values that the names of its folders give
-    numbers: list[int]
-    n_rows: int
+    numbers: list[int]  # of the row groups
+    n_rows: int  # in all of them
 
     def tables(self, schema: Any, most_rows: int) -> Iterator[Any]:
         with _naming(self.path), parquet.ParquetFile(self.path) as file:
@@ -85,8 +87,11 @@ class RowGroups:
         return in_plain_types(batch[field.name]).cast(field.type)
 
 
-class Folder:
-    """Its columns are those of all files, each in a type that holds every file's values."""
+class ParquetFolder:
+    """One or more Parquet files, as one table.
+
+    Its columns are those of all files, each in a type that holds every file's values.
+    """
 
     def __init__(self, path: Path) -> None:
         self._partitions = self._find_files(str(path.absolute()), path.is_dir())
@@ -99,35 +104,31 @@ class Folder:
             if not field.name.startswith("__index_level_")
         }
         #: The partitions' columns that are not plain whole numbers.
-        self.written = set[str]()
+        self.untyped = set[str]()
         partitions = self._partitions.values()
         for key in (key for partition in partitions for key in partition if key not in columns):
             if all(re.fullmatch(WHOLE, partition.get(key) or "0") for partition in partitions):
                 columns[key] = arrow.int64()
             else:
                 columns[key] = arrow.large_string()
-                self.written.add(key)
+                self.untyped.add(key)
         self.schema, self.names = arrow.schema(columns), [*columns]
 
     @staticmethod
     def _find_files(path: str, is_folder: bool) -> dict[str, dict[str, str]]:
-        """In the order of their numbers, with their partitions' values as they are written."""
+        """The files in the order of their numbers, with their partitions' values as text."""
         if not is_folder:
             return {path: {}}
-        keys = datasets.dataset(path, arrow.schema([]), partitioning=None).files
-        names = dict.fromkeys(
-            name for file in keys for name in re.findall(r"/([^/=]+)=[^/]*(?=/)", file[len(path) :])
-        )
-        hive = datasets.partitioning(
-            arrow.schema(dict.fromkeys(names, arrow.string())), flavor="hive"
-        )
-        return {
-            file: datasets.get_partition_keys(hive.parse(file[len(path) :]))
-            for file in sorted(keys, key=_by_number)
-        }
+        files = datasets.dataset(path, arrow.schema([]), partitioning=None).files
+        inner = {file: file[len(path) :] for file in files}
+        keys = (key for end in inner.values() for key in re.findall(r"/([^/=]+)=[^/]*(?=/)", end))
+        schema = arrow.schema(dict.fromkeys(keys, arrow.string()))
+        hive = datasets.partitioning(schema, flavor="hive")
+        files.sort(key=_by_number)
+        return {file: datasets.get_partition_keys(hive.parse(inner[file])) for file in files}
 
     def pieces(self, most_cells: int) -> Iterator[RowGroups]:
-        """A piece has more cells only if one row group does."""
+        """Runs of row groups. A run has over `most_cells` only if a single row group does."""
         for path, partition in self._partitions.items():
             footer, numbers, n_rows = parquet.read_metadata(path), list[int](), 0
             for number in range(footer.num_row_groups):

@@ -5,18 +5,18 @@ from typing import Any
 
 from gpuensemble.cli import dates
 from gpuensemble.cli.amounts import Amounts, plain_numbers, unit_name
-from gpuensemble.cli.files import Rows
+from gpuensemble.cli.files import OpenFile
 from gpuensemble.cli.libraries import arrow, compute, each_distinct, matching
 from gpuensemble.cli.records import LINE
-from gpuensemble.cli.terminal import say
+from gpuensemble.cli.terminal import notify
 from gpuensemble.core.table import Kind
 
 #: By column: its `decimal` mark, `unit`, `largest` magnitude and date `order`, where it has them.
 Notation = dict[str, dict[str, Any]]
 
 _ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"]
-_GAPS = ["na", "n/a", "nan", "null", "none", "?", "nat", "<na>", "\\n"]  # outside text columns
-_GAPS += ["0000-00-00", "0000-00-00 00:00:00"]  # MySQL's missing dates
+_MISSING = ["na", "n/a", "nan", "null", "none", "?", "nat", "<na>", "\\n"]  # outside text columns
+_MISSING += ["0000-00-00", "0000-00-00 00:00:00"]  # MySQL's missing dates
 _SCALES = {"%", "k", "m", "b", "mn", "bn"}  # units that a number cannot do without
 _VERSION, _PADDED_DATE = r"\d\d?\.\d\d?\.\d\d?", r"\d\d\.\d\d\.\d\d"
 _ROWS_PEEKED, _MOST_LABELS = 2000, 30
@@ -32,25 +32,31 @@ def is_text(column: Any) -> bool:
     return arrow.types.is_string(kind) or arrow.types.is_large_string(kind)
 
 
-class Cells:
-    """Reads one file's batches. A flag settles a column's notation; else its own values do, then
-    the file's other columns, and then what a model `learnt`."""
+class ColumnParser:
+    """Converts one file's columns of text, batch by batch.
 
-    def __init__(self, rows: Rows, learnt: Notation) -> None:
-        self._dialect, self._delimiter = rows.dialect, rows.delimiter
-        self._learnt, self._other_remedy = learnt, ""
+    A flag decides a column's notation. Without one its values do, then the file's other columns,
+    and last the notation of the file that the model was trained on.
+    """
+
+    def __init__(self, source: OpenFile, model_notation: Notation) -> None:
+        self._dialect, self._delimiter = source.dialect, source.delimiter
+        self._model_notation, self._other_remedy = model_notation, ""
         self._assumed_point: str | None = None  # a column in which nothing showed the mark
         self.notation: Notation = {}
 
     def trimmed(self, column: Any, is_name: bool = False, known: Collection[Any] = ()) -> Any:
-        """With null for missing values. An error that is a `known` category is none."""
+        """The text without outer spaces, and with null for missing values.
+
+        In a name, such words as `NA` are not missing. Nor is a spreadsheet's error that is one of
+        the `known` categories.
+        """
         text = compute.utf8_trim_whitespace(column.cast(arrow.large_string()))
         errors = [error for error in _ERRORS if error.upper() not in known]
-        gaps = ["", *errors, *map(str.lower, self._dialect.na or ())]
-        is_gap = compute.is_in(
-            compute.utf8_lower(text), arrow.array(gaps if is_name else gaps + _GAPS)
-        )
-        return compute.if_else(is_gap, None, text)
+        missing = ["", *errors, *map(str.lower, self._dialect.na or ())]
+        missing += [] if is_name else _MISSING
+        is_missing = compute.is_in(compute.utf8_lower(text), arrow.array(missing))
+        return compute.if_else(is_missing, None, text)
 
     def stored(self, column: Any) -> Any:
         """Parquet's text, which only --na changes."""
@@ -60,7 +66,7 @@ class Cells:
         return compute.if_else(compute.is_in(text, arrow.array(self._dialect.na)), None, text)
 
     def kind_of(self, column: Any) -> Kind:
-        """What at least half of the values, or of the distinct values, look like."""
+        """The kind that at least half of the values, or of the distinct values, look like."""
         text = column.cast(arrow.large_string())
         if plain_numbers(text) is not None or plain_numbers(text := self.trimmed(text)) is not None:
             return Kind.NUMBER
@@ -88,6 +94,7 @@ class Cells:
         return Kind.DATE if form and dates.date_of(values[0].as_py(), form) else Kind.CATEGORY
 
     def converted(self, table: Any, name: str, kind: Kind, other_remedy: str = "") -> Any:
+        """A column's values as that kind. An error ends with `other_remedy`."""
         self._other_remedy = other_remedy
         self.notation.setdefault(name, {})
         if kind == Kind.NUMBER:
@@ -99,6 +106,7 @@ class Cells:
         return self._checked(table, name, text, times, kind)
 
     def _checked(self, table: Any, name: str, text: Any, values: Any, kind: Kind) -> Any:
+        """The values, unless a cell of text could not be converted."""
         if values.null_count == text.null_count:
             return values
         row = compute.index(compute.and_(values.is_null(), text.is_valid()), True).as_py()
@@ -113,11 +121,15 @@ class Cells:
     def _agreed(
         self, table: Any, name: str, key: str, shown: Callable[[Any], list[str]]
     ) -> Iterator[set[str]]:
-        """What other columns show, what the model learnt of this one, and of the others."""
+        """Three sets of candidates for one part of a column's notation, best first.
+
+        They are what the other columns show, what the model has for this column, and what it has
+        for all columns.
+        """
         heads = (self.trimmed(column[:_ROWS_PEEKED]) for column in table.columns if is_text(column))
         found = (shown(head.drop_null().unique()) for head in heads)
         yield {readings[0] for readings in found if len(readings) == 1}
-        for columns in ([self._learnt.get(name, {})], self._learnt.values()):
+        for columns in ([self._model_notation.get(name, {})], self._model_notation.values()):
             yield {notes[key] for notes in columns if key in notes}
 
     def _numbers(self, table: Any, name: str) -> Any:
@@ -162,9 +174,8 @@ class Cells:
                 return "."
         example = text.filter(matching(amounts.digits, ".*[.,].*"))[0].as_py()
         if self._delimiter == "," or (has_only_points and amounts.share_with(".") == 1):
-            say(
-                f"Reading {example!r} in {name!r} with a decimal point. --decimal , changes that.",
-                stderr=True,
+            notify(
+                f"Reading {example!r} in {name!r} with a decimal point. --decimal , changes that."
             )
             return "."
         raise ValueError(
@@ -184,13 +195,16 @@ class Cells:
             )
         if units and "unit" not in self.notation[name]:
             how = "as fractions" if units == ["%"] else f"without their {units[0]!r}"
-            say(f"Reading the numbers of {name!r} {how}.", stderr=True)
+            notify(f"Reading the numbers of {name!r} {how}.")
         return "".join(units)
 
     def _check_unit(self, name: str, unit: str, largest: float) -> None:
-        """A plain number stands for a percentage only if it can be a fraction."""
+        """Raises if the unit differs from that in training or in earlier batches.
+
+        A plain number stands for a percentage only if it can be a fraction.
+        """
         noted = self.notation[name]
-        for earlier in filter(None, (self._learnt.get(name), noted)):
+        for earlier in filter(None, (self._model_notation.get(name), noted)):
             then, bound = earlier.get("unit", ""), earlier.get("largest", 0.0)
             if then and unit:
                 is_same_sign = then[-1] == unit[-1] == "$" and "$" in (then, unit)  # as in US$
@@ -210,9 +224,8 @@ class Cells:
 
     def _dates(self, table: Any, name: str, text: Any) -> Any:
         distinct, noted = text.drop_null().unique().to_pylist(), self.notation[name]
-        order = (
-            self._dialect.date_format or noted.get("order") or self._order(table, name, distinct)
-        )
+        order = self._dialect.date_format or noted.get("order")
+        order = order or self._order(table, name, distinct)
         noted |= {"order": order} if order else {}
         found = {cell: dates.date_of(cell, order or dates.DAY_FIRST) for cell in distinct}
         examples = {date.tzinfo is not None: cell for cell, date in found.items() if date}
@@ -221,9 +234,8 @@ class Cells:
                 f"The column {name!r} mixes dates with and without a time zone, such as "
                 f"{examples[True]!r} and {examples[False]!r}. Give a zone to all or to none."
             )
-        values = each_distinct(
-            text, found.get, arrow.timestamp("us", "UTC" if True in examples else None)
-        )
+        zone = "UTC" if True in examples else None
+        values = each_distinct(text, found.get, arrow.timestamp("us", zone))
         return self._checked(table, name, text, values, Kind.DATE)
 
     def _order(self, table: Any, name: str, distinct: list[str]) -> str | None:
@@ -231,7 +243,7 @@ class Cells:
             are_dates = compute.all(matching(cells, dates.LIKE_DATES)).as_py()
             return dates.orders_of(cells.to_pylist()) if are_dates else []
 
-        form = self._learnt.get(name, {}).get("order", dates.DAY_FIRST)
+        form = self._model_notation.get(name, {}).get("order", dates.DAY_FIRST)
         if form not in dates.ORDERS and all(dates.date_of(cell, form) for cell in distinct):
             return form
         orders = dates.orders_of([cell for cell in distinct if not cell[:4].isdigit()])

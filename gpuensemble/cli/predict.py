@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,14 +12,14 @@ from tqdm import tqdm
 import gpuensemble
 from gpuensemble.backends.calls import running_on
 from gpuensemble.cli import flags
-from gpuensemble.cli.cells import Cells, is_text
-from gpuensemble.cli.files import Rows, opened
-from gpuensemble.cli.flags import Dialect
+from gpuensemble.cli.files import OpenFile, opened
+from gpuensemble.cli.flags import option
 from gpuensemble.cli.libraries import arrow, compute
-from gpuensemble.cli.names import KnownNames
+from gpuensemble.cli.parsing import ColumnParser, is_text
 from gpuensemble.cli.records import is_number
 from gpuensemble.cli.results import Columns, write_csv, write_json
-from gpuensemble.cli.terminal import check_output, say, say_json
+from gpuensemble.cli.spellings import CategoryMatcher
+from gpuensemble.cli.terminal import check_output, notify, say_json
 from gpuensemble.core.table import Kind
 from gpuensemble.estimators import access
 from gpuensemble.export.inputs import InputColumns
@@ -31,31 +30,20 @@ from gpuensemble.io.model_files import MAX_BYTES
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="From train, or from save.")],
     file: flags.DataFile,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the CSV here, not to the output.")
-    ] = None,
+    out: Annotated[Path | None, option("Write the CSV here, not to the output.", "FILE")] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each class.")
     ] = False,
     keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Copy it, as for an ID; repeatable.")
+        list[str] | None, option("Copy it, as for an ID; repeatable.", "COLUMN")
     ] = None,
     device: flags.DeviceFlag = "auto",
     json: flags.Json = False,
-    max_bytes: Annotated[int, typer.Option(help="The most that MODEL may unpack to.")] = MAX_BYTES,
-    encoding: flags.Encoding = "utf-8",
-    delimiter: flags.Delimiter = None,
-    skip: flags.Skip = None,
-    decimal: flags.Decimal = None,
-    thousands: flags.Thousands = "",
-    date_format: flags.DateFormat = None,
-    na: flags.Missing = None,
-    sheet: flags.Sheet = None,
-    omit_line: flags.OmitLine = None,
-    keep_case: flags.KeepCase = False,
+    max_bytes: Annotated[int, option("The most that MODEL may unpack to.")] = MAX_BYTES,
+    *,
+    dialect: flags.Dialect,
 ) -> None:
     """Predict each row of a file of any size. Columns are matched by name."""
-    dialect = Dialect.among(locals())
     if out:
         check_output(out, model, file)
     estimator = gpuensemble.load(model, max_bytes=max_bytes).set_params(device=device)
@@ -63,81 +51,80 @@ def predict(
         access.backend_of(estimator, trains=True)  # refuses a demand for CUDA that cannot be met
     if probabilities and not hasattr(estimator, "predict_proba"):
         raise ValueError(f"--probabilities: this {type(estimator).__name__} has none.")
-    inputs, learnt = InputColumns(estimator), access.file_notation(estimator)
-    na, keep_case = [*(na or ()), *learnt["na"]], keep_case or learnt["keep_case"]
-    dialect = replace(dialect, na=na, keep_case=keep_case)
+    inputs, notation = InputColumns(estimator), access.file_notation(estimator)
+    dialect.na = [*(dialect.na or ()), *notation["na"]]
+    dialect.keep_case |= notation["keep_case"]
     wanted = [*(inputs.names or ()), *(keep or ())]
     known = {name for levels in inputs.levels.values() for name in levels if isinstance(name, str)}
-    with opened(file, dialect, wanted, known) as rows:
-        results = _results(estimator, inputs, rows, keep or [], probabilities)
+    with opened(file, dialect, wanted, known) as source:
+        results = _results(estimator, inputs, source, keep or [], probabilities)
         if out is None:
             (write_json if json else write_csv)(results, sys.stdout)
             return
-        with replacing(out, "w", encoding="utf-8", newline="") as written:
-            n_rows = write_csv(results, written)
+        with replacing(out, "w", encoding="utf-8", newline="") as output:
+            n_rows = write_csv(results, output)
     if json:
         say_json({"rows": n_rows, "out": str(out)})
     else:
-        say(f"Wrote {n_rows:,} predictions to {out}", stderr=True)
+        notify(f"Wrote {n_rows:,} predictions to {out}")
 
 
-class _Features:
+class _FeatureBuilder:
     """Makes a model's table from each batch of a file, as `train` would have read it."""
 
-    def __init__(self, model: Any, inputs: InputColumns, rows: Rows, kept: list[str]) -> None:
+    def __init__(self, model: Any, inputs: InputColumns, source: OpenFile, kept: list[str]) -> None:
         names, labels = inputs.names, access.column_labels(model)
-        if labels and {*labels} <= {*rows.names}:  # numbers, which a file's header has as text
+        if labels and {*labels} <= {*source.names}:  # numbers, which a file's header has as text
             names = labels
-        names = names or _names_in_order(rows, kept, inputs)
-        self._sources = list(map(rows.column_named, names))
-        if len(set(self._sources)) < len(names):
-            missing = [name for name in names if name not in self._sources]
-            raise ValueError(f"{rows.path} has no column {missing[0]!r}.")
-        learnt = access.file_notation(model)["columns"]
-        spelled = dict(zip(names, self._sources, strict=True))
-        self._cells = Cells(
-            rows, {spelled.get(name, name): notes for name, notes in learnt.items()}
-        )
-        self._inputs, self._written = inputs, rows.written
-        self.known = {
-            n: KnownNames(name, inputs.levels[n], rows.dialect.keep_case)
-            for n, name in enumerate(self._sources)
+        names = names or _names_in_order(source, kept, inputs)
+        self._file_names = list(map(source.column_named, names))
+        if len(set(self._file_names)) < len(names):
+            missing = [name for name in names if name not in self._file_names]
+            raise ValueError(f"{source.path} has no column {missing[0]!r}.")
+        stored = access.file_notation(model)["columns"]
+        spelled = dict(zip(names, self._file_names, strict=True))
+        notation = {spelled.get(name, name): notes for name, notes in stored.items()}
+        self._parser = ColumnParser(source, notation)
+        self._inputs, self._untyped = inputs, source.untyped
+        self.matchers = {
+            n: CategoryMatcher(name, inputs.levels[n], source.dialect.keep_case)
+            for n, name in enumerate(self._file_names)
             if inputs.kinds[n] == Kind.CATEGORY
         }
 
     def of(self, table: Any) -> Any:
-        columns = [self._column(table, n, name) for n, name in enumerate(self._sources)]
+        columns = [self._column(table, n, name) for n, name in enumerate(self._file_names)]
         if self._inputs.names:
             return arrow.table(columns, self._inputs.names)
         return np.column_stack(list(map(_as_objects, columns)))
 
     def _column(self, table: Any, number: int, name: str) -> Any:
-        column, cells, kind = table[name], self._cells, Kind(self._inputs.kinds[number])
+        column, parser, kind = table[name], self._parser, Kind(self._inputs.kinds[number])
         if kind != Kind.CATEGORY:
             if number not in self._inputs.with_thresholds and kind == Kind.NUMBER:
-                present = cells.trimmed(column) if is_text(column) else column
+                present = parser.trimmed(column) if is_text(column) else column
                 return compute.if_else(present.is_null(nan_is_null=True), np.nan, 0.0)
-            return cells.converted(table, name, kind) if is_text(column) else column
-        known = self.known[number]
+            return parser.converted(table, name, kind) if is_text(column) else column
+        matcher = self.matchers[number]
         if not is_text(column):
-            if known.are_numbers and arrow.types.is_temporal(column.type):
+            if matcher.are_numbers and arrow.types.is_temporal(column.type):
                 return column
-            return known.matched(cells.trimmed(column))
-        if known.are_numbers and (kind := cells.kind_of(column)) in (Kind.DATE, Kind.DURATION):
-            return cells.converted(table, name, kind)
-        if name not in self._written:
-            return known.matched(cells.stored(column))
+            return matcher.matched(parser.trimmed(column))
+        if matcher.are_numbers and (kind := parser.kind_of(column)) in (Kind.DATE, Kind.DURATION):
+            return parser.converted(table, name, kind)
+        if name not in self._untyped:
+            return matcher.matched(parser.stored(column))
         levels = self._inputs.levels[number]
-        return known.matched(cells.trimmed(column, not known.are_numbers, levels))
+        return matcher.matched(parser.trimmed(column, not matcher.are_numbers, levels))
 
 
 def _results(
-    model: Any, inputs: InputColumns, rows: Rows, keep: list[str], probabilities: bool
+    model: Any, inputs: InputColumns, source: OpenFile, keep: list[str], probabilities: bool
 ) -> Iterator[Columns]:
-    kept, n_rows = list(map(rows.column_named, keep)), 0
-    features = _Features(model, inputs, rows, kept)
+    kept, n_rows = list(map(source.column_named, keep)), 0
+    features = _FeatureBuilder(model, inputs, source, kept)
     with tqdm(unit=" rows", unit_scale=True, leave=False, disable=None) as progress:
-        for table in rows.tables:
+        for table in source.tables:
             found = _predictions(model, features.of(table), probabilities)
             if clashes := found.keys() & kept:
                 raise ValueError(f"--keep {clashes.pop()} has the name of a column of results.")
@@ -145,23 +132,25 @@ def _results(
             n_rows += len(table)
             progress.update(len(table))
     if n_rows == 0:
-        raise ValueError(f"{rows.path} has no rows.")
-    for known in features.known.values():
-        known.announce()
+        raise ValueError(f"{source.path} has no rows.")
+    for matcher in features.matchers.values():
+        matcher.announce()
 
 
-def _names_in_order(rows: Rows, kept: list[str], inputs: InputColumns) -> list[str]:
+def _names_in_order(source: OpenFile, kept: list[str], inputs: InputColumns) -> list[str]:
     n_columns = len(inputs.columns)
-    names = [name for name in rows.names if name not in kept]
+    names = [name for name in source.names if name not in kept]
     if len(names) != n_columns:
         raise ValueError(
             f"The model knows its {n_columns} columns only by their order, and "
-            f"{rows.path} has {len(names)} beside any that --keep names."
+            f"{source.path} has {len(names)} beside any that --keep names."
         )
     of_numbers = [name for n, name in enumerate(names) if inputs.kinds[n] == Kind.NUMBER]
-    are_values = all(name in rows.written and is_number(name) for name in of_numbers or names)
+    are_values = all(name in source.untyped and is_number(name) for name in of_numbers or names)
     if are_values and names != list(map(str, range(n_columns))):
-        raise ValueError(f"{rows.path} starts with numbers. Add a row of column names above them.")
+        raise ValueError(
+            f"{source.path} starts with numbers. Add a row of column names above them."
+        )
     return names
 
 
@@ -174,15 +163,12 @@ def _as_objects(column: Any) -> np.ndarray:
 def _predictions(model: Any, X: Any, probabilities: bool) -> Columns:
     predicted = model.predict(X).reshape(len(X), -1).T
     suffixes = [""] if len(predicted) == 1 else [f"_{n}" for n in range(len(predicted))]
-    found = {
-        f"prediction{suffix}": output.tolist()
-        for suffix, output in zip(suffixes, predicted, strict=True)
-    }
+    found = {f"prediction{suffix}": predicted[n].tolist() for n, suffix in enumerate(suffixes)}
     if probabilities:
-        chances, classes = model.predict_proba(X), model.classes_
+        by_output, classes = model.predict_proba(X), model.classes_
         if len(predicted) == 1:
-            chances, classes = [chances], [classes]
-        for suffix, matrix, labels in zip(suffixes, chances, classes, strict=True):
+            by_output, classes = [by_output], [classes]
+        for suffix, matrix, labels in zip(suffixes, by_output, classes, strict=True):
             names = (f"probability{suffix}_{label}" for label in labels)
             found |= dict(zip(names, matrix.T.tolist(), strict=True))
     return found

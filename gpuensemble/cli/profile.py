@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from tqdm import tqdm
 
 import gpuensemble
 from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import training_backend
-from gpuensemble.cli.flags import DeviceFlag
+from gpuensemble.cli.flags import DeviceFlag, option
 from gpuensemble.cli.terminal import console, say
 from gpuensemble.io.atomic import check_writable
 from gpuensemble.profiling import charts, runs, sweep
@@ -17,11 +16,7 @@ from gpuensemble.profiling.text import SIMULATED, amount
 
 
 def _sizes(what: str, least: int = 1) -> Any:
-    return typer.Option(min=least, metavar="N", help=f"{what}; repeat it for several.")
-
-
-def _file(flag: str, purpose: str) -> Any:
-    return typer.Option(flag, metavar="FILE", help=purpose)
+    return option(f"{what}; repeat it for several.", "N", min=least)
 
 
 def profile(
@@ -30,10 +25,10 @@ def profile(
     features: Annotated[list[int] | None, _sizes("Features in the table")] = None,
     classes: Annotated[list[int] | None, _sizes("Classes", 2)] = None,
     trees: Annotated[list[int] | None, _sizes("Trees in a batch")] = None,
-    repeats: Annotated[int, typer.Option(min=1, help="Runs, of which the best counts.")] = 3,
-    json: Annotated[Path | None, _file("--json", "Save this run.")] = None,
-    against: Annotated[Path | None, _file("--against", "Compare with a saved run.")] = None,
-    plot: Annotated[Path | None, _file("--plot", "Save a figure, as PNG, SVG or PDF.")] = None,
+    repeats: Annotated[int, option("Runs, of which the best counts.", min=1)] = 3,
+    json: Annotated[Path | None, option("Save this run.", "FILE")] = None,
+    against: Annotated[Path | None, option("Compare with a saved run.", "FILE")] = None,
+    plot: Annotated[Path | None, option("Save a figure, as PNG, SVG or PDF.", "FILE")] = None,
 ) -> None:
     """Measure the kernels' throughput by rows, features, classes and trees in a batch."""
     earlier = runs.read_run(against) if against else None
@@ -49,7 +44,7 @@ def profile(
         points = sorted({point for line in sweep.points_along(axes).values() for point in line})
         for point in points:
             sweep.check_fits(device, point)
-        progress = tqdm(points, "Compiling and measuring", leave=False, disable=None)
+        bar = tqdm(points, "Compiling and measuring", leave=False, disable=None)
         run = {
             "version": gpuensemble.__version__,
             "device": hardware.device,
@@ -57,9 +52,7 @@ def profile(
             "copy_bytes_per_second": hardware.copy_bytes_per_second,
             "simulated": hardware.simulated,
             "axes": axes,
-            "measurements": [
-                own for point in progress for own in sweep.measure(device, point, repeats)
-            ],
+            "measurements": [row for point in bar for row in sweep.measure(device, point, repeats)],
         }
     before = runs.throughputs(earlier) if earlier else None
     _print_run(run, earlier, before)

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate, chain, islice
@@ -14,7 +14,7 @@ from typing import Any
 from gpuensemble.cli.flags import Dialect
 from gpuensemble.cli.libraries import arrow, arrow_csv, calamine, webencodings
 from gpuensemble.cli.records import HEAD_ROWS, Chunk, Record, find_names, folded, usual_width
-from gpuensemble.cli.terminal import say
+from gpuensemble.cli.terminal import notify
 from gpuensemble.core.text import listed
 
 _READ_BYTES, _MOST_FIELD_CHARACTERS = 2**20, 2**24
@@ -22,14 +22,14 @@ _DELIMITERS, _NO_DELIMITER = "\t;|,", "\x1f"
 
 
 def _lines(text: str) -> io.StringIO:
-    """Spark writes a backslash before a quote in a field, where others double the quote."""
+    """The text's lines, with quotes doubled where Spark wrote a backslash before them."""
     if '\\"' in text:
         text = re.sub(r'(?m)^.*\\"\w.*', lambda line: line[0].replace('\\"', '""'), text)
     return io.StringIO(text, newline=None)
 
 
 def _blocks_of_lines(stream: Any, encoding: str) -> Iterator[io.StringIO]:
-    """A byte-order mark overrules the encoding."""
+    """The decoded stream, in blocks of whole lines. A byte-order mark overrules the encoding."""
     rest, blocks = "", iter(partial(stream.read, _READ_BYTES), b"")
     try:
         given = webencodings.Encoding(encoding, codecs.lookup(encoding))
@@ -46,9 +46,9 @@ def _blocks_of_lines(stream: Any, encoding: str) -> Iterator[io.StringIO]:
 
 
 def _delimiter(lines: list[str], wanted: Collection[str]) -> str:
-    """The one that gives the wanted names, or else the most rows of one width."""
+    """The delimiter that gives the wanted names, or else the most rows of one width."""
 
-    def merit(delimiter: str) -> tuple[int, bool, int]:
+    def rank(delimiter: str) -> tuple[int, bool, int]:
         head: list[list[str]] = []
         with suppress(csv.Error):
             head += csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -58,10 +58,12 @@ def _delimiter(lines: list[str], wanted: Collection[str]) -> str:
         n_regular = n_rows if is_split and width > 1 else 0
         return n_found, is_split or delimiter == _NO_DELIMITER, n_regular
 
-    return max(_DELIMITERS + _NO_DELIMITER, key=merit)
+    return max(_DELIMITERS + _NO_DELIMITER, key=rank)
 
 
 class CsvReader:
+    """Reads a CSV file's rows in chunks."""
+
     def __init__(self, stream: Any, dialect: Dialect, wanted: Collection[str]) -> None:
         lines = chain.from_iterable(_blocks_of_lines(stream, dialect.encoding))
         head = list(islice(lines, HEAD_ROWS + (dialect.skip or 0)))
@@ -90,7 +92,7 @@ class CsvReader:
         return Chunk(list(accumulate(map(_n_lines, rows), initial=first))[:-1], rows)
 
     def _regular(self, block: list[str], width: int) -> Any:
-        """If each line is a row of this width. Arrow reads those five times as fast."""
+        """The lines as a table, if each is a row of this width. Arrow is five times as fast."""
         text, names = "".join(block), list(map(str, range(width)))
         if text.count('"') % 2 or f"{self.delimiter} " in text or text.startswith("\ufeff"):
             return None
@@ -125,25 +127,23 @@ class SheetReader:
             names = book.sheet_names
             if dialect.sheet is not None:
                 named = [name for name in names if folded(name) == folded(dialect.sheet)]
-                names = named or [
-                    name for n, name in enumerate(names, 1) if str(n) == dialect.sheet
-                ]
+                numbered = [name for n, name in enumerate(names, 1) if str(n) == dialect.sheet]
+                names = named or numbered
             sheets = {name: book.get_sheet_by_name(name) for name in names}
         except calamine.CalamineError as error:
             raise ValueError(f"it is no sound workbook ({error}).") from None
         heads = {
-            name: [*map(self._texts, sheet.to_python(False, HEAD_ROWS))]
+            name: self._texts(sheet.to_python(False, HEAD_ROWS))
             for name, sheet in sheets.items()
             if sheet.height
         }
         found = {name: find_names(head, wanted)[1] for name, head in heads.items()}
         best = [name for name, n_found in found.items() if n_found == max(found.values())]
         if len(best) != 1:
-            raise ValueError(
-                f"pass --sheet, to choose a table among {listed(best or book.sheet_names)}."
-            )
+            choices = listed(best or book.sheet_names)
+            raise ValueError(f"pass --sheet, to choose a table among {choices}.")
         if len(heads) > 1:
-            say(f"Reading the sheet {best[0]!r}.", stderr=True)
+            notify(f"Reading the sheet {best[0]!r}.")
         self._rows = iter(sheets[best[0]].to_python(False))
 
     def _text(self, cell: Any) -> str:
@@ -151,10 +151,10 @@ class SheetReader:
             return repr(cell).removesuffix(".0").replace(".", self._mark)
         return str(cell)
 
-    def _texts(self, row: list[Any]) -> list[str]:
-        return list(map(self._text, row))
+    def _texts(self, rows: Iterable[list[Any]]) -> list[Record]:
+        return [list(map(self._text, row)) for row in rows]
 
     def read(self, n_rows: int, width: int) -> Chunk:
-        first, rows = self._next_line, list(map(self._texts, islice(self._rows, n_rows)))
+        first, rows = self._next_line, self._texts(islice(self._rows, n_rows))
         self._next_line += len(rows)
         return Chunk(range(first, self._next_line), rows)

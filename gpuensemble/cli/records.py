@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuensemble.cli.flags import Dialect
 from gpuensemble.cli.libraries import arrow, compute, matching
-from gpuensemble.cli.terminal import say
+from gpuensemble.cli.terminal import notify
 from gpuensemble.cli.totals import SUBTOTAL, TOTAL, rows_of_sums
 from gpuensemble.core.text import shortened
 
@@ -24,12 +25,19 @@ _SUMMARY = r"(count|mean|median|min|max|minimum|maximum):?"  # no data, if a tot
 
 
 class Chunk(NamedTuple):
+    """Consecutive rows of a file."""
+
     lines: Sequence[int]  # in which each row starts
-    rows: Iterable[Record]
+    rows: Iterable[Record]  # their cells
     table: Any = None  # the same with null for empty cells, if all have the expected width
 
 
+#: Reads a number of rows that should have a given width.
+ReadRows = Callable[[int, int], Chunk]
+
+
 def folded(name: str) -> str:
+    """A column's name without the differences of case, spaces and underscores."""
     words = unicodedata.normalize("NFKC", name).replace("_", " ").replace("\ufeff", "")
     return " ".join(words.casefold().split())
 
@@ -66,7 +74,10 @@ def find_names(head: Sequence[Record], wanted: Collection[str]) -> tuple[int, in
 
 
 def _first_full_row(head: Sequence[Record], width: int) -> int:
-    """Numbers are names only in the first row, or as pandas counts three or more columns."""
+    """The header's row, if no wanted name shows it.
+
+    Numbers are names only in the first row, or as pandas counts three or more columns.
+    """
     for n, row in enumerate(head):
         filled = _filled(row)
         is_after_index = bool(filled) and row == ["", *filled]
@@ -81,26 +92,25 @@ def _first_full_row(head: Sequence[Record], width: int) -> int:
 def _leave_out(lines: Sequence[int], why: str) -> None:
     if lines:
         span = f"line {lines[0]}" if len(lines) == 1 else f"lines {lines[0]} to {lines[-1]}"
-        say(f"Leaving out {span}: {why}.", stderr=True)
+        notify(f"Leaving out {span}: {why}.")
 
 
 def _shown(record: Record) -> str:
     return repr(shortened(" ".join(_filled(record)), 50))
 
 
-class Records:
-    """The rows below the names. Any that is left out is announced, and a ragged one is an error."""
+class TableExtractor:
+    """Finds a file's header, and makes tables of the data below it.
+
+    Any row that is left out is announced, and a ragged one is an error.
+    """
 
     def __init__(
-        self,
-        read: Callable[[int, int], Chunk],
-        skip: int | None,
-        wanted: Collection[str],
-        omitted: Collection[int],
-        known: Collection[str],
+        self, read: ReadRows, dialect: Dialect, wanted: Collection[str], known: Collection[str]
     ) -> None:
-        """`read` takes a number of rows and their width. A `known` category shows data."""
-        self._read, self._omitted, self._known = read, set(omitted), known
+        """A row that starts with one of a model's `known` categories is always data."""
+        self._read, self._known, skip = read, known, dialect.skip
+        self._omitted = set(dialect.omit_line or ())
         lines, rows, _ = read(HEAD_ROWS + (skip or 0), 0)
         head = list(rows)
         first = find_names(head, wanted)[0] if skip is None else bisect_right(lines, skip)
@@ -123,20 +133,20 @@ class Records:
             yield chunk
 
     def _named_places(self) -> dict[str, int]:
-        """A column with no name is an index, as pandas and R write it, or padding."""
+        """Each named column's position. One with no name is an index or padding."""
         if not (counts := Counter(filter(None, self._names))):
             raise ValueError("it is empty, or needs --skip to reach its names.")
         if (most := counts.most_common(1)[0])[1] > 1:
             raise ValueError(f"it has {most[1]} columns named {most[0]!r}. Rename one.")
         if unnamed := [str(place + 1) for place, name in enumerate(self._names) if not name]:
-            say(f"Leaving out the columns with no name: number {', '.join(unnamed)}.", stderr=True)
+            notify(f"Leaving out the columns with no name: number {', '.join(unnamed)}.")
         return {name: place for place, name in enumerate(self._names) if name}
 
     def _is_known(self, cell: str) -> bool:
         return any(form in self._known for form in (cell, cell.capitalize(), cell.lower()))
 
     def _repeats_names(self, line: int, filled: Record) -> bool:
-        """Raises if the row has the names of another table."""
+        """Whether the row repeats the header. Raises if it has the names of another table."""
         cells = list(map(folded, filled))
         n_names = len(set(cells).intersection(self._keys))
         if not n_names or any(is_number(cell) and cell not in self._keys for cell in cells):
@@ -151,12 +161,12 @@ class Records:
         return cells == self._keys
 
     def _is_subtotal(self, filled: Record) -> bool:
-        """In a full row, other words after `Subtotal` may make a name."""
+        """Whether the row is a subtotal. In a full row, words after `Subtotal` may make a name."""
         pattern = SUBTOTAL if len(filled) >= len(self.places) else rf"{SUBTOTAL}\b.*"
         return _matches(pattern, filled[0]) and not self._is_known(filled[0])
 
     def _is_data(self, line: int, row: Record) -> bool:
-        """Raises if it is unclear."""
+        """Whether the row is data. Raises if that is unclear."""
         if line in self._omitted:
             return False
         if not (filled := _filled(row)):
@@ -177,7 +187,7 @@ class Records:
         return True
 
     def _is_total(self, row: Record, above: Iterable[Record]) -> bool:
-        """A label that other rows have too is a category."""
+        """Whether the row is a total. A label that other rows have too is a category."""
         label, *figures = _filled(row)
         if not _matches(TOTAL, label) or self._is_known(label):
             return False
@@ -185,7 +195,7 @@ class Records:
         return has_figures and not any(label in _filled(other) for other in above)
 
     def _is_note(self, row: Record) -> bool:
-        """A short row of values is none: it is ragged."""
+        """Whether the row is a note. A short row of values is not: it is ragged."""
         label, *others = _filled(row)
         if len(row) >= self._width or is_number(label) or self._is_known(label):
             return False
@@ -194,13 +204,13 @@ class Records:
         return not others or _matches(rf"#.*|[^\d:]+:.*|{_SUMMARY}|{TOTAL}", label)
 
     def _may_be_note(self, row: Record) -> bool:
-        """One of full width, which is a note only below an empty row or a total."""
+        """Whether a row of full width would be a note if it were below an empty row or a total."""
         label, *others = _filled(row)
         is_phrase = not others and self._width > 2 and _matches(r".*[^\W\d].*\s.*", label)
         return (is_phrase or _matches(_SUMMARY, label)) and not self._is_known(label)
 
     def _start_of_footer(self, lines: Sequence[int], rows: list[Record]) -> int:
-        """Empty rows, totals and notes. They are data after all if other rows follow."""
+        """Where the last empty rows, totals and notes start. They are data if others follow."""
         start = len(rows)
         for n in reversed(range(len(rows))[-_CHUNK_CELLS:]):
             row, is_first = rows[n], lines[n] == self._head[0][0]
@@ -233,7 +243,7 @@ class Records:
         _leave_out(list(compress(footer_lines, footer)), why)  # blank lines need no notice
 
     def _is_all_data(self, table: Any) -> bool:
-        """A quick test, which errs towards looking at each row."""
+        """Whether every row is data. The test is quick, and says no when in doubt."""
         last = _filled([column[-1].as_py() or "" for column in table.columns])
         if self._omitted or len(last) < min(2, self._width):
             return False

@@ -14,6 +14,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _inert(value: Any, is_shown: bool) -> Any:
+    """The value, escaped so that a spreadsheet or a terminal does not run it."""
     if not isinstance(value, str):
         return value
     is_number = value[1:].replace(".", "", 1).isdecimal() and value[0] == "-"
@@ -23,7 +24,7 @@ def _inert(value: Any, is_shown: bool) -> Any:
 
 
 def write_csv(batches: Iterable[Columns], file: IO[str]) -> int:
-    """Returns the number of rows."""
+    """Writes a header and the rows, and returns their number."""
     writer, is_shown, n_rows = csv.writer(file, lineterminator="\n"), file.isatty(), 0
     for columns in batches:
         if n_rows == 0:
@@ -35,20 +36,20 @@ def write_csv(batches: Iterable[Columns], file: IO[str]) -> int:
 
 
 def as_json(value: Any) -> str:
-    """A number that JSON lacks is null."""
+    """The value as JSON, with null for numbers that are not finite."""
 
-    def plain(own: Any) -> Any:
-        if isinstance(own, dict):
-            return {name: plain(item) for name, item in own.items()}
-        if isinstance(own, list):
-            return list(map(plain, own))
-        return None if isinstance(own, float) and not math.isfinite(own) else own
+    def plain(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {name: plain(item) for name, item in part.items()}
+        if isinstance(part, list):
+            return list(map(plain, part))
+        return None if isinstance(part, float) and not math.isfinite(part) else part
 
     return json.dumps(plain(value), default=str)
 
 
 def write_json(batches: Iterable[Columns], file: IO[str]) -> None:
-    """One array, with an object on each line."""
+    """Writes one array, with an object on each line."""
     before = "[\n"
     for columns in batches:
         for row in zip(*columns.values(), strict=True):

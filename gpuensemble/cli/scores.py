@@ -1,4 +1,4 @@
-"""scikit-learn's scores of a model's answers. As there, higher is always better."""
+"""scikit-learn's scores of a model's predictions. As there, higher is always better."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -10,6 +10,11 @@ from sklearn.metrics import get_scorer, get_scorer_names, roc_auc_score
 
 from gpuensemble.estimators.members import in_all_classes
 from gpuensemble.model_selection.scoring import told_of
+
+#: By the name of the method that gave them.
+Predictions = dict[str, np.ndarray]
+#: By the name of the metric.
+Scores = dict[str, float]
 
 #: Those that are always shown. The first ranks.
 _OF_CLASSES = {
@@ -27,11 +32,11 @@ def title(metric: str) -> str:
 
 
 def as_shown(metric: str, score: Any) -> Any:
-    """What goes by the name of a loss is shown as one."""
+    """A score as it is printed: one that is titled as a loss is positive."""
     return np.abs(score) if metric in _TITLES and metric.startswith("neg_") else score
 
 
-def figure(metric: str, score: float) -> str:
+def formatted(metric: str, score: float) -> str:
     return "-" if np.isnan(score) else f"{as_shown(metric, score):z.4f}"
 
 
@@ -41,7 +46,7 @@ def check_scorer(scoring: str | None) -> None:
 
 
 def metrics_for(model: Any, scoring: str | None) -> list[str]:
-    """The one that ranks, and then the others."""
+    """The metric that ranks models, and then the others."""
     if is_classifier(model) and not hasattr(model, "predict_proba"):
         scoring = scoring or "accuracy"
     usual = _OF_CLASSES if is_classifier(model) else _OF_VALUES
@@ -49,7 +54,7 @@ def metrics_for(model: Any, scoring: str | None) -> list[str]:
 
 
 def totals_of(y: np.ndarray, weights: np.ndarray | None, classifies: bool) -> tuple[Any, Any]:
-    """Targets and weights that give the baseline of these, but are few."""
+    """A few targets and weights that give the same baseline as all of these."""
     weights = np.ones(len(y)) if weights is None else weights
     if classifies:
         classes, places = np.unique(y, return_inverse=True)
@@ -59,14 +64,14 @@ def totals_of(y: np.ndarray, weights: np.ndarray | None, classifies: bool) -> tu
 
 
 def baseline_of(y: np.ndarray, weights: np.ndarray | None, classifies: bool) -> Any:
-    """It answers with the classes' shares, or with the mean."""
+    """A fitted model that predicts the classes' shares, or the mean."""
     if weights is not None and not weights.any():
         raise ValueError("Every row on the training side of a split has a --weight of zero.")
     return (DummyClassifier if classifies else DummyRegressor)().fit(y, y, weights)
 
 
-def answers_of(model: Any, X: Any) -> dict[str, np.ndarray]:
-    methods = (own for own in ("predict", "predict_proba") if hasattr(model, own))
+def predictions_of(model: Any, X: Any) -> Predictions:
+    methods = (name for name in ("predict", "predict_proba") if hasattr(model, name))
     return {method: getattr(model, method)(X) for method in methods}
 
 
@@ -74,17 +79,17 @@ class _NoProbabilitiesError(ValueError):
     pass
 
 
-class _Answered(BaseEstimator):
-    """Stands for a model before a scorer, so that no row is predicted again."""
+class _PredictionReplayer(BaseEstimator):
+    """Gives a scorer a model's stored predictions, so that no row is predicted again."""
 
-    def __init__(self, model: Any, answers: dict[str, np.ndarray], classes: Any) -> None:
-        self._model, self._answers, self.classes_ = model, answers, classes
+    def __init__(self, model: Any, predictions: Predictions, classes: Any) -> None:
+        self._model, self._predictions, self.classes_ = model, predictions, classes
 
     def predict(self, _: Any) -> np.ndarray:
-        return self._answers["predict"]
+        return self._predictions["predict"]
 
     def predict_proba(self, _: Any) -> np.ndarray:
-        if (shares := self._answers.get("predict_proba")) is None:
+        if (shares := self._predictions.get("predict_proba")) is None:
             raise _NoProbabilitiesError("The model gives no probabilities.")
         return in_all_classes(shares, "predict_proba", self._model.classes_, self.classes_)
 
@@ -93,36 +98,36 @@ class _Answered(BaseEstimator):
 
 
 def _roc_auc(model: Any, X: Any, y: np.ndarray, sample_weight: Any = None) -> float:
-    """The mean of each class against the rest, over the classes that these rows have."""
+    """The mean AUC of each class against the rest, over the classes that these rows have."""
     present = np.unique(y if sample_weight is None else y[sample_weight > 0])
     shares = model.predict_proba(X)[:, np.isin(model.classes_, present)]
     areas = [
-        roc_auc_score(y == label, own, sample_weight=sample_weight)
-        for label, own in zip(present, shares.T, strict=True)
+        roc_auc_score(y == label, column, sample_weight=sample_weight)
+        for label, column in zip(present, shares.T, strict=True)
     ]
     return float(np.mean(areas))
 
 
 class Scoring(NamedTuple):
-    metrics: list[str]
+    """Scores predictions by several metrics."""
+
+    metrics: list[str]  # the first ranks
     classes: np.ndarray | None  # of all rows, since either side of a split may lack some
 
-    def of(
-        self, model: Any, answers: dict[str, np.ndarray], y: np.ndarray, weights: np.ndarray | None
-    ) -> dict[str, float]:
-        """NaN for what these rows leave undefined, or needs probabilities that the model lacks."""
-        answered = _Answered(model, answers, self.classes)
+    def of(self, model: Any, predictions: Predictions, y: np.ndarray, weights: Any) -> Scores:
+        """Each metric's score; NaN where it is undefined, or needs absent probabilities."""
+        replayer = _PredictionReplayer(model, predictions, self.classes)
         scores = dict.fromkeys(self.metrics, np.nan)
         options = {} if weights is None else {"sample_weight": weights}
         for metric in self.metrics if weights is None or weights.any() else ():
             scorer = _roc_auc if metric == "roc_auc" else told_of(self.classes, get_scorer(metric))
             try:
                 with warnings.catch_warnings(action="ignore"):  # of classes that one side lacks
-                    scores[metric] = float(scorer(answered, None, y, **options))
+                    scores[metric] = float(scorer(replayer, None, y, **options))
             except (ValueError, TypeError) as error:
                 if metric == self.metrics[0] or not isinstance(error, _NoProbabilitiesError):
                     raise ValueError(f"--scoring {metric} cannot be used: {error}") from None
         return scores
 
-    def of_constant(self, baseline: Any, y: np.ndarray, weights: Any) -> dict[str, float]:
-        return self.of(baseline, answers_of(baseline, y), y, weights)
+    def of_constant(self, baseline: Any, y: np.ndarray, weights: Any) -> Scores:
+        return self.of(baseline, predictions_of(baseline, y), y, weights)

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from gpuensemble.cli.libraries import arrow, compute, each_distinct
-from gpuensemble.cli.terminal import say
+from gpuensemble.cli.terminal import notify
 from gpuensemble.core.table import LevelName
 from gpuensemble.core.text import listed
 
@@ -20,20 +20,20 @@ _MOST_SHOWN = 5
 
 
 def _has_plain_case(text: str) -> bool:
-    """A word in lower, upper or capitalised letters. In `A` or `hId`, the case has a meaning."""
+    """Whether it is a word in lower, upper or capitalised letters, unlike `A` or `hId`."""
     forms = text.lower(), text.upper(), text.capitalize(), text.title(), string.capwords(text)
     return text in forms and sum(map(str.isalpha, text)) > 1
 
 
 def _key(name: str, keep_case: bool) -> str:
-    """Equal for the spellings of one name. pandas writes 1 as 1.0 once its column has a gap."""
+    """A key that is equal for the spellings of one name, among them 1 and pandas' 1.0."""
     text = " ".join(unicodedata.normalize("NFKC", name).split())
     text = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text)
     return text.casefold() if not keep_case and _has_plain_case(text) else text
 
 
 def composed(text: Any) -> Any:
-    """With accents as Windows and Linux store them, and plain spaces."""
+    """The text with accents as Windows and Linux store them, and with plain spaces."""
     if compute.all(compute.string_is_ascii(text), min_count=0).as_py():
         return text
     return each_distinct(
@@ -47,11 +47,11 @@ def _say_merged(column: str, merged: Mapping[str, Any]) -> None:
         shown = [f"{listed([rare])} as {listed([str(usual)])}" for rare, usual in first]
         n_more = len(merged) - len(shown)
         more = f", and {n_more:,} more" if n_more else ""
-        say(f"In {column!r}, taking {', '.join(shown)}{more}. See --keep-case.", stderr=True)
+        notify(f"In {column!r}, taking {', '.join(shown)}{more}. See --keep-case.")
 
 
 def respellings(column: str, counts: Any, keep_case: bool) -> dict[str, str]:
-    """From each rarer spelling to the commonest, given a table of `values` and `counts`."""
+    """A map from each rarer spelling to the commonest, given a table of `values` and `counts`."""
     rough = compute.utf8_lower(compute.utf8_normalize(counts["values"], "NFKD"))
     rough = compute.replace_substring_regex(rough, r"\pZ|\s|[.,]0{1,2}\s*$", "")
     roughs, n_alike = rough.value_counts().flatten()
@@ -68,8 +68,8 @@ def respelled(text: Any, merged: Mapping[str, str]) -> Any:
     return each_distinct(text, lambda name: merged.get(name, name), text.type) if merged else text
 
 
-class KnownNames:
-    """A model's categories in one column, and a count of the values that are none of them."""
+class CategoryMatcher:
+    """Matches a column's values to a model's categories, and counts those that are new."""
 
     def __init__(self, column: str, known: Collection[LevelName], keep_case: bool) -> None:
         self._column, self._known, self._keep_case = column, known, keep_case
@@ -102,7 +102,7 @@ class KnownNames:
         return name
 
     def matched(self, text: Any) -> Any:
-        """Text that the model reads as those categories."""
+        """The column, with each category spelled as the model has it."""
 
         def name_of(cell: str) -> str:
             return self._new if (name := self._known_as(cell)) is None else str(name)
@@ -121,4 +121,4 @@ class KnownNames:
             values = f"{self._n_new:,} value{'s' * (self._n_new > 1)}"
             examples = listed([name for name, _ in self._examples.most_common(3)])
             warning = f"{self._column!r} has {values} that the model never saw, such as {examples}."
-            say(f"Warning: {warning}", stderr=True)
+            notify(f"Warning: {warning}")

@@ -13,7 +13,7 @@ from sklearn.model_selection import (
 
 from gpuensemble.cli.families import shuffled_folds
 from gpuensemble.cli.problem import Problem
-from gpuensemble.cli.terminal import say
+from gpuensemble.cli.terminal import notify
 from gpuensemble.model_selection import holdout_split
 
 #: The rows to train on, and those to score on.
@@ -31,7 +31,7 @@ def check_roles(problem: Problem) -> None:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("The --weight column has negative or infinite values.")
     if problem.by_role.keys() >= {"group", "time"}:
-        say("Later rows are scored only if their group has no row in training.", stderr=True)
+        notify("Later rows are scored only if their group has no row in training.")
 
 
 def part_of(problem: Problem, rows: np.ndarray) -> Problem:
@@ -49,7 +49,7 @@ def _distinct(problem: Problem, role: str, least: int) -> np.ndarray:
 
 
 def _by_time(problem: Problem, spans: list[tuple[float, float]]) -> list[Split]:
-    """Each is tested from its first time to its last, on the groups that are new by then."""
+    """A split for each span of time, which tests on its rows of groups that are new by then."""
     times, groups, splits = problem.by_role["time"], problem.by_role.get("group"), []
     for first, last in spans:
         train, is_test = np.flatnonzero(times < first), (first <= times) & (times <= last)
@@ -66,6 +66,7 @@ def _by_time(problem: Problem, spans: list[tuple[float, float]]) -> list[Split]:
 
 
 def held_out(problem: Problem, share: float, seed: int) -> Split:
+    """One split, with about this share of the rows to score on."""
     if "time" in problem.by_role:
         distinct, times = _distinct(problem, "time", 2), np.sort(problem.by_role["time"])
         n_later = len(times) - np.searchsorted(times, distinct[1:])
@@ -80,10 +81,11 @@ def held_out(problem: Problem, share: float, seed: int) -> Split:
 
 
 def folds_of(problem: Problem, n_folds: int, seed: int) -> list[Split]:
+    """The splits for cross-validation."""
     if "time" in problem.by_role:
         times = _distinct(problem, "time", n_folds + 1)
         tests = (times[test] for _, test in TimeSeriesSplit(n_folds).split(times))
-        return _by_time(problem, [(own[0], own[-1]) for own in tests])
+        return _by_time(problem, [(test[0], test[-1]) for test in tests])
     splitter = shuffled_folds(n_folds, problem.classifies, seed)
     if "group" in problem.by_role:
         has_few = len(_distinct(problem, "group", n_folds)) <= _MOST_STRATIFIED_GROUPS
@@ -97,7 +99,7 @@ def folds_of(problem: Problem, n_folds: int, seed: int) -> list[Split]:
 
 
 def inner_folds(model: Any, problem: Problem, seed: int) -> dict[str, Any]:
-    """The parameters with which a stack's own folds heed groups and times too."""
+    """The parameters with which a stack's inner folds respect groups and times too."""
     if is_random(problem) or "cv" not in vars(model):
         return {}
     if not isinstance(n_folds := getattr(model.cv, "n_splits", model.cv), int):

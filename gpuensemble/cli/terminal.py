@@ -26,8 +26,13 @@ def say(text: str = "", stderr: bool = False) -> None:
     console(stderr).print(printable(text), soft_wrap=True)
 
 
+def notify(text: str) -> None:
+    """Prints to standard error, which keeps notices out of the results."""
+    say(text, True)
+
+
 def say_table(cells: list[tuple[str, ...]], n_labels: int) -> None:
-    """Headings and rows, whose figures come after the labels and are never cut short."""
+    """Prints headings and rows. The figures, which follow the labels, are never truncated."""
     table, screen = plain_table(cells[0][:n_labels], cells[0][n_labels:]), console()
     for row in cells[1:]:
         table.add_row(*row)
@@ -41,17 +46,17 @@ def say_json(value: Any) -> None:
 
 def say_problem(kind: str, problem: object) -> None:
     lines = [*str(problem).splitlines(), *getattr(problem, "__notes__", ())]
-    say(f"{kind}: {' '.join(line.strip() for line in lines)}", stderr=True)
+    notify(f"{kind}: {' '.join(line.strip() for line in lines)}")
 
 
 def check_output(path: Path, *inputs: Path) -> None:
     check_writable(path)
-    if path.is_file() and any(own.exists() and path.samefile(own) for own in inputs):
+    if path.is_file() and any(read.exists() and path.samefile(read) for read in inputs):
         raise ValueError(f"{path} is also read by this command, so it will not be overwritten.")
 
 
 def with_plain_errors(command: Function) -> Function:
-    """A mistake, or a limit of the machine, ends the command with one line. So is a warning."""
+    """The command, reporting a mistake, a limit of the machine or a warning in one line."""
 
     @functools.wraps(command)
     def run(*arguments: Any, **options: Any) -> None:

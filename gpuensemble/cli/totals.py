@@ -15,7 +15,7 @@ _ROWS_PEEKED = 20
 
 
 def _numbers(column: Any) -> np.ndarray:
-    """With NaN for other cells."""
+    """A column of text as numbers, with NaN for other cells."""
     if (values := plain_numbers(column)) is None:
         amounts = Amounts(compute.utf8_trim_whitespace(column))
         values = amounts.values(amounts.marks()[0])
@@ -23,7 +23,7 @@ def _numbers(column: Any) -> np.ndarray:
 
 
 def _equal(sums: Any, totals: Any) -> Any:
-    """Up to the rounding of cents. Zeros show nothing."""
+    """Whether sums equal totals, up to the rounding of cents. Zeros never do."""
     tolerance = np.clip(0.01, 1e-4 * np.abs(totals), 1e-3 * np.abs(totals))
     return np.abs(sums - totals) < tolerance
 
@@ -50,7 +50,7 @@ def _labelled_sums(table: Any) -> list[int]:
 
 
 def _ends_in_sums(table: Any) -> bool:
-    """Whatever the last row is called. The fewer the rows, the more columns must show it."""
+    """Whether the last row sums the others. The fewer the rows, the more columns must agree."""
     n_sums, n_numbers = 0, 0
     for column in table.columns:
         ends = column.take([*range(min(_ROWS_PEEKED, len(column) - 1)), len(column) - 1])
@@ -68,7 +68,7 @@ def _ends_in_sums(table: Any) -> bool:
 
 
 def rows_of_sums(table: Any) -> list[int]:
-    """In a table of text."""
+    """The positions of the rows that sum others, in a table of text."""
     if len(table) < 5:
         return []
     return _labelled_sums(table) or ([len(table) - 1] if _ends_in_sums(table) else [])

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,15 @@ from gpuensemble.backends.choice import training_backend
 from gpuensemble.cli import splits
 from gpuensemble.cli.folder import read_folder
 from gpuensemble.cli.problem import Problem, Request, read_problem
-from gpuensemble.cli.scores import answers_of, baseline_of, totals_of
+from gpuensemble.cli.scores import Predictions, baseline_of, predictions_of, totals_of
 from gpuensemble.distributed.cluster import Cluster, connected
 from gpuensemble.distributed.partitions import Pieces, constant, gathered, parts_of, task
 from gpuensemble.distributed.spread import shared_table
 
 
-def _warm_up(model: Any, X: Any, y: np.ndarray) -> None:
-    sizes = {name: 10 for name in model.get_params() if name.endswith("n_estimators")}
-    with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # the real fit will say
-        clone(model).set_params(**sizes).fit(X, y).predict(X)
+class Trainer:
+    """Reads, splits, fits and predicts in this process."""
 
-
-class Site:
     def device_name(self, device: str) -> str:
         with running_on(device):
             return training_backend(device, None).name
@@ -39,29 +36,33 @@ class Site:
         return [splits.part_of(problem, rows) for rows in splits.held_out(problem, share, seed)]
 
     def fit(self, model: Any, problem: Problem, **options: Any) -> Any:
-        return model.fit(problem.X, problem.y, problem.by_role.get("weight"), **options)
+        return model.fit(problem.X, problem.y, problem.weights, **options)
 
     def baseline(self, problem: Problem) -> Any:
-        return baseline_of(problem.y, problem.by_role.get("weight"), problem.classifies)
+        return baseline_of(problem.y, problem.weights, problem.classifies)
 
-    def answers(self, model: Any, X: Any) -> dict[str, np.ndarray]:
-        return answers_of(model, X)
+    def predictions(self, model: Any, X: Any) -> Predictions:
+        return predictions_of(model, X)
 
     def with_targets(self, problem: Problem) -> Problem:
-        """In memory."""
+        """The problem, with its targets in memory."""
         return problem
 
     def warm_up(self, model: Any, X: Any, y: np.ndarray) -> None:
-        """So that no time includes compilation."""
-        _warm_up(model, X, y)
+        """Fits a small copy of the model, so that no timing includes compilation."""
+        sizes = {name: 10 for name in model.get_params() if name.endswith("n_estimators")}
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # the real fit says
+            clone(model).set_params(**sizes).fit(X, y).predict(X)
 
     @contextmanager
     def for_many_fits(self, problem: Problem, device: str) -> Iterator[tuple[Any, Problem]]:
-        """What to give them as X, and the problem with its targets in memory."""
+        """An X that many fits can share, and the problem with its targets in memory."""
         yield problem.X, problem
 
 
-class _ClusterSite(Site):
+class ClusterTrainer(Trainer):
+    """Does the same on a Dask cluster, whose workers keep the pieces of a Parquet folder."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
@@ -69,12 +70,12 @@ class _ClusterSite(Site):
         return "dask"
 
     def read(self, request: Request) -> Problem:
-        return (
-            read_folder(self._cluster, request) if request.path.is_dir() else read_problem(request)
-        )
+        if request.path.is_dir():
+            return read_folder(self._cluster, request)
+        return read_problem(request)
 
     def split(self, problem: Problem, share: float, seed: int) -> list[Problem]:
-        """At random, each piece of a folder gives its share: no process has all the targets."""
+        """The two parts. In a random split each piece gives its share, as no process has all y."""
         if not isinstance(problem.y, Pieces):
             return super().split(problem, share, seed)
         lengths = problem.y.lengths
@@ -95,23 +96,23 @@ class _ClusterSite(Site):
         return [train, self.with_targets(test)]
 
     def fit(self, model: Any, problem: Problem, **options: Any) -> Any:
-        given = problem.X, problem.y, problem.by_role.get("weight")
+        given = problem.X, problem.y, problem.weights
         return distributed.fit(model, *given, client=self._cluster.client, **options)
 
     def baseline(self, problem: Problem) -> Any:
         if not isinstance(problem.y, Pieces):
             return super().baseline(problem)
-        parts = parts_of(self._cluster, problem.X, problem.y, problem.by_role.get("weight"))
-        tasks = [task(totals_of, own.y, own.weights, problem.classifies) for own in parts]
+        parts = parts_of(self._cluster, problem.X, problem.y, problem.weights)
+        tasks = [task(totals_of, part.y, part.weights, problem.classifies) for part in parts]
         y, weights = map(np.concatenate, zip(*self._results(tasks), strict=True))
         return baseline_of(y, weights, problem.classifies)
 
-    def answers(self, model: Any, X: Any) -> dict[str, np.ndarray]:
+    def predictions(self, model: Any, X: Any) -> Predictions:
         if not isinstance(X, Pieces):
-            return super().answers(model, X)
-        sent = constant(model)
-        found = self._results([task(answers_of, sent, own.X) for own in parts_of(self._cluster, X)])
-        return {method: np.concatenate([own[method] for own in found]) for method in found[0]}
+            return super().predictions(model, X)
+        sent, parts = constant(model), parts_of(self._cluster, X)
+        found = self._results([task(predictions_of, sent, part.X) for part in parts])
+        return {method: np.concatenate([part[method] for part in found]) for method in found[0]}
 
     def with_targets(self, problem: Problem) -> Problem:
         return problem._replace(y=gathered(self._cluster, problem.y))
@@ -120,14 +121,10 @@ class _ClusterSite(Site):
         return self._cluster.results(self._cluster.compute(tasks))
 
     def warm_up(self, model: Any, X: Any, y: np.ndarray) -> None:
-        cluster = self._cluster
-        cluster.results(
-            [
-                cluster.submit(_warm_up, model, X, y, workers=own.address, allow_other_workers=True)
-                for own in cluster.workers()
-            ]
-        )
-        _warm_up(model, X, y)  # the client predicts the folds
+        cluster, local = self._cluster, Trainer().warm_up
+        submit = partial(cluster.submit, local, model, X, y, allow_other_workers=True)
+        cluster.results([submit(workers=worker.address) for worker in cluster.workers()])
+        super().warm_up(model, X, y)  # the client predicts the folds
 
     @contextmanager
     def for_many_fits(self, problem: Problem, device: str) -> Iterator[tuple[Any, Problem]]:
@@ -137,9 +134,9 @@ class _ClusterSite(Site):
 
 def _lazy_part(problem: Problem, mask: np.ndarray) -> Problem:
     masks = np.split(mask, np.cumsum(problem.y.lengths)[:-1])
-    sent, lengths = [constant(np.packbits(own)) for own in masks], [int(n.sum()) for n in masks]
+    sent, lengths = [constant(np.packbits(m)) for m in masks], [int(m.sum()) for m in masks]
     X, y = (
-        Pieces([task(_masked, *own) for own in zip(given.delayed, sent, strict=True)], lengths)
+        Pieces([task(_masked, *pair) for pair in zip(given.delayed, sent, strict=True)], lengths)
         for given in (problem.X, problem.y)
     )
     by_role = {role: values[mask] for role, values in problem.by_role.items()}
@@ -151,9 +148,10 @@ def _masked(piece: Any, bits: np.ndarray) -> Any:
 
 
 @contextmanager
-def site_at(scheduler: str | None) -> Iterator[Site]:
+def trainer_at(scheduler: str | None) -> Iterator[Trainer]:
+    """The trainer for a scheduler's address, or the local one."""
     if scheduler is None:
-        yield Site()
-        return
-    with connected(scheduler) as cluster:
-        yield _ClusterSite(cluster)
+        yield Trainer()
+    else:
+        with connected(scheduler) as cluster:
+            yield ClusterTrainer(cluster)

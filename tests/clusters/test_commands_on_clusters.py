@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import gpuensemble
-from gpuensemble.cli import folder, sites
-from gpuensemble.cli.flags import Dialect, Task
+from gpuensemble.cli import folder, trainers
+from gpuensemble.cli.flags import Dialect, TrainingFlags
 from gpuensemble.cli.problem import Request
 from gpuensemble.distributed.cluster import connected
 from gpuensemble.distributed.partitions import gathered
@@ -92,15 +92,15 @@ def test_train_saves_the_model_of_one_machine(data, on_cluster, tmp_path, family
 def test_a_folders_score_is_that_of_its_held_out_rows(data, client, target):
     dialect = Dialect("utf-8", None, None, ".", "", None, None)
     with connected(client) as cluster:
-        site = sites._ClusterSite(cluster)
-        problem = site.read(Request(data, dialect, target, Task.auto, ["grade"], [], {}))
-        train, test = site.split(problem, 0.3, 0)
+        trainer = trainers.ClusterTrainer(cluster)
+        problem = trainer.read(Request(data, dialect, target, TrainingFlags(drop=["grade"])))
+        train, test = trainer.split(problem, 0.3, 0)
         X, X_test = (
             pa.concat_tables(client.gather(client.compute(own.X.delayed))) for own in (train, test)
         )
         y, kind = gathered(cluster, train.y), {"amount": "Regressor", "label": "Classifier"}[target]
         model = getattr(gpuensemble, f"DecisionTree{kind}")(max_depth=2).fit(X, y[::-1])
-        assert (site.answers(model, test.X)["predict"] == model.predict(X_test)).all()
+        assert (trainer.predictions(model, test.X)["predict"] == model.predict(X_test)).all()
     if target == "amount":  # the label is among its features
         assert ((test.y > 2) == (np.asarray(X_test["label"]) == "high")).all()
     lengths = [len(own) for own in (train.X, test.X, train.y, test.y)]
@@ -153,7 +153,7 @@ def test_compare_gives_the_scores_of_one_machine(data, on_cluster, tmp_path):
 
 def test_a_folder_that_workers_cannot_see_is_named(data, on_cluster, tmp_path, monkeypatch):
     gone = folder.RowGroups(str(tmp_path / "gone.parquet"), {}, [0], 5)
-    monkeypatch.setattr(folder.Folder, "pieces", lambda *_: [gone])
+    monkeypatch.setattr(folder.ParquetFolder, "pieces", lambda *_: [gone])
     error = error_of("train", data, "--target", "label", "--out", tmp_path / "model", *on_cluster)
     assert "gone.parquet" in error
     assert error.endswith("Each needs the folder at that path.")

@@ -10,7 +10,7 @@ import pytest
 
 import gpuensemble
 from gpuensemble.cli import files, records
-from gpuensemble.cli.flags import Dialect, Task
+from gpuensemble.cli.flags import Dialect, TrainingFlags
 from gpuensemble.cli.problem import Request, read_problem
 from support.commands import error_of, run
 from support.sales import predict, save, save_csv, train
@@ -28,7 +28,7 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 def read(lines=None, name="a.csv"):
     path = Path(save(name, lines) if lines else name)
-    return read_problem(Request(path, Dialect(), "y", Task.auto, [], [], {}))
+    return read_problem(Request(path, Dialect(), "y", TrainingFlags()))
 
 
 def column(cells):

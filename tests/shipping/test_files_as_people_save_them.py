@@ -4,7 +4,7 @@ import datetime
 
 import pytest
 
-from gpuensemble.cli.flags import Dialect, Task
+from gpuensemble.cli.flags import Dialect, Task, TrainingFlags
 from gpuensemble.cli.problem import Request, read_problem
 
 pytest.importorskip("webencodings")
@@ -32,8 +32,8 @@ def read(tmp_path):
     def problem_in(content, task=Task.auto, categorical=(), numeric=(), **flags):
         path = tmp_path / "my [1]*.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        dialect = Dialect.among(vars(Dialect()) | flags)
-        return read_problem(Request(path, dialect, "y", task, [], categorical, {}, numeric))
+        columns = TrainingFlags(task=task, categorical=categorical, numeric=numeric)
+        return read_problem(Request(path, Dialect(**flags), "y", columns))
 
     return problem_in
 
