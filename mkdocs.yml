@@ -2,6 +2,7 @@ site_name: gpuensemble
 theme:
   name: readthedocs
   highlightjs: false
+exclude_docs: "*.py*"
 nav:
   - index.md
   - Models: [choosing.md, categories.md, boosting.md, ensembles.md, evaluation.md, plots.md]
@@ -15,6 +16,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/runtime_docstrings.py]
             docstring_style: numpy
             docstring_options: { warnings: false }
             docstring_section_style: list

@@ -60,7 +60,7 @@ def on_gpu(gpu: int, array: Any) -> Array:
 
 
 def module_of(array: Any) -> Any:
-    """NumPy or CuPy."""
+    """The array's module: NumPy or CuPy."""
     if not is_on_gpu(array):
         return np
     import cupy
@@ -69,7 +69,7 @@ def module_of(array: Any) -> Any:
 
 
 def to_host(array: Array) -> np.ndarray:
-    """Reads from a GPU go through here, so that profiles count them."""
+    """Copy an array from a GPU. All such reads go through here, so that profiles count them."""
     if not is_on_gpu(array):
         return array
     array = as_cupy(array)
@@ -102,7 +102,7 @@ def to_device_of(other: Any, array: Array) -> Array:
 
 
 def as_float64(values: Array) -> Array:
-    """Exactly, and with no copy of a float64 array.
+    """Convert to float64 exactly, with no copy of a float64 array.
 
     CuPy compiles with -ftz=true, so its casts, comparisons and arithmetic take a float32 subnormal
     for zero. Only its copies are safe: widen with this before anything else.
@@ -119,12 +119,12 @@ def as_float64(values: Array) -> Array:
 
 
 def comparable(values: Array) -> Array:
-    """In a type whose values the device can tell apart; see `as_float64`."""
+    """The array in a type whose values the device can tell apart; see `as_float64`."""
     return as_float64(values) if values.dtype == np.float32 and is_on_gpu(values) else values
 
 
 def of_one_type(arrays: list[Array]) -> list[Array]:
-    """Ready to be joined, which would otherwise cast float32 to float64 in CuPy's way."""
+    """The arrays in one type, so that joining them does not use CuPy's cast to float64."""
     is_wide = np.result_type(*{array.dtype for array in arrays}) == np.float64
     return list(map(comparable, arrays)) if is_wide else arrays
 

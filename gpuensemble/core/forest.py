@@ -16,9 +16,9 @@ _CONTENTS = ("nodes", "gain", "leaf_weight", "leaf_rows", "values", "ranks")
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Each tree's nodes are numbered depth first, so a split's left child is the next node.
+    """Trees as flat arrays. Nodes are numbered depth first, so a split's left child is next.
 
-    A split links to its right child by distance, and a leaf to a row of its own tree's values or
+    A split links to its right child by distance, and a leaf to a row of its tree's values or
     to a class. So a run of trees means the same wherever it is put.
     """
 
@@ -70,7 +70,7 @@ class Forest:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the cache."""
+        """Pickle the arrays, without the cache."""
         return Forest, tuple(self.arrays().values())
 
     def copy(self) -> "Forest":
@@ -125,7 +125,7 @@ class Forest:
 def joined(forests: Iterable[Forest], n_trees: int) -> Forest:
     """`n_trees` in all, end to end. Each forest is copied in as it comes, and can then be freed.
 
-    Room is reserved generously from the trees seen so far: pages never touched cost nothing.
+    Memory is reserved generously from the trees seen so far: pages never touched cost nothing.
     """
     arrays: dict[str, np.ndarray] = {}
     used, n_seen = dict.fromkeys(_STARTS + _CONTENTS, 0), 0
@@ -140,9 +140,9 @@ def joined(forests: Iterable[Forest], n_trees: int) -> Forest:
                 more = more[1:] + arrays[name][start - 1]
             end = used[name] = start + len(more)
             if name not in arrays or end > len(arrays[name]):
-                room = np.empty((3 * end * n_trees // (2 * n_seen), *more.shape[1:]), more.dtype)
-                room[:start] = arrays.get(name, room)[:start]
-                arrays[name] = room
+                larger = np.empty((3 * end * n_trees // (2 * n_seen), *more.shape[1:]), more.dtype)
+                larger[:start] = arrays.get(name, larger)[:start]
+                arrays[name] = larger
             arrays[name][start:end] = more
     for name, end in used.items():
         arrays[name].resize((end, *arrays[name].shape[1:]), refcheck=False)

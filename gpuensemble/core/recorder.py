@@ -14,7 +14,7 @@ _NOTHING = nullcontext()
 
 
 class Span(NamedTuple):
-    """Times are the host's `perf_counter`."""
+    """A named interval of time, by the host's `perf_counter`."""
 
     kind: str
     name: str
@@ -25,7 +25,7 @@ class Span(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Bytes are the least traffic: each input read once, and each output written once."""
+    """What a kernel did. Its bytes count each input as read once and each output written once."""
 
     device: str
     kernel: str
@@ -65,7 +65,7 @@ def record(*events: Event) -> None:
 
 
 def host_span(kind: str, name: str, start: float) -> Span:
-    """From `start` until now, on the calling thread."""
+    """A span from `start` until now, on the calling thread."""
     return Span(kind, name, "cpu", threading.current_thread().name, start, perf_counter())
 
 
@@ -83,7 +83,7 @@ def stage(name: str) -> AbstractContextManager[None]:
 
 
 def waiting() -> AbstractContextManager[None]:
-    """Around a call in which the host waits for a GPU."""
+    """Record a call in which the host waits for a GPU."""
     return _span(WAIT, "wait for the GPU") if logs else _NOTHING
 
 

@@ -31,7 +31,7 @@ class TreeLevels:
         return values
 
     def keys(self, root_key: np.uint64) -> np.ndarray:
-        """From which the nodes make their draws."""
+        """Each node's random key, from which it makes its draws."""
         keys = np.full(len(self.ends), root_key, np.uint64)
         with np.errstate(over="ignore"):
             for splits, left, right in self.levels:

@@ -42,12 +42,15 @@ class Feature(NamedTuple):
 
     @classmethod
     def looked_up(cls, column: int, kind: int, lookup: np.ndarray) -> "Feature":
-        """Statistics always have all bins, so that the tables of all lanes have one layout."""
+        """A feature whose codes come from a lookup by level.
+
+        Statistics always have all bins, so that the tables of all lanes have one layout.
+        """
         n_bins = MISSING if kind >= Kind.STATISTIC else lookup[lookup != MISSING].max(initial=0) + 1
         return cls(column, kind, np.arange(int(n_bins) - 1) + 0.5, lookup.astype(np.uint8))
 
     def level_codes(self, levels: Levels) -> np.ndarray:
-        """Its lookup. Without one, a level's code is its number, and a new name is missing."""
+        """The lookup. Without one, a level's code is its number, and a new name is missing."""
         if self.lookup is not None:
             return self.lookup
         numbers = np.arange(count_places(levels) - FIRST_LEVEL)
@@ -55,7 +58,7 @@ class Feature(NamedTuple):
 
 
 def in_table_order(features: Sequence[Feature]) -> list[Feature]:
-    """Each column's first feature takes its place. The others keep their order."""
+    """Order features as a table does: each column's first one, and then the others."""
     first = {feature.column: feature for feature in reversed(features)}
     further = [feature for feature in features if feature is not first[feature.column]]
     return [first[column] for column in range(len(first))] + further
@@ -81,7 +84,7 @@ def digit_features(column: int, levels: Levels) -> list[Feature]:
 class Bins:
     """How a table's values become codes.
 
-    Each column has the feature of its own number, and further features follow those. A code is the
+    Column j has feature j, and further features follow those. A code is the
     number of the feature's edges below the value, or else comes from the feature's lookup.
     """
 
@@ -125,7 +128,7 @@ class Bins:
         return {name: getattr(self, name) for name in names}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the cache."""
+        """Pickle the fields, without the cache."""
         return Bins, tuple(self.fields().values())
 
     @property
@@ -192,7 +195,7 @@ class Bins:
         return np.r_[columns, self.n_columns + self._further_of(columns)[1]]
 
     def _further_of(self, columns: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Places in `columns`, and in `sources`, that agree."""
+        """The further features of these columns, as indices into `columns` and into `sources`."""
         return np.nonzero(columns[:, None] == self.sources)
 
     def of(self, columns: np.ndarray) -> "Bins":

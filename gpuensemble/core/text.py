@@ -2,7 +2,7 @@
 
 
 def printable(text: object) -> str:
-    """With line breaks and control characters spelled out."""
+    """The text, with line breaks and control characters spelled out."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 

@@ -1,4 +1,4 @@
-"""Arrow data in the forms that its own functions, Narwhals and scikit-learn all take."""
+"""Arrow data in the forms that Arrow's functions, Narwhals and scikit-learn all take."""
 
 import uuid
 from typing import Any

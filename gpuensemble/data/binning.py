@@ -150,7 +150,7 @@ def _encode(
 def _encode_all(
     backend: Backend, features: Features, bins: Bins, codes: Array, on_device: tuple[Array, ...]
 ) -> BinnedTable:
-    """`on_device` holds the arrays of `_for_encoding`."""
+    """Bin every value. `on_device` holds the arrays of `_for_encoding`."""
     edges, table = on_device[0], Table(codes, *on_device[1:])
     levels = {j: {} if j in bins.lookups else names for j, names in bins.levels.items()}
     for slab in features.slabs(backend, levels, features.shape[1], reread=False):
@@ -164,7 +164,7 @@ def _encode_all(
 
 
 def _numbers_of(backend: Backend, column: Column) -> Array:
-    """float64 [row, 1]. A column with names is blank."""
+    """A column's values as float64 [row, 1]. A column of names is all NaN."""
     values = column.values if column.names is None else np.full(len(column.values), np.nan)
     return as_float64(backend.asarray(values)).reshape(-1, 1)
 
@@ -180,7 +180,7 @@ def _look_up(backend: Backend, features: Features, bins: Bins, codes: Array) -> 
 
 
 def set_codes(backend: Backend, codes: Array, by_feature: Mapping[int, np.ndarray]) -> None:
-    """From the host, in one upload."""
+    """Copy some features' codes from the host into `codes`, in one upload."""
     if by_feature:
         uploaded = backend.asarray(np.stack(list(by_feature.values())))
         for feature, row in zip(by_feature, uploaded, strict=True):
@@ -207,7 +207,7 @@ class NamedColumns(NamedTuple):
         return sum(len(features) - 1 for features in self.features.values())
 
     def edges(self, found: np.ndarray, first: int) -> list[np.ndarray]:
-        """Of the columns from `first` on, given what `find_edges` found for them."""
+        """The bin edges of the columns from `first` on, given what `find_edges` found for them."""
         return [
             self.features[column][0].edges if column in self.features else edges[edges == edges]
             for column, edges in enumerate(found, first)
@@ -237,7 +237,7 @@ def _find_bins(
     codes: Array | None,
     weights: Array | None,
 ) -> Bins:
-    """Also fills `codes`, if given, while each slab is on the device; but not by lookups."""
+    """Find the bins, and fill `codes`, if given, for the features that have no lookup."""
     kinds, n_rows = features.kinds(), features.shape[0]
     kinds[list(named.levels)] = Kind.CATEGORY
     levels = {

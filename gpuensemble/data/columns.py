@@ -29,7 +29,7 @@ class Column(NamedTuple):
     order: list[LevelName] | None = None  # all names of an ordered type
 
     def is_blank(self) -> bool:
-        """A column with no values at all could be of any kind."""
+        """Whether all values are missing, so that the column could be of any kind."""
         missing = self.values != self.values if self.names is None else self.values < 0
         return scalar(missing.all())
 
@@ -138,13 +138,13 @@ def holds_periods(series: nw.Series[Any]) -> bool:
 
 
 def _is_text(series: nw.Series[Any]) -> bool:
-    """A pandas column of objects may hide anything behind its first few values."""
+    """Whether a series surely holds text. A pandas column of objects may hold anything."""
     holds_objects = series.implementation.is_pandas_like() and series.to_native().dtype == object
     return not holds_objects and series.null_count() < len(series)
 
 
 def _from_names(series: nw.Series[Any]) -> Column:
-    """The frame's own library finds the distinct names, so that Python sees only those."""
+    """Read a column of names. Its library finds the distinct ones, so Python sees only those."""
     if series.implementation.is_pandas():
         positions, distinct = series.to_native().factorize()
         names = distinct.tolist()
@@ -162,7 +162,7 @@ def _from_names(series: nw.Series[Any]) -> Column:
 
 
 def _order_of(series: nw.Series[Any]) -> list[LevelName] | None:
-    """The names of an ordered type. Narwhals calls pandas' an `Enum`, as Polars does its own."""
+    """The names of an ordered type, or None. Narwhals calls pandas' and Polars' an `Enum`."""
     if isinstance(dtype := series.dtype, nw.Enum):
         return _factorised([*dtype.categories]).names
     native = series.to_native()

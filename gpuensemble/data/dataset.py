@@ -58,7 +58,7 @@ class Labels:
 
     @cached_property
     def flat(self) -> "Labels":
-        """With a single column as a vector."""
+        """The same labels, with a single column as a vector."""
         is_column = self.columns.shape[1:] == (1,)
         return Labels(self.columns[:, 0] if is_column else self.columns, self._source)
 
@@ -122,7 +122,7 @@ class Dataset:
         return view
 
     def targets(self, backend: Backend, classifies: bool) -> Targets:
-        """As if only the view's rows had been given, so with only their classes."""
+        """The targets of the view's rows, with only the classes that occur in those."""
         key, whole = (backend.name, classifies), self.labels.targets(backend, classifies)
         if self.view.rows is None:
             return whole

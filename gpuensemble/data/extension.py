@@ -80,7 +80,10 @@ def _with_edges(feature: Feature, found: Feature, max_bins: int) -> Feature | No
 
 
 def _with_levels(feature: Feature, found: Feature, levels: Levels) -> Feature | None:
-    """Likewise. A tree sends a code for which it has no rank where missing values go."""
+    """The feature, with the levels that were found added; or None if they cannot be.
+
+    A tree sends a code for which it has no rank where missing values go.
+    """
     codes, wanted = feature.level_codes(levels).copy(), found.level_codes(levels)
     if feature.kind != found.kind or feature.kind == Kind.ORDERED:
         return feature if feature.kind == found.kind and np.array_equal(codes, wanted) else None
@@ -92,7 +95,7 @@ def _with_levels(feature: Feature, found: Feature, levels: Levels) -> Feature | 
 
 
 def extended(earlier: Bins, found: Bins, max_bins: int, names: list[str] | None) -> Extension:
-    """`found` are the bins that a first fit would have on the new rows."""
+    """Extend the earlier bins with `found`, those that a first fit would have on the new rows."""
     respelled = {
         j: _respelled(found.levels[j], known, column_label(names, j))
         for j, known in earlier.levels.items()

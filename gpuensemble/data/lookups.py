@@ -41,7 +41,7 @@ def looked_up(table: BinnedTable, bins: Bins, features: list[int]) -> dict[int, 
 
 
 def with_statistics(backend: Backend, table: BinnedTable, bins: Bins) -> BinnedTable:
-    """`table` is in `bins.with_digits`."""
+    """Replace the digits of a table in `bins.with_digits` with the statistics of `bins`."""
     if not (features := bins.statistic_features.tolist()):
         return table
     return with_codes(backend, table, bins, looked_up(table, bins, features))

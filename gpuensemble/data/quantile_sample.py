@@ -30,14 +30,14 @@ class BinWeights(NamedTuple):
 
     @classmethod
     def of(cls, weights: Array | None, key: Hashable = None) -> "BinWeights":
-        """Without a key, they are taken to be unlike all others."""
+        """The `BinWeights` of these weights. Without a key, they equal no others in the cache."""
         if weights is None:
             return cls()
         rows = rows_that_count(weights)
         return cls(rows, weights if rows is None else weights[rows], key or object())
 
     def in_all_rows(self, n_rows: int) -> np.ndarray | None:
-        """With zeros for the other rows. For weights on the host."""
+        """The weights of all rows, with zero for those left out. For weights on the host."""
         if self.rows is None:
             return self.values
         weights = np.zeros(n_rows)
@@ -50,7 +50,7 @@ def _extent(weights: Array) -> tuple[int, float, float]:
 
 
 def _whole_total(weights: Array, unit: float) -> float:
-    """In units; infinite unless each weight is a whole number of them."""
+    """The sum of the weights in units; infinite unless each weight is a whole number of them."""
     xp, ratios = module_of(weights), weights / unit
     whole = xp.rint(ratios)
     is_whole = scalar((abs(ratios - whole) <= whole * _WHOLE_TOLERANCE).all())
@@ -78,7 +78,7 @@ def weight_of_a_copy(over_parts: OverParts) -> float:
 
 
 def copies_of(weights: Array, unit: float) -> Array:
-    """int64 [row], and at least one, so that light rows keep bins of their own."""
+    """Each row's number of copies, as int64. It is at least 1, so light rows still get bins."""
     xp = module_of(weights)
     return xp.maximum(xp.rint(weights / unit), 1.0).astype(np.int64)
 

@@ -72,7 +72,7 @@ def names_of(table: Any) -> list[str] | None:
 
 
 def read_features(table: Any, categories: Collection[int]) -> Features:
-    """`table` comes from `as_table`. `categories` are the features known to be categories."""
+    """Read a table from `as_table`. `categories` are the features known to be categories."""
     names = names_of(table)
     if isinstance(table, nw.DataFrame):
         columns = [

@@ -30,7 +30,7 @@ def _columns_of(X: Any) -> list[Any] | None:
 
 
 def _as_text(name: Any) -> str:
-    """2020 is one name as an integer, a float or text, which is what files and Polars make it."""
+    """A column's name as text. 2020, 2020.0 and "2020" agree, since files and Polars give text."""
     if isinstance(name, tuple):
         return f"({', '.join(map(_as_text, name))})"
     return str(int(name) if isinstance(name, float | np.floating) and name % 1 == 0 else name)
@@ -105,7 +105,7 @@ def _is_plain(dtype: Any) -> bool:
 def _series_with_dates(
     frame: nw.DataFrame[Any], columns: Iterable[int] | None
 ) -> Iterator[tuple[int, nw.Series[Any]]]:
-    """And some that only might have them."""
+    """Yield the columns that hold dates or might, with their positions."""
     if columns is None and frame.implementation.is_pandas():  # which tells sooner than narwhals
         columns = (j for j, dtype in enumerate(frame.to_native().dtypes) if not _is_plain(dtype))
     elif columns is None:
@@ -115,7 +115,7 @@ def _series_with_dates(
 
 
 def zones_of(table: Any, columns: Iterable[int] | None = None) -> dict[int, Zones]:
-    """For each column with dates, of these or of all. `table` comes from `as_table`."""
+    """The `Zones` of each of these columns, or of all, that has dates. For `as_table`'s result."""
     if isinstance(table, nw.DataFrame):
         found = {j: _zones_in_series(found) for j, found in _series_with_dates(table, columns)}
     elif table.dtype.kind in "OM":
@@ -126,7 +126,7 @@ def zones_of(table: Any, columns: Iterable[int] | None = None) -> dict[int, Zone
 
 
 def check_not_mixed(columns: Iterable[int], table: Any) -> None:
-    """`columns` are those that have dates of both kinds."""
+    """Raise for any of `columns`, which have dates both with and without a time zone."""
     for column in columns:
         raise ValueError(
             f"The {column_label(names_of(table), column)} mixes dates with and without a time "
@@ -135,7 +135,10 @@ def check_not_mixed(columns: Iterable[int], table: Any) -> None:
 
 
 def one_zone_each(zones: dict[int, Zones], table: Any) -> dict[int, bool]:
-    """What a fit keeps. Types count too: of a table on a cluster, it sees only the first row."""
+    """Whether each column of dates has a time zone, as a fit records it.
+
+    Types count as well as values, since a fit on a cluster sees only the table's first row.
+    """
     check_not_mixed((j for j, zone in zones.items() if len(zone.of_values) > 1), table)
     return {j: bool(zone.of_type or True in zone.of_values) for j, zone in zones.items()}
 

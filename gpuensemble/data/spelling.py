@@ -1,6 +1,6 @@
 """A code is one level as a number or as that number's text: 12, 12.0, "12" and "12.0".
 
-Other text, such as "012" or "1.50", is a name of its own. Two texts are never taken for each other.
+Other text, such as "012" or "1.50", is a separate name. Two texts are never taken for each other.
 """
 
 from collections import Counter
@@ -28,7 +28,7 @@ def _texts_of(number: int | float) -> tuple[str, ...]:
 
 
 def _as_number(name: LevelName) -> LevelName:
-    """Unless it is other text than a number's own."""
+    """The number that a name spells, if it is that number's usual text; else the name."""
     if not isinstance(name, str) or (number := _value_of(name)) is None:
         return name
     return number if name in _texts_of(number) and abs(number) != float("inf") else name
@@ -39,7 +39,7 @@ def _is_text(names: Iterable[LevelName]) -> set[bool]:
 
 
 def in_one_spelling(count_of: Mapping[LevelName, int]) -> Mapping[LevelName, int]:
-    """In a column of both numbers and text, a number's text counts as the number."""
+    """Merge the counts of a number and of its text, in a column that has both numbers and text."""
     if len(_is_text(count_of)) < 2:
         return count_of
     merged: Counter[LevelName] = Counter()
@@ -71,7 +71,10 @@ def as_spelled_in(levels: Levels, names: list[LevelName], label: str) -> list[Le
 
 
 def _check_are_new(levels: Levels, new: list[LevelName], label: str, are_all: bool) -> None:
-    """A column that changed its type may have lost leading zeros, or be another column."""
+    """Raise if new names suggest that the column changed its type, and lost leading zeros.
+
+    It may also be another column altogether.
+    """
     had_text = isinstance(first := next(iter(levels)), str)
     texts, numbers = (levels, set(new)) if had_text else (new, levels)
     values = {text: _value_of(text) for text in texts if isinstance(text, str)}

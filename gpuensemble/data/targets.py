@@ -54,7 +54,7 @@ def as_columns(y: Any, n_rows: int) -> Array:
 
 
 def refuse_missing(y: Any) -> None:
-    """For a y that goes to splitters and scorers, which fail on a gap or count it as a miss."""
+    """Raise if y has a missing value. Splitters and scorers would fail, or count it as an error."""
     if y is None or sparse.issparse(y):
         return
     try:

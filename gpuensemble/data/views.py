@@ -112,7 +112,7 @@ class Source:
         return by_row
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
-        """All rows of some columns, to which `bins` belong. They have no statistics."""
+        """Bin all rows of some columns in `bins`, which are theirs and have no statistics."""
         for device, cached_columns, table in self._tables:
             if device != backend.name:
                 continue

@@ -32,12 +32,12 @@ _SAMPLE_COLUMNS = 32  # that one task finds quantiles for
 
 
 def header_of(X: Any) -> Any:
-    """A first row, which has the table's columns."""
+    """A copy of the table's first row, which carries its column names and types."""
     return copy.deepcopy(rows_between(nw.to_native(as_table(X), pass_through=True), 0, 1))
 
 
 def counted_rows(weights: Any, n_rows: int) -> np.ndarray | None:
-    """Those whose weight is above zero; None is all."""
+    """The rows whose weight is above zero; None is all."""
     checked = read_weights(CpuBackend(), weights, n_rows)
     return None if checked is None or checked.all() else np.flatnonzero(checked)
 
@@ -57,7 +57,7 @@ class Reading(NamedTuple):
         return features if rows is None else features.take(rows)
 
     def scans(self, features: Features) -> Iterator[SlabScan]:
-        """With category columns as missing."""
+        """A scan of each slab of columns, in which category columns count as missing."""
         backend, is_named = self.backend(), features.kinds() == Kind.CATEGORY
         blanked: dict[int, Any] = {
             n: {} for n in {*self.categories, *np.flatnonzero(is_named).tolist()}
@@ -201,7 +201,7 @@ def _counts(summary: _Summary, column: int, header: Any) -> LevelCounts:
 def find_bins(
     cluster: Cluster, parts: list[Partition], header: Any, reading: Reading, max_bins: int
 ) -> Bins:
-    """Those that one machine would find, from the rows whose weight is above zero."""
+    """Find the bins that one machine would, from the rows whose weight is above zero."""
     sent = constant(reading)
     summaries = [task(_summary, sent, part.X, part.weights, max_bins) for part in parts]
     summary = cluster.result_of(merged(_merged_summaries, summaries))
@@ -225,7 +225,7 @@ def find_bins(
 
 
 def codes_of(X: Any, bins: Bins, device: str) -> np.ndarray:
-    """uint8 [feature, row]."""
+    """Bin a table, and return its codes on the host as uint8 [feature, row]."""
     with running_on(device):
         table = bin_with(training_backend(device, 1), read_features(as_table(X), bins.levels), bins)
         return np.ascontiguousarray(to_host(table.arrays.codes))

@@ -62,7 +62,7 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self.client, self._futures = client, weakref.WeakSet[Any]()
-        self._news = threading.Event()  # Dask's own `wait` needs its client to be the default
+        self._news = threading.Event()  # Dask's `wait` needs its client to be the default
 
     def _watched(self, future: Any) -> Any:
         self._futures.add(future)
@@ -83,7 +83,7 @@ class Cluster:
         self.free(list(self._futures))
 
     def workers(self) -> list[Worker]:
-        """Those that are there now, after waiting a little if there are none."""
+        """The cluster's present workers, after waiting a little if there are none."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (found := self.client.scheduler_info(n_workers=-1).get("workers")):
             if time.monotonic() > deadline:
@@ -98,14 +98,14 @@ class Cluster:
         ]
 
     def some_done(self, futures: Sequence[Any]) -> list[Any]:
-        """Those that have ended, after a short wait for the first."""
+        """The futures that have ended, after a short wait for the first."""
         self._news.clear()
         if not any(future.done() for future in futures) and not self._news.wait(_POLL_SECONDS):
             self.workers()
         return [future for future in futures if future.done()]
 
     def as_they_end(self, futures: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        """Each one's place and result."""
+        """Yield each future's index and result, as it ends."""
         waiting = {future: place for place, future in enumerate(futures)}
         while waiting:
             for future in self.some_done(list(waiting)):
@@ -125,7 +125,7 @@ class Cluster:
             ) from None
 
     def _transferred(self, future: Any) -> Any:
-        """Dask's own `result` would wait for ever for a lost one that no worker can make again."""
+        """Fetch a result. Dask's `result` would wait for ever for a lost one that is not remade."""
 
         async def gather() -> Any:
             return await self.client.gather(future, asynchronous=True)

@@ -16,20 +16,47 @@ from gpuensemble.model_selection import GridSearchCV, RandomizedSearchCV
 def fit(
     estimator: Any, X: Any, y: Any, sample_weight: Any = None, client: Any = None, **fit_params: Any
 ) -> Any:
-    """Fit an estimator or a search of this package on a Dask cluster, and return it.
+    """Fit an estimator or a search on a Dask cluster. It needs the extra `dask`.
 
-    The model is the one that its own `fit` gives, bit for bit. Gradient boosting and the AdaBoost
-    classifier divide the rows among the workers. All others divide their trees or fits.
+    The model is the one that `estimator.fit` gives on one machine, bit for bit. Gradient boosting
+    and the AdaBoost classifier divide the rows among the workers. All others divide their trees or
+    fits.
 
     Parameters
     ----------
-    X : Dask array or data frame, or any table in memory
-    y, sample_weight : Dask or in-memory columns, partitioned in any way
+    estimator : estimator
+        An estimator of gpuensemble, or a search from `gpuensemble.model_selection` over one.
+    X : Dask array or data frame, or any table in memory, of shape (n_samples, n_features)
+        The features. A Dask collection is computed several times, and must be the same each time.
+    y : Dask collection or array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The labels or target values. Their partitions need not match those of X.
+    sample_weight : Dask collection or array-like of shape (n_samples,), default=None
+        The rows' weights. None weighs them equally.
     client : distributed.Client or str, default=None
-        Or a scheduler's address. None takes the current client if there is one, and otherwise
-        starts a `LocalCluster` and closes it again.
-    **fit_params
-        Such as `X_val` and `y_val` for early stopping, or `groups`.
+        A client, or a scheduler's address. None takes the current client if there is one, and
+        otherwise starts a `LocalCluster` and closes it again.
+    **fit_params : dict
+        Other arguments of `estimator.fit`, such as `X_val` and `y_val`, or a search's `groups`.
+
+    Returns
+    -------
+    estimator : estimator
+        The estimator that was passed, now fitted.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> import dask.array as da
+    >>> from distributed import Client
+    >>> import gpuensemble
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = gpuensemble.RandomForestClassifier(n_estimators=20, random_state=0)
+    >>> loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    >>> with Client(processes=False, n_workers=1, **loopback) as client:
+    ...     gpuensemble.distributed.fit(forest, da.from_array(X, (50, 4)), y, client=client)
+    RandomForestClassifier(n_estimators=20, random_state=0)
+    >>> forest.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
     """
     model = (
         estimator.estimator

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble import _sklearn
 from gpuensemble.core.arrays import to_host
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.distributed.binning import header_of
 from gpuensemble.distributed.cluster import dask_module
 from gpuensemble.distributed.partitions import constant, delayed_pieces, task
@@ -15,15 +16,37 @@ from gpuensemble.distributed.partitions import constant, delayed_pieces, task
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "apply")
 
 
+@with_shared_text
 def predict(model: Any, X: Any, method: str = "predict") -> Any:
-    """What a fitted model's method gives for X, as a lazy Dask array with a chunk per partition.
+    """Predict a Dask table lazily, one partition at a time. It needs the extra `dask`.
 
-    If a member takes no missing values, X's first partition is computed at once, for a sample row.
+    If a member of the model takes no missing values, the first partition is computed at once, to
+    learn the type and the width of the result.
 
     Parameters
     ----------
-    X : Dask array or data frame, or any table in memory
-    method : {"predict", "predict_proba", "predict_log_proba", "decision_function", "apply"}
+    $model
+    X : Dask array or data frame, or any table in memory, of shape (n_samples, n_features)
+        The rows to predict.
+    method : str, default="predict"
+        The model's method to call: "predict", "predict_proba", "predict_log_proba",
+        "decision_function" or "apply".
+
+    Returns
+    -------
+    predictions : dask.array.Array
+        What `method` returns, with a chunk for each partition of X.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> import dask.array as da
+    >>> import gpuensemble
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = gpuensemble.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> predictions = gpuensemble.distributed.predict(forest, da.from_array(X, (50, 4)))
+    >>> predictions.compute()[[0, 50, 100]]
+    array([0, 1, 2])
     """
     arrays = dask_module("dask.array")
     check_is_fitted(model)

@@ -83,7 +83,7 @@ class _ShardedGrower:
         return self._trees
 
     def _follow(self, trees: Forest) -> None:
-        """Send the rows down finished trees, which brings their running state back."""
+        """Send the rows down finished trees, to restore their running state."""
         backend, state, roots = self._shard.backend, self.state, self._finder.roots
         outputs = trees.leaf_predictions([trees.n_channels] * state.layout.classifies)[0]
         for tree, root in enumerate(roots.tolist()):
@@ -114,7 +114,7 @@ class _ShardedGrower:
         return self._shard.impurities(nodes, n_copies)
 
     def _find_splits(self, pairs: np.ndarray) -> None:
-        """They are given as [pair, the two nodes]."""
+        """Find the splits of the nodes in pairs[pair, 2], from histograms summed over shards."""
         state, histograms = self._finder.state, self._shard.histograms(pairs[:, 0])
         if state.layout.classifies:
             histograms = self._sum(histograms)
@@ -125,6 +125,6 @@ class _ShardedGrower:
         self._finder.find_splits(pairs.tolist(), histograms)
 
     def _totals(self, counts: np.ndarray, histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The sums of both over all shards, in one round trip."""
+        """Sum the counts and the histograms over all shards, in one round trip."""
         both = self._sum(np.concatenate([counts, histograms.ravel()]))
         return both[: len(counts)], both[len(counts) :].reshape(histograms.shape)

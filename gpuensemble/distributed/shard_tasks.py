@@ -1,4 +1,4 @@
-"""What workers do in a sharded fit: bin their rows, and run the estimator's own fit on them."""
+"""What workers do in a sharded fit: bin their rows, and run the estimator's `fit` on them."""
 
 import pickle
 from collections.abc import Collection
@@ -79,7 +79,7 @@ def _labels_and_weights(y: Any, weights: Any, classes: np.ndarray) -> tuple[Targ
 
 
 def class_sizes(y: Any, weights: Any, classes: np.ndarray) -> np.ndarray:
-    """Of the rows whose weight is above zero."""
+    """Count each class's rows whose weight is above zero."""
     targets, weights = _labels_and_weights(y, weights, classes)
     return np.bincount(targets.values[0], weights > 0, len(classes))
 
@@ -92,7 +92,7 @@ def class_weighted(
 
 
 def weights_that_count(weights: Any, combined: np.ndarray) -> np.ndarray:
-    """Zero where the class makes them so. The fit itself multiplies in the other class weights."""
+    """The row weights, with zero where a class weighs zero. The fit applies other class weights."""
     weights = read_weights(CpuBackend(1), weights, len(combined))
     return np.where(combined > 0, 1.0 if weights is None else weights, 0.0)
 
@@ -147,7 +147,7 @@ class _ShardLabels(Labels):
 
 
 def _validation(config: ShardConfig, rows: Rows, held_out: list[Rows]) -> dict[str, Any]:
-    """A row of weight zero comes first, since a shard may have no other."""
+    """A shard's validation arguments for `fit`. A row of weight zero keeps them non-empty."""
     padding = taken(rows, [0])._replace(weights=np.zeros(1))
     weighted = [
         piece._replace(weights=np.ones(len(piece.targets))) if piece.weights is None else piece

@@ -80,7 +80,7 @@ class _Table:
         self._count(cluster)
 
     def weigh_classes(self, cluster: Cluster, classes: np.ndarray, class_weight: Any) -> None:
-        """Class weights shape the bins, and a class of weight zero must fill no shard."""
+        """Apply class weights, since they shape the bins and a class of weight zero is left out."""
         known = constant(classes)
         if class_weight == "balanced":
             sizes = [task(shard_tasks.class_sizes, p.y, p.weights, known) for p in self.parts]
@@ -153,7 +153,7 @@ class ShardedFit:
         self.finished: list[Finished] = []
 
     def _bins(self, device: str, earlier: Bins | None) -> tuple[Bins, Bins]:
-        """As `ShardConfig` has them."""
+        """Find the two sets of bins that `ShardConfig` holds."""
         chosen = access.engine_option(self._model, "categorical_features")
         max_bins = access.engine_option(self._model, "max_bins")
         parts, header = self._table.parts_to_bin, self._table.header

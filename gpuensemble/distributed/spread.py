@@ -97,7 +97,7 @@ class ClusterSource(Source):
         return table
 
     def _in_new_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
-        """For members from an earlier fit."""
+        """The table in bins that were not found from it, for members from an earlier fit."""
         if columns is None:
             return self._encoded(bins)
         return Source(self.X).in_bins(backend, bins, columns)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.model import Link, logit_link
 from gpuensemble.data.targets import places_among
 from gpuensemble.estimators import access
@@ -35,11 +36,31 @@ class _Answer(NamedTuple):
     decisions: str | None = None  # its `decision_function`, if that has an export
 
 
+@with_shared_text
 def to_onnx(model: Any) -> Any:
-    """A fitted model as an `onnx.ModelProto`, whose input "X" takes rows from `to_matrix`.
+    """Convert a fitted model to ONNX. It needs the extra `export`.
 
-    A regressor's output is "prediction". A classifier's are "label" and, if it has
-    `predict_proba`, "probabilities"; with several outputs, each name ends in "_0", "_1" and so on.
+    Parameters
+    ----------
+    $model
+
+    Returns
+    -------
+    graph : onnx.ModelProto
+        Its input "X" takes rows from `to_matrix`. A regressor's output is "prediction". A
+        classifier's are "label" and, if it has `predict_proba`, "probabilities"; with several
+        outputs, their names end in "_0", "_1" and so on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from onnxruntime import InferenceSession
+    >>> from gpuensemble import RandomForestClassifier, to_matrix, to_onnx
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> session = InferenceSession(to_onnx(forest).SerializeToString())
+    >>> session.run(["label"], {"X": to_matrix(forest, X[[0, 50, 100]])})[0].tolist()
+    [0, 1, 2]
     """
     graph, inputs = Graph(), Inputs(model)
     answer = _Translator(graph, inputs).answer(model, _Table(INPUT, inputs.columns))

@@ -5,17 +5,42 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.model import IDENTITY, LOGIT
 from gpuensemble.export.inputs import Inputs
 from gpuensemble.export.linear import Reducer
 
 
+@with_shared_text
 def to_shap(model: Any) -> dict[str, Any]:
-    """A fitted model as the first argument of `shap.TreeExplainer`, for rows from `to_matrix`.
+    """Convert a fitted model to the form that `shap.TreeExplainer` takes.
 
     SHAP values and their expected value add up to `decision_function` if the model has one, else
-    to `predict_proba` or `predict`; with the Poisson loss, to the logarithm of that. A split on
-    categories, or a model that is no sum of trees, is a `ValueError`.
+    to `predict_proba` or `predict`; with the Poisson loss, to the logarithm of that.
+
+    Parameters
+    ----------
+    $model
+
+    Returns
+    -------
+    trees : dict
+        The first argument of `shap.TreeExplainer`, which then takes rows from `to_matrix`.
+
+    Raises
+    ------
+    ValueError
+        If the model splits on categories, or is not a sum of trees.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from shap import TreeExplainer
+    >>> from gpuensemble import RandomForestClassifier, to_matrix, to_shap
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> TreeExplainer(to_shap(forest)).shap_values(to_matrix(forest, X[:5])).shape
+    (5, 4, 3)
     """
     inputs = Inputs(model)
     total, trees = Reducer(inputs, "SHAP").tree_sum(model, inputs.columns), []

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.table import FIRST_LEVEL, MISSING_LEVEL, NEW_LEVEL
 from gpuensemble.export.inputs import Inputs
@@ -13,12 +14,35 @@ from gpuensemble.export.linear import Reducer
 from gpuensemble.export.trees import PlainTree
 
 
+@with_shared_text
 def to_treelite(model: Any) -> Any:
-    """A fitted model as a `treelite.Model`, for rows from `to_matrix`.
+    """Convert a fitted model to Treelite. It needs the extra `export`.
 
-    It gives `predict_proba` or `predict`, in the shape (rows, outputs, classes). A classifier of
-    two classes that has a `decision_function` gives only the second's probability. A model that
-    is no sum of trees is a `ValueError`.
+    Parameters
+    ----------
+    $model
+
+    Returns
+    -------
+    converted : treelite.Model
+        It takes rows from `to_matrix`, and gives `predict_proba` or `predict` in the shape (rows,
+        outputs, classes). A classifier of two classes that has a `decision_function` gives only
+        the probability of the second.
+
+    Raises
+    ------
+    ValueError
+        If the model is not a sum of trees.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from treelite import gtil
+    >>> from gpuensemble import RandomForestClassifier, to_matrix, to_treelite
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> gtil.predict(to_treelite(forest), to_matrix(forest, X[:5])).shape
+    (5, 1, 3)
     """
     building, inputs = optional_module("treelite.model_builder", "export"), Inputs(model)
     total = Reducer(inputs, "Treelite").tree_sum(model, inputs.columns)

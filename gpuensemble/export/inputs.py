@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.table import (
     FIRST_LEVEL,
     MISSING_LEVEL,
@@ -148,13 +149,32 @@ class Inputs(InputColumns):
         return {name: json.dumps(note) for name, note in notes.items()}
 
 
+@with_shared_text
 @on_one_gpu
 def to_matrix(model: Any, X: Any) -> np.ndarray:
-    """X as the float64 matrix that the model's ONNX, Treelite and SHAP forms take.
+    """Convert a table to the matrix that a model's ONNX, Treelite and SHAP forms take.
 
-    Numbers stay as they are, dates become seconds, and categories become codes: whole numbers from
-    0 to 65,535 are their own, and other names are numbered in sorted order. A missing value is
-    NaN. So is a new category, unless the model tells the two apart: then it has the next code.
+    Numbers stay as they are, dates become seconds, and categories become codes. If a column's
+    categories are whole numbers from 0 to 65,535, those are the codes; other names are numbered in
+    sorted order. A missing value is NaN. So is a category that `fit` did not see, unless the model
+    treats the two differently: then it gets the code after the last.
+
+    Parameters
+    ----------
+    $model $X
+
+    Returns
+    -------
+    matrix : ndarray of shape (n_samples, n_features)
+        The rows as float64, on the host.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gpuensemble import DecisionTreeClassifier, to_matrix
+    >>> X = pd.DataFrame({"age": [30, 40], "town": ["York", "Bath"]})
+    >>> to_matrix(DecisionTreeClassifier().fit(X, [0, 1]), X).tolist()
+    [[30.0, 1.0], [40.0, 0.0]]
     """
     inputs, table = Inputs(model), access.check_columns(model, X)
     named = {c: codes for c, codes in inputs.codes.items() if inputs.kinds[c] == Kind.CATEGORY}

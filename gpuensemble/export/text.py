@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.table import Kind
 from gpuensemble.core.text import printable
 from gpuensemble.estimators.access import fitted_trees, members_know_indices, stack_layers
@@ -101,6 +102,7 @@ def _read_by_member(stack: Any, number: int, features: list[str]) -> list[str]:
     return names
 
 
+@with_shared_text
 def export_text(
     model: Any,
     *,
@@ -109,18 +111,31 @@ def export_text(
     max_depth: int | None = 10,
     decimals: int | None = None,
 ) -> str:
-    """The rules of a fitted tree, or of one of an ensemble's.
+    """Write out the rules of a fitted tree, or of one tree of an ensemble.
 
     Parameters
     ----------
-    tree : int, default=0
-        Its place in `estimators_`, counted round by round in gradient boosting.
-    feature_names : sequence of str, default=None
-        In place of those that the model was fitted with.
+    model : estimator
+        A fitted decision tree of gpuensemble, or an ensemble of them.
+    $tree $feature_names
     max_depth : int or None, default=10
-        Deeper branches are summed up in one line.
-    decimals : int, default=None
-        None shows thresholds to 12 significant digits, and values to 6.
+        The depth below which a branch is summed up in one line. None shows all.
+    $decimals
+
+    Returns
+    -------
+    rules : str
+        A line for each side of a split and for each leaf, indented by depth.
+
+    Examples
+    --------
+    >>> from gpuensemble import DecisionTreeRegressor, export_text
+    >>> tree = DecisionTreeRegressor().fit([[20], [40]], [1.0, 3.0])
+    >>> print(export_text(tree, feature_names=["age"]), end="")
+    |--- age <= 30
+    |   |--- value: 1
+    |--- age > 30, or missing
+    |   |--- value: 3
     """
     descriptions = NodeDescriptions(model, tree, feature_names, decimals)
     view, lines, waiting = descriptions.view, [], [(0, 0, "")]

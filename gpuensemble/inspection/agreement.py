@@ -12,6 +12,7 @@ from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import scalar, to_host
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.targets import as_columns, read_known_labels
 from gpuensemble.estimators.access import backend_of, member_predictions
 from gpuensemble.estimators.boosted_trees import BoostedTrees
@@ -20,29 +21,42 @@ from gpuensemble.estimators.ensemble import Ensemble
 from gpuensemble_kernels.common.compile import Array
 
 
+@with_shared_text
 @on_one_gpu
 def diversity(model: Any, X: Any, y: Any = None, *, on: str = "predictions") -> Bunch:
-    """Pairwise measures of how a classifier's members differ, from one pass of predictions.
-
-    For two members, let a and d count the rows where both say yes and both say no, and b and c
-    those where only one says yes.
+    """Measure how much each pair of a classifier's members differ in their predictions.
 
     Parameters
     ----------
-    model : a fitted forest, bagging, AdaBoost, voting or stacking classifier of this package
-        Of a stack, the first layer counts.
-    X : the rows on which to compare the members
+    model : estimator
+        A fitted forest, bagging, AdaBoost, voting or stacking classifier of gpuensemble. A stack's
+        members are those of its first layer.
+    $X
     y : array-like of shape (n_samples,), default=None
+        The true labels. They add `errors` to the result.
     on : {"predictions", "errors"}, default="predictions"
-        "errors" needs y, and compares whether members are right and not which class they say.
+        Whether to compare the classes that members predict, or only whether they are right, which
+        needs y.
 
     Returns
     -------
-    Bunch of arrays of shape (n_members, n_members), with NaN where a measure is 0 / 0
-        `disagreement` is the share of rows on which they differ, and `kappa` is Cohen's.
-        `correlation` is (ad - bc) / sqrt((a + b)(a + c)(c + d)(b + d)), and `q_statistic` is
-        (ad - bc) / (ad + bc); with more than two classes, those add up the counts of each class
-        against the rest. With y, `errors` has each member's share of rows wrong.
+    measures : Bunch of arrays of shape (n_members, n_members)
+        `disagreement` is the share of rows on which two members differ, and `kappa` is Cohen's.
+        Let a and d count the rows where both say yes and both say no, and b and c those where only
+        one says yes. Then `correlation` is (ad - bc) / sqrt((a + b)(a + c)(c + d)(b + d)), and
+        `q_statistic` is (ad - bc) / (ad + bc). With more than two classes, those add up the counts
+        of each class against the rest. A measure that is 0 / 0 is NaN. With y, `errors`, of shape
+        (n_members,), has the share of rows that each member gets wrong.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier
+    >>> from gpuensemble.inspection import diversity
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> diversity(forest, X).kappa.shape
+    (20, 20)
     """
     is_ensemble = isinstance(model, Ensemble | Composition) and not isinstance(model, BoostedTrees)
     if not (is_ensemble and is_classifier(model)):

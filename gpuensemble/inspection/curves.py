@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import read_known_labels
 from gpuensemble.estimators.ensemble import Ensemble
@@ -21,21 +22,35 @@ from gpuensemble.estimators.out_of_bag import (
 )
 
 
+@with_shared_text
 @on_one_gpu
 def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
-    """The out-of-bag error of the first 1, 2, 3 and so on members, from one pass over them.
+    """Compute the out-of-bag error of the first 1, 2, 3 and so on members of an ensemble.
 
     Parameters
     ----------
-    model : a fitted forest or bagging estimator of this package
-    X, y : the rows that it was fitted on, in the same order
+    model : estimator
+        A fitted forest or bagging estimator of gpuensemble whose members leave some rows out.
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The rows that the model was fitted on, in the same order.
+    $y
 
     Returns
     -------
     errors : ndarray of shape (n_estimators,)
         The share of rows wrong, or for a regressor the mean squared error, among the rows that
-        some member has left out so far. NaN while there are none, or they lack nearly all of
-        the heavily weighted rows.
+        some member has left out so far. It is NaN while there are no such rows, or while they lack
+        nearly all of the heavily weighted rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier
+    >>> from gpuensemble.inspection import oob_curve
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> oob_curve(forest, X, y)[[0, -1]].round(2)
+    array([0.08, 0.05])
     """
     data = Dataset.given(X, y)
     check_has_out_of_bag(model, data)
@@ -47,12 +62,32 @@ def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     return np.array(errors)
 
 
+@with_shared_text
 @on_one_gpu
 def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
-    """The error on X and y of the first 1, 2, 3 and so on members, or rounds of boosting.
+    """Compute the error of the first 1, 2, 3 and so on members, or rounds of boosting.
 
-    It is the share of rows wrong, or for a regressor the mean squared error. The model is a fitted
-    forest, bagging or boosting estimator of this package.
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest, bagging or boosting estimator of gpuensemble.
+    $X $y
+
+    Returns
+    -------
+    errors : ndarray of shape (n_members,)
+        After each member or round, the share of rows wrong, or for a regressor the mean squared
+        error.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier
+    >>> from gpuensemble.inspection import error_curve
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> error_curve(forest, X, y)[[0, -1]].round(2)
+    array([0.03, 0.  ])
     """
     if not isinstance(model, Ensemble):
         raise TypeError(
@@ -74,7 +109,7 @@ def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
 
 
 def _truth(model: Any, data: Dataset) -> np.ndarray:
-    """[row, output], with a class as its index, or -1."""
+    """The true targets as [row, output]. A class is its index, or -1 if the model lacks it."""
     if not is_classifier(model):
         return data.targets(CpuBackend(), classifies=False).values.T
     classes = [model.classes_] if model.n_outputs_ == 1 else model.classes_

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from gpuensemble._sklearn import HasMethods, Interval, StrOptions, validate_params
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import places_among, read_known_labels
 from gpuensemble.estimators import members
@@ -20,13 +21,14 @@ from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reportin
 
 
 class BiasVariance(NamedTuple):
-    """What `bias_variance` returns, and explains."""
+    """The result of `bias_variance`, whose docstring explains the fields."""
 
     loss: float
     bias: float
     variance: float
 
 
+@with_shared_text
 @validate_params(
     {
         "estimator": [HasMethods(["fit", "predict"])],
@@ -50,26 +52,51 @@ def bias_variance(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> BiasVariance:
-    """Fit copies of an estimator to bootstraps of the training rows, and compare them on others.
+    """Divide an estimator's expected loss into bias and variance.
+
+    Copies of it are fitted to bootstraps of the training rows, and compared on the test rows. Their
+    *main prediction* is their mean, or for 0-1 loss the class that most of them predict.
 
     Parameters
     ----------
+    $estimator
+    X_train : array, sparse matrix or data frame of shape (n_train, n_features)
+        The rows from which the bootstraps are drawn.
+    y_train : array-like of shape (n_train,)
+        Their labels or target values. A regressor's may have several columns.
+    X_test : array, sparse matrix or data frame of shape (n_test, n_features)
+        The rows on which the copies are compared.
+    y_test : array-like of shape (n_test,)
+        Their labels or target values.
     loss : {"auto", "squared", "0-1"}, default="auto"
-        "auto" is "0-1" for a classifier. For one, "squared" is the Brier score of its
-        probabilities, summed over the classes.
+        "auto" is "0-1" for a classifier and "squared" for a regressor. A classifier's "squared" is
+        the Brier score of its probabilities, summed over the classes.
     n_rounds : int, default=50
-        The number of bootstraps. For an estimator of ours they are lanes.
+        The number of bootstraps, at least 2. Estimators of gpuensemble are trained together.
     random_state : int, RandomState or None, default=None
-        For the bootstraps, and for the copies if their own is None.
-    n_jobs, verbose : as for `cross_validate`
+        The seed of the bootstraps, and of the copies if the estimator's `random_state` is None.
+    $n_jobs $verbose
 
     Returns
     -------
-    loss, bias, variance : float
-        Means over the test rows. `bias` is the loss of the main prediction, so it includes the
-        noise in y; that prediction is the copies' mean, or for 0-1 loss their mode. `variance` is
-        their loss against it. Squared loss is the sum of the two. 0-1 loss is not: where the main
-        prediction is wrong, variance helps.
+    loss : float
+        The mean loss of the copies on the test rows. Squared loss is `bias + variance`. 0-1 loss is
+        not: where the main prediction is wrong, variance helps.
+    bias : float
+        The mean loss of the main prediction, which includes the noise in y.
+    variance : float
+        The mean loss of the copies against the main prediction.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> from gpuensemble.inspection import bias_variance
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = DecisionTreeClassifier(max_depth=2, random_state=0)
+    >>> found = bias_variance(tree, X[::2], y[::2], X[1::2], y[1::2], random_state=0)
+    >>> round(found.bias, 2), round(found.variance, 2)
+    (0.05, 0.05)
     """
     classifies = is_classifier(estimator)
     counts_errors = loss == "0-1" or (loss == "auto" and classifies)

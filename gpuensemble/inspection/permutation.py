@@ -17,6 +17,7 @@ from gpuensemble._sklearn import checked_like
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_device_of, to_host
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
@@ -63,6 +64,7 @@ class _Shuffled(Source):
         return by_row[self._order] if column == self._column else by_row
 
 
+@with_shared_text
 @checked_like(
     inspection.permutation_importance, True, X=["array-like", "sparse matrix"], oob=["boolean"]
 )
@@ -80,16 +82,48 @@ def permutation_importance(
     max_samples: float = 1.0,
     oob: bool = False,
 ) -> Bunch | dict[str, Bunch]:
-    """The fall in a fitted model's score when each feature in turn is shuffled among the rows.
+    """Measure how far a fitted model's score falls when each feature in turn is shuffled.
 
-    The arguments, shuffles and results are those of `sklearn.inspection.permutation_importance`.
-    For a model of ours, X is binned once and only its codes are shuffled.
+    A seed gives the same shuffles as in scikit-learn. For a model of gpuensemble, X is binned once,
+    and the binned column is shuffled.
 
     Parameters
     ----------
+    estimator : estimator
+        Any fitted scikit-learn-compatible estimator.
+    $X $y $scoring
+    n_repeats : int, default=5
+        How many times each feature is shuffled.
+    n_jobs : int, default=None
+        The number of joblib workers for another library's estimator. A model of gpuensemble
+        predicts with the `n_jobs` that it has.
+    random_state : int, RandomState or None, default=None
+        The seed of the shuffles. An int gives the same ones in every call.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights in the score. None weighs them equally.
+    max_samples : int or float, default=1.0
+        The number or the share of the rows to score after a shuffle, drawn without replacement.
     oob : bool, default=False
-        X and y are the rows that a forest or bagging estimator was fitted on, and each is
-        predicted by the members that never drew it. So no rows need to be held out.
+        Whether to predict each row by the members that never drew it, so that no rows need to be
+        held out. X and y must be the rows that a forest or bagging estimator was fitted on.
+
+    Returns
+    -------
+    result : Bunch, or dict of Bunch
+        `importances`, of shape (n_features, n_repeats), has the fall in the score for each shuffle.
+        `importances_mean` and `importances_std` are over the repeats. With several metrics there is
+        a Bunch for each name.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier
+    >>> from gpuensemble.inspection import permutation_importance
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> found = permutation_importance(forest, X, y, oob=True, random_state=0)
+    >>> found.importances_mean.round(2)
+    array([-0.01, -0.01,  0.21,  0.41])
     """
     refuse_missing(y)
     if not (oob or is_ours(estimator)):

@@ -19,10 +19,31 @@ _FORMAT = "gpuensemble-model"
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model to one file of arrays and JSON, whole or not at all.
+    """Write a fitted model to one file of arrays and JSON, which `load` opens.
 
-    It holds any estimator made of this package's own, and stacking's default final estimator.
-    Any other member, or a function as a parameter, is a `ValueError` that names it.
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator of gpuensemble. Its members must be of gpuensemble too, but for
+        stacking's default final estimator, and scikit-learn's trees in bagging or AdaBoost.
+    path : str or path-like
+        The file to write. An existing file is replaced only once the new one is complete.
+
+    Raises
+    ------
+    ValueError
+        If the model is a search, or has any other member, or has a function as a parameter. The
+        message names it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier, load, save
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> save(forest, "forest.gpe")
+    >>> load("forest.gpe")
+    RandomForestClassifier(n_estimators=20, random_state=0)
     """
     if hasattr(model, "best_estimator_"):
         raise ValueError("A model file holds no search. Save its best_estimator_, or use pickle.")
@@ -42,13 +63,29 @@ def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_BYTES) -> Any:
 
     Parameters
     ----------
+    path : str or path-like
+        The file to read.
     max_bytes : int, default=2**31
-        A file that would unpack to more is refused first.
+        A file that would unpack to more bytes than this is refused before it is unpacked.
+
+    Returns
+    -------
+    model : estimator
+        The fitted estimator, with its parameters and attributes.
 
     Raises
     ------
     ValueError
         If the file is damaged, too large, or from a newer release.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier, load, save
+    >>> X, y = load_iris(return_X_y=True)
+    >>> save(RandomForestClassifier(random_state=0).fit(X, y), "forest.gpe")
+    >>> load("forest.gpe").predict(X[[0, 50, 100]])
+    array([0, 1, 2])
     """
     with Path(path).open("rb") as file:
         try:

@@ -10,11 +10,13 @@ from gpuensemble._sklearn import Interval, RealNotInt, validate_params
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import to_host
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.splits import holdout_rows
 from gpuensemble.data.targets import as_columns, read_labels, refuse_missing
 from gpuensemble.data.views import rows_of
 
 
+@with_shared_text
 @validate_params(
     {
         "test_size": [
@@ -30,22 +32,35 @@ from gpuensemble.data.views import rows_of
 def holdout_split(
     X: Any, y: Any, test_size: float = 0.2, *, stratify: Any = True, random_state: Any = None
 ) -> tuple[Any, Any, Any, Any]:
-    """Split rows at random into `X_train, X_test, y_train, y_test`, each of the kind given.
+    """Split the rows at random into a training set and a test set.
 
     Parameters
     ----------
-    X, y : arrays, sparse matrices or data frames, on the host or the GPU
+    $X $y
     test_size : float or int, default=0.2
-        A share of the rows, or their number.
-    stratify : bool or array-like, default=True
+        The test set's share of the rows, or its number of rows.
+    stratify : bool or array-like of shape (n_samples,), default=True
         True keeps each class of y in proportion, to within one row; for a numeric y, each range
-        of its values. An array gives other strata.
+        of its values. An array is used in place of y for that. False does not stratify.
     random_state : int, RandomState or None, default=None
+        The seed of the test rows. An int gives the same ones in every call.
+
+    Returns
+    -------
+    X_train, X_test, y_train, y_test : arrays, sparse matrices or data frames
+        The two parts of X and of y, of the same type and on the same device as those.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble.model_selection import holdout_split
+    >>> X, y = load_iris(return_X_y=True)
+    >>> X_train, X_test, y_train, y_test = holdout_split(X, y, 0.2, random_state=0)
+    >>> X_train.shape, X_test.shape
+    ((120, 4), (30, 4))
     """
-    n_rows, is_flag = (
-        _sklearn.num_samples(X),
-        stratify is None or isinstance(stratify, bool | np.bool_),
-    )
+    n_rows = _sklearn.num_samples(X)
+    is_flag = stratify is None or isinstance(stratify, bool | np.bool_)
     refuse_missing(as_columns(y, n_rows))
     strata = None if is_flag and not stratify else _ranks(y if is_flag else stratify, n_rows)
     train, test = holdout_rows(n_rows, test_size, strata, random_state)

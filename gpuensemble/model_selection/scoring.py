@@ -14,24 +14,24 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators.members import in_all_classes, is_ours
 
 
-def _only_hands_on_X(scorer: Any) -> bool:
+def _passes_X_to_model(scorer: Any) -> bool:
     if isinstance(scorer, _sklearn.MultimetricScorer | dict):
-        return all(map(_only_hands_on_X, getattr(scorer, "_scorers", scorer).values()))
+        return all(map(_passes_X_to_model, getattr(scorer, "_scorers", scorer).values()))
     is_built_in = type(scorer).__module__.startswith("sklearn.")
     return is_built_in and isinstance(scorer, _sklearn.BaseScorer | _sklearn.PassthroughScorer)
 
 
 def scored_input(model: Any, scorer: Any, data: Dataset) -> tuple[Any, Any]:
-    """X and y for the scorer. A user's own callable gets them as the user gave them."""
+    """X and y for the scorer. A user's callable gets them as the user gave them."""
     if not is_ours(model):
         return data.view.host_X, data.host_y
-    if _only_hands_on_X(scorer):
+    if _passes_X_to_model(scorer):
         return data.host_view, data.host_y
     return data.view.X, data.y
 
 
 class _InAllClasses:
-    """Stands for a classifier that never saw some of the classes."""
+    """A wrapper that gives a classifier's scores columns for the classes that it never saw."""
 
     def __init__(self, model: Any, classes: np.ndarray) -> None:
         self._fitted, self.classes_ = model, classes
@@ -44,7 +44,10 @@ class _InAllClasses:
 
 
 def told_of(classes: np.ndarray | None, scorer: Any) -> Any:
-    """A metric of probabilities otherwise takes their columns to be the classes of the test."""
+    """A copy of the scorer whose metrics of probabilities get `classes` as their `labels`.
+
+    They would otherwise take the columns to be the classes of the test rows.
+    """
     scorer = copy(scorer)
     if isinstance(scorer, _sklearn.MultimetricScorer):
         scorer._scorers = {name: told_of(classes, one) for name, one in scorer._scorers.items()}
@@ -59,7 +62,7 @@ def told_of(classes: np.ndarray | None, scorer: Any) -> Any:
 
 def agreed_on_classes(model: Any, scorer: Any, data: Dataset) -> tuple[Any, Any]:
     """The model and the scorer for a fold whose two sides may have different classes."""
-    if not (is_ours(model) and is_classifier(model) and _only_hands_on_X(scorer)):
+    if not (is_ours(model) and is_classifier(model) and _passes_X_to_model(scorer)):
         return model, scorer
     tested, *other_outputs = data.targets(CpuBackend(), classifies=True).classes or []
     if other_outputs or np.array_equal(tested, model.classes_):

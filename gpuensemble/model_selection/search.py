@@ -10,6 +10,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 from gpuensemble import _sklearn
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import to_host
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import refuse_missing
 from gpuensemble.estimators.access import fit_to
@@ -39,7 +40,7 @@ class _FusedSearch(BaseEstimator):
         return self
 
     def _search(self, X: Any, y: Any, params: dict[str, Any]) -> dict[str, Any]:
-        """The fitted attributes."""
+        """Run the search, and return the fitted attributes by name."""
         (scorer, metric), routed = self._get_scorers(), self._get_routed_params_for_fit(params)
         data, options = shared_data(X, y, routed.estimator.fit)
         groups, candidates = routed.splitter.split.get("groups"), self._candidates()
@@ -56,13 +57,12 @@ class _FusedSearch(BaseEstimator):
             scores_training=self.return_train_score,
         ).results(type(self).__name__, candidates, folds)
         results = self._format_results(candidates, len(folds), records)
+        has_several = isinstance(scorer, _sklearn.MultimetricScorer)
         found = {
             "cv_results_": results,
             "n_splits_": len(folds),
             "multimetric_": isinstance(records[0]["test_scores"], dict),
-            "scorer_": scorer._scorers
-            if isinstance(scorer, _sklearn.MultimetricScorer)
-            else scorer,
+            "scorer_": scorer._scorers if has_several else scorer,
         }
         if callable(self.scoring) and found["multimetric_"]:
             self._check_refit_for_multimetric(records[0]["test_scores"])
@@ -87,20 +87,79 @@ class _FusedSearch(BaseEstimator):
         return super().score(to_host(X), to_host(y), **(on_host(params) or {}))
 
 
+@with_shared_text
 class GridSearchCV(_FusedSearch, model_selection.GridSearchCV):
-    """`sklearn.model_selection.GridSearchCV`, with its parameters, attributes and results.
+    """Find the best combination in a grid of parameters, by cross-validation.
 
-    For an estimator of ours, X is binned once, from the features of all rows and never from y.
-    Folds and candidates are trained together, and candidates that differ only in `n_estimators`
-    are answered from the longest. `verbose=1` shows a progress bar.
+    For an estimator of gpuensemble, X is binned once, from the features of all rows and never from
+    y. Folds and candidates are trained together, and candidates that differ only in `n_estimators`
+    share the fit of the largest.
+
+    Parameters
+    ----------
+    $estimator
+    param_grid : dict or list of dicts
+        For each parameter's name, the list of values to try. Every combination is a candidate. A
+        list of such grids tries them all.
+    $scoring $n_jobs $refit $cv $verbose $pre_dispatch $error_score $return_train_score
+
+    Attributes
+    ----------
+    $cv_results_ $best_estimator_ $best_params_ $best_score_ $best_index_ $scorer_ $multimetric_
+    $n_splits_ $refit_time_ $classes_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> from gpuensemble.model_selection import GridSearchCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search = GridSearchCV(DecisionTreeClassifier(random_state=0), {"max_depth": [1, 3]})
+    >>> search.fit(X, y).best_params_
+    {'max_depth': 3}
     """
 
     def _candidates(self) -> list[dict[str, Any]]:
         return list(ParameterGrid(self.param_grid))
 
 
+@with_shared_text
 class RandomizedSearchCV(_FusedSearch, model_selection.RandomizedSearchCV):
-    """`sklearn.model_selection.RandomizedSearchCV`, trained as our `GridSearchCV` is."""
+    """Find the best of some randomly drawn parameters, by cross-validation.
+
+    For an estimator of gpuensemble, X is binned once, from the features of all rows and never from
+    y. Folds and candidates are trained together, and candidates that differ only in `n_estimators`
+    share the fit of the largest.
+
+    Parameters
+    ----------
+    $estimator
+    param_distributions : dict or list of dicts
+        For each parameter's name, a list of values or a distribution with an `rvs` method, such as
+        SciPy's. Given a list of such dicts, each candidate first draws one of them.
+    n_iter : int, default=10
+        The number of candidates to draw.
+    $scoring $n_jobs $refit $cv $verbose $pre_dispatch
+    random_state : int, RandomState or None, default=None
+        The seed of the candidates. An int gives the same ones in every call.
+    $error_score $return_train_score
+
+    Attributes
+    ----------
+    $cv_results_ $best_estimator_ $best_params_ $best_score_ $best_index_ $scorer_ $multimetric_
+    $n_splits_ $refit_time_ $classes_ $n_features_in_ $feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> from gpuensemble.model_selection import RandomizedSearchCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> choices = {"max_depth": [1, 2, 3], "min_samples_leaf": [1, 5, 20]}
+    >>> search = RandomizedSearchCV(DecisionTreeClassifier(), choices, n_iter=4, random_state=0)
+    >>> len(search.fit(X, y).cv_results_["params"])
+    4
+    """
 
     def _candidates(self) -> list[dict[str, Any]]:
         drawn = ParameterSampler(

@@ -23,7 +23,10 @@ from gpuensemble.training.scheduler.plans import Plan, attempt, most_open_plans,
 
 
 def is_fused(estimator: Any, y: Any, params: dict[str, Any] | None) -> bool:
-    """Otherwise scikit-learn does the work. It alone knows where routed metadata goes."""
+    """Whether the fits can be trained together here. If not, scikit-learn does the work.
+
+    Only scikit-learn knows where routed metadata goes.
+    """
     is_routed = bool(params) and get_config()["enable_metadata_routing"]
     return members.is_ours(estimator) and y is not None and not is_routed
 
@@ -42,7 +45,7 @@ def shared_data(X: Any, y: Any, params: dict[str, Any] | None) -> tuple[Dataset,
 
 
 def options_for(options: dict[str, Any], rows: Any, n_rows: int) -> dict[str, Any]:
-    """The options for some rows: of those with a value for each row, only theirs."""
+    """The options for some rows. An option with a value for each row keeps only those rows."""
 
     def is_by_row(name: str, value: Any) -> bool:
         is_listed = _sklearn.is_arraylike(value) and not isinstance(value, str | dict)
@@ -126,7 +129,7 @@ class Trials:
 
 
 def _grouped_by_all_but_length(candidates: Iterable[dict[str, Any]]) -> list[list[int]]:
-    """Candidates that may share a fit, and so must be open at the same time."""
+    """Group the candidates that differ only in `n_estimators`, and so may share a fit."""
     groups: dict[str, list[int]] = {}
     for number, candidate in enumerate(candidates):
         rest = {name: v for name, v in candidate.items() if not name.endswith("n_estimators")}

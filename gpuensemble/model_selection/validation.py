@@ -11,6 +11,7 @@ from sklearn.metrics import check_scoring
 from gpuensemble import _sklearn
 from gpuensemble.backends.calls import on_one_gpu
 from gpuensemble.core.arrays import module_of, to_device_of, to_host
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import places_among, refuse_missing
@@ -32,6 +33,7 @@ def _by_scikit_learn(function: Any, arguments: dict[str, Any]) -> Any:
     return function(**(on_host(arguments | moved) or {}))
 
 
+@with_shared_text
 @_sklearn.checked_like(model_selection.cross_validate)
 @on_one_gpu
 def cross_validate(
@@ -51,10 +53,39 @@ def cross_validate(
     return_indices: bool = False,
     error_score: Any = np.nan,
 ) -> dict[str, Any]:
-    """Score an estimator on each fold, as `sklearn.model_selection.cross_validate` does.
+    """Fit and score an estimator on each fold, with one or more metrics, and time it.
 
-    For an estimator of ours, X is binned once, from the features of all rows and never from y,
-    and the folds are trained together. `verbose=1` shows a progress bar.
+    For an estimator of gpuensemble, X is binned once, from the features of all rows and never from
+    y, and the folds are trained together.
+
+    Parameters
+    ----------
+    $estimator $X
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        The labels or target values, with no missing ones. None is for unsupervised estimators.
+    $groups $scoring $cv $n_jobs $verbose $params $pre_dispatch $return_train_score
+    return_estimator : bool, default=False
+        Whether to return each fold's fitted estimator.
+    return_indices : bool, default=False
+        Whether to return each fold's training and test row numbers.
+    $error_score
+
+    Returns
+    -------
+    results : dict
+        "test_score", "fit_time" and "score_time", with an entry for each fold; and, if asked for,
+        "train_score", "estimator" and "indices". With several metrics, the scores are named
+        "test_NAME" and "train_NAME". A fit's time is its share of the batch that it was trained in.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> from gpuensemble.model_selection import cross_validate
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = DecisionTreeClassifier(max_depth=2, random_state=0)
+    >>> sorted(cross_validate(tree, X, y, scoring=["accuracy", "f1_macro"]))
+    ['fit_time', 'score_time', 'test_accuracy', 'test_f1_macro']
     """
     if not is_fused(estimator, y, params):
         return _by_scikit_learn(model_selection.cross_validate, locals())
@@ -83,6 +114,7 @@ def cross_validate(
     return results
 
 
+@with_shared_text
 @_sklearn.checked_like(model_selection.cross_val_score)
 def cross_val_score(
     estimator: Any,
@@ -98,11 +130,42 @@ def cross_val_score(
     pre_dispatch: int | str = "2*n_jobs",
     error_score: Any = np.nan,
 ) -> np.ndarray:
-    """The test score of each fold of `cross_validate`, for one metric."""
+    """Score an estimator on each fold, with one metric.
+
+    For an estimator of gpuensemble, X is binned once, from the features of all rows and never from
+    y, and the folds are trained together.
+
+    Parameters
+    ----------
+    $estimator $X
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        The labels or target values, with no missing ones. None is for unsupervised estimators.
+    $groups
+    scoring : str or callable, default=None
+        The name of one scorer, such as "roc_auc", or a function `scorer(estimator, X, y)`. Higher
+        is better. None uses the estimator's `score`.
+    $cv $n_jobs $verbose $params $pre_dispatch $error_score
+
+    Returns
+    -------
+    scores : ndarray of shape (n_splits,)
+        The score on each fold's test rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> from gpuensemble.model_selection import cross_val_score
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = DecisionTreeClassifier(max_depth=2, random_state=0)
+    >>> cross_val_score(tree, X, y, cv=3).round(2)
+    array([0.96, 0.92, 0.9 ])
+    """
     arguments = locals() | {"scoring": {"score": check_scoring(estimator, scoring)}}
     return cross_validate(**arguments)["test_score"]
 
 
+@with_shared_text
 @_sklearn.checked_like(model_selection.cross_val_predict)
 @on_one_gpu
 def cross_val_predict(
@@ -118,9 +181,36 @@ def cross_val_predict(
     pre_dispatch: int | str | None = "2*n_jobs",
     method: str = "predict",
 ) -> Any:
-    """Each row's prediction by the model of the fold that held it out; on the GPU if X is.
+    """Predict each row with the model of the fold that held it out.
 
-    The arguments are scikit-learn's. A class that a fold lacks gets probability 0 from it.
+    The folds must test every row exactly once. For an estimator of gpuensemble, X is binned once,
+    and the folds are trained together.
+
+    Parameters
+    ----------
+    $estimator $X
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+        The labels or target values, with no missing ones. None is for unsupervised estimators.
+    $groups $cv $n_jobs $verbose $params $pre_dispatch
+    method : str, default="predict"
+        The method to call: "predict", "predict_proba", "predict_log_proba" or "decision_function".
+        A class that a fold's training rows lack gets probability 0 from it.
+
+    Returns
+    -------
+    predictions : array of shape (n_samples,) or (n_samples, n_columns)
+        What `method` returns, in the order of the rows of X, and on the GPU if X is. Probabilities
+        of several outputs are a list of arrays.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> from gpuensemble.model_selection import cross_val_predict
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = DecisionTreeClassifier(max_depth=2, random_state=0)
+    >>> cross_val_predict(tree, X, y)[[0, 50, 100]]
+    array([0, 1, 2])
     """
     if not is_fused(estimator, y, params):
         found = _by_scikit_learn(model_selection.cross_val_predict, locals())

@@ -15,7 +15,7 @@ def axes_for(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
 
 
 def name_bars(ax: Any, names: Iterable[Any]) -> None:
-    """Label horizontal bars from the top down. A dollar sign in a name is no formula."""
+    """Label horizontal bars from the top down. Dollar signs in names are not read as formulas."""
     labels = [shortened(name, 32) for name in names]
     ax.set_yticks(range(len(labels)), labels, parse_math=False)
     ax.set_ylim(len(labels) - 0.4, -0.6)

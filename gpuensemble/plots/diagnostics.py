@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.estimators.boosted_trees import BoostedTrees
 from gpuensemble.estimators.committee import AdaBoost
 from gpuensemble.estimators.out_of_bag import has_out_of_bag
@@ -20,8 +21,36 @@ _IMPORTANCES = {
 }
 
 
+@with_shared_text
 def plot_importances(model: Any, by: str = "impurity", *, n_shown: int = 20, ax: Any = None) -> Any:
-    """Bars for a fitted model's most important features, `by` "impurity" or by mean "depth"."""
+    """Draw a bar for each of a model's most important features.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model with `feature_importances_`, or with `feature_mean_depth_` for "depth".
+    by : {"impurity", "depth"}, default="impurity"
+        Whether to rank features by their share of the decrease in impurity, or by the mean depth
+        of their first split, where smaller matters more.
+    n_shown : int, default=20
+        The most features to show.
+    $ax
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier
+    >>> from gpuensemble.plots import plot_importances
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> plot_importances(forest).get_xlabel()
+    'share of the decrease in impurity'
+    """
     if by not in _IMPORTANCES or n_shown < 1:
         raise ValueError(
             f"by must be 'impurity' or 'depth', and n_shown at least 1; got {by!r} and {n_shown}."
@@ -42,16 +71,41 @@ def plot_importances(model: Any, by: str = "impurity", *, n_shown: int = 20, ax:
     return ax
 
 
+@with_shared_text
 def plot_error_curve(
     model: Any, X: Any, y: Any, X_val: Any = None, y_val: Any = None, *, ax: Any = None
 ) -> Any:
-    """Error against the number of members: in training, in validation and out of bag.
+    """Plot the training, validation and out-of-bag error against the number of members.
+
+    The out-of-bag curve is drawn if the model's members leave rows out.
 
     Parameters
     ----------
-    model : a fitted forest, bagging or boosting estimator
-    X, y : the rows that it was fitted on, in the same order
-    X_val, y_val : other rows, default=None
+    model : estimator
+        A fitted forest, bagging or boosting estimator of gpuensemble.
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        The rows that the model was fitted on, in the same order.
+    $y
+    X_val : array, sparse matrix or data frame of shape (n_val, n_features), default=None
+        Held-out rows. None draws no validation curve.
+    y_val : array-like of shape (n_val,) or (n_val, n_outputs), default=None
+        Their labels or target values.
+    $ax
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier
+    >>> from gpuensemble.plots import plot_error_curve
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> [line.get_label() for line in plot_error_curve(forest, X, y).lines]
+    ['training', 'out of bag']
     """
     if (X_val is None) != (y_val is None):
         raise ValueError("X_val and y_val must be given together.")
@@ -70,8 +124,31 @@ def plot_error_curve(
     return ax
 
 
+@with_shared_text
 def plot_bias_variance(results: Mapping[str, Any], *, ax: Any = None) -> Any:
-    """Bias, variance and loss, from a name and an `inspection.bias_variance` for each model."""
+    """Draw each model's bias and variance as a stacked bar, with a mark at its loss.
+
+    Parameters
+    ----------
+    results : dict
+        For each model's name, what `inspection.bias_variance` returned for it.
+    $ax
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import DecisionTreeClassifier, inspection, plots
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = DecisionTreeClassifier(max_depth=2, random_state=0)
+    >>> found = inspection.bias_variance(tree, X[::2], y[::2], X[1::2], y[1::2], n_rounds=5)
+    >>> plots.plot_bias_variance({"tree": found}).get_xlabel()
+    'expected loss'
+    """
     if not (isinstance(results, Mapping) and results):
         raise ValueError("results must be a dict of names and results of bias_variance.")
     loss, bias, variance = np.array(list(results.values())).T
@@ -86,12 +163,40 @@ def plot_bias_variance(results: Mapping[str, Any], *, ax: Any = None) -> Any:
     return ax
 
 
+@with_shared_text
 def plot_kappa_error(
     model: Any, X: Any, y: Any, *, label: str | None = None, ax: Any = None
 ) -> Any:
-    """A point for each pair of a classifier's members: how far they agree, and their mean error.
+    """Draw a point for each pair of a classifier's members: their agreement and mean error.
 
-    Draw several models on one `ax`, each with a `label`, to compare them.
+    Agreement is Cohen's kappa. Points that are low and to the left are accurate and diverse.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest, bagging, AdaBoost, voting or stacking classifier of gpuensemble, with at
+        least two members.
+    $X
+    y : array-like of shape (n_samples,)
+        The true labels.
+    label : str, default=None
+        The model's name in the legend, for comparing several on one `ax`. None draws no legend.
+    $ax
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier
+    >>> from gpuensemble.plots import plot_kappa_error
+    >>> X, y = load_iris(return_X_y=True)
+    >>> forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(X, y)
+    >>> plot_kappa_error(forest, X, y, label="forest").get_ylabel()
+    'mean error of the pair'
     """
     found = diversity(model, X, y)
     if y is None or len(found.kappa) < 2:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.export.text import NodeDescriptions
 from gpuensemble.plots.axes import axes_for
 
@@ -15,6 +16,7 @@ _BOX_INCHES = 1.5, 1.25  # at the full size of type
 _FULL_POINTS = 8
 
 
+@with_shared_text
 def plot_tree(
     model: Any,
     *,
@@ -24,7 +26,32 @@ def plot_tree(
     decimals: int | None = None,
     ax: Any = None,
 ) -> Any:
-    """The top of a fitted tree, or of one of an ensemble's. The parameters are `export_text`'s."""
+    """Draw the top of a fitted tree, or of one tree of an ensemble.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted decision tree of gpuensemble, or an ensemble of them.
+    $tree $feature_names
+    max_depth : int or None, default=3
+        The depth at which to stop; None draws all. Over 64 boxes side by side is a `ValueError`.
+    $decimals $ax
+
+    Returns
+    -------
+    ax : matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import DecisionTreeClassifier
+    >>> from gpuensemble.plots import plot_tree
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(X, y)
+    >>> len(plot_tree(tree).lines)  # one for each branch
+    4
+    """
     descriptions = NodeDescriptions(model, tree, feature_names, decimals)
     view, depths, waiting, ends = descriptions.view, {}, [(0, 0)], []
     while waiting:

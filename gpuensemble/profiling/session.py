@@ -53,18 +53,23 @@ def _sampling_memory(log: list[Any]) -> Iterator[None]:
 
 @contextmanager
 def profile() -> Iterator[Report]:
-    """Record every fit and prediction that this process makes within the block, on any device.
+    """Record every fit and prediction that this process makes within a block, on any device.
 
     Yields
     ------
     report : Report
-        Ready once the block has ended. Print it, or call `to_dict` or `to_chrome_trace`.
+        Ready once the block has ended. Print it for a table of the kernels' times. `to_dict()`
+        gives the same figures, and `to_chrome_trace(path)` writes a timeline.
 
     Examples
     --------
-    >>> with gpuensemble.profile() as report:
-    ...     model.fit(X, y)
-    >>> print(report)
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuensemble import RandomForestClassifier, profile
+    >>> X, y = load_iris(return_X_y=True)
+    >>> with profile() as report:
+    ...     forest = RandomForestClassifier(device="cpu").fit(X, y)
+    >>> "grow_tree" in [kernel["name"] for kernel in report.to_dict()["kernels"]]
+    True
     """
     log: list[Any] = []
     report = Report()

@@ -45,7 +45,7 @@ def _tickets(purpose: int, counters: np.ndarray, bound: int) -> np.ndarray:
 
 
 def _total(values: np.ndarray) -> float:
-    """From left to right, on every machine."""
+    """The sum, added from left to right so that it is the same on every machine."""
     return float(np.cumsum(values)[-1]) if len(values) else 0.0
 
 
@@ -82,7 +82,7 @@ class _Rows:
         self.usual_weight = squares.total() / self.weights.total()
 
     def sample(self, values: np.ndarray) -> np.ndarray:
-        """Sorted. One row is drawn from each run, so that a period in the rows does no harm."""
+        """A sorted sample of the values. Each run of rows gives one, so a period does no harm."""
         step = math.ceil(self.n_rows / _SAMPLE_ROWS)
         runs = np.arange(self.n_rows // step)
         rows = runs * step + _tickets(1, runs, step) - self._first
@@ -92,7 +92,10 @@ class _Rows:
 
 
 def _without_outliers(rows: _Rows, values: np.ndarray) -> np.ndarray:
-    """Scaled to at most 1. One huge target would hide the differences between all other levels."""
+    """The values, clipped and scaled to at most 1.
+
+    One huge target would otherwise hide the differences between all other levels.
+    """
     sample, values = rows.sample(values) / 8, values / 8  # leaves room for the differences
     n_outside = 1 + len(sample) // 200 if len(sample) >= 20 else 0
     low, high = sample[n_outside], sample[-1 - n_outside]
@@ -103,7 +106,7 @@ def _without_outliers(rows: _Rows, values: np.ndarray) -> np.ndarray:
 
 
 def _channels(rows: _Rows, targets: Targets) -> Iterator[np.ndarray]:
-    """What the means are of. With very many classes, the bits of a class's number."""
+    """The targets to average by level. With very many classes, the bits of a class's number."""
     for values, n_classes in zip(targets.values, targets.channels_per_output, strict=True):
         if targets.classes is None:
             yield _without_outliers(rows, values)
@@ -138,7 +141,7 @@ class _Sums(NamedTuple):
     squares: np.ndarray
 
     def by_count(self) -> "_Sums":
-        """For groups of groups, whose counts of rows have the same power of two."""
+        """The sums of the groups merged by size: those whose row counts share a power of two."""
         octaves = np.frexp(self.rows)[1]
         return _Sums(*(np.bincount(octaves, sums) for sums in self))
 
@@ -160,7 +163,7 @@ class _Sums(NamedTuple):
 
 
 def _edges(values: np.ndarray, n_rows: np.ndarray) -> np.ndarray:
-    """Between the levels' values: all if they fit, else quantiles and some of even width."""
+    """Bin edges between the levels' values: all if they fit, else quantiles and some even steps."""
     distinct, places = np.unique(values, return_inverse=True)
     gaps = np.arange(len(distinct) - 1)
     if len(gaps) >= MISSING:
@@ -177,7 +180,7 @@ def _coded(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _means(amounts: np.ndarray, weights: np.ndarray, prior_weight: float) -> np.ndarray:
-    """As distances from the prior."""
+    """The levels' shrunken means, as distances from the prior."""
     return amounts / np.where(weights > 0, weights + prior_weight, np.inf)
 
 
@@ -193,7 +196,7 @@ class _Column:
         self._count_matters = False
 
     def try_channel(self, channel: _Channel) -> None:
-        """Keep its mean if the levels differ in it. Trees would fit noise, however shrunken."""
+        """Keep the channel's means if the levels differ in them. Trees would fit mere noise."""
         by_level = (
             by_row.by(self._places, self._n) for by_row in (channel.distances, channel.squares)
         )
@@ -223,7 +226,7 @@ class _Column:
         return Statistic(lookup, lookup[self._all_places])
 
     def statistics(self, only_means: bool) -> list[Statistic]:
-        """As few as will do, since each takes the place of a better feature in a node's draw."""
+        """The statistics to keep: few, since each may displace a better feature in a draw."""
         if not (self._means or self._count_matters or only_means):
             return [self._of_levels(np.zeros(self._n, np.uint8))]
         strongest = max((effect for effect, _ in self._means), default=0.0)

@@ -8,7 +8,7 @@ from gpuensemble_kernels.common.compile import Array
 
 
 def _running(amounts: Array) -> Array:
-    """The sum of those before each place, and after the last."""
+    """Running sums of the amounts: before each place, and after the last."""
     xp = module_of(amounts)
     return xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(amounts)])
 
@@ -24,7 +24,7 @@ def _quantiles(ordered: Array, before: Array, bounds: Array, quantile: float) ->
 
 
 def weighted_quantile(values: Array, amounts: Array, quantile: float) -> Array:
-    """As an array of one."""
+    """The weighted quantile of the values, as an array of one element."""
     xp, order = module_of(values), module_of(values).argsort(values)
     return _quantiles(values[order], _running(amounts[order]), xp.arange(2) * len(values), quantile)
 

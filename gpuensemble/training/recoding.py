@@ -30,7 +30,7 @@ def _of_distinct_rows(
     weights: np.ndarray | None,
     rows: np.ndarray | None,
 ) -> dict[int, list[Statistic]]:
-    """Copies of a row count as one, or each would see its own target in the others."""
+    """Statistics that count a row's copies as one, or each would see its target in the rest."""
     if rows is None or len(np.unique(rows)) == len(rows):
         return level_statistics(places, targets, weights)
     _, firsts, copy_of = np.unique(rows, return_index=True, return_inverse=True)

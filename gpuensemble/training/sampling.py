@@ -57,7 +57,10 @@ def heavy_places(cumulative_weight: Array, n_draws: int) -> np.ndarray:
 
 
 def _held_out(heavy: np.ndarray, pattern: int) -> np.ndarray:
-    """One row of each group of like weight. Each row is in the same number of patterns."""
+    """The heavy rows that a pattern holds out: one of each group of similar weight.
+
+    Each row is in the same number of patterns.
+    """
     groups, (series, step) = np.arange(0, len(heavy), _GROUP_SIZE), divmod(pattern, _GROUP_SIZE)
     with np.errstate(over="ignore"):
         tickets = derive(derive(np.uint64(series), 0), groups)  # type: ignore[arg-type]
@@ -102,7 +105,9 @@ class Sampler:
         return counts
 
     def _draw_holding_out(self, backend: Backend, seeds: np.ndarray, counts: Array) -> None:
-        """Heavy rows that stay weigh half as much again, which keeps their share of the draws.
+        """Draw bootstraps that each hold out a third of the heavy rows.
+
+        Heavy rows that stay weigh half as much again, which keeps their share of the draws.
 
         Some draws count twice, so that light rows too are in fewer bags. Otherwise they would
         fill more of a deep tree's leaves, and the weights would lose much of their effect.

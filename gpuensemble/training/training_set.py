@@ -138,7 +138,7 @@ class TrainingSet:
         return self.extension.carried_over(earlier)
 
     def in_model_columns(self, forest: Forest) -> Forest:
-        """Trees grown from the table, for a model that knows only its own columns."""
+        """Trees grown from the table, for a model that knows only the fit's columns."""
         return forest if self.columns is None else forest.on_columns(self.columns, self.bins)
 
     def statistic_codes(self) -> dict[int, np.ndarray]:

@@ -22,12 +22,15 @@ class _Cluster(NamedTuple):
 
 
 def _least_share(n_terms: int) -> float:
-    """Of the largest value. Less is beyond ordinary data, or under 2**12 units of a long sum."""
+    """The share of the largest value below which a value counts as tiny.
+
+    Less is beyond ordinary data, or under 2**12 units of a long sum.
+    """
     return max(2.0**-26, n_terms * 2.0**-50)
 
 
 def _sample(values: Array) -> np.ndarray:
-    """Of values[output, row], on the host and with the extremes."""
+    """A sample of values[output, row] that includes the extremes, on the host."""
     step = -(-values.shape[1] // _SAMPLE_ROWS)
     if step == 1:
         return to_host(values)
@@ -46,7 +49,7 @@ def _distinct_values(targets: Array, rows: Array | None) -> list[np.ndarray]:
 
 
 def _cluster(distinct: np.ndarray, centred: bool) -> _Cluster:
-    """Without centring, sums resolve a value's distance from zero."""
+    """The `_Cluster` of sorted distinct values. Without centring, it is measured from zero."""
     step = min(max(1, len(distinct) // 4), len(distinct) - 1)
     if not centred:
         return _Cluster(0.0, float(distinct[step]))
@@ -78,7 +81,7 @@ def has_wide_weights(weights: Array, n_rows: int) -> bool:
 
 
 def clipped_targets(targets: Array, weights: Array | None) -> Array:
-    """The same, with outliers brought near to the others."""
+    """A copy with the outliers clipped to near the other values."""
     by_output = _distinct_values(targets, rows_that_count(weights))
     clusters = [_cluster(distinct, True) for distinct in by_output]
     reaches = [_CLIP_WIDTHS * (high - low) for low, high in clusters]
@@ -88,7 +91,7 @@ def clipped_targets(targets: Array, weights: Array | None) -> Array:
 
 
 def clipped_weights(weights: Array) -> Array:
-    """The same, with outliers brought near to the others."""
+    """A copy with the outliers clipped to near the other values."""
     ordered = np.sort(to_host(weights))
     ordered = ordered[ordered > 0]
     median = float(ordered[(len(ordered) - 1) // 2])

@@ -110,7 +110,7 @@ class _ShallowTrees:
     def _tree(
         self, lane: int, state: AdaBoostState, targets: Targets, resampled: bool
     ) -> np.ndarray:
-        """The lane's record. Also puts its targets in fixed point."""
+        """Make the record of a lane's tree, and put its targets in fixed point."""
         values, centre, unit = targets.values[0], 0.0, 1.0
         if targets.classes is None:
             low, high = range_of(values, state.weights)

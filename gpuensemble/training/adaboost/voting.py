@@ -45,7 +45,7 @@ def errors_of_members(
     xp, errors, peaks = backend.xp, [], []
     fixed = fixed_weights(weights, scalar(xp.count_nonzero(weights)), LOCAL, _WEIGHT_BITS)
     amounts = (weights > 0).astype(np.int64) if fixed.values is None else fixed.values
-    amounts = amounts << (_WEIGHT_BITS - fixed.total.bit_length())  # room for fractions of a loss
+    amounts = amounts << (_WEIGHT_BITS - fixed.total.bit_length())  # bits for fractions of a loss
     for misses in all_misses:
         totals, zeros = xp.zeros((1, len(misses), N_TOTALS), np.int64), xp.zeros(len(misses))
         state = passes.AdaBoostArrays(

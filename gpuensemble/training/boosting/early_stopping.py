@@ -20,13 +20,13 @@ class EarlyStopping:
     def __init__(
         self, patience: int, tolerance: float, scale: float | None, earlier: Sequence[float]
     ) -> None:
-        """The tolerance is a share of `scale`, or if that is None, of each score."""
+        """Take a tolerance that is a share of `scale`, or if that is None, of each score."""
         self._tolerance, self._scale = tolerance, scale
         known = [-math.inf if math.isnan(score) else score for score in earlier[-patience:]]
         self._recent = deque([-math.inf] * patience + known, patience)
 
     def stops_at(self, score: float) -> bool:
-        """Whether it beats none of the rounds just before it by the tolerance."""
+        """Whether to stop: the score beats none of the rounds just before it by the tolerance."""
         if not score > -math.inf:
             raise ValueError(
                 f"Early stopping cannot compare rounds: the validation score is {score}. Check "

@@ -19,8 +19,8 @@ def with_narrower_gaps(
 
     Rows across such a gap still decide each leaf that they are in. `n_rows` weigh over zero.
     """
-    xp, room = module_of(weights), SUM_BITS - n_rows.bit_length() - _LEAST_BITS
-    n_heavy = collective.sum(scalar(xp.count_nonzero(weights > heaviest * 2.0**-room)))
+    xp, spare_bits = module_of(weights), SUM_BITS - n_rows.bit_length() - _LEAST_BITS
+    n_heavy = collective.sum(scalar(xp.count_nonzero(weights > heaviest * 2.0**-spare_bits)))
     if 2 * n_heavy > n_rows:
         return weights, heaviest
     bits = (weights + 0.0).view(np.int64)  # -0.0 has a sign bit
@@ -28,8 +28,8 @@ def with_narrower_gaps(
     counts = sized_by_data("bincount", exponents, (weights > 0).astype(np.float64), _N_EXPONENTS)
     counts = to_host(collective.sum(counts))
     upper = np.flatnonzero((counts > 0) & (2 * np.cumsum(counts) >= n_rows))
-    gaps, widths = np.diff(upper), range(room, _NARROWEST_GAP - 1, -1)
-    widest = next((w for w in widths if np.minimum(gaps, w).sum() <= room), _NARROWEST_GAP)
+    gaps, widths = np.diff(upper), range(spare_bits, _NARROWEST_GAP - 1, -1)
+    widest = next((w for w in widths if np.minimum(gaps, w).sum() <= spare_bits), _NARROWEST_GAP)
     shifts = np.zeros(_N_EXPONENTS, np.int64)
     shifts[upper[1:]] = np.cumsum(np.maximum(gaps - widest, 0)) << _MANTISSA_BITS
     narrowed = (bits - to_device_of(weights, shifts)[exponents]).view(np.float64)

@@ -53,7 +53,10 @@ class ResidualScales:
         return self._capped_mean(sizes, self._total)
 
     def _capped_mean(self, sizes: Array, weight: int) -> Array:
-        """A row adds at most the usual distance from the median, and an outlier a tenth of it."""
+        """The weighted mean of the residuals' sizes, with each one capped.
+
+        A row adds at most the usual distance from the median, and an outlier a tenth of that.
+        """
         xp, scale = self._xp, 2.0**SUM_BITS / self._total
         shares = xp.where(sizes < self.reach, xp.minimum(sizes, self._cap) / self._cap, 0.1)
         each = xp.rint(shares * scale * (self.amounts / self._copies)).astype(np.int64)

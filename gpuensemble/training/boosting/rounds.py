@@ -121,7 +121,7 @@ class BoostingRounds:
         states: Sequence[BoostingState],
         most_rounds: int,
     ) -> None:
-        """The states have one kind of loss. Their `raw` is kept up to date."""
+        """Start from states that share one kind of loss. Their `raw` is kept up to date."""
         self._backend, self._states, self._loss = backend, states, states[0].params.loss
         self._grower = backend.round_grower(table, self._batch(most_rounds, targets.collective))
         self.window, xp = self._grower.window, backend.xp

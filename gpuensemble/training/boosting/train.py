@@ -1,4 +1,4 @@
-"""Gradient boosting: lanes take rounds together, and each stops on its own."""
+"""Gradient boosting: lanes take rounds together, and each stops independently."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -42,7 +42,7 @@ class Boosted(NamedTuple):
     start_score: float | None  # which a new round must beat; None if all rounds are kept
 
     def first(self, n_rounds: int) -> "Boosted":
-        """What the lane would have learnt in at most so many new rounds.
+        """The result that the lane would have had after at most so many new rounds.
 
         The best of fewer rounds comes no later, so the model has the trees for it.
         """
@@ -141,7 +141,7 @@ class BoostingHistory:
         return replace(start, forest=self.trees.rounds(0, n_rounds), tree_weights=rates)
 
     def result(self) -> Boosted:
-        """Under early stopping, its model ends with the best round."""
+        """The lane's result. Under early stopping, its model ends with the best round."""
         record = self.losses, self.scores, self.first_out_of_bag_loss
         whole = Boosted(self.model(), *record, self.lane.start.n_rounds, self._start_score)
         return whole.first(len(self.losses))

@@ -18,7 +18,7 @@ class NodeRows(NamedTuple):
     lengths: np.ndarray  # [node]
 
     def reduced(self, how: np.ufunc, values: np.ndarray) -> np.ndarray:
-        """From values[..., place in `rows`] to [..., node]."""
+        """Reduce values[..., place in `rows`] by node, to [..., node]."""
         return how.reduceat(values, np.cumsum(self.lengths) - self.lengths, axis=-1)
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ class TreeRows(NamedTuple):
     def fixed_targets(
         self, nodes: NodeRows, weights: NodeWeights, centred: bool, one_unit: bool
     ) -> NodeTargets:
-        """With `one_unit` a node's outputs share theirs, which the score of a split needs."""
+        """The targets in fixed point. With `one_unit`, which splits need, outputs share a unit."""
         targets = self.targets.take(nodes.rows, axis=1)
         low, high = (nodes.reduced(how, targets) for how in (np.minimum, np.maximum))
         centres, spreads = spreads_of(low, high, centred)
@@ -88,7 +88,7 @@ class TreeRows(NamedTuple):
         )
 
     def means(self, nodes: NodeRows) -> np.ndarray:
-        """float64 [node, output]. That of equal targets is exact."""
+        """The mean targets, as float64 [node, output]. That of equal targets is exact."""
         weights = self.fixed_weights(nodes)
         fixed = self.fixed_targets(nodes, weights, centred=True, one_unit=False)
         totals = nodes.reduced(np.add, fixed.sums * self.counts[nodes.rows])

@@ -1,7 +1,7 @@
 """Growing a tree whose targets or weights span more than one fixed point can hold.
 
 A node whose rows are tiny beside those that set the unit is *coarse*. Its subtree is grown again in
-a unit of its own, with the same draws and limits, until no node is coarse.
+a finer unit, with the same draws and limits, until no node is coarse.
 """
 
 from collections.abc import Iterator
@@ -76,7 +76,7 @@ class _Refinement:
         rows: np.ndarray,
         counts: np.ndarray,
     ) -> None:
-        """The table has just the tree's `rows`."""
+        """Start from a table that has just the tree's `rows`."""
         self._backend, self._table, self._lane, self._batch = backend, table, lane, batch
         self._centred, statistics = lane.params.criterion != POISSON, batch.statistics
         given = to_host(statistics.labels if statistics.classifies else statistics.targets)
@@ -153,7 +153,7 @@ class _Refinement:
         return joined(groups, len(records))
 
     def _set_limits(self, records: np.ndarray, weights: NodeWeights) -> np.ndarray:
-        """Restate those that refer to the whole tree's weight. Returns each node's share of it."""
+        """Rescale the limits that refer to the whole tree's weight. Returns each node's share."""
         root = self._root_weights
         ratios = np.maximum(weights.units / root.units, 2.0**-900)
         shares = ratios * (weights.totals / root.totals)

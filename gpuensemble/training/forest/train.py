@@ -118,7 +118,7 @@ def _grow_together(group: "_LaneGroup", report_trees: Report) -> dict[PreparedLa
 
 
 def _grow_refined(group: "_LaneGroup", report_trees: Report) -> Forest:
-    """The trees of one lane, whose nodes may need units of their own."""
+    """The trees of one lane, whose nodes may need finer fixed-point units."""
     (lane,), table, ranks = group.lanes, group.table, _ranks_without_outliers(group)
     alpha, trees = np.array([lane.params.ccp_alpha]), {}
 

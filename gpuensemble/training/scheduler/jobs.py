@@ -41,7 +41,7 @@ class BaseLane(ABC):
 
     @property
     def has_callbacks(self) -> bool:
-        """If so it trains alone, since they run on the user's thread and see only its rows."""
+        """Whether it calls user code. It then trains alone, on the user's thread and its rows."""
         return False
 
     @property
@@ -96,8 +96,8 @@ class LaneJob(Job):
         if len(jobs) > 1:
             jobs = list(compress(jobs, can_join([job.data for job in jobs])))
             needs = np.cumsum([job.lane.bytes_needed(job.data) for job in jobs], axis=0)
-            room = np.multiply(_MEMORY_SHARE, (backend.free_bytes(), CpuBackend().free_bytes()))
-            jobs = jobs[: max(1, int((needs <= room).all(axis=1).sum()))]
+            budget = np.multiply(_MEMORY_SHARE, (backend.free_bytes(), CpuBackend().free_bytes()))
+            jobs = jobs[: max(1, int((needs <= budget).all(axis=1).sum()))]
 
         def do_range(backend: Backend, first: int, end: int) -> None:
             """A batch that lacks memory is halved, and a job that fails leaves it."""

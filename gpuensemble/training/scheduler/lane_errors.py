@@ -9,7 +9,7 @@ _OWNER = "_lane_id"  # and not the lane, since errors are pickled and kept
 
 @contextmanager
 def errors_belong_to(lane: object) -> Iterator[None]:
-    """Around work for one lane, which may refuse that lane's parameters or rows."""
+    """Mark errors in the block as one lane's, whose parameters or rows it may refuse."""
     try:
         yield
     except ValueError as error:
@@ -24,7 +24,7 @@ def owner_of(error: Exception, lanes: Sequence[Any]) -> int | None:
 
 @contextmanager
 def errors_pass_on(lanes: Sequence[Any], owners: Sequence[Any]) -> Iterator[None]:
-    """Around a batch of lanes, each of which was made for the owner at its place."""
+    """Pass an error of one of the lanes on to the owner at the same index."""
     try:
         yield
     except ValueError as error:
@@ -34,6 +34,6 @@ def errors_pass_on(lanes: Sequence[Any], owners: Sequence[Any]) -> Iterator[None
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """PyTorch's allocator and the CUDA driver say so with a `RuntimeError`."""
+    """Whether memory ran out. PyTorch and the CUDA driver say so with a `RuntimeError`."""
     is_refusal = isinstance(error, RuntimeError) and "out of memory" in str(error)
     return is_refusal or isinstance(error, MemoryError)

@@ -63,7 +63,7 @@ def can_join(sets: Sequence[TrainingSet]) -> list[bool]:
 
 
 def _end_to_end(backend: Backend, sets: Sequence[TrainingSet]) -> Merged:
-    """A row's statistics differ from fold to fold, so each fold brings its own copy of it."""
+    """Merge training sets by joining their rows, since a row's statistics differ between folds."""
     keys = [data.recoding and data.recoding.key for data in sets]
     distinct = dict(zip(keys, sets, strict=True))
     table, targets = sets[0].table, sets[0].targets

@@ -29,7 +29,7 @@ class Job(ABC):
         self.listeners: list[Callable[[float], object]] = []
 
     def report(self, amount: float) -> None:
-        """So much more of its length is done."""
+        """Report that so many more of the job's trees or rounds are done."""
         for listener in self.listeners:
             listener(amount)
 
@@ -124,7 +124,7 @@ class Attempt(NamedTuple):
 
     result: Any
     error: Exception | None
-    seconds: float  # its own, and its share of the batches that it was in
+    seconds: float  # spent in the plan, plus its share of the batches that it was in
 
 
 def attempt(plan: Plan[Any], report: Callable[[float], object]) -> Plan[Attempt]:

@@ -1,0 +1,17 @@
+"""Gives the API reference the docstrings that `help()` shows, with their shared text filled in."""
+
+import inspect
+
+import griffe
+
+
+class RuntimeDocstrings(griffe.Extension):
+    """Replaces the docstrings that were read from the source, for all names in `__all__`."""
+
+    def on_package(self, *, pkg: griffe.Module, **_: object) -> None:
+        for name in pkg.exports or ():
+            member = pkg[str(name)]
+            if member.is_module:
+                self.on_package(pkg=member)
+            elif member.docstring:
+                member.docstring.value = inspect.getdoc(griffe.dynamic_import(member.path))
