@@ -13,5 +13,8 @@ class RuntimeDocstrings(griffe.Extension):
             member = pkg[str(name)]
             if member.is_module:
                 self.on_package(pkg=member)
-            elif member.docstring:
-                member.docstring.value = inspect.getdoc(griffe.dynamic_import(member.path))
+            else:
+                target = member.final_target if member.is_alias else member
+                text = inspect.getdoc(griffe.dynamic_import(member.path))
+                target.docstring = griffe.Docstring(text, parent=target, parser="numpy")
+                target.docstring.parser_options = {"warnings": False}

@@ -161,7 +161,7 @@ def cross_val_score(
     >>> cross_val_score(tree, X, y, cv=3).round(2)
     array([0.96, 0.92, 0.9 ])
     """
-    arguments = locals() | {"scoring": {"score": check_scoring(estimator, scoring)}}
+    arguments: Any = locals() | {"scoring": {"score": check_scoring(estimator, scoring)}}
     return cross_validate(**arguments)["test_score"]
 
 
