@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.common.records import Statistics
+from gpuensemble_kernels.common.records import RowTargets
 
 
 class TreeSize(NamedTuple):
@@ -32,7 +32,7 @@ class TreeBatch:
 
     trees: np.ndarray  # TREE records, on the host
     counts: Array  # int32 [tree, row]: how often each tree has each row
-    statistics: Statistics  # the rows' labels, targets and weights, in fixed point
+    statistics: RowTargets  # the rows' labels, targets and weights, in fixed point
     size: TreeSize
 
 

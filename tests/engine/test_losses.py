@@ -10,6 +10,7 @@ from gpuensemble.export.inputs import Inputs
 from gpuensemble.export.linear import Reducer
 from gpuensemble.training import losses
 from gpuensemble.training.losses.regression import SquaredError
+from gpuensemble_kernels.common.boosting.losses import evaluate_loss
 
 
 @pytest.mark.parametrize("n_classes", [1, 2, 3])
@@ -27,3 +28,20 @@ def test_prediction_and_export_follow_the_link_of_the_loss(monkeypatch):
     exported = Reducer(inputs, "a test").tree_sum(model, inputs.columns)
     assert exported.link == LOG
     assert_allclose(exported.baseline, np.log(X.mean()))
+
+
+@pytest.mark.parametrize("name", losses.REGRESSION_LOSSES | losses.CLASSIFICATION_LOSSES)
+@pytest.mark.parametrize("raw", [-1.3, 0.4, 2.2])
+def test_gradients_and_hessians_are_derivatives_of_the_loss(name, raw):
+    """Or of half of it."""
+    loss, step = losses.loss_named(name, 0.7, 2), 1e-5
+    below, here, above = (
+        evaluate_loss(loss.code, 1.0, raw + n * step, 0.7, 0.7) for n in (-1, 0, 1)
+    )
+    slope, curvature, _ = np.subtract(below, above) / (2 * step)
+    assert slope in (pytest.approx(here[1]), pytest.approx(2 * here[1]))
+    assert here[2] == (pytest.approx(curvature) if loss.leaf_quantile is None else 1)
+
+
+def test_an_unknown_code_gives_no_gradient():
+    assert np.isnan(evaluate_loss(99, 1.0, 0.0, 0.5, 0.5)).all()

@@ -245,8 +245,10 @@ class CpuRoundGrower(BaseRoundGrower):
         for (first, last), n_left in zip(pieces, n_lefts, strict=True):
             moves.append((first, n_left, last, left, right))
             left, right = left + n_left, right + last - first - n_left
-        built, sibling, then = kernels.apply_split(state, index, sum(n_lefts), is_last, work)
-        builds_left = built == state.nodes["child"][index]
+        summed, sibling, also_summed = kernels.apply_split(
+            state, index, sum(n_lefts), is_last, work
+        )
+        builds_left = summed == state.nodes["child"][index]
 
         def copy_rows_back(move: tuple[int, int, int, int, int]) -> np.ndarray:
             kernels.copy_rows_back(*move, work)
@@ -255,12 +257,12 @@ class CpuRoundGrower(BaseRoundGrower):
                 return work.rows[left : left + n_left]
             return work.rows[right : right + last - first - n_left]
 
-        if built < 0:
+        if summed < 0:
             self._threads.run(lambda _, move: copy_rows_back(move), moves, (end - start) // 2)
             return
         self._sum_together(tree, copy_rows_back, moves, cost, work)
-        kernels.find_splits(table, state, built, sibling, work)
-        if then >= 0:
-            pieces = self._threads.pieces(*self._span(then), n_features)
+        kernels.find_splits(table, state, summed, sibling, work)
+        if also_summed >= 0:
+            pieces = self._threads.pieces(*self._span(also_summed), n_features)
             self._sum_together(tree, lambda piece: work.rows[slice(*piece)], pieces, cost, work)
-            kernels.find_splits(table, state, then, sibling, work)
+            kernels.find_splits(table, state, also_summed, sibling, work)

@@ -70,10 +70,10 @@ class SplitFinder:
 
     def find_splits(self, sibling_pairs: Iterable[SiblingPair], histograms: np.ndarray) -> None:
         """Find the splits of sibling pairs. Their nodes must already say whether they are pure."""
-        for (built, sibling), histogram in zip(sibling_pairs, histograms, strict=True):
-            work = self._workspaces[built // self.state.layout.max_nodes]
+        for (summed, sibling), histogram in zip(sibling_pairs, histograms, strict=True):
+            work = self._workspaces[summed // self.state.layout.max_nodes]
             work.staging[:] = histogram
-            self._kernels.find_splits(self._table, self.state, built, sibling, work)
+            self._kernels.find_splits(self._table, self.state, summed, sibling, work)
 
     def next_splits(self) -> np.ndarray:
         """Take the nodes to split next: many of each tree's, or its best if leaves are limited."""
@@ -95,8 +95,12 @@ class SplitFinder:
         for node, count in zip(nodes.tolist(), n_left.tolist(), strict=True):
             tree = node // self.state.layout.max_nodes
             is_last, work = bool(self._splits_left[tree] == 0), self._workspaces[tree]
-            built, sibling, then = self._kernels.apply_split(self.state, node, count, is_last, work)
-            sibling_pairs += [pair for pair in ((built, sibling), (then, -1)) if pair[0] >= 0]
+            summed, sibling, also_summed = self._kernels.apply_split(
+                self.state, node, count, is_last, work
+            )
+            sibling_pairs += [
+                pair for pair in ((summed, sibling), (also_summed, -1)) if pair[0] >= 0
+            ]
         return sibling_pairs
 
     def finished_trees(self) -> Forest:

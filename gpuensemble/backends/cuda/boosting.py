@@ -161,7 +161,7 @@ class CudaRoundGrower(BaseRoundGrower):
             tile_features=self._tiling.features,
             class_plane=self._tiling.class_plane,
             pairs_per_pass=pairs_per_pass,
-            odd_histograms=n_even,
+            odd_level_offset=n_even,
             subtracts=subtracts,
         )
 
@@ -169,21 +169,23 @@ class CudaRoundGrower(BaseRoundGrower):
         progress, queue, n_rows = self._progress, self.queue, self.table.n_rows
         if progress.resuming:
             queue.counters[...] = queue.paused_counters
-            self._grow_levels(round_, range(progress.n_levels, self.depth), watches=True)
+            self._grow_levels(round_, range(progress.n_levels, self.depth), reads_sizes=True)
         else:
             self._list(self._launcher.lanes(self.n_trees, n_rows // 2))
             self._start(self._launcher.blocks(self.n_trees), round_)
             if progress.replaying:
-                self._grow_levels(round_, range(min(self.depth, progress.n_levels)), watches=False)
+                self._grow_levels(
+                    round_, range(min(self.depth, progress.n_levels)), reads_sizes=False
+                )
                 progress.may_pause = self.depth > progress.n_levels
                 if progress.may_pause:
                     self._pause(1)
             else:
                 is_deep = self.depth > self._tuning.unwatched_depth
-                self._grow_levels(round_, range(self.depth), watches=self.waits or is_deep)
+                self._grow_levels(round_, range(self.depth), reads_sizes=self.waits or is_deep)
         self._assign_leaves(round_)
 
-    def _grow_levels(self, round_: int, levels: range, watches: bool) -> None:
+    def _grow_levels(self, round_: int, levels: range, reads_sizes: bool) -> None:
         """Launch each level's kernels: histograms, splits, partition.
 
         If it watches, it reads each level's size from the device, and stops at an empty one.
@@ -197,7 +199,9 @@ class CudaRoundGrower(BaseRoundGrower):
                 self._order(self.n_trees, round_)
             self._partition(launcher.resident(self._n_chunks + 2 * n_pairs))
             self._apply(launcher.resident(launcher.blocks(2 * n_pairs)))
-            n_pairs = scalar(self.queue.counters[PAIRS]) if watches else self._most_pairs(level + 1)
+            n_pairs = (
+                scalar(self.queue.counters[PAIRS]) if reads_sizes else self._most_pairs(level + 1)
+            )
             if n_pairs == 0:
                 break
 

@@ -57,7 +57,7 @@ class CudaShard(Shard):
             choices=no_pairs, split_order=no_pairs, n_ordered=no_list,
             merging=xp.empty((0, 0, 0), np.int32), progress=xp.zeros(2, np.int64),
             chunk_rows=tuning.round_chunk_rows, tile_features=tiling.features,
-            class_plane=tiling.class_plane, pairs_per_pass=0, odd_histograms=0, subtracts=False,
+            class_plane=tiling.class_plane, pairs_per_pass=0, odd_level_offset=0, subtracts=False,
         )  # fmt: skip
         self._assign_leaves = leaf_pass(backend, table, state)
 

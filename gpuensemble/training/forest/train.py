@@ -28,7 +28,7 @@ from gpuensemble.training.training_set import TrainingSet
 from gpuensemble.training.tree_params import TreeParams, with_subspaces
 from gpuensemble.training.wide_ranges import clipped_targets, clipped_weights
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.common.records import N_CODES, Statistics
+from gpuensemble_kernels.common.records import N_CODES, RowTargets
 
 
 class TrainedLane(NamedTuple):
@@ -173,13 +173,13 @@ class _LaneGroup:
         self.statistics = self._statistics()
         self.size = self._size()
 
-    def _statistics(self) -> Statistics:
+    def _statistics(self) -> RowTargets:
         backend, xp, targets = self.backend, self.backend.xp, self.targets
         classifies, widths = targets.classes is not None, targets.channels_per_output
         first_channels = backend.asarray(np.cumsum([0, *widths[:-1]], dtype=np.int32)[:, None])
         weights = [lane.weights.values for lane in self.lanes if lane.weights.values is not None]
         fixed = [lane.targets for lane in self.lanes if lane.targets is not None]
-        return Statistics(
+        return RowTargets(
             labels=targets.values + first_channels if classifies else xp.empty((0, 0), np.int32),
             targets=xp.empty((0, 0)) if classifies else targets.values,
             weights=_stacked(backend, weights, self.table.n_rows),

@@ -1,11 +1,19 @@
 """The losses of gradient boosting. To add one, see `Loss`."""
 
+from typing import Any
+
 from gpuensemble.training.losses.base import Loss
 from gpuensemble.training.losses.classification import ClassificationLoss
 from gpuensemble.training.losses.regression import RegressionLoss
 
-CLASSIFICATION_LOSSES = {kind.name: kind for kind in ClassificationLoss.__subclasses__()}
-REGRESSION_LOSSES = {kind.name: kind for kind in RegressionLoss.__subclasses__()}
+
+def _by_name(base: Any) -> dict[str, Any]:
+    """All losses that derive from `base`."""
+    found = {kind.name: kind for kind in base.__subclasses__()}
+    return found | {name: kind for sub in found.values() for name, kind in _by_name(sub).items()}
+
+
+CLASSIFICATION_LOSSES, REGRESSION_LOSSES = _by_name(ClassificationLoss), _by_name(RegressionLoss)
 
 
 def loss_named(name: str, alpha: float, n_classes: int) -> Loss:

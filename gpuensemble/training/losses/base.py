@@ -12,7 +12,7 @@ from gpuensemble_kernels.common.compile import Array
 class Loss(ABC):
     """Everything that training, prediction and export know about one loss.
 
-    A new loss is a direct subclass of `RegressionLoss` or `ClassificationLoss`, which estimators
+    A new loss is a subclass of `RegressionLoss` or `ClassificationLoss`, which estimators
     then accept by its `name`. Its `code` picks its gradient, Hessian and metric (what
     `train_score_` and early stopping measure) in the kernels' `common/boosting/losses.py`.
     """

@@ -51,7 +51,7 @@ class Table(NamedTuple):
     bin_places: Array  # int64 [edge_start[feature] + bin]: where the bin lies along its feature
 
 
-class Statistics(NamedTuple):
+class RowTargets(NamedTuple):
     """The targets and weights of a batch of forest trees: what rows add to histograms.
 
     A channel is a class of an output, or a regression output.
@@ -70,7 +70,7 @@ class Statistics(NamedTuple):
 
 
 class Channels(Protocol):
-    """The part of `Statistics` that says what the channels are."""
+    """The part of `RowTargets` that says what the channels are."""
 
     @property
     def n_channels(self) -> int: ...

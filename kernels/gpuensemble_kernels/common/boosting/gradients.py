@@ -182,10 +182,10 @@ def find_gradients(
     if loss == MULTINOMIAL:
         return _multinomial(state, lane, row)
     weight, target, raw = _weight(state, lane, row), state.targets[row], state.raw[lane, row]
-    last, next_, held_out_delta, width, reach = parameters
+    for_metric, for_gradient, held_out_delta, width, reach = parameters
     if loss == HUBER:
-        last = held_out_delta if state.roles[lane, row] == HELD_OUT else last
-    cost, gradient, hessian = evaluate_loss(loss, target, raw, last, next_)
+        for_metric = held_out_delta if state.roles[lane, row] == HELD_OUT else for_metric
+    cost, gradient, hessian = evaluate_loss(loss, target, raw, for_metric, for_gradient)
     if (loss == ABSOLUTE_ERROR) | (loss == QUANTILE):
         gradient = smoothed(gradient, target - raw, width, reach)
     peaks = store_gpair(state, lane, row, mul(weight, gradient), mul(weight, hessian))

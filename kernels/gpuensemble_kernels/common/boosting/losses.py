@@ -32,13 +32,13 @@ def smoothed(gradient: float, residual: float, width: float, reach: float) -> fl
 
 @portable
 def evaluate_loss(
-    loss: int, target: float, raw: float, last: float, next_: float
+    loss: int, target: float, raw: float, for_metric: float, for_gradient: float
 ) -> tuple[float, float, float]:
     """One row's loss, negative gradient and Hessian. An unknown loss gives NaN, which ends a fit.
 
     The loss is on scikit-learn's scale for `train_score_`, so the derivatives are of half of it for
     squared, Poisson and binary loss. Leaves that are set by a quantile have a Hessian of 1.
-    `last` is the quantile or Huber's δ of the round that ended, and `next_` that of the next.
+    The last two are the quantile or Huber's δ, which other losses ignore; δ changes each round.
     """
     residual = target - raw
     size, sign = abs(residual), _sign(residual)
@@ -47,12 +47,12 @@ def evaluate_loss(
     if loss == ABSOLUTE_ERROR:
         return size, sign, 1.0
     if loss == HUBER:
-        bounded = last if size > last else size
+        bounded = for_metric if size > for_metric else size
         value = mul(bounded, size - mul(0.5, bounded))
-        return value, mul(sign, next_ if size > next_ else size), 1.0
+        return value, mul(sign, for_gradient if size > for_gradient else size), 1.0
     if loss == QUANTILE:
-        value = mul(size, last if residual > 0.0 else 1.0 - last)
-        return value, mul(sign, next_ if residual > 0.0 else 1.0 - next_), 1.0
+        value = mul(size, for_metric if residual > 0.0 else 1.0 - for_metric)
+        return value, mul(sign, for_gradient if residual > 0.0 else 1.0 - for_gradient), 1.0
     if loss == POISSON:
         mean, log_target = exp(raw), log(target if target > _SMALLEST_NORMAL else _SMALLEST_NORMAL)
         return abs(mul(2.0, mul(target, log_target - raw) + (mean - target))), target - mean, mean

@@ -5,10 +5,10 @@ import math
 from gpuensemble_kernels.common.arithmetic import mul, nearest
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, GrowerState
 from gpuensemble_kernels.common.boosting.split import (
+    bins_of,
     clipped,
-    column_of,
+    gradient_sums_of,
     left_word,
-    newton_of,
     packed_choice,
     weight_at,
 )
@@ -167,7 +167,7 @@ def worthwhile_gain(state: GrowerState, index: int, score: float) -> float:
             unsplit += log_likelihood(state.sums[at + channel], weight)
         gain = split_gain(tree, 1, score, weight, unsplit)
     else:
-        node = newton_of(state, index)
+        node = gradient_sums_of(state, index)
         if is_too_light(tree, node.hessian):
             return -1.0
         if score == 0.0 and node.value != f64(node.gradient) / (f64(node.hessian) + node.l2):
@@ -182,7 +182,7 @@ def record_split(
 ) -> None:
     """Store a node's best split, and create its two children, which have no rows yet."""
     layout, node, width = state.layout, state.nodes[index], state.layout.width
-    tree, column = state.trees[node.tree], column_of(state, node.histogram, feature)
+    tree, column = state.trees[node.tree], bins_of(state, node.histogram, feature)
     total = weight_at(layout, state.sums, i64(index) * width)
     node.test = packed_choice(layout, feature, pool, column, choice, total)
     node.child, node.gain = child, gain

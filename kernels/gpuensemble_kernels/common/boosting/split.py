@@ -20,7 +20,7 @@ from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN
 
 
-class Column(NamedTuple):
+class FeatureBins(NamedTuple):
     """Where one feature's bins lie in the pool of histograms."""
 
     first: int  # index of the first word of bin 0
@@ -28,7 +28,7 @@ class Column(NamedTuple):
     n_bins: int  # without that bin
 
 
-class Newton(NamedTuple):
+class GradientSums(NamedTuple):
     """What the second-order gain needs to know of a node, in fixed point."""
 
     hessian: int  # sum over its rows
@@ -40,7 +40,7 @@ class Newton(NamedTuple):
     upper: float  # likewise
 
 
-class Search(NamedTuple):
+class SplitContext(NamedTuple):
     """What all candidate splits of one node on one feature share, read once."""
 
     at: int  # the node's first word in `sums`
@@ -51,14 +51,14 @@ class Search(NamedTuple):
     min_leaf_rows: int  # likewise
     criterion: int  # SQUARED or ENTROPY, for classes
     direction: int  # the feature's monotonic constraint: -1, 0 or 1
-    newton: Newton  # unless it classifies
+    newton: GradientSums  # unless it classifies
 
 
 @portable
-def column_of(state: GrowerState, histogram: int, feature: int) -> Column:
+def bins_of(state: GrowerState, histogram: int, feature: int) -> FeatureBins:
     start, end = state.cell_start[u64(feature)], state.cell_start[u64(feature + 1)]
     base, width = i64(histogram) * state.layout.n_cells, state.layout.width
-    return Column((base + start + 1) * width, (base + end - 1) * width, end - start - 2)
+    return FeatureBins((base + start + 1) * width, (base + end - 1) * width, end - start - 2)
 
 
 @portable
@@ -71,14 +71,14 @@ def weight_at(layout: Layout, sums: Array, at: int) -> int:
 
 
 @portable
-def left_word(layout: Layout, pool: Array, column: Column, choice: int, word: int) -> int:
+def left_word(layout: Layout, pool: Array, column: FeatureBins, choice: int, word: int) -> int:
     """One word of the sum over the rows that a candidate split sends left."""
     below = pool[u64(column.first + (choice >> 1) * layout.width + word)]
     return below + (choice & 1) * pool[u64(column.missing + word)]
 
 
 @portable
-def left_weight(layout: Layout, pool: Array, column: Column, choice: int) -> int:
+def left_weight(layout: Layout, pool: Array, column: FeatureBins, choice: int) -> int:
     """The weight, or Hessian, that a candidate split sends left."""
     weight = 0
     for channel in range(layout.n_channels):
@@ -87,12 +87,12 @@ def left_weight(layout: Layout, pool: Array, column: Column, choice: int) -> int
 
 
 @portable
-def newton_of(state: GrowerState, index: int) -> Newton:
+def gradient_sums_of(state: GrowerState, index: int) -> GradientSums:
     node, at = state.nodes[index], i64(index) * state.layout.width
     tree = state.trees[node.tree]
     hessian, gradient = state.sums[at + HESSIAN], state.sums[at + GRADIENT]
     l2, least = tree.l2_in_units, tree.min_hessian_in_units
-    return Newton(hessian, gradient, l2, least, node.value, node.lower, node.upper)
+    return GradientSums(hessian, gradient, l2, least, node.value, node.lower, node.upper)
 
 
 @portable
@@ -102,7 +102,7 @@ def clipped(value: float, lower: float, upper: float) -> float:
 
 
 @portable
-def _side(node: Newton, hessian: int, gradient: int) -> tuple[float, float]:
+def _side(node: GradientSums, hessian: int, gradient: int) -> tuple[float, float]:
     """A child's value, and how much better it fits the child's rows than its parent's does."""
     damped = f64(hessian) + node.l2
     best = f64(gradient) / damped
@@ -112,7 +112,7 @@ def _side(node: Newton, hessian: int, gradient: int) -> tuple[float, float]:
 
 
 @portable
-def newton_score(node: Newton, direction: int, hessian: int, gradient: int) -> float:
+def newton_score(node: GradientSums, direction: int, hessian: int, gradient: int) -> float:
     """The second-order gain of a split with these sums on its left, if allowed and not negative.
 
     It is G²/(H+λ) of the sides less the node's, for values within bounds. Measuring from the node's
@@ -127,10 +127,10 @@ def newton_score(node: Newton, direction: int, hessian: int, gradient: int) -> f
 
 
 @portable
-def search_of(state: GrowerState, layout: Layout, index: int, feature: int) -> Search:
+def split_context_of(state: GrowerState, layout: Layout, index: int, feature: int) -> SplitContext:
     tree, at = state.trees[state.nodes[index].tree], i64(index) * layout.width
     weight = weight_at(layout, state.sums, at)
-    return Search(
+    return SplitContext(
         at,
         weight,
         state.sums[u64(at + layout.weight_word)] if layout.weight_word else weight,
@@ -139,13 +139,13 @@ def search_of(state: GrowerState, layout: Layout, index: int, feature: int) -> S
         i64(tree.min_leaf_rows) if layout.rows_word else 1,
         i64(tree.criterion),
         i64(state.directions[tree.lane, feature]),
-        newton_of(state, index),
+        gradient_sums_of(state, index),
     )
 
 
 @portable
 def _within_limits(
-    layout: Layout, node: Search, pool: Array, column: Column, choice: int, weight: int
+    layout: Layout, node: SplitContext, pool: Array, column: FeatureBins, choice: int, weight: int
 ) -> bool:
     """Whether both sides have enough rows and weight. `weight` is the left side's `left_weight`."""
     if layout.weight_word:
@@ -156,7 +156,7 @@ def _within_limits(
 
 @portable
 def score_choice(
-    layout: Layout, node: Search, sums: Array, pool: Array, column: Column, choice: int
+    layout: Layout, node: SplitContext, sums: Array, pool: Array, column: FeatureBins, choice: int
 ) -> float:
     """The score of one candidate split, or NO_SPLIT if it is not allowed.
 
@@ -181,7 +181,7 @@ def score_choice(
 
 @portable
 def packed_choice(
-    layout: Layout, feature: int, pool: Array, column: Column, choice: int, total: int
+    layout: Layout, feature: int, pool: Array, column: FeatureBins, choice: int, total: int
 ) -> int:
     """A candidate split as a node's test. `total` is the node's weight."""
     last, weight = choice >> 1, left_weight(layout, pool, column, choice & ~1)

@@ -3,11 +3,11 @@
 from gpuensemble_kernels.common.arithmetic import SUM_BITS, log, mul
 from gpuensemble_kernels.common.compile import Array, Record, f64, i64, portable
 from gpuensemble_kernels.common.gain import in_user_units, log_likelihood
-from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED, Channels, Statistics
+from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED, Channels, RowTargets
 
 
 @portable
-def is_class_leaf(statistics: Statistics, tree: Record, pure: bool) -> bool:
+def is_class_leaf(statistics: RowTargets, tree: Record, pure: bool) -> bool:
     """Whether a leaf is just a class, and needs no row of values."""
     return pure and statistics.classifies and statistics.n_outputs == 1 and tree.monotonic == 0
 
@@ -21,7 +21,7 @@ def _moment_scale(statistics: Channels, tree: Record) -> float:
 
 
 @portable
-def row_moment(statistics: Statistics, tree: Record, row: int, weight: int) -> int:
+def row_moment(statistics: RowTargets, tree: Record, row: int, weight: int) -> int:
     """A row's weighted y² or y log y, which regression needs for a leaf's impurity."""
     moment = 0.0
     for output in range(statistics.n_outputs):
@@ -56,7 +56,7 @@ def leaf_impurity(
 
 @portable
 def write_values(
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     leaf: Record,
     pure_row: int,

@@ -2,11 +2,11 @@
 
 from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Record, i64, portable
-from gpuensemble_kernels.common.records import Statistics
+from gpuensemble_kernels.common.records import RowTargets
 
 
 @portable
-def row_weight(statistics: Statistics, tree: Record, row: int, count: int) -> int:
+def row_weight(statistics: RowTargets, tree: Record, row: int, count: int) -> int:
     if tree.weight_row < 0:
         return i64(count)
     return i64(count) * statistics.weights[tree.weight_row, row]
@@ -14,7 +14,7 @@ def row_weight(statistics: Statistics, tree: Record, row: int, count: int) -> in
 
 @portable
 def row_channel(
-    statistics: Statistics, tree: Record, output: int, row: int, count: int, weight: int
+    statistics: RowTargets, tree: Record, output: int, row: int, count: int, weight: int
 ) -> tuple[int, int]:
     """The channel that a row adds to for one output, and the amount."""
     if statistics.classifies:
@@ -23,7 +23,7 @@ def row_channel(
 
 
 @portable
-def same_target(statistics: Statistics, row: int, other: int) -> bool:
+def same_target(statistics: RowTargets, row: int, other: int) -> bool:
     for output in range(statistics.n_outputs):
         if statistics.classifies:
             if statistics.labels[output, row] != statistics.labels[output, other]:
@@ -35,7 +35,7 @@ def same_target(statistics: Statistics, row: int, other: int) -> bool:
 
 @portable
 def amount_in_channel(
-    statistics: Statistics, tree: Record, channel: int, row: int, count: int, weight: int
+    statistics: RowTargets, tree: Record, channel: int, row: int, count: int, weight: int
 ) -> int:
     """What a row adds to one channel, over all outputs."""
     total = 0

@@ -114,11 +114,11 @@ def grow_nodes(
         most_splits, n_moved = most_splits - 1, n_moved + end - start
         n_left = partition_rows(table, state, index, start, end, work)
         copy_rows_back(start, n_left, end, start, start + n_left, work)
-        built, sibling, then = apply_split(state, index, n_left, most_splits == 0, work)
-        while built >= 0:
-            start, end = i64(state.nodes[built].start), i64(state.nodes[built].end)
+        summed, sibling, also_summed = apply_split(state, index, n_left, most_splits == 0, work)
+        while summed >= 0:
+            start, end = i64(state.nodes[summed].start), i64(state.nodes[summed].end)
             build_histograms(state, work.packed, tree, work.rows[start:end], work.staging)
-            find_splits(table, state, built, sibling, work)
+            find_splits(table, state, summed, sibling, work)
             n_summed, n_searched = n_summed + end - start, n_searched + 1 + i64(sibling >= 0)
-            built, then = then, i64(-1)
+            summed, also_summed = also_summed, i64(-1)
     return i64(-1), most_splits, n_moved, n_summed, n_searched

@@ -14,12 +14,12 @@ from gpuensemble_kernels.common.boosting.nodes import (
 )
 from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, GrowerState
 from gpuensemble_kernels.common.boosting.split import (
-    Column,
-    column_of,
-    newton_of,
+    FeatureBins,
+    bins_of,
+    gradient_sums_of,
     newton_score,
     score_choice,
-    search_of,
+    split_context_of,
     weight_at,
 )
 from gpuensemble_kernels.common.categories import rank_of
@@ -35,13 +35,13 @@ from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add
 
 @pasted
 def _newton_ceiling(
-    state: GrowerState, index: int, feature: int, column: Column, width: int, work: Workspace
+    state: GrowerState, index: int, feature: int, column: FeatureBins, width: int, work: Workspace
 ) -> float:
     """An upper bound on a feature's best score. Each candidate's goes to `work.scores`.
 
     It ignores the limits on rows and weight, so that the loop vectorises.
     """
-    node, pool = newton_of(state, index), work.pool
+    node, pool = gradient_sums_of(state, index), work.pool
     direction = state.directions[state.trees[state.nodes[index].tree].lane, feature]
     highest = float_bits(NO_SPLIT)  # scores that are not negative are ordered like their bits
     for with_missing in range(1 + i64(pool[u64(column.missing)] > 0)):
@@ -62,7 +62,7 @@ def _best_choice(
     state: GrowerState, index: int, feature: int, work: Workspace, to_beat: float
 ) -> tuple[float, int]:
     """The feature's best score and choice, or `to_beat` and -1 if none is better."""
-    column = column_of(state, state.nodes[index].histogram, feature)
+    column = bins_of(state, state.nodes[index].histogram, feature)
     screened, best, chosen = not state.layout.classifies, to_beat, -1
     if screened and state.layout.width == 2:
         ceiling = _newton_ceiling(state, index, feature, column, 2, work)
@@ -74,7 +74,7 @@ def _best_choice(
     elif screened and _newton_ceiling(state, index, feature, column, 4, work) <= best:
         return best, chosen
     step = 1 if weight_at(state.layout, work.pool, column.missing) > 0 else 2
-    node = search_of(state, state.layout, index, feature)
+    node = split_context_of(state, state.layout, index, feature)
     for choice in range(0, 2 * column.n_bins, step):
         if not screened or work.scores[u64((choice & 1) * N_CODES + (choice >> 1))] > best:
             score = score_choice(state.layout, node, state.sums, work.pool, column, choice)

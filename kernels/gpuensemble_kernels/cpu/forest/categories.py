@@ -5,7 +5,7 @@ import numpy as np
 from gpuensemble_kernels.common.categories import level_score, ordering_channel, rank_of
 from gpuensemble_kernels.common.compile import Array, i64, u64
 from gpuensemble_kernels.common.forest.rows import amount_in_channel, row_weight
-from gpuensemble_kernels.common.records import N_CODES, Statistics, Table
+from gpuensemble_kernels.common.records import N_CODES, RowTargets, Table
 from gpuensemble_kernels.cpu.compile import kernel
 from gpuensemble_kernels.cpu.forest.records import Workspace
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, stack_array
@@ -17,7 +17,7 @@ _WORDS = 2 * _COPIES * N_CODES
 
 @kernel
 def rank_levels(
-    table: Table, statistics: Statistics, trees: Array, counts: Array, work: Workspace
+    table: Table, statistics: RowTargets, trees: Array, counts: Array, work: Workspace
 ) -> None:
     """Fill `work.ranks` for trees[0], and `work.ranked` with each row's rank."""
     assume_no_overlap()

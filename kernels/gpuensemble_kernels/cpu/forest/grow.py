@@ -16,15 +16,15 @@ from gpuensemble_kernels.common.nodes import (
     may_split,
     out_of_leaves,
 )
-from gpuensemble_kernels.common.records import Split, Statistics, Table
+from gpuensemble_kernels.common.records import RowTargets, Split, Table
 from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
 from gpuensemble_kernels.cpu.forest.locality import column_of, compact_if_worthwhile, table_row
 from gpuensemble_kernels.cpu.forest.partition import partition
 from gpuensemble_kernels.cpu.forest.records import (
     LABEL,
+    LOOK_UP_TARGETS,
     SECOND_CLASS,
     TARGET_SUM,
-    UNUSED,
     WHOLE_TABLE,
     TreeBuffer,
     Workspace,
@@ -34,7 +34,7 @@ from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, is_raised
 
 
 @kernel
-def start_tree(statistics: Statistics, trees: Array, counts: Array, work: Workspace) -> None:
+def start_tree(statistics: RowTargets, trees: Array, counts: Array, work: Workspace) -> None:
     """List the rows of trees[0] with their pairs, and put its root on the stack."""
     assume_no_overlap()
     tree, root = trees[0], work.stack[0]
@@ -48,7 +48,7 @@ def start_tree(statistics: Statistics, trees: Array, counts: Array, work: Worksp
         n_rows += counts[row] > 0
     root.key, root.lower, root.upper = tree.key, -UNBOUNDED, UNBOUNDED
     root.start, root.end, root.depth, root.bucket, root.link_from = 0, n_rows, 0, 0, -1
-    root.copy_start, root.table_rows, root.form = WHOLE_TABLE, len(counts), UNUSED
+    root.copy_start, root.table_rows, root.form = WHOLE_TABLE, len(counts), LOOK_UP_TARGETS
     if statistics.n_outputs == 1 and statistics.classifies:
         root.form = LABEL
     elif statistics.n_outputs == 1 and allows_pairs(tree):
@@ -59,7 +59,7 @@ def start_tree(statistics: Statistics, trees: Array, counts: Array, work: Worksp
 
 @inlined
 def is_pure(
-    statistics: Statistics, work: Workspace, node: Record, rows: Array, pairs: Array
+    statistics: RowTargets, work: Workspace, node: Record, rows: Array, pairs: Array
 ) -> bool:
     for i in range(u64(1), u64(len(rows))):
         if node.form == SECOND_CLASS:
@@ -102,7 +102,7 @@ def rows_of(node: Record, work: Workspace, side: int) -> tuple[Array, Array]:
 @kernel
 def grow_tree(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     trees: Array,
     counts: Array,
     work: Workspace,

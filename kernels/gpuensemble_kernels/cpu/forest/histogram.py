@@ -3,7 +3,7 @@
 from gpuensemble_kernels.common.compile import Array, Key, Record, i64, u8, u64
 from gpuensemble_kernels.common.forest.rows import row_channel
 from gpuensemble_kernels.common.gain import random_bin
-from gpuensemble_kernels.common.records import MISSING, Statistics, Table
+from gpuensemble_kernels.common.records import MISSING, RowTargets, Table
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.forest.locality import table_row
 from gpuensemble_kernels.cpu.forest.records import FIRST_CHANNEL, LABEL, ROWS, WEIGHT, Workspace
@@ -41,7 +41,7 @@ def keep_only_drawn_split(table: Table, key: Key, feature: int, codes: Array, n_
 
 @inlined
 def sum_channels(
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     counts: Array,
     node: Record,
@@ -76,7 +76,7 @@ def sum_channels(
 
 @inlined
 def fill_histogram(
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     counts: Array,
     node: Record,

@@ -5,7 +5,7 @@ from gpuensemble_kernels.common.compile import Array, f64, i64, u64
 from gpuensemble_kernels.common.forest.leaves import leaf_impurity, row_moment, write_values
 from gpuensemble_kernels.common.forest.rows import row_channel, row_weight
 from gpuensemble_kernels.common.nodes import LINK, TEST, VALUE_LEAF
-from gpuensemble_kernels.common.records import Statistics
+from gpuensemble_kernels.common.records import RowTargets
 from gpuensemble_kernels.cpu.compile import kernel
 from gpuensemble_kernels.cpu.forest.grow import is_pure, rows_of
 from gpuensemble_kernels.cpu.forest.records import NO_PAIR, TreeBuffer, Workspace
@@ -15,7 +15,7 @@ from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap
 
 @kernel
 def finish_leaves(
-    statistics: Statistics,
+    statistics: RowTargets,
     trees: Array,
     counts: Array,
     work: Workspace,

@@ -24,9 +24,9 @@ def _extreme(builder: Any, vector: Any, is_before: Any) -> Any:
     return vector
 
 
-def _scores(builder: Any, node: list[Any], first: Any, second: Any) -> Any:
+def _scores(builder: Any, node: list[Any], weight_sum: Any, target_sum: Any) -> Any:
     all_first, all_second, two_classes, count_bits, least_weight, least_rows = node
-    sides = first, builder.sub(all_first, first)
+    sides = weight_sum, builder.sub(all_first, weight_sum)
     weights = [builder.ashr(side, count_bits) for side in sides]
     rows = [builder.sub(s, builder.shl(w, count_bits)) for s, w in zip(sides, weights, strict=True)]
     left, right = (builder.sitofp(weight, _FLOATS) for weight in weights)
@@ -36,7 +36,7 @@ def _scores(builder: Any, node: list[Any], first: Any, second: Any) -> Any:
         contrast = builder.fsub(builder.fmul(on_left, right), builder.fmul(on_right, left))
         return builder.fmul(contrast, contrast)
 
-    sums = second, builder.sub(all_second, second)
+    sums = target_sum, builder.sub(all_second, target_sum)
     terms, others = squared_contrast(sums), squared_contrast(map(builder.sub, weights, sums))
     terms = builder.select(two_classes, builder.fadd(terms, others), terms)
     scores = builder.fdiv(terms, builder.fmul(left, right))
@@ -47,7 +47,7 @@ def _scores(builder: Any, node: list[Any], first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def first_best_split(_: Any, node: Any, firsts: Any, seconds: Any, n_splits: Any) -> Any:
+def first_best_split(_: Any, node: Any, weight_sums: Any, target_sums: Any, n_splits: Any) -> Any:
     """The best score of the splits whose left sides have these sums, and the first that has it.
 
     Reads up to SPLIT_BLOCK sums past the end.
@@ -74,4 +74,6 @@ def first_best_split(_: Any, node: Any, firsts: Any, seconds: Any, n_splits: Any
         results = [builder.extract_element(item, ir.IntType(32)(0)) for item in (top, place)]
         return context.make_tuple(builder, signature.return_type, results)
 
-    return types.Tuple([types.float64, types.int64])(node, firsts, seconds, types.int64), generate
+    return types.Tuple([types.float64, types.int64])(
+        node, weight_sums, target_sums, types.int64
+    ), generate

@@ -30,27 +30,27 @@ _MAX_BINS = N_CODES + SPLIT_BLOCK
 class PairNode(NamedTuple):
     """The sums of a node's pairs, and the limits on its children."""
 
-    first: int  # the weight, above a count of rows
-    second: int  # the weighted target, or the later class's weight
+    weight_sum: int  # the weight, above a count of rows
+    target_sum: int  # the weighted target, or the later class's weight
     two_classes: bool  # else it is regression
-    count_bits: int  # how many low bits of a first integer count rows
+    count_bits: int  # how many low bits of a weight sum count rows
     min_leaf_weight: int  # of each child
     min_leaf_rows: int  # 0 if rows are not counted
 
 
 @inlined
-def _score(node: PairNode, first: int, second: int) -> float:
+def _score(node: PairNode, weight_sum: int, target_sum: int) -> float:
     """The score of the split whose left side has these sums."""
-    rest, count_mask = node.first - first, (1 << node.count_bits) - 1
-    left_weight, right_weight = first >> node.count_bits, rest >> node.count_bits
+    rest, count_mask = node.weight_sum - weight_sum, (1 << node.count_bits) - 1
+    left_weight, right_weight = weight_sum >> node.count_bits, rest >> node.count_bits
     if min(left_weight, right_weight) < node.min_leaf_weight:
         return NO_SPLIT
-    if min(first & count_mask, rest & count_mask) < node.min_leaf_rows:
+    if min(weight_sum & count_mask, rest & count_mask) < node.min_leaf_rows:
         return NO_SPLIT
-    right = node.second - second
-    terms = squared_contrast(second, right, left_weight, right_weight)
+    right = node.target_sum - target_sum
+    terms = squared_contrast(target_sum, right, left_weight, right_weight)
     if node.two_classes:
-        others = left_weight - second, right_weight - right
+        others = left_weight - target_sum, right_weight - right
         terms += squared_contrast(others[0], others[1], left_weight, right_weight)
     return split_score(SQUARED, terms, left_weight, right_weight)
 
@@ -58,13 +58,13 @@ def _score(node: PairNode, first: int, second: int) -> float:
 @inlined
 def unbeatable_score(node: PairNode) -> float:
     """A score that ends the search: that of parting two classes cleanly, if it is exact."""
-    exact = node.two_classes and node.count_bits == 0 and node.first < 2**13
-    return _score(node, node.second, node.second) if exact else NO_SPLIT
+    exact = node.two_classes and node.count_bits == 0 and node.weight_sum < 2**13
+    return _score(node, node.target_sum, node.target_sum) if exact else NO_SPLIT
 
 
 @inlined
-def _left_is_heavier(node: PairNode, first: int) -> bool:
-    return (first >> node.count_bits) > ((node.first - first) >> node.count_bits)
+def _left_is_heavier(node: PairNode, weight_sum: int) -> bool:
+    return (weight_sum >> node.count_bits) > ((node.weight_sum - weight_sum) >> node.count_bits)
 
 
 @inlined
@@ -77,25 +77,35 @@ def best_pair_split(
         code = column[rows[i]]
         add_pair(histogram, code, pairs, i)
         occupied[code] = 1
-    missing_first, missing_second = histogram[MISSING, 0], histogram[MISSING, 1]
-    bins, firsts = stack_array(_MAX_BINS, np.int64), stack_array(_MAX_BINS, np.int64)
-    seconds, first, second, n_bins = stack_array(_MAX_BINS, np.int64), 0, 0, 0
+    missing_weight, missing_target = histogram[MISSING, 0], histogram[MISSING, 1]
+    bins, weight_sums = stack_array(_MAX_BINS, np.int64), stack_array(_MAX_BINS, np.int64)
+    target_sums, weight_sum, target_sum, n_bins = stack_array(_MAX_BINS, np.int64), 0, 0, 0
     for word in range(4):
         flags = take_flags(occupied, word)
         while flags:
             code, flags = u64(64 * word + lowest_bit(flags)), flags & (flags - 1)
-            first, second = first + histogram[code, 0], second + histogram[code, 1]
+            weight_sum, target_sum = (
+                weight_sum + histogram[code, 0],
+                target_sum + histogram[code, 1],
+            )
             histogram[code, 0], histogram[code, 1] = 0, 0
-            bins[u64(n_bins)], firsts[u64(n_bins)], seconds[u64(n_bins)] = code, first, second
+            bins[u64(n_bins)], weight_sums[u64(n_bins)], target_sums[u64(n_bins)] = (
+                code,
+                weight_sum,
+                target_sum,
+            )
             n_bins += 1
     if n_bins == 1:
         return NO_SPLIT, 0
-    best, split = first_best_split(node, firsts, seconds, n_bins - 1)
-    missing_left = (missing_first == 0) & _left_is_heavier(node, firsts[u64(split)])
-    if missing_first:
+    best, split = first_best_split(node, weight_sums, target_sums, n_bins - 1)
+    missing_left = (missing_weight == 0) & _left_is_heavier(node, weight_sums[u64(split)])
+    if missing_weight:
         for k in range(u64(n_bins - 1)):
-            firsts[k], seconds[k] = firsts[k] + missing_first, seconds[k] + missing_second
-        score, other = first_best_split(node, firsts, seconds, n_bins - 1)
+            weight_sums[k], target_sums[k] = (
+                weight_sums[k] + missing_weight,
+                target_sums[k] + missing_target,
+            )
+        score, other = first_best_split(node, weight_sums, target_sums, n_bins - 1)
         if score > best or (score == best and other < split):
             best, split, missing_left = score, other, True
     below, above = bins[u64(split)], bins[u64(split + 1)]
@@ -118,21 +128,24 @@ def random_pair_split(
     gather_codes(column, rows, codes)
     lowest, past_highest, top = code_range(codes, len(rows))
     highest, has_missing = past_highest - 1, top == MISSING
-    missing_first, missing_second = 0, 0
+    missing_weight, missing_target = 0, 0
     if has_missing:
-        first, second = sum_pairs_up_to(codes, pairs, LAST_BIN)
-        missing_first, missing_second = node.first - first, node.second - second
+        weight_sum, target_sum = sum_pairs_up_to(codes, pairs, LAST_BIN)
+        missing_weight, missing_target = node.weight_sum - weight_sum, node.target_sum - target_sum
     best, test = NO_SPLIT, 0
     if lowest < highest:
         last_left = random_bin(table, key, feature, lowest, highest)
-        first, second = sum_pairs_up_to(codes, pairs, last_left)
-        best, missing_left = _score(node, first, second), _left_is_heavier(node, first)
-        if missing_first:
-            score = _score(node, first + missing_first, second + missing_second)
+        weight_sum, target_sum = sum_pairs_up_to(codes, pairs, last_left)
+        best, missing_left = (
+            _score(node, weight_sum, target_sum),
+            _left_is_heavier(node, weight_sum),
+        )
+        if missing_weight:
+            score = _score(node, weight_sum + missing_weight, target_sum + missing_target)
             best, missing_left = max(score, best), score > best
         test = pack_test(feature, last_left, missing_left)
-    if missing_first:
-        score = _score(node, node.first - missing_first, node.second - missing_second)
+    if missing_weight:
+        score = _score(node, node.weight_sum - missing_weight, node.target_sum - missing_target)
         if score > best:
             best, test = score, pack_test(feature, LAST_BIN, False)
     return best, test

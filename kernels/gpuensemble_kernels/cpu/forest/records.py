@@ -38,7 +38,7 @@ COPY_SHRINKAGE = 8  # a copy has at least this many times fewer rows than the ta
 TARGET_SUM = 0  # the weighted target
 SECOND_CLASS = 1  # the weight if the row is of the later of the node's two classes, else 0
 LABEL = 2  # its class
-UNUSED = 3  # nothing: the search looks the row up
+LOOK_UP_TARGETS = 3  # nothing: the search looks the row up
 NO_PAIR = 4  # nor is there a first: every row weighs 1
 
 # Columns of a histogram row and of a node's totals, after which come the channels.

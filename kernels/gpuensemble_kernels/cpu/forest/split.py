@@ -3,7 +3,7 @@
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import NO_SPLIT, log_likelihood, split_gain
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
-from gpuensemble_kernels.common.records import MISSING, SQUARED, Split, Statistics, Table
+from gpuensemble_kernels.common.records import MISSING, SQUARED, RowTargets, Split, Table
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.forest.channel_split import best_channel_split
 from gpuensemble_kernels.cpu.forest.histogram import (
@@ -48,7 +48,7 @@ def allows_pairs(tree: Record) -> bool:
 @inlined
 def find_split(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     counts: Array,
     node: Record,

@@ -102,17 +102,22 @@ def _sum_chunk(
     while position < end:
         row = u64(u32(rows[u64(position)]))
         hessian, gradient = gpairs[row, HESSIAN], gpairs[row, GRADIENT]
-        word = codes[u64(i64(row) * row_words + (tile.first >> 3))] >> u64(8 * (tile.first & 7))
+        packed = codes[u64(i64(row) * row_words + (tile.first >> 3))] >> u64(8 * (tile.first & 7))
         if layout.classifies:
-            _add(halves, tile, word, gradient, hessian)
+            label, weight = gradient, hessian  # what AdaBoost keeps in a gpair
+            _add(halves, tile, packed, label, weight)
         else:
-            _add(halves, tile, word, HESSIAN, hessian)
-            _add(halves, tile, word, GRADIENT, gradient)
+            _add(halves, tile, packed, HESSIAN, hessian)
+            _add(halves, tile, packed, GRADIENT, gradient)
         if layout.rows_word:
-            _add_half(halves, tile, word, 2 * layout.rows_word, 1)
+            _add_half(halves, tile, packed, 2 * layout.rows_word, 1)
         if layout.weight_word:
             _add(
-                halves, tile, word, WEIGHT, state.weights[weight_row, row] if weight_row >= 0 else 1
+                halves,
+                tile,
+                packed,
+                WEIGHT,
+                state.weights[weight_row, row] if weight_row >= 0 else 1,
             )
         position += cuda.blockDim.x
 
@@ -143,7 +148,7 @@ def _flush(
 
 
 @functools.cache
-def build_histograms(fixed: SumFormat) -> Any:
+def build_histograms(sum_format: SumFormat) -> Any:
     """The histogram kernel, compiled for one format of sums."""
 
     def build_histograms(
@@ -155,7 +160,7 @@ def build_histograms(fixed: SumFormat) -> Any:
         memory, and flushes only when the node or the tile changes. `codes` has each row's codes in
         whole words, with missing as the feature's n_bins.
         """
-        halves, layout = cuda.shared.array(0, _HALF), fixed_layout(state.layout, fixed)
+        halves, layout = cuda.shared.array(0, _HALF), fixed_layout(state.layout, sum_format)
         if first_pair == 0 and cuda.grid(1) == 0:
             queue.counters[SPLITS], queue.counters[MOVE_CHUNKS] = 0, 0
         n_features, width = len(state.cell_start) - 1, queue.tile_features
@@ -188,4 +193,6 @@ def build_histograms(fixed: SumFormat) -> Any:
             if chunk == n_chunks:
                 first, chunk = first + width, 0
 
-    return kernel(build_histograms, "".join(map(str, fixed)), min_blocks=3 - fixed.classifies)
+    return kernel(
+        build_histograms, "".join(map(str, sum_format)), min_blocks=3 - sum_format.classifies
+    )

@@ -36,7 +36,7 @@ def _add_pair(state: GrowerState, queue: NodeQueue, built: int, sibling: int) ->
         index = sibling if member else built
         node, place = state.nodes[index], 2 * pair + member
         if queue.subtracts:
-            node.histogram = (node.depth & 1) * queue.odd_histograms + place
+            node.histogram = (node.depth & 1) * queue.odd_level_offset + place
         else:
             node.histogram = pair % queue.pairs_per_pass
         node.is_pure = not state.layout.classifies  # until a row shows otherwise

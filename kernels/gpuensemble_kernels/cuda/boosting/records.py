@@ -53,7 +53,7 @@ class NodeQueue(NamedTuple):
     tile_features: int  # whose cells a block sums at once: 1, 2, 4 or 8
     class_plane: int  # cells that each feature gets in shared memory, if there are classes
     pairs_per_pass: int  # that fit in staging
-    odd_histograms: int  # where the half of the pool for odd depths starts
+    odd_level_offset: int  # where the half of the pool for odd depths starts
     subtracts: bool  # the pool holds two levels, and one pass takes a level
 
 
@@ -65,13 +65,18 @@ def format_of(layout: Layout) -> SumFormat:
 
 
 @device
-def fixed_layout(layout: Layout, fixed: SumFormat) -> Layout:
-    """The same layout, with constants in it wherever `fixed` is one."""
-    if fixed.classifies:
+def fixed_layout(layout: Layout, sum_format: SumFormat) -> Layout:
+    """The same layout, with constants in it wherever `sum_format` is one."""
+    if sum_format.classifies:
         width, rows_word, n_channels = layout.width, layout.rows_word, layout.n_channels
     else:
-        width, rows_word, n_channels = i64(fixed.width), i64(fixed.rows_word), i64(1)
+        width, rows_word, n_channels = i64(sum_format.width), i64(sum_format.rows_word), i64(1)
     sizes = layout.n_cells, n_channels, i64(1)
     return Layout(
-        layout.max_nodes, width, rows_word, i64(fixed.weight_word), *sizes, fixed.classifies
+        layout.max_nodes,
+        width,
+        rows_word,
+        i64(sum_format.weight_word),
+        *sizes,
+        sum_format.classifies,
     )

@@ -18,7 +18,12 @@ from gpuensemble_kernels.common.boosting.nodes import (
     worthwhile_gain,
 )
 from gpuensemble_kernels.common.boosting.records import GrowerState, Layout
-from gpuensemble_kernels.common.boosting.split import column_of, score_choice, search_of, weight_at
+from gpuensemble_kernels.common.boosting.split import (
+    bins_of,
+    score_choice,
+    split_context_of,
+    weight_at,
+)
 from gpuensemble_kernels.common.categories import rank_of
 from gpuensemble_kernels.common.compile import Array, i32, i64, u64
 from gpuensemble_kernels.common.gain import NO_SPLIT
@@ -67,7 +72,7 @@ def _cumulate(
     width, staging, pool = layout.width, queue.staging, queue.pool
     built, has_sibling = state.nodes[pair[0]], pair[1] >= 0
     slot, size = table.category_slot[feature], layout.n_cells * width
-    ranked_cells, column = state.ranked_cells[built.tree], column_of(state, 0, feature)
+    ranked_cells, column = state.ranked_cells[built.tree], bins_of(state, 0, feature)
     source, target = column.first + staged * size, column.first + built.histogram * size
     parent = column.first + state.nodes[built.parent].histogram * size if has_sibling else target
     sibling, n_bins = target + size, column.n_bins
@@ -96,14 +101,14 @@ def _cumulate(
 
 
 @functools.cache
-def evaluate_splits(fixed: SumFormat) -> Any:
+def evaluate_splits(sum_format: SumFormat) -> Any:
     """The kernel that scores splits, compiled for one format of sums."""
 
     def evaluate_splits(
         table: Table, state: GrowerState, queue: NodeQueue, first_pair: int
     ) -> None:
         """Find each feature's best split. A warp owns one feature of one sibling pair."""
-        n_features, layout = len(table.n_bins), fixed_layout(state.layout, fixed)
+        n_features, layout = len(table.n_bins), fixed_layout(state.layout, sum_format)
         n_jobs = pairs_in_pass(queue, first_pair) * n_features
         for job in range(cuda.grid(1) >> 5, n_jobs, cuda.gridsize(1) >> 5):
             staged, feature = job // n_features, job % n_features
@@ -113,8 +118,8 @@ def evaluate_splits(fixed: SumFormat) -> Any:
                 index = i64(pair[member])
                 if index < 0 or not _may_have_split(state, index):
                     continue
-                node = search_of(state, layout, index, feature)
-                column = column_of(state, state.nodes[index].histogram, feature)
+                node = split_context_of(state, layout, index, feature)
+                column = bins_of(state, state.nodes[index].histogram, feature)
                 step = 1 if weight_at(layout, queue.pool, column.missing) > 0 else 2
                 best, chosen, choice = NO_SPLIT, 0, warp.thread() * step
                 while choice < 2 * column.n_bins:
@@ -127,7 +132,7 @@ def evaluate_splits(fixed: SumFormat) -> Any:
                     queue.scores[2 * staged + member, feature] = best
                     queue.choices[2 * staged + member, feature] = chosen
 
-    return kernel(evaluate_splits, "".join(map(str, fixed)), min_blocks=2)
+    return kernel(evaluate_splits, "".join(map(str, sum_format)), min_blocks=2)
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from gpuensemble_kernels.common.categories import level_score, ordering_channel, rank_of
 from gpuensemble_kernels.common.compile import Array, i64
 from gpuensemble_kernels.common.forest.rows import amount_in_channel, row_weight
-from gpuensemble_kernels.common.records import N_CODES, Statistics, Table
+from gpuensemble_kernels.common.records import N_CODES, RowTargets, Table
 from gpuensemble_kernels.cuda.atomics import add_to
 from gpuensemble_kernels.cuda.forest.records import Frontier, count_of, row_of
 from gpuensemble_kernels.cuda.toolchain import cuda, kernel
@@ -13,7 +13,7 @@ from gpuensemble_kernels.cuda.toolchain import cuda, kernel
 
 @kernel
 def rank_levels(
-    table: Table, statistics: Statistics, trees: Array, frontier: Frontier, features: Array
+    table: Table, statistics: RowTargets, trees: Array, frontier: Frontier, features: Array
 ) -> None:
     """Order each tree's category levels, into frontier.ranks, from the rows of its root.
 

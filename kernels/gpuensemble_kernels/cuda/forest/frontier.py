@@ -10,7 +10,7 @@ from gpuensemble_kernels.common.nodes import (
     may_split,
     out_of_leaves,
 )
-from gpuensemble_kernels.common.records import SQUARED, Statistics
+from gpuensemble_kernels.common.records import SQUARED, RowTargets
 from gpuensemble_kernels.cuda.forest.records import (
     CHUNKS,
     LARGE,
@@ -50,7 +50,7 @@ def _enqueue(tree: Record, frontier: Frontier, index: int) -> None:
 
 @device
 def add_child(
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     frontier: Frontier,
     parent: Record,
@@ -63,8 +63,8 @@ def add_child(
     direction = statistics.directions[tree.lane, feature_of(i64(parent.test))]
     child.key = derive(parent.key, LEFT_CHILD if is_left else RIGHT_CHILD)
     child.lower, child.upper = child_bounds(direction, is_left, parent.lower, parent.upper, middle)
-    child.start = parent.start if is_left else parent.middle
-    child.end = parent.middle if is_left else parent.end
+    child.start = parent.start if is_left else parent.right_start
+    child.end = parent.right_start if is_left else parent.end
     child.tree, child.depth, child.test = parent.tree, parent.depth + 1, VALUE_LEAF
     child.left_turns, child.bucket = parent.left_turns + i32(is_left), 0
     if tree.max_leaves:
@@ -90,13 +90,13 @@ def start_roots(trees: Array, frontier: Frontier, max_rows: int, n_rows: Array) 
 
 @kernel
 def apply_large_splits(
-    statistics: Statistics, trees: Array, frontier: Frontier, side: int, n_large: int
+    statistics: RowTargets, trees: Array, frontier: Frontier, side: int, n_large: int
 ) -> None:
     """Create the children of the large nodes that were split. A thread owns a node."""
     slot = cuda.grid(1)
     if slot < n_large:
         node = frontier.nodes[frontier.large[side, slot]]
         if node.test != VALUE_LEAF:
-            node.middle, tree = frontier.cursors[2 * slot], trees[node.tree]
+            node.right_start, tree = frontier.cursors[2 * slot], trees[node.tree]
             for child in range(2):
                 add_child(statistics, tree, frontier, node, frontier.middles[slot], child == 0)

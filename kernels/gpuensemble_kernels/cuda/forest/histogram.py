@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.forest.rows import row_channel, row_weight
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
-from gpuensemble_kernels.common.records import Statistics, Table
+from gpuensemble_kernels.common.records import RowTargets, Table
 from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.atomics import add_to
 from gpuensemble_kernels.cuda.forest.records import (
@@ -25,7 +25,7 @@ from gpuensemble_kernels.cuda.toolchain import cuda, device
 from gpuensemble_kernels.cuda.warp import WARP
 
 
-class Layout(NamedTuple):
+class HistogramLayout(NamedTuple):
     """How one node's histograms lie in a block's memory."""
 
     first_channel: int  # the first plane that holds a channel
@@ -38,14 +38,14 @@ class Layout(NamedTuple):
 
 @device
 def layout_of(
-    statistics: Statistics, tree: Record, dims: Dims, n_channels: int, renumbered: bool
-) -> Layout:
+    statistics: RowTargets, tree: Record, dims: Dims, n_channels: int, renumbered: bool
+) -> HistogramLayout:
     first_channel = i32(2 if tree.min_leaf_rows > 1 else 1)
     n_planes = i32(first_channel + n_channels)
     feature_size = i32(n_planes * dims.plane_size)
     tile = i32(min(MAX_TILE, dims.capacity // feature_size))
     one_label = statistics.classifies and statistics.n_outputs == 1
-    return Layout(first_channel, n_planes, feature_size, tile, one_label, renumbered)
+    return HistogramLayout(first_channel, n_planes, feature_size, tile, one_label, renumbered)
 
 
 @device
@@ -55,7 +55,7 @@ def place_of(dims: Dims, code: int) -> int:
 
 
 @device
-def renumber_classes(statistics: Statistics, frontier: Frontier, node: Record, sums: Array) -> int:
+def renumber_classes(statistics: RowTargets, frontier: Frontier, node: Record, sums: Array) -> int:
     """Number the classes that a node has, in sums[dims.capacity:], and return how many.
 
     Deep nodes hold few classes, so this keeps their cost from growing with the problem's.
@@ -85,7 +85,7 @@ def renumber_classes(statistics: Statistics, frontier: Frontier, node: Record, s
 @device
 def draw_features(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     node: Record,
     first: int,
@@ -103,10 +103,10 @@ def draw_features(
 @device
 def fill_histograms(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     frontier: Frontier,
-    layout: Layout,
+    layout: HistogramLayout,
     node: Record,
     start: int,
     end: int,

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, Record, i64, u32
 from gpuensemble_kernels.common.forest.rows import row_channel, row_weight
-from gpuensemble_kernels.common.records import Statistics, Table
+from gpuensemble_kernels.common.records import RowTargets, Table
 from gpuensemble_kernels.cuda.atomics import add_to
 from gpuensemble_kernels.cuda.forest.histogram import (
-    Layout,
+    HistogramLayout,
     draw_features,
     fill_histograms,
     layout_of,
@@ -30,7 +30,7 @@ _ROWS = 4  # that a thread has in hand at once, so that their loads overlap
 
 
 @device
-def _sort_tile(layout: Layout, n: int, tile: Array, ordered: Array) -> None:
+def _sort_tile(layout: HistogramLayout, n: int, tile: Array, ordered: Array) -> None:
     """List each feature, its category slot and its histogram's start, in the table's order."""
     thread = cuda.threadIdx.x
     if thread < n:
@@ -44,10 +44,10 @@ def _sort_tile(layout: Layout, n: int, tile: Array, ordered: Array) -> None:
 @device
 def _add_rows_by_words(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     frontier: Frontier,
-    layout: Layout,
+    layout: HistogramLayout,
     node: Record,
     start: int,
     end: int,
@@ -98,7 +98,7 @@ def histogram_large(counter: np.dtype, in_shared: bool, by_words: bool) -> Any:
 
     def histogram_large(
         table: Table,
-        statistics: Statistics,
+        statistics: RowTargets,
         trees: Array,
         frontier: Frontier,
         scratch: Array,

@@ -10,7 +10,7 @@ from gpuensemble_kernels.common.forest.leaves import (
 )
 from gpuensemble_kernels.common.forest.rows import row_channel, row_weight, same_target
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, VALUE_LEAF
-from gpuensemble_kernels.common.records import Statistics, Trees
+from gpuensemble_kernels.common.records import RowTargets, Trees
 from gpuensemble_kernels.cuda.forest.records import Frontier, Leaves, count_of, row_of, side_offset
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
@@ -63,11 +63,11 @@ def place_splits(
     else:
         number = _number_of(leaves, node)
         nodes[number, TEST], gain[number] = node.test, node.gain
-        nodes[number, LINK] = 2 * (leaves.up_to[node.middle] - leaves.up_to[node.start])
+        nodes[number, LINK] = 2 * (leaves.up_to[node.right_start] - leaves.up_to[node.start])
 
 
 @kernel
-def survey_leaves(statistics: Statistics, trees: Array, frontier: Frontier, leaves: Leaves) -> None:
+def survey_leaves(statistics: RowTargets, trees: Array, frontier: Frontier, leaves: Leaves) -> None:
     """Sum each leaf's weight, and find whether it is mixed and needs values. A thread owns rows."""
     tree = trees[cuda.blockIdx.x]
     first, end, step = _tree_positions(frontier)
@@ -87,7 +87,7 @@ def survey_leaves(statistics: Statistics, trees: Array, frontier: Frontier, leav
 
 @kernel
 def sum_leaves(
-    statistics: Statistics, trees: Array, frontier: Frontier, leaves: Leaves, sums: Array
+    statistics: RowTargets, trees: Array, frontier: Frontier, leaves: Leaves, sums: Array
 ) -> None:
     """Add each row to sums[its leaf's row of values, channel]. A thread owns rows."""
     tree = trees[cuda.blockIdx.x]
@@ -109,7 +109,7 @@ def sum_leaves(
 
 @kernel
 def finish_leaves(
-    statistics: Statistics,
+    statistics: RowTargets,
     trees: Array,
     frontier: Frontier,
     leaves: Leaves,

@@ -7,7 +7,7 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, i64, portable
 
 #: A node, in the order of creation; the roots come first. It owns positions [start, end) of the
-#: entries on side depth & 1, and a split gives [start, middle) to its left child.
+#: entries on side depth & 1, and a split gives [start, right_start) to its left child.
 NODE = np.dtype(
     [
         ("key", np.uint64),  # of its random draws
@@ -16,7 +16,7 @@ NODE = np.dtype(
         ("upper", np.float64),  # likewise
         ("tree", np.int32),  # in the batch
         ("start", np.int32),  # its first position
-        ("middle", np.int32),  # its right child's first
+        ("right_start", np.int32),  # its right child's first
         ("end", np.int32),  # one past its last
         ("depth", np.int32),  # 0 at the root
         ("left_turns", np.int32),  # on the way from the root

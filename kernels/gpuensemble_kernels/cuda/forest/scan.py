@@ -13,16 +13,18 @@ from gpuensemble_kernels.common.gain import (
     split_score,
 )
 from gpuensemble_kernels.common.nodes import pack_test
-from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, RowTargets, Table
 from gpuensemble_kernels.cuda import warp
-from gpuensemble_kernels.cuda.forest.histogram import Layout, place_of
+from gpuensemble_kernels.cuda.forest.histogram import HistogramLayout, place_of
 from gpuensemble_kernels.cuda.forest.records import Dims
 from gpuensemble_kernels.cuda.toolchain import device
 from gpuensemble_kernels.cuda.warp import WARP
 
 
 @device
-def _list_occupied(dims: Dims, layout: Layout, n_bins: int, sums: Array, bins: Array) -> int:
+def _list_occupied(
+    dims: Dims, layout: HistogramLayout, n_bins: int, sums: Array, bins: Array
+) -> int:
     """List the codes that hold rows, the missing one last, and complete the weight plane."""
     n_occupied = 0
     for first in range(0, n_bins + 1, WARP):
@@ -45,7 +47,9 @@ def _list_occupied(dims: Dims, layout: Layout, n_bins: int, sums: Array, bins: A
 
 
 @device
-def _accumulate(dims: Dims, layout: Layout, first: int, end: int, sums: Array, bins: Array) -> None:
+def _accumulate(
+    dims: Dims, layout: HistogramLayout, first: int, end: int, sums: Array, bins: Array
+) -> None:
     """Turn each plane into running sums over the listed bins. This thread owns bins[first:end]."""
     for plane in range(layout.n_planes):
         offset, run_sum = plane * dims.plane_size, 0
@@ -69,10 +73,10 @@ def _sides(sums: Array, offset: int, at: int, right_end: int, end: int) -> tuple
 @device
 def scan_feature(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     dims: Dims,
-    layout: Layout,
+    layout: HistogramLayout,
     node: Record,
     feature: int,
     sums: Array,

@@ -11,7 +11,7 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.forest.rows import same_target
 from gpuensemble_kernels.common.gain import NO_SPLIT
-from gpuensemble_kernels.common.records import N_CODES, Split, Statistics, Table
+from gpuensemble_kernels.common.records import N_CODES, RowTargets, Split, Table
 from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.forest.frontier import add_child
 from gpuensemble_kernels.cuda.forest.histogram import (
@@ -47,7 +47,7 @@ class _Shared(NamedTuple):
 
 
 @device
-def _is_pure(statistics: Statistics, frontier: Frontier, node: Record) -> bool:
+def _is_pure(statistics: RowTargets, frontier: Frontier, node: Record) -> bool:
     offset = side_offset(frontier, node.depth)
     first_row = row_of(frontier.entries[offset + node.start])
     for first in range(node.start, node.end, cuda.blockDim.x):
@@ -60,7 +60,7 @@ def _is_pure(statistics: Statistics, frontier: Frontier, node: Record) -> bool:
 @device
 def _find_split(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     frontier: Frontier,
     node: Record,
@@ -119,7 +119,7 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
 
     def split_nodes(
         table: Table,
-        statistics: Statistics,
+        statistics: RowTargets,
         trees: Array,
         frontier: Frontier,
         scratch: Array,
@@ -164,7 +164,7 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
             partition(table, frontier, node, split.test, start, end, cursors)
             cuda.syncthreads()
             if thread < 2:
-                node.middle = cursors[0]
+                node.right_start = cursors[0]
                 add_child(statistics, tree, frontier, node, split.middle, thread == 0)
 
     return kernel(split_nodes, f"{counter}{in_shared}", min_blocks=2)

@@ -28,7 +28,7 @@ from gpuensemble_kernels.common.keys import (
     drawn_feature,
 )
 from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, may_split, pack_test
-from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, Statistics, Table
+from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, RowTargets, Table
 from gpuensemble_kernels.common.walk import code_seen_by
 from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.forest.records import NODES, Frontier, count_of, row_of, side_offset
@@ -109,7 +109,7 @@ def _class_terms(node: _Node, left: int, left_weight: int, right_weight: int) ->
 
 
 @device
-def _score(statistics: Statistics, tree: Record, node: _Node, left: int) -> tuple[float, bool]:
+def _score(statistics: RowTargets, tree: Record, node: _Node, left: int) -> tuple[float, bool]:
     """A split's score, and whether its left side is the heavier."""
     left_weight = _weight_of(left, node.pairs, node.planes)
     right_weight = node.weight - left_weight
@@ -139,7 +139,7 @@ def _compare_codes(code: int, mask: int) -> tuple[int, int]:
 @device
 def _try_feature(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     tree: Record,
     node: _Node,
     position: int,
@@ -196,7 +196,7 @@ def _best_of_node(members: int, best: _Choice) -> _Choice:
 
 @device
 def _search(
-    table: Table, statistics: Statistics, tree: Record, ranks: Array, node: _Node, row: int
+    table: Table, statistics: RowTargets, tree: Record, ranks: Array, node: _Node, row: int
 ) -> _Choice:
     """The node's split. A node with no members is not searched."""
     best, searching = _Choice(NO_SPLIT, 0, 0, 0), node.members != 0
@@ -222,7 +222,7 @@ def _search(
 
 
 @device
-def _sorted_by_class(statistics: Statistics, entry: int, n_rows: int, pairs: Array) -> int:
+def _sorted_by_class(statistics: RowTargets, entry: int, n_rows: int, pairs: Array) -> int:
     """The entry that this thread holds once the first `n_rows` threads are sorted by class."""
     label, thread, place = statistics.labels[0, row_of(entry)], warp.thread(), 0
     for other in range(n_rows):
@@ -243,7 +243,7 @@ def _classmates(label: int, n_rows: int) -> int:
 
 @kernel
 def finish_subtrees(
-    table: Table, statistics: Statistics, trees: Array, frontier: Frontier, n_small: int
+    table: Table, statistics: RowTargets, trees: Array, frontier: Frontier, n_small: int
 ) -> None:
     """Grow each small node to the end, and leave its leaves' entries on their own sides.
 
@@ -301,7 +301,7 @@ def finish_subtrees(
         middle, is_left = start + warp.count_bits(split.left), (split.left >> thread) & 1 == 1
         if thread == leader:
             parent = frontier.nodes[index]
-            parent.test, parent.gain, parent.middle = split.test, gain, middle
+            parent.test, parent.gain, parent.right_start = split.test, gain, middle
         members = split.left if is_left else members & ~split.left
         index = first_child + i64(is_left)
         key = derive(key, LEFT_CHILD if is_left else RIGHT_CHILD)

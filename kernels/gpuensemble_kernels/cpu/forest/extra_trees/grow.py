@@ -5,7 +5,7 @@ from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.gain import UNBOUNDED, split_gain
 from gpuensemble_kernels.common.keys import LEFT_CHILD, RIGHT_CHILD, derive, index_bits
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, VALUE_LEAF, may_split
-from gpuensemble_kernels.common.records import Statistics, Table
+from gpuensemble_kernels.common.records import RowTargets, Table
 from gpuensemble_kernels.cpu.compile import inlined, kernel
 from gpuensemble_kernels.cpu.forest.extra_trees.records import (
     RUN_CLASS_SHIFT,
@@ -33,7 +33,7 @@ from gpuensemble_kernels.cpu.masks import MASK_BITS
 
 @kernel
 def start_tree(
-    statistics: Statistics, trees: Array, counts: Array, work: Workspace, extra: ExtraWorkspace
+    statistics: RowTargets, trees: Array, counts: Array, work: Workspace, extra: ExtraWorkspace
 ) -> None:
     """List the rows of trees[0], by class if they have one, and put its root on the stack."""
     assume_no_overlap()
@@ -64,7 +64,7 @@ def start_tree(
 
 @inlined
 def _is_pure(
-    statistics: Statistics, node: Record, rows: Array, work: Workspace, extra: ExtraWorkspace
+    statistics: RowTargets, node: Record, rows: Array, work: Workspace, extra: ExtraWorkspace
 ) -> bool:
     mask = node.mask
     if statistics.classifies:
@@ -90,7 +90,7 @@ def _low_bits(n: int) -> int:
 @inlined
 def _fill_tile(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     node: Record,
     rows: Array,
     work: Workspace,
@@ -169,7 +169,7 @@ def _list_leaf_rows(node: Record, rows: Array, work: Workspace, extra: ExtraWork
 @kernel
 def grow_tree(
     table: Table,
-    statistics: Statistics,
+    statistics: RowTargets,
     trees: Array,
     counts: Array,
     work: Workspace,
