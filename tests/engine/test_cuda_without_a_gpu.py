@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="numba-cuda has
 SOURCE = "".join(
     path.read_text() for path in Path(gpuensemble_kernels.cuda.__path__[0]).rglob("*.py")
 )
-KERNELS = sorted(re.findall(r"(?:@kernel\ndef |return kernel\()(\w+)", SOURCE))
+KERNELS = sorted(re.findall(r"(?:@kernel\ndef |return kernel\(\s*)(\w+)", SOURCE))
 #: A fused multiply-add, or a multiply that the assembler may fuse.
 FUSABLE = re.compile(r"\b(?:(?:fma|mad)\.\S*f(?:32|64)|mul(?:\.ftz)?\.f(?:32|64))\b")
 
