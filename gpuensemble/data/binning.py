@@ -23,7 +23,7 @@ from gpuensemble.data.features import Features, Slab
 from gpuensemble.data.levels import LevelCounts, count_levels, level_features, level_places
 from gpuensemble_kernels.common.binning import SET_SLOTS
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.common.records import Table
+from gpuensemble_kernels.common.records import MISSING, Table
 
 CONTENTS = {
     Kind.NUMBER: "numbers",
@@ -67,6 +67,18 @@ def check_kinds(features: Features, in_fit: np.ndarray) -> None:
             )
 
 
+class _NumPyBinner(CpuBackend):
+    """Bins a few rows for a GPU, whose user should not wait for a CPU kernel to compile."""
+
+    def encode(
+        self, values: Array, edge_start: Array, edges: Array, codes: Array, infinite: Array
+    ) -> None:
+        infinite[0] = np.isinf(values).any()
+        for feature, column in enumerate(values.T.astype(np.float64)):
+            below = np.searchsorted(edges[edge_start[feature] : edge_start[feature + 1]], column)
+            codes[feature] = np.where(np.isnan(column), MISSING, below)
+
+
 def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
     check_kinds(features, bins.column_kinds)
     with backend.stage("binning"):
@@ -74,7 +86,7 @@ def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
         codes = _empty_codes(backend, features, len(bins.kinds))
         is_small = backend.xp is not np and features.shape[0] <= _ROWS_BINNED_ON_HOST
         if is_small and bins.lookups and not is_on_gpu(features.column(0).values):
-            codes[...] = backend.asarray(bin_with(CpuBackend(1), features, bins).arrays.codes)
+            codes[...] = backend.asarray(bin_with(_NumPyBinner(1), features, bins).arrays.codes)
             return BinnedTable(Table(codes, *on_device[1:]), bins, features.is_sparse)
         return _encode_all(backend, features, bins, codes, on_device)
 
