@@ -51,14 +51,14 @@ def layout_of(bins: Bins, batch: RoundBatch, n_rows: int) -> Layout:
         n_cells=int((bins.n_bins + 2).sum()),
         n_channels=batch.n_classes or 1,
         n_outputs=1,
-        classifies=batch.n_classes > 0,
+        has_classes=batch.n_classes > 0,
     )
 
 
 class BaseRoundGrower(ABC):
     """The part of a `RoundGrower` that sizes its window and owns its state."""
 
-    waits = False
+    reads_device = False
 
     def __init__(
         self, backend: Backend, table: BinnedTable, batch: RoundBatch, window_work: int

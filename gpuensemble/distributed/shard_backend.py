@@ -62,7 +62,7 @@ class ShardBackend:
 class _ShardedGrower:
     """A round grower for one shard. All choose the same splits, so only sums travel."""
 
-    window, waits = 1, True
+    window, reads_device = 1, True
 
     def __init__(self, backend: ShardBackend, table: BinnedTable, batch: RoundBatch) -> None:
         self._sum, self._keep = backend.collective.sum, backend.keep
@@ -85,7 +85,7 @@ class _ShardedGrower:
     def _follow(self, trees: Forest) -> None:
         """Send the rows down finished trees, to restore their running state."""
         backend, state, roots = self._shard.backend, self.state, self._finder.roots
-        outputs = trees.leaf_predictions([trees.n_channels] * state.layout.classifies)[0]
+        outputs = trees.leaf_predictions([trees.n_channels] * state.layout.has_classes)[0]
         for tree, root in enumerate(roots.tolist()):
             tree_outputs = outputs[trees.node_start[tree] : trees.node_start[tree + 1]]
             state.outputs[root : root + len(tree_outputs)] = backend.asarray(tree_outputs)
@@ -98,7 +98,7 @@ class _ShardedGrower:
         finder.start_trees()
         n_rows, histograms = self._totals(shard.start_round(roots), shard.histograms(roots))
         finder.init_roots(n_rows, histograms)
-        if not finder.state.layout.classifies:
+        if not finder.state.layout.has_classes:
             finder.state.nodes["is_pure"][roots] = self._sum(self._impurities(roots)) == 0
         finder.find_splits(((root, -1) for root in roots.tolist()), histograms)
         while len(nodes := finder.next_splits()):
@@ -116,7 +116,7 @@ class _ShardedGrower:
     def _find_splits(self, pairs: np.ndarray) -> None:
         """Find the splits of the nodes in pairs[pair, 2], from histograms summed over shards."""
         state, histograms = self._finder.state, self._shard.histograms(pairs[:, 0])
-        if state.layout.classifies:
+        if state.layout.has_classes:
             histograms = self._sum(histograms)
         else:
             nodes = pairs[pairs >= 0]

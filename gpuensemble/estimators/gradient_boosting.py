@@ -157,7 +157,7 @@ class GradientBoosting(TreeEstimator):
             self._keep(data, lane, boosted)
 
     def _first_guess(self, data: TrainingSet, loss: Loss) -> WeightedTrees:
-        start = loss.start(data.targets, data.weights)
+        start = loss.best_constant(data.targets, data.weights)
         self._start = None if self.init == "zero" else start
         baseline = np.zeros(loss.n_raw) if self._start is None else loss.baseline(start)
         return WeightedTrees(NO_TREES, baseline=baseline)

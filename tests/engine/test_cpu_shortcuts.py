@@ -119,11 +119,11 @@ def test_the_vector_instructions_compile_for_arm():
     code = """
         import llvmlite.binding as llvm, numba, numpy as np
         from gpuensemble_kernels.cpu import intrinsics, masks, vectors
-        from gpuensemble_kernels.cpu.forest import pair_scores
+        from gpuensemble_kernels.cpu.forest import gpair_scores
 
         @numba.njit(_nrt=False, error_model="numpy")
         def use_all(codes, sums, pairs, edges):
-            intrinsics.prefetch(codes, intrinsics.opaque(sums[0]))
+            intrinsics.prefetch(codes, intrinsics.black_box(sums[0]))
             vectors.add_words(sums, vectors.take_flags(codes, 0), (sums[0], sums[1]))
             masks.transpose_square(codes, sums, 0, codes, 64, 16)
             mask = masks.mask_at_most(codes, 0, sums[2], vectors.count_below(edges, 0, edges[0]))
@@ -131,7 +131,7 @@ def test_the_vector_instructions_compile_for_arm():
             sums[0], sums[1] = masks.masked_range(codes, 0, mask)
             lowest = vectors.code_range(codes, sums[6])[0]
             sums[2], sums[3] = vectors.sum_pairs_up_to(codes, pairs, lowest)
-            return pair_scores.first_best_split(node, sums, sums, masks.masked_sum(sums, 0, mask))
+            return gpair_scores.first_best_split(node, sums, sums, masks.masked_sum(sums, 0, mask))
 
         arrays = np.empty(1, np.uint8), np.empty(1, int), np.empty((1, 2), int), np.empty(1)
         use_all.compile(tuple(map(numba.typeof, arrays)))

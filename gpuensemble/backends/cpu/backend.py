@@ -88,7 +88,7 @@ class CpuBackend:
     def empty_codes(self, n_features: int, n_rows: int) -> Array:
         return np.empty((n_features, n_rows), np.uint8)
 
-    def _spread(self, work: Callable[[int, int], Result], n: int, cost: int) -> list[Result]:
+    def _on_threads(self, work: Callable[[int, int], Result], n: int, cost: int) -> list[Result]:
         """Share n items, each costing `cost` cells, among as many threads as they repay.
 
         Profiles know the kernel by the name of `work`.
@@ -109,14 +109,14 @@ class CpuBackend:
             results = extremes[first:end], distinct[first:end], n_distinct[first:end]
             binning.survey_columns(values[:, first:end], most_distinct, *results)
 
-        self._spread(survey_columns, values.shape[1], len(values))
+        self._on_threads(survey_columns, values.shape[1], len(values))
 
     @counted
     def survey_cells(self, values: Array, columns: Array, scales: Array, extremes: Array) -> None:
         def survey_cells(first: int, end: int) -> None:
             binning.survey_cells(values, columns[first:end], scales[first:end], extremes[first:end])
 
-        self._spread(survey_cells, len(columns), len(values))
+        self._on_threads(survey_cells, len(columns), len(values))
 
     @counted
     def quantile_gaps(self, samples: Array, budgets: Array, gaps: Array, n_gaps: Array) -> None:
@@ -126,7 +126,7 @@ class CpuBackend:
                 sorting.sort_values(sample, keys, starts)
             binning.quantile_gaps(*(a[first:end] for a in (samples, budgets, gaps, n_gaps)))
 
-        self._spread(quantile_gaps, *samples.shape)
+        self._on_threads(quantile_gaps, *samples.shape)
 
     @counted
     def encode(
@@ -135,7 +135,7 @@ class CpuBackend:
         def encode(first: int, end: int) -> bool:
             return binning.encode(values[first:end], edge_start, edges, codes[:, first:end])
 
-        infinite[0] |= any(self._spread(encode, *values.shape))
+        infinite[0] |= any(self._on_threads(encode, *values.shape))
 
     @counted
     def permutation_head(self, key: int, n: int, items: Array) -> None:
@@ -239,7 +239,7 @@ class CpuBackend:
                 )
 
         by_tiles = drawn is None and table.n_rows >= tile_predict.LEAST_ROWS and _is_small(forest)
-        self._spread(
+        self._on_threads(
             add_predictions, table.n_rows, len(forest) * (1 if by_tiles else _CELLS_PER_WALK)
         )
 
@@ -249,4 +249,4 @@ class CpuBackend:
             work = predict.new_walk_workspace(end - first, keeps_words=False)
             predict.find_leaves(table.arrays, forest.for_prediction, first, end, work, leaves)
 
-        self._spread(find_leaves, table.n_rows, len(forest) * _CELLS_PER_WALK)
+        self._on_threads(find_leaves, table.n_rows, len(forest) * _CELLS_PER_WALK)

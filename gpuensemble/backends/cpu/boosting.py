@@ -34,7 +34,7 @@ def new_workspace(
         rows=rows,
         spare=spare,
         pool=pool,
-        staging=np.zeros(size + layout.width * (len(packed.spread_start) - 1), np.int64),
+        staging=np.zeros(size + layout.width * (len(packed.bundled_start) - 1), np.int64),
         free=np.empty(len(pool) // size, np.int32),
         waiting=np.empty(layout.max_nodes, np.int32),
         counts=np.zeros(2, np.int64),

@@ -1,7 +1,7 @@
 """A table's codes row by row, in as few bytes as its features allow.
 
 Features that take at most 256 combinations of values between them, as one-hot columns do, share a
-byte. A row then costs one addition for them all, and the sums are then spread to each feature.
+byte. A row then costs one addition for them all, and the sums are then added to each feature.
 """
 
 import math
@@ -18,7 +18,7 @@ from gpuensemble_kernels.cpu.boosting.records import COLUMNS_PER_WORD, Packed
 
 _LINE = 64
 _MOST_BUNDLED_BINS = 32
-_LEAST_BUNDLED_ROWS = 2000  # fewer do not repay the spreading
+_LEAST_BUNDLED_ROWS = 2000  # fewer do not repay the unbundling
 _LEAST_BUNDLED_TREES = 10  # or the search
 
 
@@ -82,10 +82,10 @@ def packed_table(
     all_cells = [cell_start[bundle.features] + 1 + bundle.bins for bundle in bundles]
     all_cells += [np.empty((1, 0), np.int64)] * (n_columns - n_used)
     bundle_start = cell_start[-1] + np.cumsum([0, *map(len, all_cells)])
-    spread = [cells for by_combination in all_cells for cells in by_combination]
+    bundled_cells = [cells for by_combination in all_cells for cells in by_combination]
     return Packed(
         words=codes.view(np.uint32),
         column_start=np.concatenate([cell_start[alone] + 1, bundle_start[:-1]], dtype=np.int64),
-        spread_start=np.cumsum([0, *map(len, spread)], dtype=np.int64),
-        spread=np.concatenate([np.empty(0, np.int64), *spread]),
+        bundled_start=np.cumsum([0, *map(len, bundled_cells)], dtype=np.int64),
+        bundled_cells=np.concatenate([np.empty(0, np.int64), *bundled_cells]),
     )

@@ -100,7 +100,7 @@ class CudaRoundGrower(BaseRoundGrower):
         self._most_splits = (self._most_leaves if limits.all() else table.n_rows) // 2  # on a level
         self._tiling = tiling_for(table, self.state.layout, tuning, device)
         self.queue = queue = self._new_queue()
-        self.waits = not queue.subtracts
+        self.reads_device = not queue.subtracts
 
         def bind(kernel: Any, *arguments: Any, threads: int = tuning.threads, **more: int) -> Any:
             return device.bind(kernel, *arguments, threads=threads, **more)
@@ -182,7 +182,9 @@ class CudaRoundGrower(BaseRoundGrower):
                     self._pause(1)
             else:
                 is_deep = self.depth > self._tuning.unwatched_depth
-                self._grow_levels(round_, range(self.depth), reads_sizes=self.waits or is_deep)
+                self._grow_levels(
+                    round_, range(self.depth), reads_sizes=self.reads_device or is_deep
+                )
         self._assign_leaves(round_)
 
     def _grow_levels(self, round_: int, levels: range, reads_sizes: bool) -> None:
@@ -219,7 +221,7 @@ class CudaRoundGrower(BaseRoundGrower):
             self._init_roots(n_pairs, first)
             if n_categories := len(self.table.bins.category_features):
                 self._rank((n_categories, n_pairs), first)
-        if not self.state.layout.classifies:
+        if not self.state.layout.has_classes:
             n_warps = self._n_chunks + 2 * n_pairs
             self._find_impure(launcher.resident(launcher.blocks(n_warps * WARP)), first)
         self._evaluate(launcher.resident(launcher.blocks(n_pairs * n_features * WARP)), first)

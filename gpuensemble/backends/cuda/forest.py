@@ -25,7 +25,7 @@ from gpuensemble_kernels.cuda.forest.records import (
     N_COUNTERS,
     NODE,
     NODES,
-    PER_SIDE,
+    PER_PARITY,
     SMALL,
     Dims,
     Frontier,
@@ -135,20 +135,20 @@ class ForestGrower:
         partition = bind(partition_large, table, frontier, threads=threads)
         apply_splits = bind(apply_large_splits, statistics, self.trees, frontier, threads=threads)
 
-        side = 0
+        parity = 0
         while True:
             counters = to_host(self.frontier.counters).tolist()
-            n_medium, n_large, n_chunks = counters[side * PER_SIDE : (side + 1) * PER_SIDE]
+            n_medium, n_large, n_chunks = counters[parity * PER_PARITY : (parity + 1) * PER_PARITY]
             if n_large + n_medium == 0:
                 return counters
             for first, end in ranges(n_chunks, most_blocks):
-                histogram(end - first, side, first)
+                histogram(end - first, parity, first)
             for first, end in ranges(n_large + n_medium, most_blocks):
-                split(end - first, side, n_large, first)
+                split(end - first, parity, n_large, first)
             if n_large:
-                partition(n_chunks, side)
-                apply_splits(self.launcher.blocks(n_large), side, n_large)
-            side = 1 - side
+                partition(n_chunks, parity)
+                apply_splits(self.launcher.blocks(n_large), parity, n_large)
+            parity = 1 - parity
 
     def _number_leaves(self, n_nodes: int) -> Leaves:
         xp, n_leaves = self.device.xp, (n_nodes + self.n_trees) // 2

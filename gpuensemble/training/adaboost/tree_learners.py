@@ -91,7 +91,7 @@ class _ShallowTrees:
             most_rounds=min(state.rounds_left for state in states),
         )
         self._grower = backend.round_grower(table, batch)
-        self.window, self.only_launches = self._grower.window, not self._grower.waits
+        self.window, self.only_launches = self._grower.window, not self._grower.reads_device
         values = passes.COUNTED_VALUES if sample.resampled else passes.WEIGHTED_VALUES
         kind = passes.CLASSES if batch.n_classes else values
         grower_state, no_totals = self._grower.state, xp.empty((0, 0, 0), np.int64)

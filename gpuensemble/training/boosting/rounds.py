@@ -138,7 +138,7 @@ class BoostingRounds:
         self._find_gradients = bound(passes.FIND_GRADIENTS, self._loss.code, n_lanes=len(states))
         self._quantise = bound(passes.QUANTISE_GRADIENTS, flags, n_lanes=len(states))
         self._set_units = bound(passes.SET_UNITS, 0, n_lanes=len(states), n_rows=1)
-        self._take_rounds = backend.repeater(not (by_quantile or self._grower.waits))
+        self._take_rounds = backend.repeater(not (by_quantile or self._grower.reads_device))
 
         for lane, scales in enumerate(self._scales if self._loss.has_delta else ()):
             arrays.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median

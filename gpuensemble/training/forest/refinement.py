@@ -79,9 +79,9 @@ class _Refinement:
         """Start from a table that has just the tree's `rows`."""
         self._backend, self._table, self._lane, self._batch = backend, table, lane, batch
         self._centred, statistics = lane.params.criterion != POISSON, batch.statistics
-        given = to_host(statistics.labels if statistics.classifies else statistics.targets)
+        given = to_host(statistics.labels if statistics.has_classes else statistics.targets)
         self._given = given.take(rows, axis=1)
-        targets = np.empty((0, len(rows))) if statistics.classifies else self._given
+        targets = np.empty((0, len(rows))) if statistics.has_classes else self._given
         self._rows = TreeRows(counts, self._weights()[rows], lane.weights.unit, targets)
         self._root = NodeRows(np.arange(len(rows)), np.array([len(rows)]))
         self._root_weights = self._rows.fixed_weights(self._root)
@@ -114,7 +114,7 @@ class _Refinement:
             lengths = starts[ends] - starts[coarse]
             nodes = NodeRows(order[ranges_joined(starts[coarse], lengths)], lengths)
             tree = with_subtrees(tree, coarse, ends, self._grown(nodes, records))
-        if self._batch.statistics.classifies:
+        if self._batch.statistics.has_classes:
             return tree
         return replace(tree, values=self._rows.means(leaves))
 
@@ -171,7 +171,7 @@ class _Refinement:
         weights = self._rows.fixed_weights(nodes)
         shares = self._set_limits(records, weights)
         arrays = {"weights": weights.values[None]}
-        if statistics.classifies:
+        if statistics.has_classes:
             arrays["labels"] = self._given.take(nodes.rows, axis=1)
         else:
             fixed = self._rows.fixed_targets(nodes, weights, self._centred, one_unit=True)

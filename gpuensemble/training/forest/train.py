@@ -189,13 +189,13 @@ class _LaneGroup:
             subspaces=backend.asarray(self.subspaces),
             n_channels=sum(widths),
             n_outputs=targets.n_outputs,
-            classifies=classifies,
+            has_classes=classifies,
         )
 
     def _size(self) -> TreeSize:
         trees = self.trees
         per_tree_weights = any(prepared.lane.balance_each_tree for prepared in self.lanes)
-        small_sums = self.statistics.classifies and int(trees["total_weight"].max()) < 2**31
+        small_sums = self.statistics.has_classes and int(trees["total_weight"].max()) < 2**31
         return TreeSize(
             n_rows=max(lane.most_distinct_rows for lane in self.lanes),
             n_channels=self.statistics.n_channels,

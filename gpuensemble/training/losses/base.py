@@ -32,7 +32,7 @@ class Loss(ABC):
         """Raise if a row that counts has a target for which the loss is not defined."""
 
     @abstractmethod
-    def start(self, targets: Targets, weights: Array | None) -> np.ndarray:
+    def best_constant(self, targets: Targets, weights: Array | None) -> np.ndarray:
         """The best constant prediction: the classes' shares, or the targets' mean or quantile."""
 
     @abstractmethod

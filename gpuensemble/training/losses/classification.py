@@ -20,7 +20,7 @@ class ClassificationLoss(Loss):
 
     needs_bounded_steps = True
 
-    def start(self, targets: Targets, weights: Array | None) -> np.ndarray:
+    def best_constant(self, targets: Targets, weights: Array | None) -> np.ndarray:
         shares = class_shares(targets, weights)
         if (n_present := np.count_nonzero(shares)) < 2:
             raise ValueError(

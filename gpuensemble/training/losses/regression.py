@@ -18,7 +18,7 @@ from gpuensemble_kernels.common.compile import Array
 class RegressionLoss(Loss):
     """A loss that starts from the targets' mean, or from the quantile that sets its leaves."""
 
-    def start(self, targets: Targets, weights: Array | None) -> np.ndarray:
+    def best_constant(self, targets: Targets, weights: Array | None) -> np.ndarray:
         rows, n_rows = rows_that_count(weights), targets.values.shape[1]
         collective = targets.collective
         n_counted = collective.sum(n_rows if rows is None else len(rows))

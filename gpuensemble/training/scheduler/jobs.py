@@ -111,7 +111,7 @@ class LaneJob(Job):
     def _train(cls, backend: Backend, jobs: Sequence[Self], report: Report) -> list[Any]:
         batch = merged(backend, [job.data for job in jobs])
         lanes = [
-            job.lane.map_weights(partial(batch.spread, backend, number))
+            job.lane.map_weights(partial(batch.weights_in_table, backend, number))
             for number, job in enumerate(jobs)
         ]
         with errors_pass_on(lanes, jobs):

@@ -46,13 +46,13 @@ class Merged(NamedTuple):
     targets: Targets
     places: list[Array | None]  # for each lane, where its rows lie; None if they are all
 
-    def spread(self, backend: Backend, lane: int, weights: Array | None) -> Array | None:
+    def weights_in_table(self, backend: Backend, lane: int, weights: Array | None) -> Array | None:
         """A lane's weights, with zero for the rows of others."""
         if self.places[lane] is None:
             return weights
-        spread = backend.xp.zeros(self.table.n_rows)
-        spread[self.places[lane]] = 1.0 if weights is None else weights
-        return spread
+        in_table = backend.xp.zeros(self.table.n_rows)
+        in_table[self.places[lane]] = 1.0 if weights is None else weights
+        return in_table
 
 
 def can_join(sets: Sequence[TrainingSet]) -> list[bool]:

@@ -11,7 +11,7 @@ _PRIOR_ROWS = 10.0  # a level's mean is pulled towards the tree's by this many a
 @portable
 def ordering_channel(statistics: Channels, tree: Record, feature: int) -> int:
     """The class or output by whose mean a tree orders a feature's levels."""
-    if statistics.classifies and statistics.n_channels == 2:
+    if statistics.has_classes and statistics.n_channels == 2:
         return 1
     return below(derive(derive(tree.key, CATEGORY_CHANNEL), feature), statistics.n_channels)
 

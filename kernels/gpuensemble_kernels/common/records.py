@@ -66,7 +66,7 @@ class RowTargets(NamedTuple):
     subspaces: Array  # int32: lists of features, end to end
     n_channels: int  # over all outputs
     n_outputs: int  # columns of y
-    classifies: bool  # else it is regression
+    has_classes: bool  # else it is regression
 
 
 class Channels(Protocol):
@@ -77,7 +77,7 @@ class Channels(Protocol):
     @property
     def n_outputs(self) -> int: ...
     @property
-    def classifies(self) -> bool: ...
+    def has_classes(self) -> bool: ...
 
 
 class Trees(NamedTuple):

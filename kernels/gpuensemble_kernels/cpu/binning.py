@@ -17,7 +17,7 @@ from gpuensemble_kernels.common.binning import (
 from gpuensemble_kernels.common.compile import Array, f64, u64
 from gpuensemble_kernels.common.records import MISSING
 from gpuensemble_kernels.cpu.compile import kernel, table_kernel
-from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, stack_array
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, black_box, stack_array
 from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK, count_below
 
 TILE = 256
@@ -91,7 +91,7 @@ def encode(values: Array, edge_start: Array, edges: Array, codes: Array) -> bool
             step = EDGE_BLOCK if n_edges > EDGE_BLOCK else 1
             for k in range(EDGE_BLOCK):
                 edge = (k + 1) * step - 1
-                pivots[k] = edges[u64(start + opaque(edge))] if edge < n_edges else math.inf
+                pivots[k] = edges[u64(start + black_box(edge))] if edge < n_edges else math.inf
             for row in range(u64(first), u64(min(first + TILE, n_rows))):
                 value = f64(values[row, column])
                 code = count_below(pivots, 0, value)

@@ -10,7 +10,7 @@ from numba.extending import overload, register_jitable
 from gpuensemble_kernels.caching import enable_caching
 from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Function, i64, jit_enabled
-from gpuensemble_kernels.cpu.intrinsics import opaque
+from gpuensemble_kernels.cpu.intrinsics import black_box
 
 # Without Numba's runtime a kernel cannot allocate, and an array view costs no reference count.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -19,7 +19,7 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 @overload(choose, target="cpu", jit_options={"forceinline": True, **_OPTIONS})
 def _choose_without_branch(condition: bool, if_true: int, if_false: int) -> Callable[..., int]:
     def select(condition: bool, if_true: int, if_false: int) -> int:
-        return if_false ^ ((if_true ^ if_false) & opaque(-i64(condition)))
+        return if_false ^ ((if_true ^ if_false) & black_box(-i64(condition)))
 
     return select
 

@@ -38,7 +38,7 @@ def count_bits(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def opaque(_: Any, value: Any) -> Any:
+def black_box(_: Any, value: Any) -> Any:
     """The same int64, through an empty instruction that the optimiser cannot see into."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:

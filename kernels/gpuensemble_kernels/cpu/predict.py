@@ -9,7 +9,7 @@ from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, feature_of,
 from gpuensemble_kernels.common.records import Table, Trees
 from gpuensemble_kernels.common.walk import add_linked, code_seen_by
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, black_box
 from gpuensemble_kernels.cpu.partition import part_rows
 
 _FEW_ROWS = 16  # too few to repay the mispredicted end of a loop over them
@@ -53,7 +53,7 @@ def _finish_stragglers(
             code = code_seen_by(table, ranks, feature_of(test) & splits, row)
             reached[u64(row - first_row)] = (test << 32) | link if work.keeps_words else node
             rows[u64(n_left)] = row
-            at[u64(n_left)] = node + 1 + ((link - 1) & opaque(i64(goes_left(test, code)) - 1))
+            at[u64(n_left)] = node + 1 + ((link - 1) & black_box(i64(goes_left(test, code)) - 1))
             n_left -= splits
         n_walking = n_left
 
@@ -70,10 +70,10 @@ def _walk(
         if test >= CLASS_LEAF:
             leaf = (test << 32) | i64(nodes[u64(node), LINK]) if work.keeps_words else node
             for i in range(u64(start), u64(end)):
-                work.reached[u64(opaque(rows[i]) - first_row)] = leaf
+                work.reached[u64(black_box(rows[i]) - first_row)] = leaf
         elif end - start <= _FEW_ROWS:
             for i in range(u64(start), u64(end)):
-                work.stragglers[0, u64(n_stragglers)] = opaque(rows[i])
+                work.stragglers[0, u64(n_stragglers)] = black_box(rows[i])
                 work.stragglers[1, u64(n_stragglers)] = node
                 n_stragglers += 1
         else:

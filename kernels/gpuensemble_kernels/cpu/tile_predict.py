@@ -11,7 +11,7 @@ from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, MISSING_LEFT_SHIF
 from gpuensemble_kernels.common.records import MISSING, Table, Trees
 from gpuensemble_kernels.common.walk import add_leaf
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, stack_array
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, black_box, stack_array
 
 MOST_LEAVES = 256  # so that a leaf's number is a byte
 LEAST_ROWS = 256
@@ -49,7 +49,7 @@ def _find_leaves(
         if slot >= 0 and not ranked[slot, TILE]:
             ranked[slot, TILE] = True
             for i in range(u64(len(at))):
-                ranked[slot, i] = opaque(ranks[slot, codes[i]])
+                ranked[slot, i] = black_box(ranks[slot, codes[i]])
         codes = codes if slot < 0 else ranked[slot][: len(at)]
         _move_right(test, n_leaves, n_leaves + link // 2, codes, at)
     return n_leaves
@@ -80,4 +80,4 @@ def add_predictions(
                 row = trees.value_start[tree] + trees.nodes[leaves[leaf], LINK]
                 values[leaf] = trees.values[row, 0]
             for i in range(u64(len(at))):
-                totals[u64(start) + i, 0] += values[u64(opaque(at[i]))]
+                totals[u64(start) + i, 0] += values[u64(black_box(at[i]))]

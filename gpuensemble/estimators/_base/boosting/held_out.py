@@ -153,7 +153,7 @@ def with_early_stopping(model: Any, data: TrainingSet, lane: BoostingLane) -> Bo
         return lane
     loss, constant, tolerance_scale = lane.params.loss, None, _tolerance_scale(model.scoring)
     if tolerance_scale is ToleranceScale.START and (lane.start.forest or model._start is None):
-        constant = loss.baseline(loss.start(data.targets, data.weights))
+        constant = loss.baseline(loss.best_constant(data.targets, data.weights))
     earlier = vars(model).get("validation_score_", np.empty(0))[: lane.start.n_rounds]
     return replace(
         lane,

@@ -22,7 +22,7 @@ from gpuensemble_kernels.common.boosting.losses import (
     log_of_one_plus,
     smoothed,
 )
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, RowPass, gpair_word
+from gpuensemble_kernels.common.boosting.records import HESSIAN, NEG_GRADIENT, RowPass, gpair_word
 from gpuensemble_kernels.common.compile import Array, Key, f64, i64, portable, u64
 from gpuensemble_kernels.common.keys import derive, index_bits, permuted
 
@@ -107,7 +107,7 @@ def store_gpair(
 ) -> tuple[int, int]:
     """Store a row's gradient and Hessian as floats. Returns the bits of their magnitudes."""
     state.gpairs[tree, gpair_word(row, HESSIAN)] = float_bits(hessian)
-    state.gpairs[tree, gpair_word(row, GRADIENT)] = float_bits(gradient)
+    state.gpairs[tree, gpair_word(row, NEG_GRADIENT)] = float_bits(gradient)
     return float_bits(abs(gradient)), float_bits(abs(hessian))
 
 
@@ -254,7 +254,7 @@ def quantise_gpair(
     """Turn a row's gradient and Hessian into integers; zeros if it is not in the subsample."""
     copies = _copies(flags, state, lane, row)
     present = (state.roles[lane, row] == IN_BAG) & scales.finite
-    first, second = gpair_word(row, HESSIAN), gpair_word(row, GRADIENT)
+    first, second = gpair_word(row, HESSIAN), gpair_word(row, NEG_GRADIENT)
     hessian = mul(from_bits(state.gpairs[tree, first]), scales.hessian)
     gradient = mul(from_bits(state.gpairs[tree, second]), scales.gradient)
     state.gpairs[tree, first] = copies * max(nearest(hessian if present else 0.0), i64(present))

@@ -3,7 +3,7 @@
 import math
 
 from gpuensemble_kernels.common.arithmetic import mul, nearest
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, GrowerState
+from gpuensemble_kernels.common.boosting.records import HESSIAN, NEG_GRADIENT, GrowerState
 from gpuensemble_kernels.common.boosting.split import (
     bins_of,
     clipped,
@@ -57,9 +57,9 @@ def _evaluate(state: GrowerState, tree: Record, index: int) -> None:
     layout, node, at = state.layout, state.nodes[index], i64(index) * state.layout.width
     weight = weight_at(layout, state.sums, at)
     node.weight, node.value, node.impurity = mul(f64(weight), tree.weight_unit), 0.0, 0.0
-    if not layout.classifies:
+    if not layout.has_classes:
         if weight:
-            best = f64(state.sums[at + GRADIENT]) / (f64(weight) + tree.l2_in_units)
+            best = f64(state.sums[at + NEG_GRADIENT]) / (f64(weight) + tree.l2_in_units)
             node.value = clipped(best, node.lower, node.upper)
         state.outputs[index] = tree.centre + mul(node.value, tree.target_unit)
         return
@@ -96,7 +96,7 @@ def score_level(
     """The score by which a category's levels are ordered, given the level's sum at sums[at]."""
     layout, node = state.layout, state.nodes[root]
     tree = state.trees[node.tree]
-    word = ordering_channel(layout, tree, feature) if layout.classifies else GRADIENT
+    word = ordering_channel(layout, tree, feature) if layout.has_classes else NEG_GRADIENT
     total, weight = state.sums[root * layout.width + word], weight_at(layout, sums, at)
     n_rows = nearest(mul(f64(node.end - node.start), tree.mean_copies))
     return level_score(tree, feature, level, sums[at + word], weight, total, n_rows)
@@ -139,9 +139,12 @@ def row_differs(state: GrowerState, index: int, row: int, n_copies: int) -> bool
     """
     node, at = state.nodes[index], i64(index) * state.layout.width
     total = f64(state.sums[at + HESSIAN])
-    mean = f64(state.sums[at + GRADIENT]) / total
+    mean = f64(state.sums[at + NEG_GRADIENT]) / total
     tree = state.trees[node.tree]
-    first, second = state.gpairs[node.tree, row, HESSIAN], state.gpairs[node.tree, row, GRADIENT]
+    first, second = (
+        state.gpairs[node.tree, row, HESSIAN],
+        state.gpairs[node.tree, row, NEG_GRADIENT],
+    )
     if tree.most_copies > 1:
         copies = state.weights[tree.weight_row, row]
         first, second = first // copies, second // copies
@@ -161,7 +164,7 @@ def worthwhile_gain(state: GrowerState, index: int, score: float) -> float:
     """
     layout, tree = state.layout, state.trees[state.nodes[index].tree]
     at = i64(index) * layout.width
-    if layout.classifies:
+    if layout.has_classes:
         weight, unsplit = weight_at(layout, state.sums, at), 0.0
         for channel in range(layout.n_channels if tree.criterion != SQUARED else 0):
             unsplit += log_likelihood(state.sums[at + channel], weight)

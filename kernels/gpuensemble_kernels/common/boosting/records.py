@@ -63,7 +63,7 @@ NODE = np.dtype(
 )
 
 # A sum has a word for each class, or else these; rows and weight only if a limit needs them.
-HESSIAN, GRADIENT, ROWS, WEIGHT = range(4)
+HESSIAN, NEG_GRADIENT, ROWS, WEIGHT = range(4)
 
 
 @portable
@@ -82,7 +82,7 @@ class Layout(NamedTuple):
     n_cells: int  # in a histogram of all features
     n_channels: int  # classes, or 1
     n_outputs: int  # always 1; forests' functions read it
-    classifies: bool  # pairs are weights and classes, as in AdaBoost
+    has_classes: bool  # gpairs are weights and classes, as in AdaBoost
 
 
 class GrowerState(NamedTuple):

@@ -7,7 +7,7 @@ go left too.
 from typing import NamedTuple
 
 from gpuensemble_kernels.common.arithmetic import mul
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, GrowerState, Layout
+from gpuensemble_kernels.common.boosting.records import HESSIAN, NEG_GRADIENT, GrowerState, Layout
 from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
 from gpuensemble_kernels.common.gain import (
     NO_SPLIT,
@@ -51,7 +51,7 @@ class SplitContext(NamedTuple):
     min_leaf_rows: int  # likewise
     criterion: int  # SQUARED or ENTROPY, for classes
     direction: int  # the feature's monotonic constraint: -1, 0 or 1
-    newton: GradientSums  # unless it classifies
+    newton: GradientSums  # unless it has classes
 
 
 @portable
@@ -90,7 +90,7 @@ def left_weight(layout: Layout, pool: Array, column: FeatureBins, choice: int) -
 def gradient_sums_of(state: GrowerState, index: int) -> GradientSums:
     node, at = state.nodes[index], i64(index) * state.layout.width
     tree = state.trees[node.tree]
-    hessian, gradient = state.sums[at + HESSIAN], state.sums[at + GRADIENT]
+    hessian, gradient = state.sums[at + HESSIAN], state.sums[at + NEG_GRADIENT]
     l2, least = tree.l2_in_units, tree.min_hessian_in_units
     return GradientSums(hessian, gradient, l2, least, node.value, node.lower, node.upper)
 
@@ -168,8 +168,8 @@ def score_choice(
     weight = left_weight(layout, pool, column, choice)
     if not _within_limits(layout, node, pool, column, choice, weight):
         return NO_SPLIT
-    if not layout.classifies:
-        gradient = left_word(layout, pool, column, choice, GRADIENT)
+    if not layout.has_classes:
+        gradient = left_word(layout, pool, column, choice, NEG_GRADIENT)
         return newton_score(node.newton, node.direction, weight, gradient)
     terms, rest = 0.0, node.weight - weight
     for channel in range(layout.n_channels):

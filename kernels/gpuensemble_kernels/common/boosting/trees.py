@@ -101,7 +101,7 @@ def store_tree(item: int, state: GrowerState, n_rounds: int, finished: FinishedT
                 for channel in range(layout.n_channels):
                     share = f64(state.sums[at + channel]) / f64(weight)
                     finished.values[row, channel] = (
-                        share if layout.classifies else state.outputs[index]
+                        share if layout.has_classes else state.outputs[index]
                     )
                 n_values += 1
         place += 1

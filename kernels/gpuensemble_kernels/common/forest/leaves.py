@@ -9,7 +9,7 @@ from gpuensemble_kernels.common.records import ENTROPY, POISSON, SQUARED, Channe
 @portable
 def is_class_leaf(statistics: RowTargets, tree: Record, pure: bool) -> bool:
     """Whether a leaf is just a class, and needs no row of values."""
-    return pure and statistics.classifies and statistics.n_outputs == 1 and tree.monotonic == 0
+    return pure and statistics.has_classes and statistics.n_outputs == 1 and tree.monotonic == 0
 
 
 @portable
@@ -45,7 +45,7 @@ def leaf_impurity(
             fitted += log_likelihood(sums[channel], weight)
         else:
             fitted += mul(f64(sums[channel]), f64(sums[channel]) / f64(weight))
-    if not statistics.classifies:
+    if not statistics.has_classes:
         perfect = f64(moment) / _moment_scale(statistics, tree)
     elif tree.criterion == SQUARED:
         perfect = mul(f64(weight), f64(statistics.n_outputs))
@@ -67,13 +67,13 @@ def write_values(
     """Fill a leaf's row of values. `pure_row` is any of its rows if it is pure, else -1."""
     for channel in range(statistics.n_channels):
         mean = f64(sums[channel]) / f64(weight)
-        if statistics.classifies:
+        if statistics.has_classes:
             values[channel] = mean
         elif pure_row >= 0 and tree.monotonic == 0:
             values[channel] = statistics.targets[channel, pure_row] + 0.0  # -0.0 equals 0.0
         else:
             mean = min(max(mean, leaf.lower), leaf.upper)
             values[channel] = statistics.centres[tree.lane, channel] + mul(mean, tree.target_unit)
-    if statistics.classifies and tree.monotonic != 0 and statistics.n_channels == 2:
+    if statistics.has_classes and tree.monotonic != 0 and statistics.n_channels == 2:
         values[1] = min(max(values[1], leaf.lower), leaf.upper)
         values[0] = 1.0 - values[1]

@@ -17,7 +17,7 @@ def row_channel(
     statistics: RowTargets, tree: Record, output: int, row: int, count: int, weight: int
 ) -> tuple[int, int]:
     """The channel that a row adds to for one output, and the amount."""
-    if statistics.classifies:
+    if statistics.has_classes:
         return i64(statistics.labels[output, row]), weight
     return i64(output), i64(count) * statistics.sums[tree.lane, output, row]
 
@@ -25,7 +25,7 @@ def row_channel(
 @portable
 def same_target(statistics: RowTargets, row: int, other: int) -> bool:
     for output in range(statistics.n_outputs):
-        if statistics.classifies:
+        if statistics.has_classes:
             if statistics.labels[output, row] != statistics.labels[output, other]:
                 return False
         elif statistics.targets[output, row] != statistics.targets[output, other]:

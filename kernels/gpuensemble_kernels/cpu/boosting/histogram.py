@@ -11,7 +11,7 @@ from gpuensemble_kernels.common.compile import Array, i64, u8, u64
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.boosting.records import COLUMNS_PER_WORD, Packed, Workspace
 from gpuensemble_kernels.cpu.compile import inlined, kernel
-from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, prefetch, stack_array
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, black_box, prefetch, stack_array
 from gpuensemble_kernels.cpu.vectors import add_words, copy_pair
 
 _BLOCK_ROWS = 512
@@ -35,7 +35,7 @@ def pack_rows(table: Table, features: Array, first: int, end: int, codes: Array)
         for column in range(len(features)):
             source, missing = table.codes[features[column]], u8(table.n_bins[features[column]])
             for row in range(u64(start), u64(min(start + _PACKED_ROWS, end))):
-                codes[row, column] = opaque(min(source[row], missing))
+                codes[row, column] = black_box(min(source[row], missing))
 
 
 @inlined
@@ -51,30 +51,30 @@ def _gather(
     """Copy a block's words of codes into a plane each, and what its rows add into `amounts`."""
     gpairs, weight_row, (first, end) = state.gpairs[tree], state.trees[tree].weight_row, span
     for i in range(u64(len(rows))):
-        copy_pair(amounts, i, gpairs, opaque(rows[i]))
-    for i in range(0, 2 * len(rows) if _form(state) == _TWO_CLASSES else 0, 2):
+        copy_pair(amounts, i, gpairs, black_box(rows[i]))
+    for i in range(0, 2 * len(rows) if _cell_kind(state) == _TWO_CLASSES else 0, 2):
         weight, label = amounts[u64(i)], amounts[u64(i + 1)]
         amounts[u64(i)], amounts[u64(i + 1)] = weight & (label - 1), weight & -label
     for word in range(first, end):
         plane = codes[(word - first) * _PLANE :]
         for i in range(u64(len(rows))):
-            plane[i] = opaque(words[rows[i], u64(word)])
-    for i in range(len(rows) if _form(state) == _FOUR_WORDS else 0):
+            plane[i] = black_box(words[rows[i], u64(word)])
+    for i in range(len(rows) if _cell_kind(state) == _FOUR_WORDS else 0):
         weight = state.weights[weight_row, rows[u64(i)]] if weight_row >= 0 else 1
         amounts[u64(2 * _BLOCK_ROWS + i)] = weight
 
 
 @inlined
-def _form(state: GrowerState) -> int:
+def _cell_kind(state: GrowerState) -> int:
     """What a row adds to a cell: _PAIR, _FOUR_WORDS, _TWO_CLASSES or _CLASSES."""
-    if not state.layout.classifies:
+    if not state.layout.has_classes:
         return _PAIR if state.layout.width == 2 else _FOUR_WORDS
     return _TWO_CLASSES if state.layout.width == state.layout.n_channels == 2 else _CLASSES
 
 
 @inlined
 def _add_word(
-    form: int,
+    cell_kind: int,
     state: GrowerState,
     codes: Array,
     amounts: Array,
@@ -87,27 +87,27 @@ def _add_word(
         first, second, word = amounts[u64(2 * i)], amounts[u64(2 * i + 1)], i64(codes[u64(i)])
         for k in range(COLUMNS_PER_WORD):
             cells, code = columns[k], (word >> 8 * k) & 255
-            if form == _CLASSES:
+            if cell_kind == _CLASSES:
                 cells[u64(code * width + second)] += first
                 if rows_word:
                     cells[u64(code * width + rows_word)] += 1
-            elif form == _FOUR_WORDS:
+            elif cell_kind == _FOUR_WORDS:
                 add_words(cells, code, (first, second, 1, amounts[u64(2 * _BLOCK_ROWS + i)]))
             else:
                 add_words(cells, code, (first, second))
 
 
 @inlined
-def _spread_bundles(state: GrowerState, packed: Packed, staging: Array) -> None:
+def _unbundle(state: GrowerState, packed: Packed, staging: Array) -> None:
     """Add each bundle's sums to the cells of its features, and clear them."""
     width = state.layout.width
-    for combination in range(len(packed.spread_start) - 1):
+    for combination in range(len(packed.bundled_start) - 1):
         at = (state.layout.n_cells + combination) * width
-        first, end = packed.spread_start[combination], packed.spread_start[combination + 1]
+        first, end = packed.bundled_start[combination], packed.bundled_start[combination + 1]
         for word in range(width):
             amount, staging[u64(at + word)] = staging[u64(at + word)], 0
             for entry in range(u64(first), u64(end if amount else first)):
-                staging[u64(opaque(packed.spread[entry]) * width + word)] += amount
+                staging[u64(black_box(packed.bundled_cells[entry]) * width + word)] += amount
 
 
 @kernel
@@ -121,7 +121,7 @@ def build_histograms(
     """
     assume_no_overlap()
     codes, amounts = stack_array(_CODES, np.uint32), stack_array(_AMOUNTS, np.int64)
-    words, gpairs, form = packed.words, state.gpairs[tree], _form(state)
+    words, gpairs, cell_kind = packed.words, state.gpairs[tree], _cell_kind(state)
     n_words, stride = len(packed.column_start) // COLUMNS_PER_WORD, packed.words.shape[1]
     for first in range(0, n_words, _BLOCK_WORDS):
         end = min(first + _BLOCK_WORDS, n_words)
@@ -144,13 +144,13 @@ def build_histograms(
                         prefetch(words, i64(rows[u64(position)]) * stride + first)
                         prefetch(gpairs, 2 * i64(rows[u64(position)]))
                     later, span = later + n_prefetched, (burst, min(burst + _BURST, n_rows))
-                    if form == _CLASSES:
+                    if cell_kind == _CLASSES:
                         _add_word(_CLASSES, state, plane, amounts, span, columns)
-                    elif form == _FOUR_WORDS:
+                    elif cell_kind == _FOUR_WORDS:
                         _add_word(_FOUR_WORDS, state, plane, amounts, span, columns)
                     else:
                         _add_word(_PAIR, state, plane, amounts, span, columns)
-    _spread_bundles(state, packed, staging)
+    _unbundle(state, packed, staging)
 
 
 @inlined

@@ -19,8 +19,8 @@ class Packed(NamedTuple):
 
     words: Array  # uint32 [row, word]: four columns' codes in each
     column_start: Array  # int64 [column]: the cell of its code 0
-    spread_start: Array  # int64 [combination + 1]: where its list starts in `spread`
-    spread: Array  # int64: the features' cells that each combination stands for
+    bundled_start: Array  # int64 [combination + 1]: where its list starts in `bundled_cells`
+    bundled_cells: Array  # int64: the features' cells that each combination stands for
 
 
 class Workspace(NamedTuple):

@@ -12,7 +12,7 @@ from gpuensemble_kernels.common.boosting.nodes import (
     set_root_limits,
     worthwhile_gain,
 )
-from gpuensemble_kernels.common.boosting.records import GRADIENT, HESSIAN, GrowerState
+from gpuensemble_kernels.common.boosting.records import HESSIAN, NEG_GRADIENT, GrowerState
 from gpuensemble_kernels.common.boosting.split import (
     FeatureBins,
     bins_of,
@@ -46,12 +46,12 @@ def _newton_ceiling(
     highest = float_bits(NO_SPLIT)  # scores that are not negative are ordered like their bits
     for with_missing in range(1 + i64(pool[u64(column.missing)] > 0)):
         more_hessian = with_missing * pool[u64(column.missing + HESSIAN)]
-        more_gradient = with_missing * pool[u64(column.missing + GRADIENT)]
+        more_gradient = with_missing * pool[u64(column.missing + NEG_GRADIENT)]
         scores, first = work.scores[with_missing * N_CODES :], u64(column.first)
         for last in range(u64(column.n_bins)):
             at = first + last * u64(width)
             hessian = pool[at] + more_hessian * i64(pool[at] > 0)
-            gradient = pool[at + u64(GRADIENT)] + more_gradient
+            gradient = pool[at + u64(NEG_GRADIENT)] + more_gradient
             scores[last] = newton_score(node, direction, hessian, gradient)
             highest = max(highest, float_bits(scores[last]))
     return from_bits(highest)
@@ -63,7 +63,7 @@ def _best_choice(
 ) -> tuple[float, int]:
     """The feature's best score and choice, or `to_beat` and -1 if none is better."""
     column = bins_of(state, state.nodes[index].histogram, feature)
-    screened, best, chosen = not state.layout.classifies, to_beat, -1
+    screened, best, chosen = not state.layout.has_classes, to_beat, -1
     if screened and state.layout.width == 2:
         ceiling = _newton_ceiling(state, index, feature, column, 2, work)
         if ceiling <= best:
@@ -117,7 +117,7 @@ def _find_split(state: GrowerState, index: int, work: Workspace) -> None:
     """
     if not is_searched(state, index):
         return
-    if not state.layout.classifies and _is_pure(state, index, work):
+    if not state.layout.has_classes and _is_pure(state, index, work):
         return
     node = state.nodes[index]
     tree, order = state.trees[node.tree], derive(node.key, FEATURE_ORDER)

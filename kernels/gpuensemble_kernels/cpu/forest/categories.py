@@ -8,7 +8,7 @@ from gpuensemble_kernels.common.forest.rows import amount_in_channel, row_weight
 from gpuensemble_kernels.common.records import N_CODES, RowTargets, Table
 from gpuensemble_kernels.cpu.compile import kernel
 from gpuensemble_kernels.cpu.forest.records import Workspace
-from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, opaque, stack_array
+from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, black_box, stack_array
 from gpuensemble_kernels.cpu.vectors import add_words
 
 _COPIES = 4  # of each level's sums, so that rows of a common level do not wait for one another
@@ -48,4 +48,4 @@ def rank_levels(
         for level in range(N_CODES):
             ranks[level] = rank_of(level, n_levels, weights, scores)
         for row in range(u64(len(counts))):
-            ranked[row] = opaque(ranks[codes[row]])
+            ranked[row] = black_box(ranks[codes[row]])

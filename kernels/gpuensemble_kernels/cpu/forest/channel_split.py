@@ -29,7 +29,7 @@ def _list_occupied(occupied: Array, bins: Array) -> int:
 
 
 @inlined
-def _move_bin(sums: Array, channels: Array, form: int, left: Array) -> None:
+def _move_bin(sums: Array, channels: Array, gpair_kind: int, left: Array) -> None:
     """Add a bin to the left side and clear it."""
     class_weight = 0
     for k in range(u64(len(channels))):
@@ -37,7 +37,7 @@ def _move_bin(sums: Array, channels: Array, form: int, left: Array) -> None:
         class_weight += sums[column]
         left[column] += sums[column]
         sums[column] = 0
-    left[WEIGHT] += class_weight if form == LABEL else sums[WEIGHT]
+    left[WEIGHT] += class_weight if gpair_kind == LABEL else sums[WEIGHT]
     left[ROWS] += sums[ROWS]
     sums[WEIGHT], sums[ROWS] = 0, 0
 
@@ -57,18 +57,18 @@ def best_channel_split(
     Only occupied bins are read, and the histogram is left cleared.
     """
     histogram, totals, left, bins = work.histogram, work.totals, work.left, work.codes
-    criterion, form, missing = tree.criterion, node.form, histogram[MISSING]
+    criterion, gpair_kind, missing = tree.criterion, node.gpair_kind, histogram[MISSING]
     n_bins = _list_occupied(work.occupied, bins)
     has_missing = bins[n_bins - 1] == MISSING
     left[WEIGHT], left[ROWS] = 0, 0
     for column in channels:
         left[column] = 0
-        if has_missing and form == LABEL:
+        if has_missing and gpair_kind == LABEL:
             missing[WEIGHT] += missing[column]
 
     for index in range(n_bins):
         below = bins[u64(index)]
-        _move_bin(histogram[below], channels, form, left)
+        _move_bin(histogram[below], channels, gpair_kind, left)
         if index + 1 == n_bins:
             break
         above = bins[u64(index + 1)]

@@ -29,13 +29,13 @@ from gpuensemble_kernels.cpu.forest.records import (
     TreeBuffer,
     Workspace,
 )
-from gpuensemble_kernels.cpu.forest.split import allows_pairs, count_bits_of, find_split
+from gpuensemble_kernels.cpu.forest.split import allows_gpairs, count_bits_of, find_split
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, is_raised
 
 
 @kernel
 def start_tree(statistics: RowTargets, trees: Array, counts: Array, work: Workspace) -> None:
-    """List the rows of trees[0] with their pairs, and put its root on the stack."""
+    """List the rows of trees[0] with their gpairs, and put its root on the stack."""
     assume_no_overlap()
     tree, root = trees[0], work.stack[0]
     count_bits, n_rows = count_bits_of(tree), 0
@@ -43,29 +43,29 @@ def start_tree(statistics: RowTargets, trees: Array, counts: Array, work: Worksp
         weight = row_weight(statistics, tree, row, counts[row])
         channel, amount = row_channel(statistics, tree, 0, row, counts[row], weight)
         work.rows[0, u64(n_rows)] = row
-        work.pairs[0, u64(n_rows), 0] = (weight << count_bits) + i64(count_bits > 0)
-        work.pairs[0, u64(n_rows), 1] = channel if statistics.classifies else amount
+        work.gpairs[0, u64(n_rows), 0] = (weight << count_bits) + i64(count_bits > 0)
+        work.gpairs[0, u64(n_rows), 1] = channel if statistics.has_classes else amount
         n_rows += counts[row] > 0
     root.key, root.lower, root.upper = tree.key, -UNBOUNDED, UNBOUNDED
     root.start, root.end, root.depth, root.bucket, root.link_from = 0, n_rows, 0, 0, -1
-    root.copy_start, root.table_rows, root.form = WHOLE_TABLE, len(counts), LOOK_UP_TARGETS
-    if statistics.n_outputs == 1 and statistics.classifies:
-        root.form = LABEL
-    elif statistics.n_outputs == 1 and allows_pairs(tree):
-        root.form = TARGET_SUM
+    root.copy_start, root.table_rows, root.gpair_kind = WHOLE_TABLE, len(counts), LOOK_UP_TARGETS
+    if statistics.n_outputs == 1 and statistics.has_classes:
+        root.gpair_kind = LABEL
+    elif statistics.n_outputs == 1 and allows_gpairs(tree):
+        root.gpair_kind = TARGET_SUM
     for bucket in range(len(work.splits_by_bucket)):
         work.splits_by_bucket[bucket] = 0
 
 
 @inlined
 def is_pure(
-    statistics: RowTargets, work: Workspace, node: Record, rows: Array, pairs: Array
+    statistics: RowTargets, work: Workspace, node: Record, rows: Array, gpairs: Array
 ) -> bool:
     for i in range(u64(1), u64(len(rows))):
-        if node.form == SECOND_CLASS:
-            same = (pairs[i, 1] == 0) == (pairs[0, 1] == 0)
-        elif node.form == LABEL:
-            same = pairs[i, 1] == pairs[0, 1]
+        if node.gpair_kind == SECOND_CLASS:
+            same = (gpairs[i, 1] == 0) == (gpairs[0, 1] == 0)
+        elif node.gpair_kind == LABEL:
+            same = gpairs[i, 1] == gpairs[0, 1]
         else:
             row, first_row = table_row(work, node, rows[i]), table_row(work, node, rows[0])
             same = same_target(statistics, row, first_row)
@@ -93,10 +93,10 @@ def _push_children(
 
 
 @pasted
-def rows_of(node: Record, work: Workspace, side: int) -> tuple[Array, Array]:
-    """A node's rows and their pairs, in buffer `side & 1`."""
+def rows_of(node: Record, work: Workspace, parity: int) -> tuple[Array, Array]:
+    """A node's rows and their gpairs, in buffer `parity & 1`."""
     start, end = i64(node.start), i64(node.end)
-    return work.rows[side & 1][start:end], work.pairs[side & 1][start:end]
+    return work.rows[parity & 1][start:end], work.gpairs[parity & 1][start:end]
 
 
 @kernel
@@ -118,22 +118,22 @@ def grow_tree(
         n_nodes += 1
         if node.link_from >= 0:
             nodes[node.link_from, LINK] = index - node.link_from
-        rows, pairs = rows_of(node, work, node.depth)
-        pure, split = is_pure(statistics, work, node, rows, pairs), Split(NO_SPLIT, 0.0, 0.0, 0)
+        rows, gpairs = rows_of(node, work, node.depth)
+        pure, split = is_pure(statistics, work, node, rows, gpairs), Split(NO_SPLIT, 0.0, 0.0, 0)
         if (
             not pure
             and may_split(tree, len(rows), node.depth)
             and not out_of_leaves(tree, work.splits_by_bucket, node.bucket)
         ):
             compact_if_worthwhile(table, tree, work, node, rows)
-            split = find_split(table, statistics, tree, counts, node, rows, pairs, work)
+            split = find_split(table, statistics, tree, counts, node, rows, gpairs, work)
 
         if split.score != NO_SPLIT and not split.gain < tree.min_gain:
             nodes[index, TEST], buffer.gain[index] = split.test, split.gain
             feature = feature_of(split.test)
-            new_rows, new_pairs = rows_of(node, work, node.depth + 1)
+            new_rows, new_gpairs = rows_of(node, work, node.depth + 1)
             column = column_of(table, work, node, feature)
-            n_left = partition(split.test, column, rows, pairs, new_rows, new_pairs)
+            n_left = partition(split.test, column, rows, gpairs, new_rows, new_gpairs)
             bucket = gain_bucket(split.gain, buffer.gain[0], node.bucket)
             work.splits_by_bucket[bucket] += 1
             direction = statistics.directions[tree.lane, feature]
@@ -142,8 +142,8 @@ def grow_tree(
             continue
 
         if is_class_leaf(statistics, tree, pure):
-            label = pairs[0, 1]
-            if node.form == SECOND_CLASS:
+            label = gpairs[0, 1]
+            if node.gpair_kind == SECOND_CLASS:
                 label = choose(label != 0, i64(node.later_class), i64(node.earlier_class))
             nodes[index, TEST], nodes[index, LINK] = CLASS_LEAF, label
         else:

@@ -7,7 +7,7 @@ from gpuensemble_kernels.common.records import MISSING, RowTargets, Table
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.forest.locality import table_row
 from gpuensemble_kernels.cpu.forest.records import FIRST_CHANNEL, LABEL, ROWS, WEIGHT, Workspace
-from gpuensemble_kernels.cpu.intrinsics import opaque
+from gpuensemble_kernels.cpu.intrinsics import black_box
 from gpuensemble_kernels.cpu.vectors import code_range
 
 _BLOCK = 8
@@ -23,9 +23,9 @@ def gather_codes(column: Array, rows: Array, codes: Array) -> None:
     tail = u64(last & -_BLOCK)
     for first in range(u64(0), tail, u64(_BLOCK)):
         for k in range(u64(_BLOCK)):
-            codes[first + k] = opaque(column[rows[first + k]])  # a vector gather would be slower
+            codes[first + k] = black_box(column[rows[first + k]])  # a vector gather would be slower
     for k in range(u64(_BLOCK)):
-        codes[tail + k] = opaque(column[rows[min(tail + k, u64(last))]])
+        codes[tail + k] = black_box(column[rows[min(tail + k, u64(last))]])
 
 
 @inlined
@@ -47,7 +47,7 @@ def sum_channels(
     node: Record,
     count_bits: int,
     rows: Array,
-    pairs: Array,
+    gpairs: Array,
     work: Workspace,
 ) -> int:
     """Fill `work.totals`, and list in `work.channels` those that matter. Returns how many."""
@@ -56,10 +56,10 @@ def sum_channels(
         totals[column] = 0
     total_weight = 0
     for i in range(u64(len(rows))):
-        weight = pairs[i, 0] >> count_bits
+        weight = gpairs[i, 0] >> count_bits
         total_weight += weight
-        if node.form == LABEL:
-            totals[u64(FIRST_CHANNEL + pairs[i, 1])] += weight
+        if node.gpair_kind == LABEL:
+            totals[u64(FIRST_CHANNEL + gpairs[i, 1])] += weight
         else:
             row = table_row(work, node, rows[i])
             for output in range(statistics.n_outputs):
@@ -68,7 +68,7 @@ def sum_channels(
     totals[WEIGHT], totals[ROWS] = total_weight, len(rows)
     n_present = 0
     for column in range(FIRST_CHANNEL, len(totals)):
-        if totals[column] or not statistics.classifies:
+        if totals[column] or not statistics.has_classes:
             work.channels[n_present] = column
             n_present += 1
     return n_present
@@ -82,19 +82,19 @@ def fill_histogram(
     node: Record,
     count_bits: int,
     rows: Array,
-    pairs: Array,
+    gpairs: Array,
     work: Workspace,
 ) -> None:
     """Add the rows to `work.histogram` by `work.codes`. Rows with a label leave WEIGHT out."""
     histogram, occupied, codes = work.histogram, work.occupied, work.codes
-    if node.form == LABEL:
+    if node.gpair_kind == LABEL:
         for i in range(u64(len(rows))):
             code = codes[i]
-            histogram[code, u64(FIRST_CHANNEL + pairs[i, 1])] += pairs[i, 0] >> count_bits
+            histogram[code, u64(FIRST_CHANNEL + gpairs[i, 1])] += gpairs[i, 0] >> count_bits
             occupied[code] = 1
     else:
         for i in range(u64(len(rows))):
-            weight, row = pairs[i, 0] >> count_bits, table_row(work, node, rows[i])
+            weight, row = gpairs[i, 0] >> count_bits, table_row(work, node, rows[i])
             code = codes[i]
             histogram[code, WEIGHT] += weight
             occupied[code] = 1

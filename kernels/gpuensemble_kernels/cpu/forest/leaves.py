@@ -8,7 +8,7 @@ from gpuensemble_kernels.common.nodes import LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import RowTargets
 from gpuensemble_kernels.cpu.compile import kernel
 from gpuensemble_kernels.cpu.forest.grow import is_pure, rows_of
-from gpuensemble_kernels.cpu.forest.records import NO_PAIR, TreeBuffer, Workspace
+from gpuensemble_kernels.cpu.forest.records import NO_GPAIR, TreeBuffer, Workspace
 from gpuensemble_kernels.cpu.forest.split import count_bits_of
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap
 
@@ -31,17 +31,17 @@ def finish_leaves(
     for number in range(len(leaf_weight)):
         leaf = buffer.leaves[number]
         index, total_weight, moment = leaf.link_from, 0, 0
-        rows, pairs = rows_of(leaf, work, leaf.depth)
-        if leaf.form == NO_PAIR:
+        rows, gpairs = rows_of(leaf, work, leaf.depth)
+        if leaf.gpair_kind == NO_GPAIR:
             total_weight = len(rows)
         else:
             for i in range(u64(len(rows))):
-                total_weight += pairs[i, 0] >> count_bits
+                total_weight += gpairs[i, 0] >> count_bits
         leaf_weight[number], leaf_rows[number] = mul(f64(total_weight), tree.weight_unit), len(rows)
         buffer.gain[index] = 0.0
         if buffer.nodes[index, TEST] != VALUE_LEAF:
             continue
-        pure = is_pure(statistics, work, leaf, rows, pairs)
+        pure = is_pure(statistics, work, leaf, rows, gpairs)
         for channel in range(statistics.n_channels):
             sums[channel] = 0
         for row in rows:
@@ -49,7 +49,7 @@ def finish_leaves(
             for output in range(statistics.n_outputs):
                 channel, amount = row_channel(statistics, tree, output, row, counts[row], weight)
                 sums[channel] += amount
-            if not (pure or statistics.classifies):
+            if not (pure or statistics.has_classes):
                 moment += row_moment(statistics, tree, row, weight)
         if not pure:
             buffer.gain[index] = leaf_impurity(statistics, tree, sums, total_weight, moment)

@@ -11,7 +11,7 @@ from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
 from gpuensemble_kernels.cpu.forest.records import COPY_SHRINKAGE, WHOLE_TABLE, Workspace
-from gpuensemble_kernels.cpu.intrinsics import highest_bit, opaque, prefetch, stack_array
+from gpuensemble_kernels.cpu.intrinsics import black_box, highest_bit, prefetch, stack_array
 from gpuensemble_kernels.cpu.masks import SQUARE, transpose_square
 
 _LINE = 64
@@ -55,7 +55,7 @@ def copy_rows(table: Table, work: Workspace, rows: Array, copy: Array, start: in
     starts, n_rows, stride = stack_array(SQUARE, np.int64), len(rows), work.by_rows.shape[1]
     for first in range(0, n_rows, SQUARE):
         for k in range(SQUARE):
-            starts[k] = opaque(i64(rows[u64(min(first + k, n_rows - 1))]) * stride)
+            starts[k] = black_box(i64(rows[u64(min(first + k, n_rows - 1))]) * stride)
         for feature in range(0, stride, SQUARE):
             for k in range(
                 first + SQUARE, min(first + 2 * SQUARE, n_rows) if feature % _LINE == 0 else 0
@@ -66,7 +66,7 @@ def copy_rows(table: Table, work: Workspace, rows: Array, copy: Array, start: in
     for feature in range(len(table.n_bins) if len(work.ranks) else 0):
         slot, codes = table.category_slot[feature], copy[feature][start:]
         for i in range(u64(n_rows if slot >= 0 else 0)):
-            codes[i] = opaque(work.ranks[u64(slot), codes[i]])
+            codes[i] = black_box(work.ranks[u64(slot), codes[i]])
 
 
 @inlined

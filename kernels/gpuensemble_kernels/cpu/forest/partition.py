@@ -8,7 +8,7 @@ from gpuensemble_kernels.cpu.vectors import copy_pair
 
 @inlined
 def partition(
-    test: int, column: Array, rows: Array, pairs: Array, new_rows: Array, new_pairs: Array
+    test: int, column: Array, rows: Array, gpairs: Array, new_rows: Array, new_gpairs: Array
 ) -> int:
     """Fill the new arrays with left rows from the front and right rows from the back.
 
@@ -20,8 +20,8 @@ def partition(
         left = i64(goes_left(test, column[row]))
         new_rows[u64(front)] = row
         new_rows[u64(back)] = row
-        copy_pair(new_pairs, front, pairs, i)
-        copy_pair(new_pairs, back, pairs, i)
+        copy_pair(new_gpairs, front, gpairs, i)
+        copy_pair(new_gpairs, back, gpairs, i)
         front += left
         back += left - 1
     return front

@@ -6,6 +6,12 @@ from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import MISSING, SQUARED, RowTargets, Split, Table
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.forest.channel_split import best_channel_split
+from gpuensemble_kernels.cpu.forest.gpair_split import (
+    GpairNode,
+    best_gpair_split,
+    random_gpair_split,
+    unbeatable_score,
+)
 from gpuensemble_kernels.cpu.forest.histogram import (
     fill_histogram,
     gather_codes,
@@ -13,12 +19,6 @@ from gpuensemble_kernels.cpu.forest.histogram import (
     sum_channels,
 )
 from gpuensemble_kernels.cpu.forest.locality import column_of
-from gpuensemble_kernels.cpu.forest.pair_split import (
-    PairNode,
-    best_pair_split,
-    random_pair_split,
-    unbeatable_score,
-)
 from gpuensemble_kernels.cpu.forest.records import (
     FIRST_CHANNEL,
     LABEL,
@@ -33,14 +33,14 @@ _COUNT_BITS = 32
 
 @inlined
 def count_bits_of(tree: Record) -> int:
-    """How many low bits of a pair's weight count rows: none unless they are needed and fit."""
+    """How many low bits of a gpair's weight count rows: none unless they are needed and fit."""
     fits = tree.total_weight < 1 << (63 - _COUNT_BITS)
     return _COUNT_BITS if tree.min_leaf_rows > 1 and fits else 0
 
 
 @inlined
-def allows_pairs(tree: Record) -> bool:
-    """Whether the tree can use the fast search of `pair_split`."""
+def allows_gpairs(tree: Record) -> bool:
+    """Whether the tree can use the fast search of `gpair_split`."""
     counts_known = tree.min_leaf_rows == 1 or count_bits_of(tree) > 0
     return tree.criterion == SQUARED and tree.monotonic == 0 and counts_known
 
@@ -53,36 +53,36 @@ def find_split(
     counts: Array,
     node: Record,
     rows: Array,
-    pairs: Array,
+    gpairs: Array,
     work: Workspace,
 ) -> Split:
     """The node's best split.
 
     Try features in the node's order, a group at a time, until a group holds a valid split. A node
-    that is down to two classes changes to the pair form, which its subtree inherits.
+    that is down to two classes changes to that kind of gpair, which its subtree inherits.
     """
     count_bits, n_features = count_bits_of(tree), i64(tree.n_features)
     n_channels, first, second = 0, 0, 0
-    if node.form >= LABEL:
-        n_channels = sum_channels(statistics, tree, counts, node, count_bits, rows, pairs, work)
-        if node.form == LABEL and n_channels == 2 and allows_pairs(tree):
-            node.form, later_class = SECOND_CLASS, work.channels[1] - FIRST_CHANNEL
+    if node.gpair_kind >= LABEL:
+        n_channels = sum_channels(statistics, tree, counts, node, count_bits, rows, gpairs, work)
+        if node.gpair_kind == LABEL and n_channels == 2 and allows_gpairs(tree):
+            node.gpair_kind, later_class = SECOND_CLASS, work.channels[1] - FIRST_CHANNEL
             node.earlier_class, node.later_class = work.channels[0] - FIRST_CHANNEL, later_class
             for i in range(u64(len(rows))):
-                pairs[i, 1] = (pairs[i, 0] >> count_bits) * (pairs[i, 1] == later_class)
-    paired, channels = node.form < LABEL, work.channels[:n_channels]
-    if paired:
-        first, second = sum_pairs_up_to(work.codes, pairs, MISSING)
-    pair = PairNode(
+                gpairs[i, 1] = (gpairs[i, 0] >> count_bits) * (gpairs[i, 1] == later_class)
+    uses_gpairs, channels = node.gpair_kind < LABEL, work.channels[:n_channels]
+    if uses_gpairs:
+        first, second = sum_pairs_up_to(work.codes, gpairs, MISSING)
+    gpair = GpairNode(
         first,
         second,
-        node.form == SECOND_CLASS,
+        node.gpair_kind == SECOND_CLASS,
         count_bits,
         tree.min_leaf_weight,
         i64(tree.min_leaf_rows if count_bits else 0),
     )
 
-    best, unbeatable = Split(NO_SPLIT, 0.0, 0.0, 0), unbeatable_score(pair)
+    best, unbeatable = Split(NO_SPLIT, 0.0, 0.0, 0), unbeatable_score(gpair)
     order, group_end = derive(node.key, FEATURE_ORDER), 0
     for position in range(n_features):
         if position == group_end:
@@ -91,26 +91,26 @@ def find_split(
             group_end += tree.max_features
         feature = drawn_feature(tree, statistics.subspaces, order, position)
         column = column_of(table, work, node, feature)
-        if not paired:
+        if not uses_gpairs:
             gather_codes(column, rows, work.codes)
             if tree.random_splits:
                 keep_only_drawn_split(table, node.key, feature, work.codes, len(rows))
-            fill_histogram(statistics, tree, counts, node, count_bits, rows, pairs, work)
+            fill_histogram(statistics, tree, counts, node, count_bits, rows, gpairs, work)
             direction = statistics.directions[tree.lane, feature]
             best = best_channel_split(tree, node, feature, direction, channels, work, best)
             continue
         if tree.random_splits:
-            score, test = random_pair_split(
-                table, pair, node.key, feature, column, rows, pairs, work.codes
+            score, test = random_gpair_split(
+                table, gpair, node.key, feature, column, rows, gpairs, work.codes
             )
         else:
-            score, test = best_pair_split(pair, feature, column, rows, pairs, work)
+            score, test = best_gpair_split(gpair, feature, column, rows, gpairs, work)
         if score > best.score:
             best = Split(score, 0.0, 0.0, test)
             if len(rows) == 2 or score == unbeatable:  # no later split can do more than tie
                 break
 
-    weight, unsplit = first >> count_bits if paired else work.totals[WEIGHT], 0.0
+    weight, unsplit = first >> count_bits if uses_gpairs else work.totals[WEIGHT], 0.0
     if tree.criterion != SQUARED:
         for channel in channels:
             unsplit += log_likelihood(work.totals[channel], weight)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuensemble_kernels.common.boosting.records import (
-    GRADIENT,
     HESSIAN,
+    NEG_GRADIENT,
     WEIGHT,
     GrowerState,
     Layout,
@@ -47,7 +47,7 @@ class Tile(NamedTuple):
 @portable
 def plane_size(layout: Layout, class_plane: int) -> int:
     """Cells in a plane: a constant where it can be, so that offsets are part of instructions."""
-    return class_plane if layout.classifies else N_CODES
+    return class_plane if layout.has_classes else N_CODES
 
 
 @portable
@@ -101,14 +101,14 @@ def _sum_chunk(
     position, end = start + cuda.threadIdx.x, min(start + queue.chunk_rows, node.end)
     while position < end:
         row = u64(u32(rows[u64(position)]))
-        hessian, gradient = gpairs[row, HESSIAN], gpairs[row, GRADIENT]
+        hessian, gradient = gpairs[row, HESSIAN], gpairs[row, NEG_GRADIENT]
         packed = codes[u64(i64(row) * row_words + (tile.first >> 3))] >> u64(8 * (tile.first & 7))
-        if layout.classifies:
+        if layout.has_classes:
             label, weight = gradient, hessian  # what AdaBoost keeps in a gpair
             _add(halves, tile, packed, label, weight)
         else:
             _add(halves, tile, packed, HESSIAN, hessian)
-            _add(halves, tile, packed, GRADIENT, gradient)
+            _add(halves, tile, packed, NEG_GRADIENT, gradient)
         if layout.rows_word:
             _add_half(halves, tile, packed, 2 * layout.rows_word, 1)
         if layout.weight_word:
@@ -194,5 +194,5 @@ def build_histograms(sum_format: SumFormat) -> Any:
                 first, chunk = first + width, 0
 
     return kernel(
-        build_histograms, "".join(map(str, sum_format)), min_blocks=3 - sum_format.classifies
+        build_histograms, "".join(map(str, sum_format)), min_blocks=3 - sum_format.has_classes
     )

@@ -1,4 +1,4 @@
-"""Listing and partitioning boosted trees' rows on a GPU, between two buffers called sides."""
+"""Listing and partitioning boosted trees' rows on a GPU, between two buffers."""
 
 from gpuensemble_kernels.common.boosting.records import HESSIAN, GrowerState
 from gpuensemble_kernels.common.compile import Array, i32, i64
@@ -30,7 +30,7 @@ def _reserve(cursors: Array, cursor: int, direction: int, picked: int) -> int:
 
 @kernel
 def list_round_rows(state: GrowerState, queue: NodeQueue) -> None:
-    """List each tree's rows on side 0, in any order. Grid: (trees, tiles of rows)."""
+    """List each tree's rows in buffer 0, in any order. Grid: (trees, tiles of rows)."""
     tree, n_rows, span = i64(cuda.blockIdx.x), state.gpairs.shape[1], RUNS * WARP
     if queue.progress[PAUSED]:
         return

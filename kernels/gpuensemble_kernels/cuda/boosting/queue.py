@@ -39,7 +39,7 @@ def _add_pair(state: GrowerState, queue: NodeQueue, built: int, sibling: int) ->
             node.histogram = (node.depth & 1) * queue.odd_level_offset + place
         else:
             node.histogram = pair % queue.pairs_per_pass
-        node.is_pure = not state.layout.classifies  # until a row shows otherwise
+        node.is_pure = not state.layout.has_classes  # until a row shows otherwise
         if node.is_pure and is_searched(state, index):
             _add_chunks(queue, PURITY_CHUNKS, queue.purity_chunks, place, node)
 

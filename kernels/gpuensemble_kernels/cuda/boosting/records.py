@@ -16,7 +16,7 @@ ROUND, PAUSED = range(2)
 class SumFormat(NamedTuple):
     """The fields of a `Layout` that are fixed when compiling, so that loops over words unroll."""
 
-    classifies: bool  # if so, the rest are zero
+    has_classes: bool  # if so, the rest are zero
     width: int  # words in a cell
     rows_word: int  # the word that counts rows, or 0
     weight_word: int  # the word that sums weights, or 0
@@ -31,7 +31,7 @@ class NodeQueue(NamedTuple):
     the one above that is overwritten.
     """
 
-    rows: Array  # int32 [side, tree, position]; a node's lie on side depth & 1
+    rows: Array  # int32 [parity, tree, position]; a node's lie in buffer depth & 1
     n_rows: Array  # int32 [tree]; zero between uses
     counters: Array  # int32: the lengths of the lists, PAIRS to MOVE_CHUNKS
     paused_counters: Array  # int32: what they were when the replay was paused
@@ -59,7 +59,7 @@ class NodeQueue(NamedTuple):
 
 def format_of(layout: Layout) -> SumFormat:
     """A layout's format. Classes are counted at run time, or each number would be compiled."""
-    if layout.classifies:
+    if layout.has_classes:
         return SumFormat(True, 0, 0, 0)
     return SumFormat(False, layout.width, layout.rows_word, layout.weight_word)
 
@@ -67,7 +67,7 @@ def format_of(layout: Layout) -> SumFormat:
 @device
 def fixed_layout(layout: Layout, sum_format: SumFormat) -> Layout:
     """The same layout, with constants in it wherever `sum_format` is one."""
-    if sum_format.classifies:
+    if sum_format.has_classes:
         width, rows_word, n_channels = layout.width, layout.rows_word, layout.n_channels
     else:
         width, rows_word, n_channels = i64(sum_format.width), i64(sum_format.rows_word), i64(1)
@@ -78,5 +78,5 @@ def fixed_layout(layout: Layout, sum_format: SumFormat) -> Layout:
         rows_word,
         i64(sum_format.weight_word),
         *sizes,
-        sum_format.classifies,
+        sum_format.has_classes,
     )

@@ -16,7 +16,7 @@ from gpuensemble_kernels.cuda.forest.records import (
     LARGE,
     MEDIUM,
     NODES,
-    PER_SIDE,
+    PER_PARITY,
     SMALL,
     Frontier,
 )
@@ -28,7 +28,7 @@ def _enqueue(tree: Record, frontier: Frontier, index: int) -> None:
     """Put a node on the work list for its size. One that joins no list stays a leaf."""
     dims = frontier.dims
     node, counters = frontier.nodes[index], frontier.counters
-    n_rows, side = i64(node.end - node.start), i64(node.depth) & 1
+    n_rows, parity = i64(node.end - node.start), i64(node.depth) & 1
     if not may_split(tree, n_rows, node.depth):
         return
     if out_of_leaves(tree, frontier.splits_by_bucket[node.tree], node.bucket):
@@ -37,15 +37,17 @@ def _enqueue(tree: Record, frontier: Frontier, index: int) -> None:
     if n_rows <= dims.small_rows and tree.criterion == SQUARED and unconstrained:
         frontier.small[cuda.atomic.add(counters, SMALL, i32(1))] = index
     elif n_rows <= dims.large_rows:
-        frontier.medium[side, cuda.atomic.add(counters, side * PER_SIDE + MEDIUM, i32(1))] = index
+        frontier.medium[parity, cuda.atomic.add(counters, parity * PER_PARITY + MEDIUM, i32(1))] = (
+            index
+        )
     else:
-        slot = cuda.atomic.add(counters, side * PER_SIDE + LARGE, i32(1))
-        frontier.large[side, slot] = index
+        slot = cuda.atomic.add(counters, parity * PER_PARITY + LARGE, i32(1))
+        frontier.large[parity, slot] = index
         n_chunks = (n_rows + dims.chunk_rows - 1) // dims.chunk_rows
-        first = cuda.atomic.add(counters, side * PER_SIDE + CHUNKS, i32(n_chunks))
+        first = cuda.atomic.add(counters, parity * PER_PARITY + CHUNKS, i32(n_chunks))
         for chunk in range(n_chunks):
-            frontier.chunks[side, first + chunk, 0] = slot
-            frontier.chunks[side, first + chunk, 1] = node.start + chunk * dims.chunk_rows
+            frontier.chunks[parity, first + chunk, 0] = slot
+            frontier.chunks[parity, first + chunk, 1] = node.start + chunk * dims.chunk_rows
 
 
 @device
@@ -90,12 +92,12 @@ def start_roots(trees: Array, frontier: Frontier, max_rows: int, n_rows: Array) 
 
 @kernel
 def apply_large_splits(
-    statistics: RowTargets, trees: Array, frontier: Frontier, side: int, n_large: int
+    statistics: RowTargets, trees: Array, frontier: Frontier, parity: int, n_large: int
 ) -> None:
     """Create the children of the large nodes that were split. A thread owns a node."""
     slot = cuda.grid(1)
     if slot < n_large:
-        node = frontier.nodes[frontier.large[side, slot]]
+        node = frontier.nodes[frontier.large[parity, slot]]
         if node.test != VALUE_LEAF:
             node.right_start, tree = frontier.cursors[2 * slot], trees[node.tree]
             for child in range(2):

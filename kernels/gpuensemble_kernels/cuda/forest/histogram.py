@@ -17,9 +17,9 @@ from gpuensemble_kernels.cuda.forest.records import (
     Dims,
     Frontier,
     count_of,
+    level_offset,
     padded,
     row_of,
-    side_offset,
 )
 from gpuensemble_kernels.cuda.toolchain import cuda, device
 from gpuensemble_kernels.cuda.warp import WARP
@@ -44,7 +44,7 @@ def layout_of(
     n_planes = i32(first_channel + n_channels)
     feature_size = i32(n_planes * dims.plane_size)
     tile = i32(min(MAX_TILE, dims.capacity // feature_size))
-    one_label = statistics.classifies and statistics.n_outputs == 1
+    one_label = statistics.has_classes and statistics.n_outputs == 1
     return HistogramLayout(first_channel, n_planes, feature_size, tile, one_label, renumbered)
 
 
@@ -60,7 +60,7 @@ def renumber_classes(statistics: RowTargets, frontier: Frontier, node: Record, s
 
     Deep nodes hold few classes, so this keeps their cost from growing with the problem's.
     """
-    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(frontier, node.depth)
+    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, level_offset(frontier, node.depth)
     numbers, n_classes = frontier.dims.capacity, statistics.n_channels
     for label in range(thread, n_classes, threads):
         sums[numbers + label] = 0
@@ -116,7 +116,7 @@ def fill_histograms(
 ) -> None:
     """Make `sums` the histograms of the node's positions [start, end). Ends with a barrier."""
     dims = frontier.dims
-    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, side_offset(frontier, node.depth)
+    thread, threads, offset = cuda.threadIdx.x, cuda.blockDim.x, level_offset(frontier, node.depth)
     tree_index, size = i64(node.tree), dims.plane_size
     for element in range(thread, n_features * layout.feature_size, threads):
         sums[element] = 0

@@ -20,8 +20,8 @@ from gpuensemble_kernels.cuda.forest.records import (
     MAX_TILE,
     Frontier,
     count_of,
+    level_offset,
     row_of,
-    side_offset,
 )
 from gpuensemble_kernels.cuda.toolchain import cuda, device, eight_codes, kernel
 from gpuensemble_kernels.cuda.wide_loads import code_in
@@ -59,7 +59,7 @@ def _add_rows_by_words(
     rows, planes = cuda.local.array(_ROWS, np.uint32), cuda.local.array(_ROWS, np.uint32)
     weights, amounts = cuda.local.array(_ROWS, np.int64), cuda.local.array(_ROWS, np.int64)
     words, threads = cuda.local.array(_ROWS, np.uint64), i64(cuda.blockDim.x)
-    offset, tree_index = side_offset(frontier, node.depth), i64(node.tree)
+    offset, tree_index = level_offset(frontier, node.depth), i64(node.tree)
     for first in range(start + cuda.threadIdx.x, end, _ROWS * threads):
         for k in range(_ROWS):
             position = first + k * threads  # one past the end counts zero times
@@ -102,7 +102,7 @@ def histogram_large(counter: np.dtype, in_shared: bool, by_words: bool) -> Any:
         trees: Array,
         frontier: Frontier,
         scratch: Array,
-        side: int,
+        parity: int,
         first_chunk: int,
     ) -> None:
         """Build large nodes' histograms of their first group of features. A block owns a chunk."""
@@ -112,8 +112,8 @@ def histogram_large(counter: np.dtype, in_shared: bool, by_words: bool) -> Any:
         tile = cuda.shared.array((MAX_TILE, 2), np.int32)
         ordered = cuda.shared.array((MAX_TILE, 3), np.int32)
         chunk, thread, threads = first_chunk + cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x
-        slot, start = frontier.chunks[side, chunk, 0], i64(frontier.chunks[side, chunk, 1])
-        node = frontier.nodes[frontier.large[side, slot]]
+        slot, start = frontier.chunks[parity, chunk, 0], i64(frontier.chunks[parity, chunk, 1])
+        node = frontier.nodes[frontier.large[parity, slot]]
         tree, end = trees[node.tree], min(start + dims.chunk_rows, node.end)
         layout = layout_of(statistics, tree, dims, statistics.n_channels, False)
         for first in range(0, tree.max_features, layout.tile):

@@ -11,7 +11,7 @@ from gpuensemble_kernels.common.forest.leaves import (
 from gpuensemble_kernels.common.forest.rows import row_channel, row_weight, same_target
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST, VALUE_LEAF
 from gpuensemble_kernels.common.records import RowTargets, Trees
-from gpuensemble_kernels.cuda.forest.records import Frontier, Leaves, count_of, row_of, side_offset
+from gpuensemble_kernels.cuda.forest.records import Frontier, Leaves, count_of, level_offset, row_of
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 
 
@@ -74,7 +74,7 @@ def survey_leaves(statistics: RowTargets, trees: Array, frontier: Frontier, leav
     for position in range(first, end, step):
         leaf = leaves.up_to[position] - 1
         node = frontier.nodes[leaves.node[leaf]]
-        offset = side_offset(frontier, node.depth)
+        offset = level_offset(frontier, node.depth)
         entry = frontier.entries[offset + position]
         weight = row_weight(statistics, tree, row_of(entry), count_of(entry))
         cuda.atomic.add(leaves.weight, leaf, weight)
@@ -97,13 +97,13 @@ def sum_leaves(
         if is_class_leaf(statistics, tree, leaves.mixed[leaf] == 0):
             continue
         depth = frontier.nodes[leaves.node[leaf]].depth
-        entry = frontier.entries[side_offset(frontier, depth) + position]
+        entry = frontier.entries[level_offset(frontier, depth) + position]
         row, count, value_row = row_of(entry), count_of(entry), leaves.values_up_to[leaf] - 1
         weight = row_weight(statistics, tree, row, count)
         for output in range(statistics.n_outputs):
             channel, amount = row_channel(statistics, tree, output, row, count, weight)
             cuda.atomic.add(sums, (value_row, channel), amount)
-        if leaves.mixed[leaf] and not statistics.classifies:
+        if leaves.mixed[leaf] and not statistics.has_classes:
             cuda.atomic.add(leaves.moment, leaf, row_moment(statistics, tree, row, weight))
 
 
@@ -125,7 +125,7 @@ def finish_leaves(
         return
     node = frontier.nodes[leaves.node[leaf]]
     tree, root, number = trees[node.tree], frontier.nodes[node.tree], _number_of(leaves, node)
-    row = row_of(frontier.entries[side_offset(frontier, node.depth) + node.start])
+    row = row_of(frontier.entries[level_offset(frontier, node.depth) + node.start])
     weight, pure = leaves.weight[leaf], leaves.mixed[leaf] == 0
     leaf_weight[leaf], leaf_rows[leaf] = mul(f64(weight), tree.weight_unit), node.end - node.start
     gain[number] = 0.0

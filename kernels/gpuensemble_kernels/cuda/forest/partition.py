@@ -1,11 +1,11 @@
-"""Partitioning a forest node's rows on a GPU, between two buffers called sides."""
+"""Partitioning a forest node's rows on a GPU, between the buffers of even and odd depths."""
 
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.common.walk import code_seen_by
 from gpuensemble_kernels.cuda import warp
-from gpuensemble_kernels.cuda.forest.records import Frontier, row_of, side_offset
+from gpuensemble_kernels.cuda.forest.records import Frontier, level_offset, row_of
 from gpuensemble_kernels.cuda.toolchain import cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP
 
@@ -18,7 +18,7 @@ def partition(
 ) -> None:
     """Move positions [start, end): left rows up from cursors[0], others down from cursors[1]."""
     entries, thread, feature = frontier.entries, warp.thread(), feature_of(test)
-    source, target = side_offset(frontier, node.depth), side_offset(frontier, node.depth + 1)
+    source, target = level_offset(frontier, node.depth), level_offset(frontier, node.depth + 1)
     ranks = frontier.ranks[node.tree]
     for first in range(start + warp.index() * WARP * _RUNS, end, cuda.blockDim.x * _RUNS):
         n_entries, went_left, n_left = min(WARP * _RUNS, end - first), 0, 0
@@ -44,11 +44,11 @@ def partition(
 
 
 @kernel
-def partition_large(table: Table, frontier: Frontier, side: int) -> None:
+def partition_large(table: Table, frontier: Frontier, parity: int) -> None:
     """Move the rows of large nodes that were split to their children. A block owns a chunk."""
-    slot = i64(frontier.chunks[side, cuda.blockIdx.x, 0])
-    node = frontier.nodes[frontier.large[side, slot]]
+    slot = i64(frontier.chunks[parity, cuda.blockIdx.x, 0])
+    node = frontier.nodes[frontier.large[parity, slot]]
     if node.test != VALUE_LEAF:
-        start = i64(frontier.chunks[side, cuda.blockIdx.x, 1])
+        start = i64(frontier.chunks[parity, cuda.blockIdx.x, 1])
         end, cursors = min(start + frontier.dims.chunk_rows, node.end), frontier.cursors[2 * slot :]
         partition(table, frontier, node, i64(node.test), start, end, cursors)

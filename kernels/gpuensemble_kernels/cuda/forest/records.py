@@ -7,7 +7,7 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, i64, portable
 
 #: A node, in the order of creation; the roots come first. It owns positions [start, end) of the
-#: entries on side depth & 1, and a split gives [start, right_start) to its left child.
+#: entries in buffer depth & 1, and a split gives [start, right_start) to its left child.
 NODE = np.dtype(
     [
         ("key", np.uint64),  # of its random draws
@@ -26,9 +26,9 @@ NODE = np.dtype(
     align=True,
 )
 
-# The record that the host reads once a level. The first three counters exist once per side.
-MEDIUM, LARGE, CHUNKS, PER_SIDE = range(4)
-NODES = 2 * PER_SIDE
+# The record that the host reads once a level. The first three counters exist once per parity.
+MEDIUM, LARGE, CHUNKS, PER_PARITY = range(4)
+NODES = 2 * PER_PARITY
 SMALL = NODES + 1
 N_COUNTERS = SMALL + 1
 
@@ -50,17 +50,17 @@ class Dims(NamedTuple):
 class Frontier(NamedTuple):
     """The rows, nodes and work lists of a batch of forest trees.
 
-    A level reads the lists of its own side, depth & 1, and fills those of the other.
+    A level reads the lists of its own parity, depth & 1, and fills those of the other.
     """
 
     dims: Dims  # sizes
-    entries: Array  # int64 [side * positions + position]: a row, and above it its count
+    entries: Array  # int64 [parity * positions + position]: a row, and above it its count
     nodes: Array  # NODE, of all trees
     counters: Array  # int32: the lengths of the lists, and the number of nodes
     small: Array  # int32: nodes of any level whose subtree a warp will finish
-    medium: Array  # int32 [side, slot]: nodes that one block splits
-    large: Array  # int32 [side, slot]: nodes that many blocks split
-    chunks: Array  # int32 [side, chunk, 2]: a large node's slot, and the chunk's first position
+    medium: Array  # int32 [parity, slot]: nodes that one block splits
+    large: Array  # int32 [parity, slot]: nodes that many blocks split
+    chunks: Array  # int32 [parity, chunk, 2]: a large node's slot, and the chunk's first position
     cursors: Array  # int32 [2 * large slot + child]: where a partition writes next
     middles: Array  # float64 [large slot]: `Split.middle`
     histograms: Array  # [large slot, element], of the first group of features; zero between uses
@@ -90,7 +90,7 @@ def count_of(entry: int) -> int:
 
 
 @portable
-def side_offset(frontier: Frontier, depth: int) -> int:
+def level_offset(frontier: Frontier, depth: int) -> int:
     """Where the entries of nodes of this depth start."""
     return (i64(depth) & 1) * frontier.dims.positions
 

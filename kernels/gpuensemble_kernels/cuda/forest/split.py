@@ -23,10 +23,10 @@ from gpuensemble_kernels.cuda.forest.histogram import (
 from gpuensemble_kernels.cuda.forest.partition import partition
 from gpuensemble_kernels.cuda.forest.records import (
     MAX_TILE,
-    PER_SIDE,
+    PER_PARITY,
     Frontier,
+    level_offset,
     row_of,
-    side_offset,
 )
 from gpuensemble_kernels.cuda.forest.scan import scan_feature
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
@@ -34,6 +34,8 @@ from gpuensemble_kernels.cuda.warp import WARP
 
 _MAX_WARPS = MAX_THREADS // WARP
 _N_SPLITS = MAX_TILE + 1
+
+_SCORE, _GAIN, _MIDDLE, _TEST = range(4)  # the fields of a `Split`, in shared memory
 
 
 class _Shared(NamedTuple):
@@ -48,7 +50,7 @@ class _Shared(NamedTuple):
 
 @device
 def _is_pure(statistics: RowTargets, frontier: Frontier, node: Record) -> bool:
-    offset = side_offset(frontier, node.depth)
+    offset = level_offset(frontier, node.depth)
     first_row = row_of(frontier.entries[offset + node.start])
     for first in range(node.start, node.end, cuda.blockDim.x):
         row = row_of(frontier.entries[offset + min(first + cuda.threadIdx.x, node.end - 1)])
@@ -75,14 +77,14 @@ def _find_split(
     dims = frontier.dims
     sums, tile, splits = shared.sums, shared.tile, shared.splits
     n_channels = statistics.n_channels
-    renumbered = statistics.classifies and statistics.n_outputs == 1
+    renumbered = statistics.has_classes and statistics.n_outputs == 1
     renumbered = renumbered and n_channels > 2 and large_slot < 0
     if renumbered:
         n_channels = renumber_classes(statistics, frontier, node, sums)
     layout = layout_of(statistics, tree, dims, n_channels, renumbered)
     best, first, group_end = splits[MAX_TILE], i32(0), tree.max_features
     if cuda.threadIdx.x == 0:
-        best[0], best[1], best[2], best[3] = NO_SPLIT, 0.0, 0.0, 0.0
+        best[_SCORE], best[_GAIN], best[_MIDDLE], best[_TEST] = NO_SPLIT, 0.0, 0.0, 0.0
     while first < group_end:
         n = i32(min(layout.tile, group_end - first))
         draw_features(table, statistics, tree, node, first, n, tile)
@@ -103,14 +105,14 @@ def _find_split(
             scan_feature(table, statistics, tree, dims, layout, node, feature, planes, *scratch)
         cuda.syncthreads()
         for j in range(n if cuda.threadIdx.x == 0 else 0):
-            if splits[j, 0] > best[0]:
+            if splits[j, _SCORE] > best[_SCORE]:
                 for field in range(4):
                     best[field] = splits[j, field]
         cuda.syncthreads()
         first = i32(first + n)
-        if first == group_end and best[0] == NO_SPLIT:
+        if first == group_end and best[_SCORE] == NO_SPLIT:
             group_end = i32(min(group_end + tree.max_features, tree.n_features))
-    return Split(best[0], best[1], best[2], i64(best[3]))
+    return Split(best[_SCORE], best[_GAIN], best[_MIDDLE], i64(best[_TEST]))
 
 
 @functools.cache
@@ -123,7 +125,7 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
         trees: Array,
         frontier: Frontier,
         scratch: Array,
-        side: int,
+        parity: int,
         n_large: int,
         first_task: int,
     ) -> None:
@@ -137,11 +139,13 @@ def split_nodes(counter: np.dtype, in_shared: bool) -> Any:
             cuda.shared.array((_N_SPLITS, 4), np.float64),
         )
         cursors, thread = cuda.shared.array(2, np.int32), cuda.threadIdx.x
-        if cuda.grid(1) < PER_SIDE:  # the host has read these, and the next level counts anew
-            frontier.counters[side * PER_SIDE + thread] = 0
+        if cuda.grid(1) < PER_PARITY:  # the host has read these, and the next level counts anew
+            frontier.counters[parity * PER_PARITY + thread] = 0
         task = first_task + cuda.blockIdx.x
         slot = i32(task if task < n_large else -1)
-        index = frontier.large[side, task] if slot >= 0 else frontier.medium[side, task - n_large]
+        index = (
+            frontier.large[parity, task] if slot >= 0 else frontier.medium[parity, task - n_large]
+        )
         node = frontier.nodes[index]
         tree, split = trees[node.tree], Split(NO_SPLIT, 0.0, 0.0, 0)
         if not _is_pure(statistics, frontier, node):

@@ -31,7 +31,7 @@ from gpuensemble_kernels.common.nodes import VALUE_LEAF, feature_of, may_split, 
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, SQUARED, RowTargets, Table
 from gpuensemble_kernels.common.walk import code_seen_by
 from gpuensemble_kernels.cuda import warp
-from gpuensemble_kernels.cuda.forest.records import NODES, Frontier, count_of, row_of, side_offset
+from gpuensemble_kernels.cuda.forest.records import NODES, Frontier, count_of, level_offset, row_of
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP
 
@@ -116,7 +116,7 @@ def _score(statistics: RowTargets, tree: Record, node: _Node, left: int) -> tupl
     n_left, n_right = warp.count_bits(left), warp.count_bits(node.members & ~left)
     if not sides_allowed(tree, left_weight, right_weight, n_left, n_right):
         return NO_SPLIT, False
-    if statistics.classifies:
+    if statistics.has_classes:
         terms = _class_terms(node, left, left_weight, right_weight)
     else:
         left_sum = _sum_over(left, node.pairs, 1)
@@ -245,7 +245,7 @@ def _classmates(label: int, n_rows: int) -> int:
 def finish_subtrees(
     table: Table, statistics: RowTargets, trees: Array, frontier: Frontier, n_small: int
 ) -> None:
-    """Grow each small node to the end, and leave its leaves' entries on their own sides.
+    """Grow each small node to the end, and leave its leaves' entries in their depths' buffers.
 
     A warp owns a small node.
     """
@@ -258,13 +258,13 @@ def finish_subtrees(
     tree_index, n_rows = i64(root.tree), i64(root.end - root.start)
     tree, ranks = trees[tree_index], frontier.ranks[tree_index]
     key, start, depth, left_turns = root.key, i64(root.start), i64(root.depth), i64(root.left_turns)
-    entry = frontier.entries[side_offset(frontier, depth) + start + min(thread, n_rows - 1)]
+    entry = frontier.entries[level_offset(frontier, depth) + start + min(thread, n_rows - 1)]
     if statistics.n_channels > 2:
         entry = _sorted_by_class(statistics, entry, n_rows, pairs)
     row, count = row_of(entry), count_of(entry)
     weight = row_weight(statistics, tree, row, count)
     channel, amount = row_channel(statistics, tree, 0, row, count, weight)
-    if statistics.classifies:
+    if statistics.has_classes:
         amount = _classmates(channel, n_rows)
     pairs[thread, 0], pairs[thread, 1] = weight, amount
     planes = _planes_of(weight)
@@ -276,7 +276,7 @@ def finish_subtrees(
         mixed = warp.ballot(not same_target(statistics, row, warp.shuffle(row, leader))) & members
         searched = members if mixed and may_split(tree, warp.count_bits(members), depth) else 0
         node_weight = _weight_of(searched, pairs, planes)
-        node_total = 0 if statistics.classifies else _sum_over(searched, pairs, 1)
+        node_total = 0 if statistics.has_classes else _sum_over(searched, pairs, 1)
         node = _Node(searched, key, node_weight, node_total, pairs, planes)
         split, gain = _search(table, statistics, tree, ranks, node, row), 0.0
         is_split = split.score != NO_SPLIT
@@ -295,7 +295,7 @@ def finish_subtrees(
         if not is_split:
             if members:
                 position = start + warp.count_earlier(members)
-                frontier.entries[side_offset(frontier, depth) + position] = entry
+                frontier.entries[level_offset(frontier, depth) + position] = entry
             members = 0
             continue
         middle, is_left = start + warp.count_bits(split.left), (split.left >> thread) & 1 == 1

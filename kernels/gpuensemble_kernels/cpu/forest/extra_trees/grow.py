@@ -19,13 +19,13 @@ from gpuensemble_kernels.cpu.forest.extra_trees.split import (
     search_tile,
 )
 from gpuensemble_kernels.cpu.forest.locality import compact_if_worthwhile, copy_rows, table_row
-from gpuensemble_kernels.cpu.forest.records import NO_PAIR, WHOLE_TABLE, TreeBuffer, Workspace
+from gpuensemble_kernels.cpu.forest.records import NO_GPAIR, WHOLE_TABLE, TreeBuffer, Workspace
 from gpuensemble_kernels.cpu.intrinsics import (
     assume_no_overlap,
+    black_box,
     count_bits,
     is_raised,
     lowest_bit,
-    opaque,
     prefetch,
 )
 from gpuensemble_kernels.cpu.masks import MASK_BITS
@@ -39,7 +39,7 @@ def start_tree(
     assume_no_overlap()
     tree, root, places, n_rows = trees[0], extra.stack[0], work.totals, 0
     root.n_runs = 0
-    if statistics.classifies:
+    if statistics.has_classes:
         labels = statistics.labels[0]
         for label in range(statistics.n_channels):
             places[label] = 0
@@ -67,7 +67,7 @@ def _is_pure(
     statistics: RowTargets, node: Record, rows: Array, work: Workspace, extra: ExtraWorkspace
 ) -> bool:
     mask = node.mask
-    if statistics.classifies:
+    if statistics.has_classes:
         return mask & ~extra.tile_amounts[u64(lowest_bit(mask))] == 0 if mask else node.n_runs == 1
     targets = statistics.targets[0]
     if mask:
@@ -99,7 +99,7 @@ def _fill_tile(
     """Copy a small node's codes and targets into the tile, and make the node a mask."""
     amounts, start = extra.amounts[node.depth & 1][node.start :], 0
     for i in range(u64(len(rows))):
-        extra.tile_rows[i] = row = opaque(table_row(work, node, rows[i]))
+        extra.tile_rows[i] = row = black_box(table_row(work, node, rows[i]))
         prefetch(work.by_rows, row * work.by_rows.shape[1])
         if node.n_runs == 0:
             extra.tile_amounts[i] = amounts[i]
@@ -137,9 +137,9 @@ def _partition(
     node: Record, rows: Array, mask: Array, work: Workspace, extra: ExtraWorkspace
 ) -> tuple[int, int, int]:
     """Move a node's rows to its children. Returns the left child's rows, and each one's runs."""
-    side, n_left = node.depth & 1, count_marked(mask, 0, len(rows))
-    amounts, moved = extra.amounts[side][node.start :], extra.amounts[1 - side][node.start :]
-    _move(rows, mask, n_left, work.rows[1 - side][node.start :])
+    parity, n_left = node.depth & 1, count_marked(mask, 0, len(rows))
+    amounts, moved = extra.amounts[parity][node.start :], extra.amounts[1 - parity][node.start :]
+    _move(rows, mask, n_left, work.rows[1 - parity][node.start :])
     if node.n_runs == 0:
         _move(amounts[: len(rows)], mask, n_left, moved)
     start, left_end, left_runs, right_runs = 0, 0, 0, 0
@@ -195,7 +195,7 @@ def grow_tree(
             else:
                 if not node.mask:
                     _fill_tile(table, statistics, node, rows, work, extra)
-                best = search_tile(table, tree, statistics.classifies, feature_bits, node, extra)
+                best = search_tile(table, tree, statistics.has_classes, feature_bits, node, extra)
             score, test, left = best
             gain = split_gain(tree, 1, from_bits(score), len(rows), 0.0)
 
@@ -216,7 +216,7 @@ def grow_tree(
             top, n_moved = top + 1, n_moved + len(rows)
             continue
 
-        if pure and statistics.classifies:
+        if pure and statistics.has_classes:
             if node.mask:
                 label = i64(extra.tile_targets[u64(lowest_bit(node.mask))])
             else:
@@ -228,7 +228,7 @@ def grow_tree(
             n_values += 1
         leaf = buffer.leaves[u64(n_leaves)]
         leaf.start, leaf.end, leaf.depth, leaf.link_from = node.start, node.end, node.depth, index
-        leaf.form = NO_PAIR
+        leaf.gpair_kind = NO_GPAIR
         leaf.copy_start = WHOLE_TABLE
         leaf.lower = -UNBOUNDED
         leaf.upper = UNBOUNDED

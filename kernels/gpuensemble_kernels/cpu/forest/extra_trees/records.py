@@ -10,7 +10,7 @@ from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK
 
 MOST_FEATURES = 2**14  # a tile of more is slow to fill, and their places must be exact as floats
 
-#: A node on the stack. Its rows are [start, end) of side depth & 1, or a mask of the tile.
+#: A node on the stack. Its rows are [start, end) of buffer depth & 1, or a mask of the tile.
 NODE = np.dtype(
     [
         ("key", np.uint64),  # of its random draws
@@ -37,7 +37,7 @@ class ExtraWorkspace(NamedTuple):
     """
 
     stack: Array  # NODE: those still to be grown
-    #: int64 [side, position]: the row's target sum; or, from the node's start, a run for each class
+    #: int64 [parity, position]: the row's target sum; or from the node's start a run for each class
     amounts: Array
     masks: Array  # int64 [2, word]: the rows that go left, by the best split and the next
     tile: Array  # uint8 [feature, bit]: the codes of a subtree of up to MASK_BITS rows

@@ -22,6 +22,7 @@ from gpuensemble_kernels.cpu.vectors import EDGE_BLOCK, code_range, count_below
 
 #: The score's bits, which order as scores do; the test; and the left mask, or a row of `masks`.
 Choice = tuple[int, int, int]
+_SCORE, _TEST, _LEFT = range(3)
 Candidate = tuple[int, bool, int]  # its test, whether the node has missing values, its left side
 NO_SCORE = -1
 
@@ -33,12 +34,12 @@ def _try_split(
     """The better of `best` and the candidate."""
     (test, has_missing, left), n_right = candidate, n_rows - n_left
     score = float_bits(split_score(SQUARED, terms, n_left, n_right))
-    better = (score > best[0]) & sides_allowed(tree, n_left, n_right, n_left, n_right)
+    better = (score > best[_SCORE]) & sides_allowed(tree, n_left, n_right, n_left, n_right)
     test |= i64((n_left > n_right) & (not has_missing)) << MISSING_LEFT_SHIFT
     return (
-        choose(better, score, best[0]),
-        choose(better, test, best[1]),
-        choose(better, left, best[2]),
+        choose(better, score, best[_SCORE]),
+        choose(better, test, best[_TEST]),
+        choose(better, left, best[_LEFT]),
     )
 
 
@@ -67,9 +68,9 @@ def _split(feature: int, drawn: int, choice: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _tile_terms(classifies: bool, amounts: Array, mask: int, left: int, total: int) -> float:
+def _tile_terms(has_classes: bool, amounts: Array, mask: int, left: int, total: int) -> float:
     n_left, n_right = count_bits(left), count_bits(mask ^ left)
-    if not classifies:
+    if not has_classes:
         left_sum = masked_sum(amounts, 0, left)
         return squared_contrast(left_sum, total - left_sum, n_left, n_right)
     terms = 0.0
@@ -86,7 +87,7 @@ def _tile_terms(classifies: bool, amounts: Array, mask: int, left: int, total: i
 def search_tile(
     table: Table,
     tree: Record,
-    classifies: bool,
+    has_classes: bool,
     feature_bits: int,
     node: Record,
     extra: ExtraWorkspace,
@@ -97,9 +98,9 @@ def search_tile(
     """
     n_features, n_rows, mask = len(table.n_bins), i64(node.end - node.start), node.mask
     best, order, first = (i64(NO_SCORE), i64(0), i64(0)), derive(node.key, FEATURE_ORDER), 0
-    total = 0 if classifies else masked_sum(extra.tile_amounts, 0, mask)
+    total = 0 if has_classes else masked_sum(extra.tile_amounts, 0, mask)
     group = 1 if n_rows == 2 else i64(tree.max_features)  # all splits of two rows tie
-    while first < n_features and best[0] == NO_SCORE:
+    while first < n_features and best[_SCORE] == NO_SCORE:
         n_candidates = 0
         for position in range(first, min(first + group, n_features)):
             feature = permuted(order, position, n_features, feature_bits)
@@ -115,7 +116,7 @@ def search_tile(
             for choice in range(first_choice, 3 if has_missing else 1):
                 test, shift, last = _split(feature, drawn, choice)
                 left = mask_at_most(extra.tile, feature * MASK_BITS, shift, last) & mask
-                terms = _tile_terms(classifies, extra.tile_amounts, mask, left, total)
+                terms = _tile_terms(has_classes, extra.tile_amounts, mask, left, total)
                 best = _try_split(
                     tree, n_rows, count_bits(left), terms, (test, has_missing, left), best
                 )
@@ -176,7 +177,7 @@ def search_rows(
     best, order, group_end = (i64(NO_SCORE), i64(0), i64(0)), derive(node.key, FEATURE_ORDER), 0
     for position in range(n_features):
         if position == group_end:
-            if best[0] != NO_SCORE:
+            if best[_SCORE] != NO_SCORE:
                 break
             group_end += tree.max_features
         feature = permuted(order, position, n_features, feature_bits)
@@ -184,7 +185,7 @@ def search_rows(
         lowest, past_highest, top = code_range(work.codes, len(rows))
         drawn, first_choice = _splits_of(table, node, feature, lowest, past_highest - 1, extra)
         for choice in range(first_choice, 3 if top == MISSING else 1):
-            (test, shift, last), spare = _split(feature, drawn, choice), 1 - best[2]
+            (test, shift, last), spare = _split(feature, drawn, choice), 1 - best[_LEFT]
             n_left = _mark_left(work.codes, len(rows), shift, last, extra.masks[spare])
             terms = _row_terms(node, amounts, extra.masks[spare], n_left, total)
             best = _try_split(tree, len(rows), n_left, terms, (test, top == MISSING, spare), best)

@@ -1,4 +1,4 @@
-"""Scoring the splits of a `PairNode` eight at a time, step for step as `pair_split` does."""
+"""Scoring the splits of a `GpairNode` eight at a time, step for step as `gpair_split` does."""
 
 from functools import partial
 from typing import Any

@@ -18,8 +18,8 @@ from gpuensemble_kernels.common.gain import (
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN, MISSING, N_CODES, SQUARED, Table
 from gpuensemble_kernels.cpu.compile import inlined
+from gpuensemble_kernels.cpu.forest.gpair_scores import SPLIT_BLOCK, first_best_split
 from gpuensemble_kernels.cpu.forest.histogram import gather_codes
-from gpuensemble_kernels.cpu.forest.pair_scores import SPLIT_BLOCK, first_best_split
 from gpuensemble_kernels.cpu.forest.records import Workspace
 from gpuensemble_kernels.cpu.intrinsics import lowest_bit, stack_array
 from gpuensemble_kernels.cpu.vectors import add_pair, code_range, sum_pairs_up_to, take_flags
@@ -27,8 +27,8 @@ from gpuensemble_kernels.cpu.vectors import add_pair, code_range, sum_pairs_up_t
 _MAX_BINS = N_CODES + SPLIT_BLOCK
 
 
-class PairNode(NamedTuple):
-    """The sums of a node's pairs, and the limits on its children."""
+class GpairNode(NamedTuple):
+    """The sums of a node's gpairs, and the limits on its children."""
 
     weight_sum: int  # the weight, above a count of rows
     target_sum: int  # the weighted target, or the later class's weight
@@ -39,7 +39,7 @@ class PairNode(NamedTuple):
 
 
 @inlined
-def _score(node: PairNode, weight_sum: int, target_sum: int) -> float:
+def _score(node: GpairNode, weight_sum: int, target_sum: int) -> float:
     """The score of the split whose left side has these sums."""
     rest, count_mask = node.weight_sum - weight_sum, (1 << node.count_bits) - 1
     left_weight, right_weight = weight_sum >> node.count_bits, rest >> node.count_bits
@@ -56,26 +56,26 @@ def _score(node: PairNode, weight_sum: int, target_sum: int) -> float:
 
 
 @inlined
-def unbeatable_score(node: PairNode) -> float:
+def unbeatable_score(node: GpairNode) -> float:
     """A score that ends the search: that of parting two classes cleanly, if it is exact."""
     exact = node.two_classes and node.count_bits == 0 and node.weight_sum < 2**13
     return _score(node, node.target_sum, node.target_sum) if exact else NO_SPLIT
 
 
 @inlined
-def _left_is_heavier(node: PairNode, weight_sum: int) -> bool:
+def _left_is_heavier(node: GpairNode, weight_sum: int) -> bool:
     return (weight_sum >> node.count_bits) > ((node.weight_sum - weight_sum) >> node.count_bits)
 
 
 @inlined
-def best_pair_split(
-    node: PairNode, feature: int, column: Array, rows: Array, pairs: Array, work: Workspace
+def best_gpair_split(
+    node: GpairNode, feature: int, column: Array, rows: Array, gpairs: Array, work: Workspace
 ) -> tuple[float, int]:
     """Build one feature's histogram, and return the score and test of its best split."""
-    histogram, occupied = work.pair_histogram, work.occupied
+    histogram, occupied = work.gpair_histogram, work.occupied
     for i in range(u64(len(rows))):
         code = column[rows[i]]
-        add_pair(histogram, code, pairs, i)
+        add_pair(histogram, code, gpairs, i)
         occupied[code] = 1
     missing_weight, missing_target = histogram[MISSING, 0], histogram[MISSING, 1]
     bins, weight_sums = stack_array(_MAX_BINS, np.int64), stack_array(_MAX_BINS, np.int64)
@@ -114,14 +114,14 @@ def best_pair_split(
 
 
 @inlined
-def random_pair_split(
+def random_gpair_split(
     table: Table,
-    node: PairNode,
+    node: GpairNode,
     key: Key,
     feature: int,
     column: Array,
     rows: Array,
-    pairs: Array,
+    gpairs: Array,
     codes: Array,
 ) -> tuple[float, int]:
     """The score and test of a feature's drawn split. No histogram is needed."""
@@ -130,12 +130,12 @@ def random_pair_split(
     highest, has_missing = past_highest - 1, top == MISSING
     missing_weight, missing_target = 0, 0
     if has_missing:
-        weight_sum, target_sum = sum_pairs_up_to(codes, pairs, LAST_BIN)
+        weight_sum, target_sum = sum_pairs_up_to(codes, gpairs, LAST_BIN)
         missing_weight, missing_target = node.weight_sum - weight_sum, node.target_sum - target_sum
     best, test = NO_SPLIT, 0
     if lowest < highest:
         last_left = random_bin(table, key, feature, lowest, highest)
-        weight_sum, target_sum = sum_pairs_up_to(codes, pairs, last_left)
+        weight_sum, target_sum = sum_pairs_up_to(codes, gpairs, last_left)
         best, missing_left = (
             _score(node, weight_sum, target_sum),
             _left_is_heavier(node, weight_sum),
