@@ -96,7 +96,7 @@ def count_traffic(n_rows):
             with connected(client) as cluster:
                 fit = ShardedFit(cluster, boosting(11), X, y, None, {})
                 fit.fitted()
-            n_bytes, n_trips = np.subtract(fit.finished[-1][1:], fit.finished[0][1:]) / 10
+            n_bytes, n_trips = np.subtract(fit.finished[-1][1:3], fit.finished[0][1:3]) / 10
             print(f"| {n_used:,} | {n_bytes:,.0f} | {n_trips:.1f} |", flush=True)
 
 

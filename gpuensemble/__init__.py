@@ -12,6 +12,10 @@ from gpuensemble.estimators.gradient_boosting import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
 )
+from gpuensemble.estimators.hist_gradient_boosting import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from gpuensemble.estimators.member_errors import weighted_errors
 from gpuensemble.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
 from gpuensemble.estimators.stacking import StackingClassifier, StackingRegressor
@@ -37,6 +41,8 @@ __all__ = [
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "StackingClassifier",

@@ -52,13 +52,14 @@ def layout_of(bins: Bins, batch: RoundBatch, n_rows: int) -> Layout:
         n_channels=batch.n_classes or 1,
         n_outputs=1,
         has_classes=batch.n_classes > 0,
+        has_l1=bool(trees["l1"].any()),
     )
 
 
 class BaseRoundGrower(ABC):
     """The part of a `RoundGrower` that sizes its window and owns its state."""
 
-    reads_device = False
+    reads_device = leaves_are_final = False
 
     def __init__(
         self, backend: Backend, table: BinnedTable, batch: RoundBatch, window_work: int

@@ -35,6 +35,7 @@ class RoundGrower(Protocol):
     state: GrowerState  # the trees, and the arrays that row passes share with them
     window: int  # the most rounds between two calls of `finished_trees`
     reads_device: bool  # `grow` reads from the device even in a replay
+    leaves_are_final: bool  # the latest round is one that was finished before, on a cluster
 
     def grow(self, round_: int) -> None:
         """Grow one round from `state.gpairs`, and fill `state.leaf_index` and `state.outputs`.

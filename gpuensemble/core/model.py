@@ -13,9 +13,12 @@ from gpuensemble_kernels.common.compile import Array
 class Link(NamedTuple):
     """How raw predictions become means or probabilities: inverse(scale * raw)."""
 
-    #: By Treelite's names. "sigmoid" gives the probability of the second of two classes.
+    #: By Treelite's names. "sigmoid" gives the probability of the second of two classes,
+    #: for each raw prediction.
     inverse: Literal["identity", "exponential", "sigmoid", "softmax"]
     scale: float = 1.0  # only for the links of classifiers
+    #: If the results are quantiles, each one's rank. A row's are sorted so, and never cross.
+    ranks: tuple[int, ...] = ()
 
 
 IDENTITY, LOG, LOGIT = Link("identity"), Link("exponential"), Link("sigmoid")
@@ -90,3 +93,4 @@ class FittedTrees(WeightedTrees):
     #: How trees combine: forests, gradient boosting, and AdaBoost's classifier and regressor.
     combination: Literal["mean", "sum", "vote", "median"] = "mean"
     link: Link = IDENTITY  # applied to the combined trees
+    needs_offset: bool = False  # whether each row's offset must be added before the link

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Sized
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,13 @@ class Targets:
     @property
     def channels_per_output(self) -> list[int]:
         return [1] * self.n_outputs if self.classes is None else list(map(len, self.classes))
+
+    def of(self, output: int) -> "Targets":
+        """One output by itself."""
+        if self.n_outputs == 1:
+            return self
+        part = slice(output, output + 1)
+        return replace(self, values=self.values[part], classes=self.classes and self.classes[part])
 
 
 def as_columns(y: Any, n_rows: int) -> Array:
@@ -72,7 +79,7 @@ def refuse_missing(y: Any) -> None:
         raise ValueError("Input y contains NaN or a missing label.")
 
 
-def _finite_floats(backend: Backend, values: Array, name: str) -> Array:
+def finite_floats(backend: Backend, values: Array, name: str) -> Array:
     if values.dtype.kind in "mM":
         raise ValueError(f"{name} must hold numbers, not {values.dtype}.")
     if not is_on_gpu(values):
@@ -91,7 +98,7 @@ def _finite_floats(backend: Backend, values: Array, name: str) -> Array:
 
 
 def read_values(backend: Backend, y: Array) -> Targets:
-    return Targets(_finite_floats(backend, y.reshape(len(y), -1).T, "y"), None)
+    return Targets(finite_floats(backend, y.reshape(len(y), -1).T, "y"), None)
 
 
 def _check_classes(classes: list[Any]) -> None:
@@ -163,7 +170,7 @@ def read_weights(backend: Backend, sample_weight: Any, n_rows: int) -> Array | N
     weights = as_array(sample_weight)
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    weights = _finite_floats(backend, weights, "sample_weight")
+    weights = finite_floats(backend, weights, "sample_weight")
     if (lightest := scalar(weights.min())) < 0:
         raise ValueError(f"sample_weight must not be negative, but it holds {lightest}.")
     return weights

@@ -7,9 +7,9 @@ from gpuensemble.distributed.partitions import gathered
 from gpuensemble.distributed.sharded import ShardedFit, check_can_shard
 from gpuensemble.distributed.spread import shared_table
 from gpuensemble.estimators import access
+from gpuensemble.estimators._base.boosting.booster import Booster
 from gpuensemble.estimators._base.members import is_ours
 from gpuensemble.estimators.adaboost import AdaBoost
-from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble.model_selection import GridSearchCV, RandomizedSearchCV
 
 
@@ -71,7 +71,7 @@ def fit(
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     access.check_parameters(model, estimator)
-    if is_sharded := isinstance(estimator, GradientBoosting | AdaBoost):
+    if is_sharded := isinstance(estimator, Booster | AdaBoost):
         check_can_shard(estimator, fit_params)
     with connected(client) as cluster:
         if is_sharded:

@@ -104,26 +104,28 @@ def _joined(pieces: list[Any], spans: list[tuple[int, int]]) -> np.ndarray:
 
 
 class Partition(NamedTuple):
-    """A run of rows, as delayed values. y and weights may be None."""
+    """A run of rows, as delayed values. y, weights and offset may be None."""
 
     X: Any
     y: Any
     weights: Any
+    offset: Any
     first: int  # its first row's place in the whole table
     n_rows: int
 
 
-def _measured(cluster: Cluster, given: Any) -> tuple[list[Any], np.ndarray]:
+def _measured(cluster: Cluster | None, given: Any) -> tuple[list[Any], np.ndarray]:
     pieces, lengths = delayed_pieces(given)
     if np.isnan(lengths).any():
-        lengths = cluster.result_of(
-            task(list, [task(_sklearn.num_samples, piece) for piece in pieces])
-        )
+        counting = task(list, [task(_sklearn.num_samples, piece) for piece in pieces])
+        lengths = cluster.result_of(counting) if cluster else counting.compute()
     return pieces, np.cumsum([0, *lengths], dtype=np.int64)
 
 
-def parts_of(cluster: Cluster, X: Any, y: Any = None, weights: Any = None) -> list[Partition]:
-    """X's non-empty partitions, with their y and weights, which may be divided otherwise."""
+def parts_of(
+    cluster: Cluster | None, X: Any, y: Any = None, weights: Any = None, offset: Any = None
+) -> list[Partition]:
+    """X's non-empty partitions, with their y, weights and offsets, however those are divided."""
     if not is_lazy(X):
         as_table(X)
     tables, starts = _measured(cluster, X)
@@ -143,8 +145,11 @@ def parts_of(cluster: Cluster, X: Any, y: Any = None, weights: Any = None) -> li
             for runs in all_runs
         ]
 
-    columns = zip(spans, aligned("y", y), aligned("sample_weight", weights), strict=True)
-    return [Partition(tables[n], y, w, first, end - first) for (n, first, end), y, w in columns]
+    columns = aligned("y", y), aligned("sample_weight", weights), aligned("offset", offset)
+    return [
+        Partition(tables[n], y, w, added, first, end - first)
+        for (n, first, end), y, w, added in zip(spans, *columns, strict=True)
+    ]
 
 
 def gathered(cluster: Cluster, given: Any) -> Any:

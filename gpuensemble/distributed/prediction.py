@@ -11,13 +11,14 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.distributed.binning import header_of
 from gpuensemble.distributed.cluster import dask_module
-from gpuensemble.distributed.partitions import constant, delayed_pieces, task
+from gpuensemble.distributed.partitions import constant, delayed_pieces, parts_of, task
+from gpuensemble.estimators._base.members import with_offset
 
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "apply")
 
 
 @with_shared_text
-def predict(model: Any, X: Any, method: str = "predict") -> Any:
+def predict(model: Any, X: Any, method: str = "predict", *, offset: Any = None) -> Any:
     """Predict a Dask table lazily, one partition at a time. It needs the extra `dask`.
 
     If a member of the model takes no missing values, the first partition is computed at once, to
@@ -31,6 +32,8 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
     method : str, default="predict"
         The model's method to call: "predict", "predict_proba", "predict_log_proba",
         "decision_function" or "apply".
+    offset : Dask collection or array-like with an entry for each row, default=None
+        The rows' offsets, for gradient boosting. Their partitions need not match those of X.
 
     Returns
     -------
@@ -54,12 +57,19 @@ def predict(model: Any, X: Any, method: str = "predict") -> Any:
         known = [name for name in _METHODS if hasattr(model, name)]
         raise ValueError(f"method must be one of {known} for this model; got {method!r}.")
     pieces, lengths = delayed_pieces(X)
+    offsets, zeros = [None] * len(pieces), None
+    if offset is not None:
+        parts = parts_of(None, X, offset=offset)
+        pieces, lengths = [part.X for part in parts], [part.n_rows for part in parts]
+        offsets, zeros = [part.offset for part in parts], np.zeros((1, *np.shape(offset)[1:]))
     row = _blank_row(model) if get_tags(model).input_tags.allow_nan else _first_row(pieces)
-    example = getattr(model, method)(row)  # with the type and the width of every answer
+    example = getattr(with_offset(model, zeros), method)(row)  # for its type and width
     if isinstance(example, list):
         raise ValueError(f"With several outputs, {method} gives no single array.")
     sent, none = constant(model), example[:0]
-    answers = (task(_answer, sent, method, piece, none) for piece in pieces)
+    answers = (
+        task(_answer, sent, method, none, *part) for part in zip(pieces, offsets, strict=True)
+    )
     shapes = ((n_rows, *none.shape[1:]) for n_rows in lengths)
     chunks = [arrays.from_delayed(*pair, meta=none) for pair in zip(answers, shapes, strict=True)]
     return arrays.concatenate(chunks)
@@ -82,5 +92,6 @@ def _blank_row(model: Any) -> Any:
     return row if names is None else dask_module("pandas").DataFrame(row, columns=names)
 
 
-def _answer(model: Any, method: str, X: Any, none: np.ndarray) -> np.ndarray:
+def _answer(model: Any, method: str, none: np.ndarray, X: Any, offset: Any) -> np.ndarray:
+    model = with_offset(model, offset)
     return to_host(getattr(model, method)(X)) if _sklearn.num_samples(X) else none

@@ -1,6 +1,6 @@
 """A back end for one shard of the rows, on which the boosting loops run unchanged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.cpu.split_finder import SplitFinder
 from gpuensemble.backends.protocol import Backend, Repeater, in_turn
+from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.collective import Collective
 from gpuensemble.core.forest import Forest
@@ -24,14 +25,16 @@ class ShardBackend:
 
     local: Backend  # the device's, which does all else
     collective: Collective
-    earlier: list[Forest]  # the trees of rounds that were finished before a worker was lost
+    earlier: Iterator[Forest]  # the trees of rounds that were finished before a worker was lost
     keep: Callable[[Forest], object]  # is given each new round's trees
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.local, name)
 
     def in_lanes(self, work: Callable[..., None], n_lanes: int, n_cells: int) -> None:
-        work(self, 0, n_lanes)
+        """One at a time: batches are sized from free memory, on which shards may disagree."""
+        for lane in range(n_lanes):
+            work(self, lane, lane + 1)
 
     def in_batches(self, *_: Any) -> None:
         raise ValueError(
@@ -68,19 +71,26 @@ class _ShardedGrower:
         self._sum, self._keep = backend.collective.sum, backend.keep
         self._finder = SplitFinder(CpuBackend(1), table, batch, self._sum(table.n_rows))
         self._shard = backend.local.shard(table, batch, self._finder.state)
-        self.state, self._earlier = self._shard.state, iter(backend.earlier)
-        self._trees: Forest
+        self.state, self._earlier = self._shard.state, backend.earlier
+        self._followed: Forest | None = None
+
+    @property
+    def leaves_are_final(self) -> bool:
+        return self._followed is not None
 
     def grow(self, round_: int) -> None:
-        if (trees := next(self._earlier, None)) is not None:
-            self._follow(trees)
-        else:
+        self._followed = next(self._earlier, None)
+        if self._followed is None:
             self._grow()
-            self._keep(trees := self._finder.finished_trees())
-        self._trees = trees
+        else:
+            self._follow(self._followed)
 
     def finished_trees(self, n_rounds: int) -> Forest:
-        return self._trees
+        if self._followed is not None:
+            return self._followed
+        self._finder.state.outputs[...] = to_host(self.state.outputs)  # quantiles may have set them
+        self._keep(trees := self._finder.finished_trees())
+        return trees
 
     def _follow(self, trees: Forest) -> None:
         """Send the rows down finished trees, to restore their running state."""

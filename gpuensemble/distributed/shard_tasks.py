@@ -1,6 +1,7 @@
 """What workers do in a sharded fit: bin their rows, and run the estimator's `fit` on them."""
 
 import pickle
+from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -20,9 +21,10 @@ from gpuensemble.data.reading import read_features
 from gpuensemble.data.targets import (
     Targets,
     as_columns,
+    finite_floats,
     read_known_labels,
     read_labels,
-    read_values,
+    read_targets,
     read_weights,
 )
 from gpuensemble.data.views import Source, View
@@ -42,29 +44,35 @@ class ShardConfig(NamedTuple):
     header: Any  # X's first row, for its columns
     found: Bins  # that a first fit would find in the rows
     bins: Bins  # of the table, which in a warm start extend the earlier ones
-    classes: np.ndarray | None
+    classes: list[np.ndarray] | None  # of each output
+    loss: Any  # a booster's, since a fitted one is pickled without a function
 
 
 class Rows(NamedTuple):
     """Some binned rows, on the host."""
 
     codes: np.ndarray  # uint8 [feature, row]
-    targets: np.ndarray  # values, or places in the classes
+    targets: np.ndarray  # [output, row]: values, or places in the classes
     weights: np.ndarray | None
+    offset: np.ndarray | None  # [column, row]
 
 
-def _one_column(y: Any) -> np.ndarray:
-    if (y := as_columns(y, len(y))).size > len(y):
-        raise ValueError(f"y should be a 1d array, got an array of {y.shape[1]} columns instead.")
-    return y.reshape(-1)
+def classes_in(y: Any) -> list[np.ndarray]:
+    """Each output's classes."""
+    return read_labels(CpuBackend(1), as_columns(y, len(y))).classes or []
 
 
-def classes_in(y: Any) -> np.ndarray:
-    return (read_labels(CpuBackend(1), _one_column(y)).classes or [])[0]
+def merged_classes(all_classes: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return [classes_in(np.concatenate(found))[0] for found in zip(*all_classes, strict=True)]
 
 
-def merged_classes(all_classes: list[np.ndarray]) -> np.ndarray:
-    return classes_in(np.concatenate(all_classes))
+def count_outputs(y: Any) -> int:
+    return as_columns(y, len(y)).size // len(y)
+
+
+def _as_given(values: np.ndarray) -> np.ndarray:
+    """values[column, row] as a user would pass them."""
+    return values[0] if len(values) == 1 else values.T
 
 
 def n_counted(weights: Any, n_rows: int) -> int:
@@ -73,7 +81,7 @@ def n_counted(weights: Any, n_rows: int) -> int:
 
 
 def _labels_and_weights(y: Any, weights: Any, classes: np.ndarray) -> tuple[Targets, np.ndarray]:
-    host, y = CpuBackend(1), _one_column(y)
+    host, y = CpuBackend(1), as_columns(y, len(y))
     weights = read_weights(host, 1.0 if weights is None else weights, len(y))
     return read_known_labels(host, y, [classes]), np.asarray(weights)
 
@@ -97,15 +105,17 @@ def weights_that_count(weights: Any, combined: np.ndarray) -> np.ndarray:
     return np.where(combined > 0, 1.0 if weights is None else weights, 0.0)
 
 
-def binned(config: ShardConfig, X: Any, y: Any, weights: Any) -> Rows:
+def binned(config: ShardConfig, X: Any, y: Any, weights: Any, offset: Any) -> Rows:
     """A partition in the fit's bins, without the rows of weight zero."""
-    host, y = CpuBackend(1), _one_column(y)
+    host, y = CpuBackend(1), as_columns(y, len(y))
     codes, weights = codes_of(X, config.bins, config.device), read_weights(host, weights, len(y))
-    if config.classes is None:
-        (targets,) = read_values(host, y).values
-    elif (targets := read_known_labels(host, y, [config.classes]).values[0]).min() < 0:
-        raise ValueError(f"The label {y.item(targets.argmin())!r} of y_val is not among y's.")
-    rows = Rows(codes, targets, weights)
+    targets = read_targets(host, y, config.classes).values
+    if config.classes is not None and targets.min() < 0:
+        raise ValueError(f"The label {y.T.item(targets.argmin())!r} of y_val is not among y's.")
+    if offset is not None:
+        offset = np.full(len(y), offset) if np.isscalar(offset) else offset
+        offset = finite_floats(host, offset.reshape(len(y), -1).T, "offset")
+    rows = Rows(codes, targets, weights, offset)
     return rows if weights is None or weights.all() else taken(rows, weights > 0)
 
 
@@ -139,7 +149,7 @@ class _ShardLabels(Labels):
     """One shard's targets, numbered among the classes of all shards."""
 
     def __init__(self, targets: Targets, source: Source) -> None:
-        super().__init__(targets.values[0], source)
+        super().__init__(_as_given(targets.values), source)
         self._on_host = targets
 
     def targets(self, backend: Backend, classifies: bool) -> Targets:
@@ -150,12 +160,18 @@ def _validation(config: ShardConfig, rows: Rows, held_out: list[Rows]) -> dict[s
     """A shard's validation arguments for `fit`. A row of weight zero keeps them non-empty."""
     padding = taken(rows, [0])._replace(weights=np.zeros(1))
     weighted = [
-        piece._replace(weights=np.ones(len(piece.targets))) if piece.weights is None else piece
+        piece._replace(weights=np.ones(piece.targets.shape[1])) if piece.weights is None else piece
         for piece in held_out
     ]
-    codes, y, weights = joined([padding, *weighted])
-    y = y if config.classes is None else config.classes[y]
-    return {"X_val": View(_ShardSource(config, codes)), "y_val": y, "sample_weight_val": weights}
+    codes, y, weights, offset = joined([padding, *weighted])
+    if config.classes is not None:
+        y = np.stack([classes[places] for classes, places in zip(config.classes, y, strict=True)])
+    return {
+        "X_val": View(_ShardSource(config, codes)),
+        "y_val": _as_given(y),
+        "sample_weight_val": weights,
+        "offset_val": None if offset is None else _as_given(offset),
+    }
 
 
 class Finished(NamedTuple):
@@ -164,6 +180,7 @@ class Finished(NamedTuple):
     trees: Forest
     n_bytes: int
     n_trips: int
+    progress: str  # for the client's bar, as of the round before
 
 
 def train(
@@ -182,18 +199,24 @@ def train(
 
     queue = dask_module().Queue(queue_name) if collective.rank == 0 else None
 
+    progress = deque([""], 1)
+
     def keep(trees: Forest) -> None:
         if queue:
-            queue.put(pickle.dumps(Finished(trees, collective.n_bytes, collective.n_trips)))
+            queue.put(
+                pickle.dumps(Finished(trees, collective.n_bytes, collective.n_trips, *progress))
+            )
 
     source, estimator = _ShardSource(config, rows.codes), access.shallow_copy(config.estimator)
-    classes = None if config.classes is None else [config.classes]
-    labels = _ShardLabels(Targets(rows.targets[None], classes, collective), source)
+    labels = _ShardLabels(Targets(rows.targets, config.classes, collective), source)
     options = {} if held_out is None else _validation(config, rows, held_out)
+    if config.loss is not None:
+        estimator.loss, options["show_progress"] = config.loss, progress.append
+        options["offset"] = None if rows.offset is None else _as_given(rows.offset)
     try:
         with running_on(config.device):
             backend = training_backend(config.device, worker_threads())
-            source.backend = cast(Backend, ShardBackend(backend, collective, earlier, keep))
+            source.backend = cast(Backend, ShardBackend(backend, collective, iter(earlier), keep))
             access.fit_to(estimator, Dataset(View(source), labels, rows.weights), **options)
     except WorkerLostError:
         return WorkerLostError()  # if raised, it would fill the workers' logs

@@ -1,7 +1,6 @@
 """Sharding rows: each worker boosts on a run of them, and the client keeps the finished rounds."""
 
 import pickle
-from collections.abc import Callable
 from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any
@@ -27,26 +26,23 @@ from gpuensemble.distributed.partitions import constant, merged, parts_of, runs_
 from gpuensemble.distributed.shard_tasks import Finished, ShardConfig
 from gpuensemble.estimators import access
 from gpuensemble.estimators._base import parameters
+from gpuensemble.estimators._base.boosting.booster import Booster
+from gpuensemble.estimators._base.boosting.held_out import Validation
+from gpuensemble.estimators._base.boosting.other_names import refuse_other_names
 from gpuensemble.estimators.adaboost import AdaBoostRegressor
-from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble.training.adaboost.tree_learners import SHALLOW_DEPTH
 from gpuensemble.training.class_weights import balancing_factors
-from gpuensemble.training.losses import loss_named
 
 _MOST_FRUITLESS_TRIES = 3
 _BYTES_PER_ROW, _BYTES_PER_PREDICTION = 48, 40
 
 
 def _refused_options(model: Any, validates: bool) -> dict[str, bool]:
-    if isinstance(model, GradientBoosting):
-        by_quantile = loss_named(model.loss, 0.5, 2).leaf_quantile is not None
+    if isinstance(model, Booster):
+        stops = validates or vars(model).get("early_stopping", model.n_iter_no_change)
         return {
-            f"loss={model.loss!r}, whose leaves are quantiles": by_quantile,
             "max_depth=None with no max_leaf_nodes": not (model.max_depth or model.max_leaf_nodes),
-            "n_iter_no_change with validation_fraction; pass X_val and y_val": bool(
-                model.n_iter_no_change and not validates
-            ),
-            "a scoring other than 'loss'": validates and model.scoring != "loss",
+            "a scoring other than 'loss'": bool(stops) and model.scoring != "loss",
         }
     if isinstance(model, AdaBoostRegressor) or (tree := access.base_tree(model)) is None:
         return {"AdaBoostRegressor, which resamples, or an estimator that is no tree": True}
@@ -62,22 +58,21 @@ def _refused_options(model: Any, validates: bool) -> dict[str, bool]:
 
 
 def check_can_shard(model: Any, options: dict[str, Any]) -> None:
-    known = (
-        {"X_val", "y_val", "sample_weight_val"} if isinstance(model, GradientBoosting) else set()
-    )
+    known = {"offset", *Validation._fields} if isinstance(model, Booster) else set()
     given = {name for name, value in options.items() if value is not None}
+    if known:
+        refuse_other_names(type(model), given - known, TypeError)
     refused = dict.fromkeys(given - known, True) | _refused_options(model, "X_val" in given)
     if causes := [cause for cause, applies in refused.items() if applies]:
         raise ValueError(f"Boosting on shards of the rows cannot take {causes[0]}.")
-    if given and not given >= {"X_val", "y_val"}:
-        raise ValueError("X_val and y_val must be given together, also for sample_weight_val.")
+    Validation(*map(options.get, Validation._fields)).check(has_offset="offset" in given)
 
 
 class _Table:
     """Parts, and where the rows that count start in each."""
 
-    def __init__(self, cluster: Cluster, X: Any, y: Any, weights: Any) -> None:
-        self.parts = parts_of(cluster, X, y, weights)
+    def __init__(self, cluster: Cluster, X: Any, y: Any, weights: Any, offset: Any) -> None:
+        self.parts = parts_of(cluster, X, y, weights, offset)
         self.parts_to_bin = self.parts  # their weights include those of the classes
         self.header = cluster.result_of(task(header_of, self.parts[0].X))
         self._count(cluster)
@@ -111,7 +106,7 @@ class _Table:
 
     def shares(self, config: Any, n_shards: int) -> list[list[Any]]:
         """For each shard, its binned pieces."""
-        pieces = [task(shard_tasks.binned, config, *part[:3]) for part in self.parts]
+        pieces = [task(shard_tasks.binned, config, *part[:4]) for part in self.parts]
         bounds, sizes = self.n_rows * np.arange(n_shards + 1) // n_shards, np.diff(self.starts)
         return [
             [
@@ -130,31 +125,36 @@ class ShardedFit:
     def __init__(
         self, cluster: Cluster, model: Any, X: Any, y: Any, weights: Any, options: dict[str, Any]
     ) -> None:
-        self._cluster, self._model, self._table = cluster, model, _Table(cluster, X, y, weights)
+        self._cluster, self._model = cluster, model
+        self._table = _Table(cluster, X, y, weights, options.get("offset"))
+        self._loss = model.loss if isinstance(model, Booster) else None
         draft, self._held_out = access.shallow_copy(model), None
-        earlier = access.warm_start_trees(draft) if isinstance(model, GradientBoosting) else None
+        earlier = access.warm_start_trees(draft) if isinstance(model, Booster) else None
         access.check_columns(draft, self._table.header, reset=earlier is None)
         if options.get("X_val") is not None:
-            names = "X_val", "y_val", "sample_weight_val"
-            self._held_out = _Table(cluster, *map(options.get, names))
+            self._held_out = _Table(cluster, *map(options.get, Validation._fields))
             access.check_columns(draft, self._held_out.header, reset=False)
         classes, device, self._n_raw = None, access.engine_option(draft, "device"), 1
         self._check_memory(cluster.workers())  # at once, and again when the classes are known
+        n_outputs = cluster.result_of(task(shard_tasks.count_outputs, self._table.parts[0].y))
         if is_classifier(model):
             found = [task(shard_tasks.classes_in, part.y) for part in self._table.parts]
             classes = cluster.result_of(merged(shard_tasks.merged_classes, found))
-            if (class_weight := getattr(model, "class_weight", None)) is not None:
-                self._table.weigh_classes(cluster, classes, class_weight)
-        is_by_class = (
-            isinstance(model, GradientBoosting) and classes is not None and len(classes) > 2
-        )
-        self._n_raw = len(classes) if is_by_class else 1  # type: ignore[arg-type]
+            if (
+                class_weight := getattr(model, "class_weight", None)
+            ) is not None and n_outputs == 1:
+                self._table.weigh_classes(cluster, classes[0], class_weight)
+        is_by_class = isinstance(model, Booster) and classes and len(classes[0]) > 2
+        self._n_raw = len(classes[0]) if classes and is_by_class else n_outputs
         self._check_memory(cluster.workers())
         draft = access.shallow_copy(model)
         draft.random_state, draft.verbose = parameters.seed_of(model.random_state), 0
         bins = self._bins(device, earlier.bins if earlier else None)
-        self._config = ShardConfig(draft, device, self._table.header, *bins, classes)
-        self._n_rounds = model.n_estimators - (len(model) if earlier else 0)
+        self._config = ShardConfig(draft, device, self._table.header, *bins, classes, self._loss)
+        quantiles = vars(model).get("quantile", vars(model).get("alpha"))
+        n_lanes = n_outputs * np.size(quantiles)
+        most_rounds = vars(model).get("max_iter") or model.n_estimators
+        self._n_rounds = n_lanes * (most_rounds - (len(model) if earlier else 0))
         self.finished: list[Finished] = []
 
     def _bins(self, device: str, earlier: Bins | None) -> tuple[Bins, Bins]:
@@ -190,20 +190,22 @@ class ShardedFit:
             while n_fruitless < _MOST_FRUITLESS_TRIES:
                 n_before = len(self.finished)
                 try:
-                    fitted = self._try(bar.update)
+                    fitted = self._try(bar)
                 except WorkerLostError:
                     n_fruitless = n_fruitless + 1 if len(self.finished) == n_before else 0
                     continue
                 finally:
                     self._cluster.free_all()
                 fitted.random_state, fitted.verbose = self._model.random_state, self._model.verbose
+                if self._loss is not None:
+                    fitted.loss = self._loss
                 return fitted
         raise RuntimeError(
             f"Workers were lost {_MOST_FRUITLESS_TRIES} times in a row with no round finished, "
             "perhaps for lack of memory. See their logs."
         )
 
-    def _try(self, report: Callable[[int], object]) -> Any:
+    def _try(self, bar: tqdm) -> Any:
         cluster = self._cluster
         workers = cluster.workers()[: self._table.n_rows]
         self._check_memory(workers)
@@ -220,17 +222,16 @@ class ShardedFit:
                     inputs = config, rows, held_out and held_out[rank], earlier, actor
                     tasks.append(task(shard_tasks.train, *inputs, rank, len(workers), queue.name))
             futures = cluster.compute(tasks, optimize_graph=False)
-            return self._watch(futures, addresses, queue, report)
+            return self._watch(futures, addresses, queue, bar)
 
-    def _watch(
-        self, futures: list[Any], addresses: list[str], queue: Any, report: Callable[[int], object]
-    ) -> Any:
+    def _watch(self, futures: list[Any], addresses: list[str], queue: Any, bar: tqdm) -> Any:
         results: dict[Any, Any] = {}
         while waiting := [future for future in futures if future not in results]:
             done = self._cluster.some_done(waiting)
             news = queue.get(batch=True)
             self.finished += map(pickle.loads, news)
-            report(len(news))
+            bar.set_postfix_str(self.finished[-1].progress if self.finished else "", refresh=False)
+            bar.update(len(news))
             if lost := {*addresses} - {worker.address for worker in self._cluster.workers()}:
                 if addresses[0] in lost:
                     queue.close()  # on its behalf

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators._base import ensembles
+from gpuensemble.estimators._base.boosting.booster import Booster
 from gpuensemble.estimators._base.composition import Composition
 from gpuensemble.estimators._base.layers import StackMember
 from gpuensemble.estimators._base.trees import TreeEstimator
@@ -119,6 +121,28 @@ def base_tree(ensemble: Any) -> Any:
 def default_tree(ensemble: Any) -> Any:
     """What estimator=None stands for in bagging or AdaBoost."""
     return ensemble._tree_class(max_depth=ensemble._default_depth)
+
+
+def learning_curves(model: Any) -> tuple[str, dict[str, np.ndarray]]:
+    """What a booster measured after each round, and its values for each kind of rows."""
+    if not isinstance(model, Booster):
+        raise TypeError(
+            f"A learning curve needs gradient boosting, not {type(model).__name__}. For other "
+            "ensembles there is plot_error_curve."
+        )
+    check_is_fitted(model)
+    scores, curves = model._scores(), {}
+    is_watched = "validation_score_" in scores or vars(model).get("do_early_stopping_")
+    by_loss = not is_watched or (isinstance(model.scoring, str) and model.scoring == "loss")
+    if "train_scores" in scores:
+        curves["training"] = scores["train_scores"]
+    elif by_loss:
+        curves["training"] = -scores["train_score_"] * model._losses()[0].metric_scale
+    if "validation_score_" in scores:
+        curves["validation"] = scores["validation_score_"]
+    if by_loss:
+        return model._loss_name.replace("_", " "), {rows: -each for rows, each in curves.items()}
+    return model.scoring if isinstance(model.scoring, str) else "score", curves
 
 
 def warm_start_trees(model: Any) -> FittedTrees | None:

@@ -13,9 +13,9 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import scalar, to_device_of
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.targets import as_columns, read_targets, read_weights, rows_that_count
+from gpuensemble.estimators._base.boosting.booster import Booster
 from gpuensemble.estimators._base.trees import TreeEstimator
 from gpuensemble.estimators.adaboost import AdaBoost
-from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble.training.adaboost.voting import errors_of_members
 from gpuensemble.training.fixed_point import range_of, resolution_of
 from gpuensemble.training.wide_ranges import has_wide_targets
@@ -53,7 +53,7 @@ def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> An
     >>> weighted_errors(model, [[0], [9]], [0, 0], sample_weight=[3, 1]).tolist()
     [0.25]
     """
-    if not isinstance(model, TreeEstimator) or isinstance(model, GradientBoosting):
+    if not isinstance(model, TreeEstimator) or isinstance(model, Booster):
         raise TypeError(
             "weighted_errors needs a forest, tree or AdaBoost model of gpuensemble, whose members "
             f"each predict y; got {type(model).__module__}.{type(model).__name__}."

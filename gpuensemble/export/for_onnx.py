@@ -46,9 +46,10 @@ def to_onnx(model: Any) -> Any:
     Returns
     -------
     graph : onnx.ModelProto
-        Its input "X" takes rows from `to_matrix`. A regressor's output is "prediction". A
-        classifier's are "label" and, if it has `predict_proba`, "probabilities"; with several
-        outputs, their names end in "_0", "_1" and so on.
+        Its input "X" takes rows from `to_matrix`, and "offset" those of a booster that needs them.
+        A regressor's output is "prediction". A classifier's are "label" and, if it has
+        `predict_proba`, "probabilities"; with several outputs, their names end in "_0", "_1" and
+        so on.
 
     Examples
     --------
@@ -62,10 +63,12 @@ def to_onnx(model: Any) -> Any:
     [0, 1, 2]
     """
     graph, inputs = Graph(), Inputs(model)
-    answer = _Translator(graph, inputs).answer(model, _Table(INPUT, inputs.columns))
+    answer = _Translator(graph, inputs, model).answer(model, _Table(INPUT, inputs.columns))
     n_outputs = vars(model).get("n_outputs_", 1)
     if not is_classifier(model):
-        widths = [n_outputs] if n_outputs > 1 else []
+        fitted = access.fitted_trees(model)
+        n_quantiles = len(fitted.link.ranks) if fitted else 0
+        widths = [n_quantiles or n_outputs] if n_quantiles or n_outputs > 1 else []
         graph.output("prediction", graph("Reshape", answer.scores, [-1, *widths]), float, *widths)
     elif n_outputs == 1:
         _add_labels(graph, model, model.classes_, answer.scores, "")
@@ -97,8 +100,8 @@ def _add_labels(graph: Graph, model: Any, classes: np.ndarray, scores: str, suff
 class _Translator:
     """Adds the operators of a model and its members to a graph."""
 
-    def __init__(self, graph: Graph, inputs: Inputs) -> None:
-        self._graph, self._inputs = graph, inputs
+    def __init__(self, graph: Graph, inputs: Inputs, outermost: Any) -> None:
+        self._graph, self._inputs, self._outermost = graph, inputs, outermost
 
     def answer(self, model: Any, table: _Table) -> _Answer:
         graph = self._graph
@@ -116,6 +119,8 @@ class _Translator:
             if fitted.combination == "median":
                 return self._weighted_median(total, fitted.tree_weights)
             raw = graph("Add", graph("Div", total, float(summed.divisor)), summed.baseline)
+            if fitted.needs_offset:
+                raw = graph("Add", raw, self._offset(model, len(summed.baseline)))
             return self._linked(raw, summed.link)
         if isinstance(model, Stack):
             return self._stack(model, table)
@@ -131,12 +136,23 @@ class _Translator:
         is_hard = vars(model).get("voting", "soft") != "soft"
         return _Answer(self._mean(model, table.tensor, members, is_hard))
 
+    def _offset(self, model: Any, n_raw: int) -> str:
+        if model is not self._outermost:
+            raise ValueError("A member that was fitted with an offset has no export.")
+        given = self._graph.input("offset", *[n_raw] * (n_raw > 1))
+        return self._graph("Reshape", given, [-1, n_raw])
+
     def _linked(self, raw: str, link: Link) -> _Answer:
         graph = self._graph
+        if link.ranks:
+            rising, _ = graph.several(2, "TopK", raw, [len(link.ranks)], largest=0)
+            return _Answer(graph("Gather", rising, link.ranks, axis=1))
         if link.inverse in ("identity", "exponential"):
             return _Answer(raw if link.inverse == "identity" else graph("Exp", raw))
-        factors = [0.0, link.scale] if link.inverse == "sigmoid" else link.scale
-        return _Answer(graph("Softmax", graph("Mul", raw, factors), axis=1), raw)
+        if link.inverse == "softmax":
+            return _Answer(graph("Softmax", graph("Mul", raw, link.scale), axis=1), raw)
+        by_output = graph("Mul", graph("Unsqueeze", raw, [2]), [0.0, link.scale])
+        return _Answer(graph("Flatten", graph("Softmax", by_output, axis=2)), raw)
 
     def _member(self, member: Any, table: _Table) -> _Answer:
         if vars(member).get("voting") == "majority":

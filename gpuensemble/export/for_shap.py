@@ -16,7 +16,8 @@ def to_shap(model: Any) -> dict[str, Any]:
     """Convert a fitted model to the form that `shap.TreeExplainer` takes.
 
     SHAP values and their expected value add up to `decision_function` if the model has one, else
-    to `predict_proba` or `predict`; with the Poisson loss, to the logarithm of that.
+    to `predict_proba` or `predict`; with a log link, to the logarithm of that. They leave out an
+    offset, and the sorting of several quantiles.
 
     Parameters
     ----------

@@ -1,6 +1,7 @@
 """Export to Treelite, from which NVIDIA's forest inference and Triton load trees."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import is_classifier
 
 from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.extras import optional_module
+from gpuensemble.core.model import IDENTITY
 from gpuensemble.core.table import FIRST_LEVEL, MISSING_LEVEL, NEW_LEVEL
 from gpuensemble.export.inputs import Inputs
 from gpuensemble.export.linear import Reducer
@@ -15,12 +17,14 @@ from gpuensemble.export.trees import PlainTree
 
 
 @with_shared_text
-def to_treelite(model: Any) -> Any:
+def to_treelite(model: Any, *, raw: bool = False) -> Any:
     """Convert a fitted model to Treelite. It needs the extra `export`.
 
     Parameters
     ----------
     $model
+    raw : bool, default=False
+        Whether to give only the sums of the trees, with no offset, link or sorting of quantiles.
 
     Returns
     -------
@@ -32,7 +36,8 @@ def to_treelite(model: Any) -> Any:
     Raises
     ------
     ValueError
-        If the model is not a sum of trees.
+        If the model is not a sum of trees; or without `raw`, if it needs an offset or has several
+        quantiles, since Treelite can neither add the one nor sort the others.
 
     Examples
     --------
@@ -46,11 +51,22 @@ def to_treelite(model: Any) -> Any:
     """
     building, inputs = optional_module("treelite.model_builder", "export"), Inputs(model)
     total = Reducer(inputs, "Treelite").tree_sum(model, inputs.columns)
+    if raw:
+        total = replace(total, link=IDENTITY)
+    elif total.needs_offset or len(total.link.ranks) > 1:
+        step = "add an offset" if total.needs_offset else "sort quantiles so that they never cross"
+        raise ValueError(
+            f"Treelite cannot {step}. to_onnx can; or pass raw=True for the sums of the trees, and "
+            "do that yourself."
+        )
     n_channels, n_outputs = len(total.baseline), vars(model).get("n_outputs_", 1)
     widths = [n_channels // n_outputs] * n_outputs
     widths = model.n_classes_ if is_classifier(model) and n_outputs > 1 else widths
-    is_used = (np.arange(max(widths)) < np.array(widths)[:, None]).ravel()
     are_scalars = n_channels == 1 or total.trees[0].channel is not None
+    by_target = are_scalars and (n_outputs > 1 or not is_classifier(model))
+    if by_target:
+        n_outputs, widths = n_channels, [1] * n_channels
+    is_used = (np.arange(max(widths)) < np.array(widths)[:, None]).ravel()
     task = "kBinaryClf" if total.link.inverse == "sigmoid" else "kMultiClf"
 
     def padded(values: np.ndarray) -> np.ndarray:
@@ -59,21 +75,25 @@ def to_treelite(model: Any) -> Any:
         return wide
 
     n_trees, has_classes = len(total.trees), max(widths) > 1
+    target_ids = [-1 if n_outputs > 1 else 0] * n_trees
+    class_ids = [tree.channel or 0 if are_scalars else -has_classes for tree in total.trees]
+    if by_target:
+        target_ids, class_ids = class_ids, [0] * n_trees
     builder = building.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
         metadata=building.Metadata(
             num_feature=len(inputs.columns),
-            task_type=task if is_classifier(model) else "kRegressor",
+            task_type=task
+            if is_classifier(model) and not (raw and max(widths) == 1)
+            else "kRegressor",
             average_tree_output=total.divisor > 1,
             num_target=n_outputs,
             num_class=widths,
             leaf_vector_shape=(1, 1) if are_scalars else (n_outputs, max(widths)),
         ),
         tree_annotation=building.TreeAnnotation(
-            num_tree=n_trees,
-            target_id=[-1 if n_outputs > 1 else 0] * n_trees,
-            class_id=[t.channel or 0 if are_scalars else -has_classes for t in total.trees],
+            num_tree=n_trees, target_id=target_ids, class_id=class_ids
         ),
         postprocessor=building.PostProcessorFunc(name=total.link.inverse),
         base_scores=padded(total.baseline).tolist(),

@@ -64,6 +64,8 @@ class Reducer:
 
     def _unlinked(self, member: Any, columns: np.ndarray) -> TreeSum:
         part = self.tree_sum(member, columns)
+        if part.needs_offset:
+            raise ValueError("A member that was fitted with an offset has no export.")
         if part.link != IDENTITY:
             function = part.link.inverse
             raise self._refusal(member, f"a member whose trees end in the {function} function")

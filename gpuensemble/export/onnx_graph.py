@@ -27,6 +27,7 @@ class Graph:
         self._onnx = optional_module("onnx", "export")
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
+        self._inputs: list[Any] = []  # after the table
         self._outputs: list[Any] = []
         #: Nodes that get their trees only when the whole model is known to fit.
         self._ensembles: list[tuple[int, list[PlainTree]]] = []
@@ -52,6 +53,13 @@ class Graph:
 
     def cast(self, tensor: str, dtype: Any) -> str:
         return self("Cast", tensor, to=self._type_of(dtype))
+
+    def input(self, name: str, *widths: int) -> str:
+        shape = ["rows", *widths]
+        self._inputs.append(
+            self._onnx.helper.make_tensor_value_info(name, self._type_of(float), shape)
+        )
+        return name
 
     def output(self, name: str, tensor: str, dtype: Any, *widths: int) -> None:
         helper = self._onnx.helper
@@ -118,7 +126,9 @@ class Graph:
         helper = self._onnx.helper
         given = helper.make_tensor_value_info(INPUT, self._type_of(float), ["rows", n_columns])
         model = helper.make_model(
-            helper.make_graph(self._nodes, title, [given], self._outputs, self._constants),
+            helper.make_graph(
+                self._nodes, title, [given, *self._inputs], self._outputs, self._constants
+            ),
             opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="gpuensemble",

@@ -43,6 +43,7 @@ class TreeSum:
     baseline: np.ndarray  # [channel]
     divisor: int = 1  # kept apart, so that equal votes add up to exact ties
     link: Link = IDENTITY  # from raw predictions to the output
+    needs_offset: bool = False  # which is added before the link
 
     def times(self, matrix: np.ndarray) -> "TreeSum":
         """The sum whose raw predictions are this one's @ matrix."""
@@ -90,7 +91,7 @@ def tree_sum(model: FittedTrees, columns: np.ndarray, inputs: Inputs) -> TreeSum
     if model.combination == "sum":
         rounds = zip(*map(plain, model.scaled()), strict=True)
         trees = [tree._replace(channel=raw) for each in rounds for raw, tree in enumerate(each)]
-        return TreeSum(trees, model.baseline, link=model.link)
+        return TreeSum(trees, model.baseline, link=model.link, needs_offset=model.needs_offset)
     if model.combination == "median":
         trees = [tree._replace(channel=number) for number, tree in enumerate(plain(forest))]
         return TreeSum(trees, np.zeros(len(trees)))

@@ -14,10 +14,10 @@ from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.targets import as_columns, read_known_labels
+from gpuensemble.estimators._base.boosting.booster import Booster
 from gpuensemble.estimators._base.composition import Composition
 from gpuensemble.estimators._base.ensembles import is_ensemble
 from gpuensemble.estimators.access import backend_of, member_predictions
-from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble_kernels.common.compile import Array
 
 
@@ -59,7 +59,7 @@ def diversity(model: Any, X: Any, y: Any = None, *, on: str = "predictions") -> 
     (20, 20)
     """
     has_members = is_ensemble(model) or isinstance(model, Composition)
-    if isinstance(model, GradientBoosting) or not (has_members and is_classifier(model)):
+    if isinstance(model, Booster) or not (has_members and is_classifier(model)):
         raise TypeError(
             "diversity needs a forest, bagging, AdaBoost, voting or stacking classifier of "
             f"gpuensemble; got {type(model).__module__}.{type(model).__name__}."

@@ -104,7 +104,8 @@ def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
         stages = running_means(model, data.view)
     else:
         method = model.staged_predict_proba if is_classifier(model) else model.staged_predict
-        stages = (to_host(stage).reshape(len(truth), -1) for stage in method(X))
+        listed = (stage if isinstance(stage, list) else [stage] for stage in method(X))
+        stages = (np.column_stack(list(map(to_host, stage))) for stage in listed)
     return np.array([_error(model, channels, truth) for channels in stages])
 
 

@@ -21,8 +21,8 @@ from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
-from gpuensemble.data.views import Source, View
-from gpuensemble.estimators._base.members import is_ours
+from gpuensemble.data.views import Source, View, rows_of
+from gpuensemble.estimators._base.members import is_ours, with_offset
 from gpuensemble.estimators._base.out_of_bag import OutOfBagAnswers, check_has_out_of_bag
 from gpuensemble.estimators._base.scores import weights_for
 from gpuensemble.model_selection.scoring import scored_input
@@ -81,6 +81,7 @@ def permutation_importance(
     sample_weight: Any = None,
     max_samples: float = 1.0,
     oob: bool = False,
+    offset: Any = None,
 ) -> Bunch | dict[str, Bunch]:
     """Measure how far a fitted model's score falls when each feature in turn is shuffled.
 
@@ -106,6 +107,8 @@ def permutation_importance(
     oob : bool, default=False
         Whether to predict each row by the members that never drew it, so that no rows need to be
         held out. X and y must be the rows that a forest or bagging estimator was fitted on.
+    offset : array-like with an entry for each row, default=None
+        The rows' offsets, for gradient boosting that was fitted with one.
 
     Returns
     -------
@@ -127,7 +130,9 @@ def permutation_importance(
     """
     refuse_missing(y)
     if not (oob or is_ours(estimator)):
-        arguments = {name: to_host(value) for name, value in locals().items() if name != "oob"}
+        estimator = with_offset(estimator, offset)
+        arguments = {name: to_host(value) for name, value in locals().items()}
+        del arguments["oob"], arguments["offset"]
         return inspection.permutation_importance(**arguments)
     source = Source(X, keeps_every_table=True)
     data = Dataset.given(source, y, sample_weight).shared()
@@ -146,7 +151,11 @@ def permutation_importance(
             return _out_of_bag_score(estimator, scorer, part, rows)
         part = part.take(rows)
         options = weights_for(scorer, part.weights)
-        return scorer(estimator, *scored_input(estimator, scorer, part), **options)
+        is_by_row = not (offset is None or np.isscalar(offset))
+        model = with_offset(
+            estimator, rows_of(offset, rows) if rows is not None and is_by_row else offset
+        )
+        return scorer(model, *scored_input(estimator, scorer, part), **options)
 
     seed = check_random_state(random_state).randint(2**31)
     rows, orders = _shuffles(n_rows, int(n_samples), n_repeats, seed)

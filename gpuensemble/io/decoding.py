@@ -41,6 +41,7 @@ class Decoder:
             "levels": functools.cache(self._levels),
             "objects": lambda items: np.fromiter(self._each(items), object),
             "tuple": lambda items: tuple(self._each(items)),
+            "set": lambda items: set(self._each(items)),
             "dict": lambda pairs: dict(self._each(pairs)),
             "bunch": lambda pairs: Bunch(**dict(self._each(pairs))),
             "random_state": self._generator,

@@ -13,6 +13,7 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.io import level_tables
 from gpuensemble.io.archive import ARRAY_KINDS
 from gpuensemble.io.classes import OURS, PLACES, SPLITTERS, TEMPLATES
+from gpuensemble.training.losses import Custom
 
 _SCALARS = (type(None), bool, int, float, str)
 
@@ -47,6 +48,8 @@ class Encoder:
             return {"other": [type(value).__name__, *self._parts_of(value, where)]}
         if isinstance(value, list | range):
             return each(value)
+        if isinstance(value, set | frozenset):  # a group of `interaction_cst`
+            return {"set": each(sorted(value, key=repr))}
         if isinstance(value, tuple):
             if len(value) == 2 and isinstance(value[0], str):
                 where = f"the member {value[0]!r}"
@@ -92,6 +95,8 @@ class Encoder:
             state, name = estimator.__getstate__(), type(estimator).__name__
             for levels in state["model"]["bins"]["levels"].values() if state["model"] else ():
                 self._first_arrays.setdefault(id(levels), None)
+            if callable(state["attributes"].get("loss")):  # also in an ensemble's unfitted member
+                state["attributes"]["loss"] = Custom.name
             entry = {
                 "class": name,
                 "attributes": self._attributes(state["attributes"], name),

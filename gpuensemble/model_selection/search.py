@@ -1,11 +1,13 @@
 """Searches over parameters, with folds by candidates as lanes."""
 
+from copy import copy
 from time import perf_counter
 from typing import Any, Self
 
 from sklearn import model_selection
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.model_selection import ParameterGrid, ParameterSampler
+from sklearn.utils.metaestimators import available_if
 
 from gpuensemble import _sklearn
 from gpuensemble.backends.calls import on_one_gpu
@@ -13,8 +15,27 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import refuse_missing
+from gpuensemble.estimators._base.members import with_offset
 from gpuensemble.estimators.access import fit_to
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, shared_data
+
+
+def _with_offset(search: Any, offset: Any) -> Any:
+    if offset is None or not hasattr(search, "best_estimator_"):
+        return search
+    search = copy(search)
+    search.best_estimator_ = with_offset(search.best_estimator_, offset)
+    return search
+
+
+def _taking_offset(name: str) -> Any:
+    """scikit-learn's method of a search, which also takes a booster's `offset`."""
+
+    def method(self: Any, X: Any, *, offset: Any = None) -> Any:
+        return getattr(super(_FusedSearch, _with_offset(self, offset)), name)(X)
+
+    method.__name__, method.__doc__ = name, f"The best estimator's `{name}`."
+    return available_if(lambda search: getattr(super(_FusedSearch, search), name))(method)
 
 
 class _FusedSearch(BaseEstimator):
@@ -82,9 +103,15 @@ class _FusedSearch(BaseEstimator):
         return found
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
-        """The best estimator's score, by `scoring`."""
+        """The best estimator's score, by `scoring`. A booster may be given an `offset`."""
         refuse_missing(y)
-        return super().score(to_host(X), to_host(y), **(on_host(params) or {}))
+        search = _with_offset(self, params.pop("offset", None))
+        return super(_FusedSearch, search).score(to_host(X), to_host(y), **(on_host(params) or {}))
+
+    predict = _taking_offset("predict")
+    predict_proba = _taking_offset("predict_proba")
+    predict_log_proba = _taking_offset("predict_log_proba")
+    decision_function = _taking_offset("decision_function")
 
 
 @with_shared_text

@@ -21,6 +21,8 @@ from gpuensemble.model_selection.scoring import agreed_on_classes, scored_input
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan, attempt, most_open_plans, together
 
+_LENGTHS = "n_estimators", "max_iter"
+
 
 def is_fused(estimator: Any, y: Any, params: dict[str, Any] | None) -> bool:
     """Whether the fits can be trained together here. If not, scikit-learn does the work.
@@ -120,6 +122,8 @@ class Trials:
     def _scores(self, fitted: Any, part: Dataset) -> Any:
         if fitted is not None:
             X, y = scored_input(fitted, self.scorer, part)
+            given = options_for(self.fit_options, part.view.rows, self.data.view.n_rows)
+            fitted = members.with_offset(fitted, given.get("offset"))
             model, scorer = agreed_on_classes(fitted, self.scorer, part)
             options = options_for(self.score_options, part.view.rows, self.data.view.n_rows)
             return _sklearn.score(model, X, y, scorer, on_host(options), self.error_score)
@@ -132,6 +136,6 @@ def _grouped_by_all_but_length(candidates: Iterable[dict[str, Any]]) -> list[lis
     """Group the candidates that differ only in `n_estimators`, and so may share a fit."""
     groups: dict[str, list[int]] = {}
     for number, candidate in enumerate(candidates):
-        rest = {name: v for name, v in candidate.items() if not name.endswith("n_estimators")}
+        rest = {name: v for name, v in candidate.items() if not name.endswith(_LENGTHS)}
         groups.setdefault(repr(sorted(rest.items())), []).append(number)
     return list(groups.values())

@@ -243,6 +243,7 @@ def _fold_answers(
 
     def in_fold(train: np.ndarray, test: np.ndarray) -> Plan[Any]:
         fold_options = options_for(options, train, data.view.n_rows)
+        fold_options["view_offset"] = options_for(options, test, data.view.n_rows).get("offset")
         classes, output = yield from members.answering_after_fit(
             clone(model), data.take(train), method, data.view.take(test), n_jobs, **fold_options
         )

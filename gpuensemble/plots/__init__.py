@@ -6,6 +6,7 @@ from gpuensemble.plots.diagnostics import (
     plot_importances,
     plot_kappa_error,
 )
+from gpuensemble.plots.learning import plot_learning_curve
 from gpuensemble.plots.tree import plot_tree
 
 __all__ = [
@@ -13,5 +14,6 @@ __all__ = [
     "plot_error_curve",
     "plot_importances",
     "plot_kappa_error",
+    "plot_learning_curve",
     "plot_tree",
 ]

@@ -8,9 +8,9 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.core.docstrings import with_shared_text
+from gpuensemble.estimators._base.boosting.booster import Booster
 from gpuensemble.estimators._base.out_of_bag import has_out_of_bag
 from gpuensemble.estimators.adaboost import AdaBoost
-from gpuensemble.estimators.gradient_boosting import GradientBoosting
 from gpuensemble.inspection import diversity, error_curve, oob_curve
 from gpuensemble.plots.axes import axes_for, name_bars
 
@@ -117,7 +117,7 @@ def plot_error_curve(
     ax = axes_for(ax)
     for name, errors in curves.items():
         ax.plot(np.arange(len(errors)) + 1, errors, label=name, marker="o" * (len(errors) == 1))
-    ax.set_xlabel("rounds" if isinstance(model, GradientBoosting | AdaBoost) else "members")
+    ax.set_xlabel("rounds" if isinstance(model, Booster | AdaBoost) else "members")
     ax.set_ylabel("share of rows wrong" if is_classifier(model) else "mean squared error")
     ax.locator_params(axis="x", integer=True)
     ax.legend()

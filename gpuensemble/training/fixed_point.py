@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuensemble.core.arrays import module_of, scalar, to_device_of, to_host
 from gpuensemble.core.collective import Collective
+from gpuensemble.data.targets import rows_that_count
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 
@@ -141,6 +143,16 @@ def fixed_targets(
         sums, row_sums = xp.zeros(targets.shape, np.int64), sums
         sums[:, rows] = row_sums
     return FixedTargets(sums, centres, unit)
+
+
+def weighted_mean(values: Array, weights: Array | None, collective: Collective) -> float:
+    """The mean of the rows whose weight is above zero, the same in any order of the rows."""
+    rows = rows_that_count(weights)
+    fixed = fixed_weights(
+        weights, collective.sum(len(values if rows is None else rows)), collective
+    )
+    sums, (centre,), unit = fixed_targets(values[None], rows, fixed, collective, centred=True)
+    return centre + float(Fraction(collective.sum(scalar(sums.sum())), fixed.total)) * unit
 
 
 def range_of(values: Array, weights: Array) -> tuple[float, float]:

@@ -66,19 +66,27 @@ def probabilities(backend: Backend, scores: Array) -> Array:
 
 
 def class_scores(link: Link, backend: Backend, raw: Array) -> Array:
-    """[row, class]: log-probabilities, but for a constant in each row."""
+    """[row, class]: log-probabilities, but for a constant in each row and output."""
     raw = raw if link.scale == 1 else raw * link.scale
     if link.inverse == "softmax":
         return raw
-    return backend.xp.concatenate([backend.xp.zeros_like(raw), raw], axis=1)
+    scores = backend.xp.zeros((len(raw), 2 * raw.shape[1]))
+    scores[:, 1::2] = raw
+    return scores
 
 
 def inverse_link(link: Link, backend: Backend, raw: Array) -> Array:
     """Means, or every class's probability, from raw[row, k], which may be overwritten."""
     if link.inverse == "exponential":
+        raw = backend.xp.ascontiguousarray(raw)
         backend.for_each(exponentiate, len(raw), raw)
     elif link.inverse != "identity":
-        return probabilities(backend, class_scores(link, backend, raw))
+        scores = class_scores(link, backend, raw)
+        by_output = scores.reshape(-1, 2) if link.inverse == "sigmoid" else scores
+        return probabilities(backend, by_output).reshape(scores.shape)
+    elif link.ranks:
+        rising = backend.xp.sort(raw + 0.0, axis=1)  # equal zeros may be sorted either way
+        return backend.xp.stack([rising[:, rank] for rank in link.ranks], axis=1)
     return raw
 
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from gpuensemble.core.arrays import module_of, scalar
+from gpuensemble.core.arrays import module_of, scalar, to_device_of, to_host
+from gpuensemble.core.collective import Collective
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
+
+_SIGN = np.uint64(2**63)
 
 
 def _running(amounts: Array) -> Array:
@@ -13,28 +16,70 @@ def _running(amounts: Array) -> Array:
     return xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(amounts)])
 
 
-def _quantiles(ordered: Array, before: Array, bounds: Array, quantile: float) -> Array:
+def _selected_over_shards(
+    ordered: np.ndarray,
+    before: np.ndarray,
+    bounds: np.ndarray,
+    wanted: np.ndarray,
+    collective: Collective,
+) -> np.ndarray:
+    """Each run's lowest value with the wanted weight at or below it, found a byte at a time."""
+    bits = (ordered + 0.0).view(np.uint64)
+    keys = np.where(bits & _SIGN, ~bits, bits | _SIGN)  # which sort as the values do
+    runs, found = np.flatnonzero(wanted), np.zeros(np.count_nonzero(wanted), np.uint64)
+    for shift in range(56, -8, -8):
+        highest = found[:, None] | (np.arange(256, dtype=np.uint64) << shift) | ((1 << shift) - 1)
+        at_most = [
+            before[first + np.searchsorted(keys[first:end], by_byte, "right")] - before[first]
+            for first, end, by_byte in zip(bounds[runs], bounds[runs + 1], highest, strict=True)
+        ]
+        is_short = collective.sum(np.array(at_most)) < wanted[runs, None]
+        found |= is_short.sum(axis=1).astype(np.uint64) << shift
+    values = np.zeros(len(wanted))
+    values[runs] = np.where(found & _SIGN, found ^ _SIGN, ~found).view(np.float64)
+    return values
+
+
+def _quantiles(
+    ordered: Array, before: Array, bounds: Array, quantile: float, collective: Collective
+) -> Array:
     """In each run of `ordered`, the lowest value with that share of the weight at or below it."""
     xp = module_of(ordered)
     start = before[bounds[:-1]]
-    total = before[bounds[1:]] - before[bounds[:-1]]
+    total = collective.sum(before[bounds[1:]] - start)
     wanted = xp.minimum(xp.maximum(xp.ceil(total * quantile).astype(np.int64), 1), total)
+    if collective.size > 1:
+        on_host = to_host(ordered), to_host(before), to_host(bounds), to_host(wanted)
+        return to_device_of(ordered, _selected_over_shards(*on_host, collective))
     places = xp.searchsorted(before, start + wanted) - 1
     return ordered[xp.maximum(places, 0)] + 0.0  # equal zeros may be sorted either way
 
 
-def weighted_quantile(values: Array, amounts: Array, quantile: float) -> Array:
+def weighted_quantile(
+    values: Array, amounts: Array, quantile: float, collective: Collective
+) -> Array:
     """The weighted quantile of the values, as an array of one element."""
     xp, order = module_of(values), module_of(values).argsort(values)
-    return _quantiles(values[order], _running(amounts[order]), xp.arange(2) * len(values), quantile)
+    bounds = xp.arange(2) * len(values)
+    return _quantiles(values[order], _running(amounts[order]), bounds, quantile, collective)
 
 
-def heaviest_value_share(values: Array, amounts: Array) -> float:
-    """The largest share of the weight that lies on one value."""
+def has_heavy_value(values: Array, amounts: Array, share: float, collective: Collective) -> bool:
+    """Whether one value has at least this share of the weight, but not all of it."""
     xp, order = module_of(values), module_of(values).argsort(values)
     ordered, before = values[order] + 0.0, _running(amounts[order])
-    up_to_each = before[1:] - before[xp.searchsorted(ordered, ordered)]
-    return scalar(up_to_each.max()) / scalar(before[-1])
+    up_to_each, total = before[1:] - before[xp.searchsorted(ordered, ordered)], scalar(before[-1])
+    if collective.size == 1:
+        return share <= scalar(up_to_each.max()) / total < 1
+    ordered, before = to_host(ordered), to_host(before)
+    here = np.unique(ordered[to_host(up_to_each) > total * share / 2])  # it is heavy on some shard
+    listed = np.zeros((collective.size, 1 + collective.max(len(here))), np.int64)
+    listed[collective.rank, : len(here)] = here.view(np.int64)
+    candidates = collective.sum(listed).view(np.float64)
+    first, end = np.searchsorted(ordered, candidates), np.searchsorted(ordered, candidates, "right")
+    return (
+        share <= int(collective.sum(before[end] - before[first]).max()) / collective.sum(total) < 1
+    )
 
 
 def leaf_quantiles(
@@ -44,7 +89,8 @@ def leaf_quantiles(
     n_nodes: int,
     quantile: float,
     huber_delta: Array | None,
-    copies: Array | None = None,
+    copies: Array | None,
+    collective: Collective,
 ) -> Array:
     """For each node, the quantile of the rows whose leaf it is; anything if there is none.
 
@@ -58,14 +104,14 @@ def leaf_quantiles(
     ordered, amounts = residuals[order], amounts[order]
     bounds = xp.searchsorted(keys, xp.arange(n_nodes + 1, dtype=keys.dtype))
     before = _running(amounts)
-    values = _quantiles(ordered, before, bounds, quantile)
+    values = _quantiles(ordered, before, bounds, quantile, collective)
     if huber_delta is None:
         return values
     distances = xp.minimum(xp.maximum(ordered - values[keys], -huber_delta), huber_delta)
     reach = xp.where(huber_delta > 0, huber_delta, 1.0)
-    scale = 2.0**SUM_BITS / xp.maximum(before[-1:], 1)
+    scale = 2.0**SUM_BITS / xp.maximum(collective.sum(before[-1:]), 1)
     repeats = 1 if copies is None else xp.maximum(copies[order], 1)  # each is rounded by itself
     pulls = xp.where(amounts > 0, distances / reach, 0.0) * scale * (amounts / repeats)
     pulled, weights = _running(xp.rint(pulls).astype(np.int64) * repeats)[bounds], before[bounds]
-    mean = (pulled[1:] - pulled[:-1]) / xp.maximum(weights[1:] - weights[:-1], 1)
-    return values + mean / scale * reach
+    pulled, weights = (collective.sum(sums[1:] - sums[:-1]) for sums in (pulled, weights))
+    return values + pulled / xp.maximum(weights, 1) / scale * reach

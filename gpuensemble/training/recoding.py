@@ -1,5 +1,6 @@
 """Replacing a shared table's digits with target statistics from one fit's training rows."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
@@ -42,16 +43,18 @@ def _of_distinct_rows(
     }
 
 
-def find_recoding(
+def find_recodings(
     table: BinnedTable,
     rows: np.ndarray | None,
     columns: np.ndarray | None,
-    targets: Targets,
-    weights: np.ndarray | None,
+    by_lane: Sequence[tuple[Targets, np.ndarray | None]],
     extension: Extension | None,
-) -> Recoding:
-    """The statistics of some rows and columns, where None is all, from targets on the host."""
-    bins, n_rows = extension.bins if extension else table.bins, targets.values.shape[1]
+) -> list[Recoding]:
+    """The statistics of some rows and columns, where None is all, from targets on the host.
+
+    Each lane of one model has its targets and weights. All share one table of their statistics.
+    """
+    bins, n_rows = extension.bins if extension else table.bins, by_lane[0][0].values.shape[1]
     has_digits = bins.kinds[: bins.n_columns] == Kind.DIGIT
     latest = np.where(has_digits, NEEDS_STATISTICS, np.arange(bins.n_columns))
     latest = extension.latest if extension else latest
@@ -63,28 +66,34 @@ def find_recoding(
         column: (by_row if rows is None else by_row[rows], count_places(bins.levels[column]))
         for column, by_row in read.items()
     }
-    found = _of_distinct_rows(places, targets, weights, rows) if places else {}
-    features, usable, codes = bins.features(), [], {}
+    features, codes = bins.features(), {}
     earlier = [feature for feature in features if feature.kind == Kind.STATISTIC]
-    for column, number in enumerate(latest.tolist()):
-        if number != NEEDS_STATISTICS:
-            usable.append(features[number])
-            continue
+
+    def features_of(column: int, found: dict[int, list[Statistic]]) -> Iterator[Feature]:
+        if latest[column] != NEEDS_STATISTICS:
+            yield features[latest[column]]
+            return
         unread = np.zeros(count_places(bins.levels[column]), np.uint8), np.zeros(n_rows, np.uint8)
         for lookup, row_codes in found.get(column, [unread]):
             if (feature := _taken_from(earlier, column, lookup)) is None:
                 features.append(feature := Feature.looked_up(column, Kind.STATISTIC, lookup))
-            usable.append(feature)
             codes[id(feature)] = row_codes
-    features = in_table_order([feature for feature in features if feature.kind != Kind.DIGIT])
-    numbers = {id(feature): number for number, feature in enumerate(features)}
-    bins = Bins.of_features(features, bins.levels)
-    return Recoding(
-        bins,
-        looked_up(table, bins, [numbers[id(feature)] for feature in earlier])
-        | {numbers[key]: by_row for key, by_row in codes.items()},
-        np.array([numbers[id(feature)] for feature in in_table_order(usable)]),
-    )
+            yield feature
+
+    all_found = (_of_distinct_rows(places, *lane, rows) if places else {} for lane in by_lane)
+    all_usable = [
+        in_table_order([each for j in range(len(latest)) for each in features_of(j, found)])
+        for found in all_found
+    ]
+    kept = in_table_order([feature for feature in features if feature.kind != Kind.DIGIT])
+    numbers = {id(feature): number for number, feature in enumerate(kept)}
+    bins, key = Bins.of_features(kept, bins.levels), uuid4()
+    all_codes = looked_up(table, bins, [numbers[id(feature)] for feature in earlier])
+    all_codes |= {numbers[feature]: by_row for feature, by_row in codes.items()}
+    return [
+        Recoding(bins, all_codes, np.array([numbers[id(feature)] for feature in usable]), key)
+        for usable in all_usable
+    ]
 
 
 def with_residual_means(

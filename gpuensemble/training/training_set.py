@@ -10,15 +10,12 @@ import numpy as np
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.model import Link, WeightedTrees
 from gpuensemble.core.table import BinnedTable, Bins, Kind
 from gpuensemble.data.dataset import Dataset, Labels
 from gpuensemble.data.extension import Extension
 from gpuensemble.data.features import Features
-from gpuensemble.data.lookups import with_statistics
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.prediction import inverse_link
-from gpuensemble.training.recoding import Recoding, find_recoding, with_residual_means
+from gpuensemble.training.recoding import Recoding, find_recodings
 from gpuensemble_kernels.common.compile import Array
 
 #: Of the fits that are under way, so that the candidates of a search share each fold's.
@@ -84,37 +81,10 @@ class TrainingSet:
         if (recoding := _RECODINGS.get(key)) is None:
             targets = replace(self.targets, values=to_host(self.targets.values))
             with self.backend.stage("finding statistics"):
-                recoding = _RECODINGS[key] = find_recoding(
-                    self.table, self.rows, self.columns, targets, weights, self.extension
+                (recoding,) = find_recodings(
+                    self.table, self.rows, self.columns, [(targets, weights)], self.extension
                 )
-        return replace(self, recoding=recoding)
-
-    def with_residual_statistics(
-        self, earlier: Bins, rounds: WeightedTrees, link: Link
-    ) -> "TrainingSet":
-        """The same, with each level's mean residual of the `rounds` that a warm start adds to.
-
-        A level's mean target does not say how much of it those rounds have already learnt.
-        The same rows again have no new statistics and get none here, so that they equal one fit.
-        """
-        features = self.bins.statistic_features
-        columns = np.unique(self.bins.columns[features[features >= len(earlier.kinds)]]).tolist()
-        if self.recoding is None or not columns:
-            return self
-        raw = rounds.raw_predictions(
-            self.backend, with_statistics(self.backend, self.table, self.bins)
-        )
-        predicted = to_host(inverse_link(link, self.backend, raw.T.copy())).T
-        actual = to_host(self.targets.values)
-        if self.targets.classes is not None:
-            labels = np.arange(len(predicted) == 2, len(predicted))
-            actual, predicted = actual == labels[:, None], predicted[labels]
-        residuals = actual / 2 - predicted / 2  # which cannot overflow
-        targets, weights = (
-            replace(self.targets, values=residuals, classes=None),
-            to_host(self.weights),
-        )
-        recoding = with_residual_means(self.recoding, self.table, columns, targets, weights)
+            _RECODINGS[key] = recoding
         return replace(self, recoding=recoding)
 
     def subspaces(self, columns: np.ndarray | None) -> np.ndarray | None:

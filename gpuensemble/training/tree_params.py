@@ -113,7 +113,7 @@ def round_trees(
     trees["member"] = next_round * per_round + np.arange(per_round)
     trees["leaf_fraction"], trees["max_step"] = params.min_weight_fraction_leaf, np.inf
     trees["weight_row"], trees["weight_unit"], trees["target_unit"] = -1, 1.0, 1.0
-    trees["most_copies"], trees["mean_copies"] = 1, 1.0
+    trees["most_copies"], trees["mean_copies"], trees["constraints"] = 1, 1.0, -1
     for name, value in (limit_fields(params, n_rows, n_rows) | fields).items():
         trees[name] = value
     return trees

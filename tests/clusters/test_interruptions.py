@@ -64,6 +64,16 @@ def test_a_lost_worker_does_not_change_the_model(workers, monkeypatch, name, ran
     wait_until(lambda: is_idle(workers.client))
 
 
+def test_several_quantiles_resume_after_a_lost_worker(workers, monkeypatch):
+    options = {"loss": "quantile", "alpha": [0.3, 0.6], "monotonic_cst": np.arange(X.shape[1]) == 0}
+    model = gpuensemble.GradientBoostingRegressor(n_estimators=25, random_state=0, **options)
+    y = X[:, 0] + X[:, 1] ** 2
+    alone = clone(model).fit(X, y)
+    at_first_progress(monkeypatch, killer(workers, 1))
+    assert_same_file(distributed.fit(model, in_partitions(X), y, client=workers.client), alone)
+    assert len(workers.client.nthreads()) == 1
+
+
 def test_boosting_resumes_with_its_early_stopping(workers, monkeypatch):
     model = clone(MODELS["boosting"]).set_params(n_estimators=900, n_iter_no_change=60)
     held_out = {"X_val": X[::9], "y_val": np.where(X[::9, 0] > 1, 0, LABELS[::9])}

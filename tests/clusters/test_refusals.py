@@ -39,11 +39,8 @@ def adaboost_of(**options):
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        (boosting(loss="absolute_error"), {}, "loss='absolute_error', whose leaves are quantiles"),
-        (boosting(loss="quantile"), {}, "loss='quantile'"),
-        (boosting(loss="huber"), {}, "loss='huber'"),
         (boosting(max_depth=None), {}, "max_depth=None"),
-        (boosting(n_iter_no_change=2), {}, "validation_fraction; pass X_val and y_val"),
+        (boosting(n_iter_no_change=2, scoring="r2"), {}, "scoring"),
         (boosting(scoring="r2"), {"X_val": X, "y_val": Y}, "scoring"),
         (boosting(), {"monitor": print}, "monitor"),
         (boosting(), {"X_val": X}, "X_val and y_val must be given together"),

@@ -12,6 +12,7 @@ import gpuensemble
 from gpuensemble import distributed
 from gpuensemble.model_selection import GridSearchCV
 from support import families, levels
+from support.boosting_problems import pseudo_huber
 from support.clusters import assert_fits_as_alone, assert_same_file, cluster_of, in_partitions
 from support.equality import assert_same_bits
 from support.members import NAMES, ours
@@ -107,6 +108,10 @@ def test_with_a_huge_target(client):
         ("three classes", {"max_leaf_nodes": 9, "max_depth": None}),
         ("value", {"monotonic_cst": [1, -1, 0, 0, 0, 0], "l2_regularization": 2}),
         ("value", {"min_weight_fraction_leaf": 0.05, "max_bins": 16, "subsample": 0.8}),
+        ("value", {"loss": "huber", "subsample": 0.8}),
+        ("value", {"loss": "quantile", "alpha": [0.8, 0.3], "monotonic_cst": {"size": 1}}),
+        ("value", {"loss": pseudo_huber, "l1_regularization": 2, "interaction_cst": "pairwise"}),
+        ("three classes", {"n_iter_no_change": 1, "max_features_per_tree": 0.5}),
     ],
 )
 def test_options_of_boosting(client, task, options):
@@ -139,6 +144,36 @@ def test_weights_shape_the_bins_and_the_bags(client, family, class_weight, scale
     weights = scale * np.random.default_rng(1).integers(0, 6, 900) * (np.arange(900) > 30)
     model = ours(family, "Classifier", class_weight=class_weight)
     assert_fits_as_alone(client, model, X, (X[:, 0] > 1.2).astype(int), weights)
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber", "tweedie"])
+def test_a_target_that_is_mostly_zero(client, loss):
+    X, y = problem("value")
+    model = ours("GradientBoosting", "Regressor", loss=loss)
+    assert_fits_as_alone(client, model, X, (y - np.median(y)).clip(0), np.arange(900) % 4)
+
+
+@pytest.mark.parametrize("task", ["three classes", "value"])
+def test_offsets(client, task):
+    X, y = levels.problem(task)
+    y, loss = (abs(y) + 1, "gamma") if task == "value" else (y, "log_loss")
+    offset = np.random.default_rng(0).normal(size=len(y) if task == "value" else (len(y), 3))
+    model, held_out = ours("GradientBoosting", kind_of(task), loss=loss), {"X_val": X, "y_val": y}
+    options = {"offset": offset, "offset_val": offset / 2, **held_out}
+    assert_fits_as_alone(client, model, X, y, weights_for(y), **options)
+    expected = model.fit(X, y, offset=offset).predict(X, offset=offset)
+    lazy = distributed.predict(model, in_partitions(X), offset=in_partitions(offset, (0.1,)))
+    assert list(client.compute(lazy).result()) == list(expected)
+
+
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+def test_several_outputs(client, task):
+    X, y = levels.problem("value")
+    y = np.c_[y, np.sin(y)] if task == "Regressor" else np.c_[y > 0, np.sin(y) > 0.5, y > 1e9]
+    options = {"max_iter": 5, "early_stopping": True, "n_iter_no_change": 1, "random_state": 0}
+    model = getattr(gpuensemble, "HistGradientBoosting" + task)(learning_rate=0.9, **options)
+    assert_fits_as_alone(client, model, X, y)
+    assert_fits_as_alone(client, model, X, y, X_val=X.iloc[::3], y_val=y[::3])
 
 
 def test_shards_that_are_pure_in_different_ways(client):

@@ -61,6 +61,6 @@ def test_a_round_sends_as_much_for_many_rows_as_for_few():
                 lazy = in_partitions(X[:n_rows]), in_partitions(X[:n_rows].sum(axis=1))
                 fit = ShardedFit(cluster, model, *lazy, None, {})
                 fit.fitted()
-            traffic.append(np.subtract(fit.finished[2][1:], fit.finished[1][1:]).tolist())
+            traffic.append(np.subtract(fit.finished[2][1:3], fit.finished[1][1:3]).tolist())
     assert traffic[0] == traffic[1]
     assert min(traffic[0]) > 0

@@ -34,9 +34,10 @@ def test_prediction_and_export_follow_the_link_of_the_loss(monkeypatch):
 @pytest.mark.parametrize("raw", [-1.3, 0.4, 2.2])
 def test_gradients_and_hessians_are_derivatives_of_the_loss(name, raw):
     """Or of half of it."""
-    loss, step = losses.loss_named(name, 0.7, 2), 1e-5
+    parameter = 1.3 if name == "tweedie" else 0.7
+    loss, step = losses.loss_named(name, parameter, 2), 1e-5
     below, here, above = (
-        evaluate_loss(loss.code, 1.0, raw + n * step, 0.7, 0.7) for n in (-1, 0, 1)
+        evaluate_loss(loss.code, 1.0, raw + n * step, parameter, parameter) for n in (-1, 0, 1)
     )
     slope, curvature, _ = np.subtract(below, above) / (2 * step)
     assert slope in (pytest.approx(here[1]), pytest.approx(2 * here[1]))

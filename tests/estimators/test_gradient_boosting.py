@@ -214,7 +214,7 @@ def test_training_and_prediction_agree_on_categories_and_missing_values():
         ({"ccp_alpha": 0.1}, SIGNAL, "ccp_alpha is not supported"),
         ({"init": tree.DecisionTreeRegressor()}, SIGNAL, "estimator as init"),
         ({"learning_rate": 1e30}, SIGNAL, "diverged"),
-        ({}, np.c_[SIGNAL, SIGNAL], "(?i)output|1d"),
+        ({"loss": "quantile", "alpha": [0.1, 0.9]}, np.c_[SIGNAL, SIGNAL], "one column"),
         ({"loss": "exponential"}, classes_of(SIGNAL, 3), "exponential.*3"),
         ({"loss": "log_loss"}, np.zeros(len(X), int), "class"),
     ],

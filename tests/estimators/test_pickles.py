@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 import pytest
 
-from gpuensemble import RandomForestClassifier
+from gpuensemble import GradientBoostingClassifier, RandomForestClassifier
 from gpuensemble.estimators.storage.migrations import FORMAT_VERSION
 from support.equality import assert_same_bits, assert_same_model, raw_output
 from support.problems import SETTINGS, make_problem
@@ -59,6 +59,16 @@ def test_copies_and_memory_maps_predict_the_same(forest_and_table, tmp_path):
         assert_same_bits(other.predict_proba(X), forest.predict_proba(X))
     member = pickle.loads(pickle.dumps(forest[2]))
     assert_same_bits(member.predict_proba(X), forest[2].predict_proba(X))
+
+
+@pytest.mark.parametrize(("scoring", "factor"), [("loss", 2), ("neg_log_loss", 1)])
+def test_format_2_held_twice_the_log_loss_of_two_classes(scoring, factor):
+    X, y = [[0], [1], [2], [3]] * 5, [0, 1, 1, 1] * 5
+    model = GradientBoostingClassifier(n_estimators=3, scoring=scoring).fit(X, y, X_val=X, y_val=y)
+    state, opened = model.__getstate__() | {"format": 2}, GradientBoostingClassifier()
+    state["attributes"]["validation_score_"] = factor * model.validation_score_
+    opened.__setstate__(state)
+    assert_same_bits(opened.validation_score_, model.validation_score_)
 
 
 def test_a_newer_format_is_refused(forest_and_table):

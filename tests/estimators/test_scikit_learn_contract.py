@@ -29,8 +29,8 @@ def required_arguments(kind):
 
 
 def small(kind):
-    is_sized = "n_estimators" in inspect.signature(kind).parameters
-    return kind(*required_arguments(kind), **({"n_estimators": 5} if is_sized else {}))
+    sizes = inspect.signature(kind).parameters.keys() & {"n_estimators", "max_iter"}
+    return kind(*required_arguments(kind), **dict.fromkeys(sizes, 5))
 
 
 ESTIMATORS = [

@@ -73,13 +73,57 @@ def test_validation_rows_scoring_and_warm_start():
     assert_same_model(model, on_cpu)
 
 
+@pytest.mark.parametrize("name", ["tweedie in groups", "five classes", "two outputs", "custom"])
+def test_offsets(cupy, name):
+    model, (X, y, weights) = make_problem(name, 200, 4)
+    width = {"five classes": 5, "two outputs": 2}.get(name, 1)
+    offset = np.random.default_rng(0).normal(size=(200, width))
+    on_cpu = clone(model).set_params(device="cpu").fit(X, y, weights, offset=offset)
+    assert_same_model(model.fit(X, y, weights, offset=cupy.asarray(offset)), on_cpu)
+    method = "predict_proba" if name == "five classes" else "predict"
+    expected = getattr(on_cpu, method)(X, offset=offset)
+    assert_same_bits(getattr(model, method)(cupy.asarray(X), offset=offset).get(), expected)
+    assert_same_bits(getattr(model, method)(X, offset=cupy.asarray(offset)), expected)
+
+
+def test_several_labels_with_the_hist_defaults():
+    X, signal = awkward_table(300)
+    model = gpuensemble.HistGradientBoostingClassifier(
+        max_iter=4, early_stopping=True, random_state=0
+    )
+    assert_equals_cpu(model, (X, np.c_[signal > 1, np.sin(signal) > 0]))
+
+
+def test_a_loss_function_gets_arrays_on_the_gpu(cupy):
+    kinds = set()
+
+    def loss(y, raw):
+        kinds.update({type(y), type(raw)})
+        return (raw - y).astype(np.float32), cupy.ones(len(y), np.int32)
+
+    GradientBoostingRegressor(loss=loss, n_estimators=2).fit(*awkward_table(50))
+    assert kinds == {cupy.ndarray}
+
+
+def test_limits_on_more_columns_than_a_warp_has_threads():
+    X = np.random.default_rng(0).integers(0, 2, (200, 70))
+    limits = {
+        "interaction_cst": [range(n, n + 30) for n in range(40)],
+        "max_features_per_tree": 0.8,
+    }
+    model = GradientBoostingRegressor(n_estimators=3, max_depth=6, max_features=3, **limits)
+    assert_equals_cpu(model.set_params(random_state=0), (X, X @ np.arange(70.0)))
+
+
 def test_divergence_is_an_error():
     model, data = make_problem("squared", 50, 30, learning_rate=1e30)
     with pytest.raises(ValueError, match="diverged"):
         model.fit(*data)
 
 
-@pytest.mark.parametrize("name", ["poisson", "five classes", "resampled classes", "linear"])
+@pytest.mark.parametrize(
+    "name", ["poisson", "five classes", "resampled classes", "linear", "three quantiles"]
+)
 def test_cupy_in_gives_cupy_out(cupy, name):
     model, (X, y, weights) = make_problem(name, 200, 4)
     on_cpu = clone(model).set_params(device="cpu").fit(X, y, weights)
@@ -146,7 +190,9 @@ def test_a_round_of_ten_classes_takes_the_launches_of_a_binary_one(counters):
     assert 0 < launches(10, 5) - launches(10, 2) <= launches(2, 5) - launches(2, 2)
 
 
-@pytest.mark.parametrize("name", ["stumps", "square", "binary", "five classes"])
+@pytest.mark.parametrize(
+    "name", ["stumps", "square", "binary", "five classes", "gamma with l1", "tweedie in groups"]
+)
 def test_rounds_after_the_first_are_replays_of_one_graph(counters, name):
     estimator, data = make_problem(name, 200, 3, learning_rate=0.05, max_bins=16)
     few = counted(counters, estimator, *data)

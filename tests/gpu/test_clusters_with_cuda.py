@@ -32,6 +32,8 @@ def client():
         ("AdaBoost", "Classifier", {}),
         ("GradientBoosting", "Classifier", {"subsample": 0.7}),
         ("GradientBoosting", "Regressor", {"max_leaf_nodes": 6, "max_depth": None}),
+        ("GradientBoosting", "Regressor", {"loss": "quantile", "alpha": [0.2, 0.7]}),
+        ("GradientBoosting", "Regressor", {"loss": "huber", "n_iter_no_change": 2}),
     ],
 )
 def test_the_model_is_the_cpus(client, monkeypatch, family, task, options):

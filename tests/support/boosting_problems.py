@@ -8,6 +8,14 @@ from support.problems import CATEGORY_COLUMNS, MONOTONIC, TARGETS, WEIGHTS, awkw
 
 _STOPPING = {"n_iter_no_change": 3, "learning_rate": 0.5, "validation_fraction": 0.3}
 
+
+def pseudo_huber(y, raw):
+    """Of arrays of either kind, with only the operations that give the same bits on both."""
+    residual = raw - y
+    damping = 1 / (1 + abs(residual))
+    return residual * damping, damping
+
+
 #: name: family, target, weights, parameters
 SETTINGS = {
     "squared": ("GradientBoosting", "value", None, {}),
@@ -35,6 +43,22 @@ SETTINGS = {
     "five classes": (
         "GradientBoosting", "five classes", None, {"class_weight": "balanced", "max_depth": 2},
     ),
+    "gamma with l1": (
+        "GradientBoosting", "amount", "whole", {"loss": "gamma", "l1_regularization": 2.0},
+    ),
+    "tweedie in groups": (
+        "GradientBoosting", "count", "real",
+        {"loss": "tweedie", "interaction_cst": [[0, 1, 4], [1, 2, 5]], "max_features": 2},
+    ),
+    "pairwise from drawn columns": (
+        "GradientBoosting", "five classes", None,
+        {"interaction_cst": "pairwise", "max_features_per_tree": 0.7, "max_leaf_nodes": 6},
+    ),
+    "three quantiles": (
+        "GradientBoosting", "value", "real", {"loss": "quantile", "alpha": [0.6, 0.1, 0.5]},
+    ),
+    "two outputs": ("GradientBoosting", "two values", None, _STOPPING),
+    "custom": ("GradientBoosting", "value", "real", {"loss": pseudo_huber, "subsample": 0.8}),
     "stumps": ("AdaBoost", "binary", None, {}),
     "resampled classes": (
         "AdaBoost", "five classes", "real",
@@ -65,7 +89,7 @@ def make_problem(name, n_rows, n_rounds, **more):
     """An unfitted estimator, and the arguments of its `fit`."""
     family, target, weights, parameters = SETTINGS[name]
     X, signal = awkward_table(n_rows)
-    task = "Regressor" if target in ("value", "count") else "Classifier"
+    task = "Regressor" if target in ("value", "count", "amount", "two values") else "Classifier"
     parameters = {"random_state": 3, "categorical_features": CATEGORY_COLUMNS, **parameters, **more}
     estimator = getattr(gpuensemble, family + task)(n_estimators=n_rounds, **parameters)
     return estimator, (

@@ -40,6 +40,7 @@ TARGETS = {
     "two labels": lambda signal: np.c_[classes_of(signal, 3), classes_of(np.sin(3 * signal), 2)],
     "value": lambda signal: signal * 1000 + 5e6,
     "count": lambda signal: np.maximum(np.round(signal), 0),
+    "amount": lambda signal: np.exp(signal / 2),
     "two values": lambda signal: np.c_[signal, np.cos(signal)],
 }
 WEIGHTS = {

@@ -114,7 +114,9 @@ class CudaRoundGrower(BaseRoundGrower):
         self._init_roots = bind(init_roots, *arrays, threads=WARP)
         self._rank = bind(rank_root_levels, table.arrays, *arrays, categories)
         self._find_impure = bind(find_impure_nodes, *arrays)
-        self._evaluate = bind(evaluate_splits(fixed), table.arrays, *arrays)
+        self._evaluate = bind(
+            evaluate_splits(fixed._replace(has_l1=self.state.layout.has_l1)), table.arrays, *arrays
+        )
         self._find = bind(find_splits, *arrays)
         self._order = bind(order_splits, *arrays)
         self._partition = bind(partition_rows, table.arrays, *arrays)

@@ -153,6 +153,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
         if not of_any_task and (task := self._task_lacking_in(member)):
             kind = type(member).__name__
             raise ValueError(f"The estimator {kind} should be a {task} ({name!r}).")
+        members.check_predicts_targets(member)
         if not prefit:
             return self._with_options(member)
         try:

@@ -9,17 +9,22 @@ X : array, sparse matrix or data frame of shape (n_samples, n_features)
     The features, from NumPy, CuPy, SciPy, pandas or Polars. For trees, missing values, dates and
     text need no encoding. After a fit, the columns must be those of that fit.
 y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-    The labels or target values. Only trees, forests and bagging take several outputs.
+    The labels or target values. Trees, forests, bagging and gradient boosting take several outputs.
 sample_weight : array-like of shape (n_samples,)
     Each row's weight, which may not be negative. A row of weight zero has no influence.
 check_input : bool
     Ignored, since input is always checked. scikit-learn's ensembles pass it.
 monitor : callable
     Called after each round with its number, a copy of the model so far and an empty dict. If it
-    returns True, training stops.
+    returns True, training stops. Each of several outputs or quantiles calls it for itself.
+offset : array-like of shape (n_samples,) or (n_samples, n_trees_per_iteration_)
+    Added to each row's raw prediction, before the link: the logarithm of an exposure, or an earlier
+    model's output. A model that was fitted with one needs one to predict.
+offset_val : array-like of shape (n_val_samples,) or (n_val_samples, n_trees_per_iteration_)
+    The offsets of the rows of `X_val`.
 X_val : array, sparse matrix or data frame of shape (n_val_samples, n_features)
     Rows for `validation_score_` and early stopping, in place of a part of X.
-y_val : array-like of shape (n_val_samples,)
+y_val : array-like of shape (n_val_samples,) or (n_val_samples, n_outputs)
     The labels or target values of `X_val`.
 sample_weight_val : array-like of shape (n_val_samples,)
     The weights of the rows of `X_val`.
@@ -116,12 +121,15 @@ AdaBoost.loss : {"linear", "square", "exponential"}
 sampling : {"reweight", "resample"}
     "reweight" passes the rows' weights to the learner. "resample" draws its rows by weight, which
     also serves learners that take no weights.
-GradientBoostingClassifier.loss : {"log_loss", "exponential"}
-    The loss to minimise. "exponential" is AdaBoost's, and needs two classes.
-GradientBoostingRegressor.loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson"}
-    The loss to minimise. "huber" and "quantile" use `alpha`, and "poisson" is for counts.
-alpha : float
+GradientBoostingClassifier.loss : {"log_loss", "exponential"} or callable
+    The loss to minimise. "exponential" is AdaBoost's, and needs two classes. A function
+    `loss(y, raw)` returns the gradients and Hessians of your own.
+GradientBoostingRegressor.loss : str or callable
+    "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma" or "tweedie"; or a
+    function `loss(y, raw)` that returns gradients and Hessians.
+alpha : float or list of floats
     The quantile to predict, or for "huber" the quantile of errors beyond which the loss is linear.
+    A list of quantiles gives a column for each, and they never cross.
 subsample : float
     The share of the rows that each round draws, without replacement.
 GradientBoosting.criterion : str
@@ -141,19 +149,49 @@ tol : float
     for a callable it is a share of the score.
 scoring : str, callable or None
     What early stopping watches: "loss", a scikit-learn scorer, or with None, `score`.
+l1_regularization : float
+    Taken off the size of a leaf's sum of gradients, in the gain, and in its value unless that is a
+    quantile.
+interaction_cst : {"pairwise", "no_interactions"}, list of groups of features, or None
+    Which features one path of a tree may test together: any two, one alone, or those of one group.
+    A group lists positions or names. The features that no group lists make one more.
+max_features_per_tree : int, float, {"sqrt", "log2"} or None
+    How many features each tree draws, from which `max_features` then draws. None takes all.
+power : float
+    For "tweedie", the power of the mean to which the variance is proportional, from 1 to 2.
 l2_regularization : float
     Added to a leaf's sum of Hessians, in the gain, and in its value unless that is a quantile.
 min_child_weight : float
     The least sum of Hessians in a leaf.
 max_delta_step : float or None
-    For log, exponential and Poisson loss, the largest value of a leaf before the learning rate.
-    None or 0 sets no bound.
+    For classifiers and losses with a log link, the largest value of a leaf before the learning
+    rate. None or 0 sets no bound.
 GradientBoosting.monotonic_cst : array-like or dict of -1, 0 and 1, or None
     For each feature, or by column name: whether predictions must fall with it, are free, or must
     rise with it. Not for more than two classes.
-GradientBoosting.class_weight : dict, "balanced" or None
-    A weight for each label, which multiplies `sample_weight`. "balanced" weighs each class by the
-    inverse of its frequency.
+max_iter : int
+    The most rounds of boosting.
+early_stopping : "auto" or bool
+    Whether to stop when the score no longer improves. "auto" does so with over 10,000 rows or with
+    `X_val`, unless `loss` is a function and `scoring` is "loss".
+Hist.loss : "log_loss" or callable
+    The loss to minimise, or a function `loss(y, raw)` that returns its gradients and Hessians.
+HistGradientBoostingRegressor.loss : str or callable
+    "squared_error", "absolute_error", "quantile", "poisson", "gamma" or "tweedie"; or a function
+    `loss(y, raw)` that returns gradients and Hessians.
+quantile : float, list of floats or None
+    For "quantile", the quantile to predict. A list gives a column for each, and they never cross.
+Hist.min_samples_leaf : int
+    The fewest rows in a leaf.
+Hist.max_features : float
+    The share of the features that a node draws to choose its split from.
+Hist.warm_start : bool
+    Whether `fit` keeps the fitted rounds, and adds to them until there are `max_iter`.
+Hist.validation_fraction : float, int or None
+    The share or the number of rows that early stopping holds out, unless `fit` is given `X_val`.
+    None watches the training rows.
+Hist.n_iter_no_change : int
+    Early stopping ends a fit after this many rounds with no gain, and keeps those up to the best.
 estimators : list of (str, estimator)
     The members, from any library, and their names. "drop" leaves one out. Ours take `device`,
     `max_bins` and `n_jobs` from the ensemble where they leave theirs at the default.
@@ -232,21 +270,33 @@ estimator_errors_ : ndarray of shape (n_estimators,)
 n_estimators_ : int
     The number of rounds in the model.
 best_iteration_ : int
-    The same number. With `n_iter_no_change`, the last of these rounds is the one that scored best.
+    The number of rounds in the model. After early stopping, the last of them scored best.
 n_trees_per_iteration_ : int
-    The trees in a round: one for each class if there are more than two, else 1.
+    The trees in a round: one for each output or quantile, or for each of over two classes.
 init_ : estimator or "zero"
     A dummy estimator of the constant that the first round starts from.
 train_score_ : ndarray of shape (n_rounds_trained,)
     The loss on the round's training rows after each round, also those after the best one.
 validation_score_ : ndarray of shape (n_rounds_trained,)
-    The score, or the negative loss, on held-out rows after each round. Only if there were any.
+    The score on held-out rows after each round, if there were any. For a loss, the negative of its
+    metric in `sklearn.metrics`.
 oob_scores_ : ndarray of shape (n_rounds_trained,)
     The loss on the rows that each round did not draw. Only with `subsample` below 1.
 oob_improvement_ : ndarray of shape (n_rounds_trained,)
     The fall in `oob_scores_` in each round. Only with `subsample` below 1.
 GradientBoosting.oob_score_ : float
     The entry of `oob_scores_` for the model's last round. Only with `subsample` below 1.
+n_iter_ : int
+    The number of rounds that were trained, also those after the best one.
+do_early_stopping_ : bool
+    Whether the fit used early stopping.
+is_categorical_ : ndarray of shape (n_features_in_,) or None
+    Which columns are categories. None if none is.
+Hist.train_score_ : ndarray of shape (n_iter_ + 1,)
+    The negative loss, or the `scoring` of up to 10,000 training rows, before the first round and
+    after each. Empty without early stopping or `X_val`.
+Hist.validation_score_ : ndarray of shape (n_iter_ + 1,)
+    The same for the held-out rows. Empty if there were none.
 named_estimators_ : Bunch
     The fitted members by name, and "drop" for those that were left out.
 le_ : LabelEncoder

@@ -31,9 +31,10 @@ def earlier_model(model: Any) -> FittedTrees | None:
     """The trees that a warm start adds to, or None."""
     if not (model.warm_start and model.__sklearn_is_fitted__()):
         return None
-    if model.n_estimators < len(model):
+    name = "max_iter" if "max_iter" in vars(model) else "n_estimators"
+    if getattr(model, name) < len(model):
         raise ValueError(
-            f"n_estimators={model.n_estimators} must be larger or equal to "
+            f"{name}={getattr(model, name)} must be larger or equal to "
             f"len(estimators_)={len(model)} when warm_start=True."
         )
     return vars(model).get("_model")
@@ -107,6 +108,7 @@ def base_estimator(model: Any) -> Any:
     if members.has_tags(model.estimator) and is_unfit(model.estimator):
         name = type(model.estimator).__name__
         raise ValueError(f"{name} cannot be the estimator of {type(model).__name__}.")
+    members.check_predicts_targets(model.estimator)
     options = {name: getattr(model, name) for name in members.ENGINE_DEFAULTS}
     member = members.with_options(model.estimator, **options)
     for name in ("max_bins", "categorical_features"):

@@ -29,7 +29,7 @@ from gpuensemble_kernels.common.compile import Array
 
 
 class Estimator(BaseEstimator, metaclass=ABCMeta):
-    """The base of all 16 estimators. Methods that take a fitted model's X also take a `View`."""
+    """The base of all estimators. Methods that take a fitted model's X also take a `View`."""
 
     _parameter_constraints: ClassVar[dict[str, Any]]
     _model: FittedTrees  # only in an estimator made of trees
@@ -136,7 +136,11 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
                 "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
                 DataConversionWarning,
             )
-        elif not self.__sklearn_tags__().target_tags.multi_output:
+            return
+        tags = self.__sklearn_tags__()
+        if not (
+            tags.target_tags.multi_output or getattr(tags.classifier_tags, "multi_label", False)
+        ):
             raise ValueError(f"y should be a 1d array, got an array of shape {y.shape} instead.")
 
     def _engine_option(self, name: str) -> Any:

@@ -30,6 +30,8 @@ _GRIDS = "param_grid", "param_distributions"
 
 def is_default(name: str, value: Any) -> bool:
     default = ENGINE_DEFAULTS[name]
+    if name == "categorical_features" and isinstance(value, str):
+        return value == "from_dtype"  # which says the same as None
     return value is None if default is None else value == default
 
 
@@ -66,6 +68,15 @@ def ours_within(estimator: Any) -> list[Estimator]:
         for inner in (estimator, *estimator.get_params().values())
         if isinstance(inner, Estimator)
     ]
+
+
+def check_predicts_targets(member: Any) -> None:
+    """Raise if it is a booster whose columns are quantiles, which no ensemble can combine."""
+    if hasattr(member, "_listed_quantiles") and member._listed_quantiles():
+        raise ValueError(
+            f"A {type(member).__name__} with a list of quantiles cannot be a member. Make an "
+            "ensemble for each quantile."
+        )
 
 
 def with_options(member: Any, **options: Any) -> Any:
@@ -150,6 +161,15 @@ def fitting_to_part(member: Any, data: Dataset, n_jobs: int | None, **options: A
     return constant
 
 
+def with_offset(model: Any, offset: Any) -> Any:
+    """A fitted booster that adds this offset in every prediction. A constant ignores it."""
+    if offset is None or isinstance(model, DummyClassifier):
+        return model
+    if not hasattr(model, "_with_offset"):
+        raise TypeError(f"{type(model).__name__} takes no offset; only gradient boosting does.")
+    return model._with_offset(offset)
+
+
 def answer(member: Any, method: str, view: View) -> Any:
     """What the method returns for the view. Numbers are on the view's device."""
     if is_ours(member):
@@ -171,12 +191,19 @@ def _on_device_of(view: View, output: Any) -> Any:
 
 
 def answering_after_fit(
-    member: Any, data: Dataset, method: str, view: View, n_jobs: int | None, **options: Any
+    member: Any,
+    data: Dataset,
+    method: str,
+    view: View,
+    n_jobs: int | None,
+    view_offset: Any = None,
+    **options: Any,
 ) -> Plan[tuple[Any, Any]]:
     """A member's `classes_`, if any, and its answer. The member itself is not kept."""
     if joins_batches(member):
         member = yield from fitting_to_part(member, data, n_jobs, **options)
-        return getattr(member, "classes_", None), answer(member, method, view)
+        output = answer(with_offset(member, view_offset), method, view)
+        return getattr(member, "classes_", None), output
 
     def arguments() -> tuple[Any, ...]:
         return method, view.host_X, *_fit_arguments(member, data, options)

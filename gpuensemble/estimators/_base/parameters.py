@@ -1,6 +1,7 @@
 """What the tree parameters may be, and what they mean to the engine."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from gpuensemble.backends.choice import DEVICES, is_device
 from gpuensemble.core.table import Bins, Kind
 from gpuensemble.data.features import Features
 from gpuensemble.data.targets import Targets
+from gpuensemble.training.losses import Custom
 from gpuensemble.training.training_set import TrainingSet
 from gpuensemble.training.tree_params import TreeParams
 from gpuensemble_kernels.common.records import ENTROPY, MISSING, POISSON, SQUARED
@@ -98,11 +100,16 @@ GRADIENT_BOOSTING = {
     "n_iter_no_change": [_at_least(1), None],
     "tol": [_at_least(0, Real)],
     "scoring": [str, callable, None],
+    "l1_regularization": [_at_least(0, Real)],
     "l2_regularization": [_at_least(0, Real)],
     "min_child_weight": [_at_least(0, Real)],
     "max_delta_step": [_at_least(0, Real), None],
     "monotonic_cst": ["array-like", dict, None],
+    "interaction_cst": [list, tuple, StrOptions({"pairwise", "no_interactions"}), None],
+    "max_features_per_tree": GROWTH["max_features"],
 }
+QUANTILES = [Interval(Real, 0.0, 1.0, closed="neither"), "array-like"]
+POWER = [Interval(Real, 1.0, 2.0, closed="both")]
 ADABOOST = ENGINE | {
     "estimator": [HasMethods(["fit", "predict"]), None],
     "n_estimators": [_at_least(1)],
@@ -122,13 +129,18 @@ COMPOSITION = {name: ENGINE[name] for name in ("device", "max_bins", "n_jobs")} 
 }
 
 
+def losses(names: Iterable[str]) -> list[Any]:
+    """What a booster's `loss` may be. A stored model has a name in place of its function."""
+    return [StrOptions(set(names)), callable, Hidden(StrOptions({Custom.name}))]
+
+
 def seed_of(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
     return int(check_random_state(random_state).randint(2**32, dtype=np.uint32))
 
 
-def _n_drawn_features(max_features: Any, n_features: int) -> int:
+def count_drawn(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features
     if isinstance(max_features, str):
@@ -199,7 +211,7 @@ def tree_params(
     return TreeParams(
         criterion=_CRITERIA[criterion],
         random_splits=splitter == "random",
-        max_features=_n_drawn_features(estimator.max_features, n_columns),
+        max_features=count_drawn(estimator.max_features, n_columns),
         subspaces=data.subspaces(subspaces),
         n_columns=n_columns,
         max_depth=estimator.max_depth,

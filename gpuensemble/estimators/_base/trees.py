@@ -44,11 +44,14 @@ class TreeEstimator(Estimator):
             return weights
         return with_class_weights(targets, weights, self.class_weight, balance_weights=False)
 
+    def _read_targets(self, backend: Backend, given: Dataset) -> Targets:
+        return given.targets(backend, isinstance(self, ClassifierMixin))
+
     def _targets_and_weights(
         self, backend: Backend, given: Dataset
     ) -> tuple[Targets, Array | None]:
         self._check_outputs(given.labels.columns)
-        targets = given.targets(backend, isinstance(self, ClassifierMixin))
+        targets = self._read_targets(backend, given)
         if targets.classes is not None:
             single, widths = targets.n_outputs == 1, targets.channels_per_output
             self.classes_: Any = targets.classes[0] if single else targets.classes
@@ -99,7 +102,7 @@ class TreeEstimator(Estimator):
         settings = {
             name: type(value) if hasattr(value, "get_params") else value
             for name, value in self.get_params().items()
-            if name not in ("n_estimators", "random_state")
+            if name not in ("n_estimators", "max_iter", "random_state")
         }
         plain = {name: id(value) if callable(value) else value for name, value in settings.items()}
         return type(self), given.key, seed, joblib.hash(plain), *map(id, options)

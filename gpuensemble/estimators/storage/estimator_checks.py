@@ -12,10 +12,10 @@ from gpuensemble.estimators._base.composition import Composition
 from gpuensemble.estimators._base.estimator import Estimator
 from gpuensemble.estimators.adaboost import AdaBoost
 from gpuensemble.estimators.bagging import Bagging
+from gpuensemble.estimators.hist_gradient_boosting import HistGradientBoosting
 from gpuensemble.estimators.stacking import LINEAR, Stack
 from gpuensemble.estimators.storage import tree_checks
 from gpuensemble.estimators.storage.tree_checks import check_array, check_count, require
-from gpuensemble.training.losses import loss_named
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, MAX_FEATURES, TEST
 
 _MOST_SEED = 2**32 - 1
@@ -59,7 +59,6 @@ def check_estimator(model: Any, code_ranges: tree_checks.CodeRanges) -> None:
         tree_checks.check_draws(out_of_bag.all_draws(model), len(model))
     elif ensembles.is_ensemble(model):
         check_count("_seed", model._seed, 0, _MOST_SEED)
-        require(model.n_outputs_ == 1, "a boosted model has several outputs")
         (_check_votes if isinstance(model, AdaBoost) else _check_stages)(model)
 
 
@@ -95,19 +94,27 @@ def _checked_channels(model: Any) -> int:
 
 def _check_stages(model: Any) -> None:
     type(model)(loss=model._loss_name)._validate_params()
-    n_classes = vars(model).get("n_classes_", 1)
-    require(n_classes > 1 or not is_classifier(model), "it has only one class")
-    trees, n_raw = model._model, loss_named(model._loss_name, 0.5, n_classes).n_raw
+    require(type(model._needs_offset) is bool, "_needs_offset is neither true nor false")
+    if model._quantiles is not None:
+        asked = type(model)(loss=model._loss_name, **{model._quantile_parameter: model._quantiles})
+        require(asked._listed_quantiles() == model._quantiles, "its quantiles are wrong")
+    widths = np.atleast_1d(vars(model).get("n_classes_", []))
+    require((widths > 1).all(), "it has only one class")
+    require(len(widths) < 2 or (widths == 2).all(), "a label has more than two classes")
+    trees, n_raw = model._model, sum(loss.n_raw for loss in model._losses())
     check_array("_baseline", trees.baseline, np.float64, n_raw)
     check_array("_rates", trees.tree_weights, np.float64, None)
     require(len(trees.tree_weights) * n_raw == len(trees.forest), "a round lacks a tree")
     require(np.isfinite(np.r_[trees.baseline, trees.tree_weights]).all(), "a rate is not finite")
     check_count("n_trees_per_iteration_", model.n_trees_per_iteration_, n_raw, n_raw)
     if model._start is not None:
-        check_array("_start", model._start, np.float64, n_classes)
+        check_array("_start", model._start, np.float64, int(widths.sum()) or n_raw)
+    if isinstance(model, HistGradientBoosting):
+        require(len(model.train_score_) in (0, model.n_iter_ + 1), "its scores are wrong")
 
 
 def _check_votes(model: Any) -> None:
+    require(model.n_outputs_ == 1, "a boosted model has several outputs")
     check_array("estimator_weights_", model.estimator_weights_, np.float64, None)
     votes = model.estimator_weights_[: len(model)]
     is_sound = len(votes) == len(model) and votes.min() >= 0 and 0 < votes.sum() < np.inf

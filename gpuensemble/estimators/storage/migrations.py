@@ -32,6 +32,11 @@ def _from_2_to_3(classes: set[str], attributes: Fields, model: Fields | None) ->
     if model is not None:
         model["bins"].update(sources=np.empty(0, np.int32), lookups={})
         model["training_codes"] = {}
+    if model is not None and "GradientBoosting" in classes:
+        attributes.update(_quantiles=None, _needs_offset=False)
+        is_binary = attributes["_loss_name"] == "log_loss" and len(attributes["_baseline"]) == 1
+        if is_binary and attributes["scoring"] == "loss" and "validation_score_" in attributes:
+            attributes["validation_score_"] = attributes["validation_score_"] / 2  # a deviance
     for fields, name in ((model or {}, "draws"), (attributes, "_draws")):
         if name in fields:
             none = {"heavy": np.empty(0, np.int32)}

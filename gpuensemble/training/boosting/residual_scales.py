@@ -8,8 +8,9 @@ cannot tell those rows from the ones that are still far off, so every round grow
 import numpy as np
 
 from gpuensemble.core.arrays import module_of, scalar
+from gpuensemble.core.collective import Collective
 from gpuensemble.training.losses import Loss
-from gpuensemble.training.quantiles import heaviest_value_share, weighted_quantile
+from gpuensemble.training.quantiles import has_heavy_value, weighted_quantile
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
 from gpuensemble_kernels.common.compile import Array
 
@@ -20,20 +21,28 @@ _OUTLIER_FACTOR = 10.0  # times the usual distance from the median
 class ResidualScales:
     """One lane's scales, each an array of one. `amounts` are its rows' integer weights."""
 
-    def __init__(self, loss: Loss, targets: Array, amounts: Array, copies: Array | None) -> None:
+    def __init__(
+        self,
+        loss: Loss,
+        targets: Array,
+        amounts: Array,
+        copies: Array | None,
+        collective: Collective,
+    ) -> None:
+        self._collective = collective
         self._copies = 1 if copies is None else copies.clip(1, None)  # each is rounded by itself
-        self._xp, self._alpha, self.amounts = module_of(targets), loss.alpha, amounts
-        self._total, is_huber = scalar(amounts.sum()), loss.has_delta
-        least = min(_TIED_SHARE, loss.alpha) if is_huber else _TIED_SHARE
-        self.has_ties = least <= heaviest_value_share(targets, amounts) < 1
+        self._xp, self._alpha, self.amounts = module_of(targets), loss.parameter, amounts
+        self._total, is_huber = collective.sum(scalar(amounts.sum())), loss.has_delta
+        least = min(_TIED_SHARE, loss.parameter) if is_huber else _TIED_SHARE
+        self.has_ties = has_heavy_value(targets, amounts, least, collective)
         if not (self.has_ties or is_huber):
             return
         with np.errstate(over="ignore"):
-            distances = abs(targets - weighted_quantile(targets, amounts, 0.5))
+            distances = abs(targets - weighted_quantile(targets, amounts, 0.5, collective))
         if self.has_ties:
             off_median = amounts * (distances > 0)
-            self._total_off_median = scalar(off_median.sum())
-            self._cap = weighted_quantile(distances, off_median, 0.5)
+            self._total_off_median = collective.sum(scalar(off_median.sum()))
+            self._cap = weighted_quantile(distances, off_median, 0.5, collective)
             with np.errstate(over="ignore"):
                 self.reach = self._cap * _OUTLIER_FACTOR
         if is_huber:
@@ -42,7 +51,7 @@ class ResidualScales:
 
     def huber_delta(self, sizes: Array) -> Array:
         """Huber's δ, given the size of each row's residual."""
-        delta = weighted_quantile(sizes, self.amounts, self._alpha)
+        delta = weighted_quantile(sizes, self.amounts, self._alpha, self._collective)
         if not self.has_ties:
             return delta
         floor = self._capped_mean(sizes, self._total_off_median) * self._alpha
@@ -60,5 +69,5 @@ class ResidualScales:
         xp, scale = self._xp, 2.0**SUM_BITS / self._total
         shares = xp.where(sizes < self.reach, xp.minimum(sizes, self._cap) / self._cap, 0.1)
         each = xp.rint(shares * scale * (self.amounts / self._copies)).astype(np.int64)
-        total = (each * self._copies).sum().reshape(1)
+        total = self._collective.sum((each * self._copies).sum().reshape(1))
         return xp.minimum(total * (1.0 / (scale * weight)), 1.0) * self._cap

@@ -15,6 +15,7 @@ from gpuensemble.core.collective import Collective
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
+from gpuensemble.training.boosting.constraints import ColumnLimits, with_limits
 from gpuensemble.training.boosting.heavy_weights import with_narrower_gaps
 from gpuensemble.training.boosting.residual_scales import ResidualScales
 from gpuensemble.training.fixed_point import copies_of, copy_fields, stacked_copies
@@ -38,9 +39,13 @@ class BoostingParams:
     seed: int
     rate: float = 0.1  # the learning rate
     subsample: float = 1.0  # the share of the rows in each round's bag
-    l2: float = 0.0  # the penalty on leaf values
+    l1: float = 0.0  # the penalty on the sizes of leaf values
+    l2: float = 0.0  # and on their squares
     min_hessian: float = 0.0  # in a leaf; XGBoost's `min_child_weight`
     max_step: float = math.inf  # the largest leaf value; XGBoost's `max_delta_step`
+    limits: ColumnLimits | None = None
+    output: int = 0  # the row of the targets that it learns
+    n_given_rows: int = 0  # the first so many are those of X, which a custom loss is given
 
 
 class WeightedRows:
@@ -108,6 +113,7 @@ class RoundLosses(NamedTuple):
     out_of_bag: float
     held_out: float
     diverged: bool  # some gradient or Hessian is not finite
+    train_score: float = math.nan  # on the scale of the held-out score, which the lane sets
 
 
 class BoostingRounds:
@@ -123,6 +129,7 @@ class BoostingRounds:
     ) -> None:
         """Start from states that share one kind of loss. Their `raw` is kept up to date."""
         self._backend, self._states, self._loss = backend, states, states[0].params.loss
+        self._collective = targets.collective
         self._grower = backend.round_grower(table, self._batch(most_rounds, targets.collective))
         self.window, xp = self._grower.window, backend.xp
         self._arrays = arrays = self._new_arrays(targets, table.n_rows)
@@ -139,14 +146,17 @@ class BoostingRounds:
         self._quantise = bound(passes.QUANTISE_GRADIENTS, flags, n_lanes=len(states))
         self._set_units = bound(passes.SET_UNITS, 0, n_lanes=len(states), n_rows=1)
         self._take_rounds = backend.repeater(not (by_quantile or self._grower.reads_device))
+        self.first_losses = self._start()
 
+    def _start(self) -> list[RoundLosses]:
+        """Find the first round's gradients. Returns each lane's losses before it."""
         for lane, scales in enumerate(self._scales if self._loss.has_delta else ()):
-            arrays.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
+            self._arrays.parameters[lane, passes.HELD_OUT_DELTA, None] = scales.delta_of_median
         self._set_parameters()  # so that the first losses have a δ too
         self._prepare_next_round(0)
         first = self._read_totals(1)[0]
         self._bag_weights = first[:, passes.NEXT_BAG_WEIGHT]
-        self.first_losses = self._losses(first)
+        return self._losses(first)
 
     def _batch(self, most_rounds: int, collective: Collective) -> RoundBatch:
         xp, states, all_trees = self._backend.xp, self._states, []
@@ -157,8 +167,9 @@ class BoostingRounds:
             params, rows = state.params, state.training
             trees = round_trees(
                 params.trees, rows.n_rows, params.seed, state.next_round,
-                params.loss.n_raw, lane=lane, l2=params.l2, min_hessian=params.min_hessian,
-                max_step=params.max_step, weight_row=lane if has_weights else -1,
+                params.loss.n_raw, lane=lane, l1=params.l1, l2=params.l2,
+                min_hessian=params.min_hessian, max_step=params.max_step,
+                weight_row=lane if has_weights else -1,
                 **copy_fields(rows.copies, rows.n_copies, rows.n_rows, collective),
             )  # fmt: skip
             all_trees.append(trees)
@@ -168,7 +179,7 @@ class BoostingRounds:
         trees, subspaces = with_subspaces(all_trees, [state.params.trees for state in states])
         return RoundBatch(
             trees=trees,
-            subspaces=subspaces,
+            subspaces=with_limits(trees, subspaces, [state.params.limits for state in states]),
             n_classes=0,
             directions=np.stack([state.params.trees.directions for state in states]),
             weights=xp.stack(weights) if weights else xp.empty((0, 0), np.int64),
@@ -186,7 +197,7 @@ class BoostingRounds:
             lane["n_rows"], lane["row_bits"] = training.n_rows, training.bits
             lane["n_in_bag"] = max(1, int(params.subsample * training.n_rows))
             lane["held_out_bits"] = state.held_out.bits if state.held_out else 0
-            lane["weight_unit"] = training.unit
+            lane["weight_unit"], lane["output"] = training.unit, params.output
         return lanes
 
     def _new_arrays(self, targets: Targets, n_rows: int) -> passes.GradientArrays:
@@ -208,11 +219,11 @@ class BoostingRounds:
                 roles[lane] = xp.where(held_out > 0, passes.HELD_OUT, roles[lane])
                 weights[lane] += held_out
         grown = self._grower.state
-        parameters = [[state.params.loss.alpha] * 2 + [0.0, 0.0, math.inf] for state in states]
+        parameters = [[state.params.loss.parameter] * 2 + [0.0, 0.0, math.inf] for state in states]
         return passes.GradientArrays(
             lanes=backend.upload_records(self._lane_records()),
             per_lane=per_lane,
-            targets=targets.values[0].astype(np.float64, copy=False),
+            targets=xp.ascontiguousarray(targets.values, np.float64),
             weights=weights,
             copies=stacked_copies(xp, [state.copies() for state in states], n_rows),
             roles=roles,
@@ -235,7 +246,8 @@ class BoostingRounds:
     def _take_round(self, round_: int) -> None:
         self._grower.grow(round_)
         if self._loss.leaf_quantile is not None:
-            self._set_leaves_by_quantile(round_)
+            if not self._grower.leaves_are_final:
+                self._set_leaves_by_quantile(round_)
             self._next_rounds = [number + 1 for number in self._next_rounds]
         self._add_round(round_)
         self._prepare_next_round(round_)
@@ -248,7 +260,7 @@ class BoostingRounds:
 
     def _residuals(self, lane: int) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._arrays.targets - self._arrays.raw[lane]
+            return self._arrays.targets[self._states[lane].params.output] - self._arrays.raw[lane]
 
     def _set_parameters(self) -> None:
         for lane, scales in enumerate(self._scales):
@@ -278,6 +290,7 @@ class BoostingRounds:
                 quantile,
                 delta if self._loss.has_delta else None,
                 state.training.copies,
+                self._collective,
             )
         if any(state.params.trees.directions.any() for state in self._states):
             self._backend.for_each(enforce_monotonic, len(self._states), grown, round_)

@@ -14,6 +14,7 @@ from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.model import WeightedTrees
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.targets import Targets
+from gpuensemble.training.boosting.custom_rounds import CustomRounds
 from gpuensemble.training.boosting.early_stopping import EarlyStopping, ToleranceScale
 from gpuensemble.training.boosting.grown_trees import GrownTrees
 from gpuensemble.training.boosting.residual_scales import ResidualScales
@@ -24,6 +25,7 @@ from gpuensemble.training.boosting.rounds import (
     RoundLosses,
     WeightedRows,
 )
+from gpuensemble.training.losses import Custom
 from gpuensemble.training.scheduler.jobs import BYTES_PER_BOOSTED_ROW, BaseLane, Report, no_report
 from gpuensemble.training.scheduler.lane_errors import errors_belong_to
 from gpuensemble.training.scheduler.merging import Merged, count_merged_rows
@@ -37,7 +39,7 @@ class Boosted(NamedTuple):
     model: WeightedTrees
     losses: list[RoundLosses]
     scores: list[float]  # on the held-out rows; higher is better
-    first_out_of_bag_loss: float
+    first_losses: RoundLosses  # before the first round, with the held-out score as `held_out`
     n_earlier: int  # rounds that the lane started with, which always stay
     start_score: float | None  # which a new round must beat; None if all rounds are kept
 
@@ -64,14 +66,17 @@ class BoostingLane(BaseLane):
     n_rounds: int  # with those of `start`
     weights: Array | None = None  # float64 [row]; it trains on those above zero
     held_out: Array | None = None  # likewise, for other rows, on which it is judged
-    patience: int | None = None  # `n_iter_no_change`
+    patience: int | None = None  # `n_iter_no_change`; with no held-out rows, for training rows
+    offset: Sequence[Array] = ()  # float64 [row], added to each raw prediction
     tolerance: float = 0.0  # the least gain in score that counts
     tolerance_scale: ToleranceScale = ToleranceScale.START  # what `tolerance` is a share of
     constant: np.ndarray | None = None  # the best raw predictions; None if `start` is just those
     earlier_scores: Sequence[float] = ()  # of the rounds of `start`
     #: Judges raw predictions in place of the held-out loss; higher is better.
     scorer: Callable[["BoostingHistory", Array], float] | None = None
+    train_scorer: Callable[["BoostingHistory", Array], float] | None = None  # gives `train_score`
     monitor: Callable[["BoostingHistory"], bool] | None = None  # True stops the lane
+    on_scores: Callable[[list[float]], object] | None = None  # is shown those of its rounds so far
 
     @property
     def length(self) -> int:
@@ -79,7 +84,7 @@ class BoostingLane(BaseLane):
 
     @property
     def has_callbacks(self) -> bool:
-        return bool(self.scorer or self.monitor)
+        return bool(self.scorer or self.monitor) or isinstance(self.params.loss, Custom)
 
     def batch_key(self, targets: Targets) -> int:
         return self.params.loss.code
@@ -91,7 +96,8 @@ class BoostingLane(BaseLane):
 
     def map_weights(self, convert: Callable[[Array | None], Array | None]) -> Self:
         held_out = None if self.held_out is None else convert(self.held_out)
-        return replace(self, weights=convert(self.weights), held_out=held_out)
+        offset = tuple(map(convert, self.offset))
+        return replace(self, weights=convert(self.weights), held_out=held_out, offset=offset)
 
     @classmethod
     def train(
@@ -112,24 +118,32 @@ class BoostingHistory:
     ) -> None:
         held_out = None if lane.held_out is None else WeightedRows(backend, targets, lane.held_out)
         training = WeightedRows(backend, targets, lane.weights)
-        raw = lane.start.raw_predictions(backend, table)
         self.lane, scales = lane, None
+        raw = self._with_offset(lane.start.initial_predictions(backend, table))
+        lane.start.add_to(raw, backend, table)
         if lane.params.loss.leaf_quantile is not None:
+            values = targets.values[lane.params.output]
+            values = values - lane.offset[0] if lane.offset else values
             scales = ResidualScales(
-                lane.params.loss, targets.values[0], training.fixed(), training.copies
+                lane.params.loss, values, training.fixed(), training.copies, targets.collective
             )
         self.state = BoostingState(
             lane.params, training, held_out, raw, lane.start.n_rounds, scales
         )
         self.losses: list[RoundLosses] = []
         self.scores: list[float] = []  # on the held-out rows; higher is better
-        self.first_out_of_bag_loss = math.nan
+        self.first_losses = RoundLosses(math.nan, math.nan, math.nan, diverged=False)
         self._stopped = False
         self._stopping: EarlyStopping | None = None
         self._start_score: float | None = None
         self.trees = GrownTrees(n_raw := len(lane.start.baseline))
         if lane.start.forest:
             self.trees.add([lane.start.trees_of(k) for k in range(n_raw)])
+
+    def _with_offset(self, raw: Array) -> Array:
+        for by_row, offset in zip(raw, self.lane.offset, strict=False):
+            by_row += offset
+        return raw
 
     @property
     def rounds_left(self) -> int:
@@ -142,7 +156,7 @@ class BoostingHistory:
 
     def result(self) -> Boosted:
         """The lane's result. Under early stopping, its model ends with the best round."""
-        record = self.losses, self.scores, self.first_out_of_bag_loss
+        record = self.losses, self.scores, self.first_losses
         whole = Boosted(self.model(), *record, self.lane.start.n_rounds, self._start_score)
         return whole.first(len(self.losses))
 
@@ -151,9 +165,9 @@ class BoostingHistory:
         lane, n_kept = self.lane, 0
         while n_kept < len(losses) and not self._stopped:
             self._check_finite(losses[n_kept].diverged)
-            self.losses.append(losses[n_kept])
-            if lane.held_out is not None and lane.scorer is None:
-                self._judge(-losses[n_kept].held_out)
+            self.losses.append(self._with_train_score(losses[n_kept]))
+            if lane.scorer is None and (lane.held_out is not None or lane.patience):
+                self._judge(self._score_of(losses[n_kept]))
             n_kept += 1
         by_raw = [trees.part(first, first + n_kept) for first in range(0, len(trees), len(losses))]
         self.trees.add(by_raw)
@@ -163,8 +177,20 @@ class BoostingHistory:
         self.state.next_round += n_kept
         if lane.scorer is not None:
             self._judge(float(lane.scorer(self, self.state.raw)))
+        if lane.train_scorer is not None:
+            train_score = float(lane.train_scorer(self, self.state.raw))
+            self.losses[-1] = self.losses[-1]._replace(train_score=train_score)
+        if lane.on_scores is not None and self.scores:
+            lane.on_scores(self.scores)
         if lane.monitor is not None and lane.monitor(self):
             self._stopped = True
+
+    def _score_of(self, losses: RoundLosses) -> float:
+        loss = losses.in_bag if self.lane.held_out is None else losses.held_out
+        return -loss * self.lane.params.loss.metric_scale
+
+    def _with_train_score(self, losses: RoundLosses) -> RoundLosses:
+        return losses._replace(train_score=-losses.in_bag * self.lane.params.loss.metric_scale)
 
     def _judge(self, score: float) -> None:
         self.scores.append(score)
@@ -184,7 +210,13 @@ class BoostingHistory:
         self._check_finite(losses.diverged)
         if self.losses:
             return
-        lane, self.first_out_of_bag_loss = self.lane, losses.out_of_bag
+        lane = self.lane
+        self.first_losses = self._with_train_score(losses)._replace(held_out=self._score_of(losses))
+        if lane.scorer and lane.train_scorer:
+            self.first_losses = losses._replace(
+                held_out=float(lane.scorer(self, self.state.raw)),
+                train_score=float(lane.train_scorer(self, self.state.raw)),
+            )
         if lane.patience is None:
             return
 
@@ -192,7 +224,7 @@ class BoostingHistory:
             if lane.scorer is not None:
                 return float(lane.scorer(self, raw))
             is_known = raw is self.state.raw
-            return -(losses if is_known else losses_at(replace(self.state, raw=raw))).held_out
+            return self._score_of(losses if is_known else losses_at(replace(self.state, raw=raw)))
 
         scale = 1.0 if lane.tolerance_scale is ToleranceScale.ONE else None
         if lane.tolerance_scale is ToleranceScale.START:
@@ -209,7 +241,7 @@ class BoostingHistory:
         raw = self.state.raw.copy()
         for row, value in zip(raw, self.lane.constant.tolist(), strict=True):
             row.fill(value)
-        return raw
+        return self._with_offset(raw)
 
 
 def train_gradient_boosting(
@@ -220,7 +252,8 @@ def train_gradient_boosting(
     report_rounds: Report = no_report,
 ) -> list[BoostingHistory]:
     """Train the lanes. Those of one loss are a batch, which is formed anew when one ends."""
-    rounds_for = partial(BoostingRounds, backend, table, targets)
+    kind = CustomRounds if isinstance(lanes[0].params.loss, Custom) else BoostingRounds
+    rounds_for = partial(kind, backend, table, targets)
     with closing(backend), backend.stage("boosting"):
         histories = [BoostingHistory(backend, table, targets, lane) for lane in lanes]
         while unfinished := [history for history in histories if history.rounds_left > 0]:

@@ -4,7 +4,10 @@ from typing import Any
 
 from gpuensemble.training.losses.base import Loss
 from gpuensemble.training.losses.classification import ClassificationLoss
+from gpuensemble.training.losses.custom import Custom
 from gpuensemble.training.losses.regression import RegressionLoss
+
+__all__ = ["CLASSIFICATION_LOSSES", "REGRESSION_LOSSES", "Custom", "Loss", "loss_named"]
 
 
 def _by_name(base: Any) -> dict[str, Any]:
@@ -16,10 +19,10 @@ def _by_name(base: Any) -> dict[str, Any]:
 CLASSIFICATION_LOSSES, REGRESSION_LOSSES = _by_name(ClassificationLoss), _by_name(RegressionLoss)
 
 
-def loss_named(name: str, alpha: float, n_classes: int) -> Loss:
-    """The loss for an estimator's `loss` and `alpha`. A regressor has one class."""
+def loss_named(name: str, parameter: float, n_classes: int) -> Loss:
+    """The loss for an estimator's `loss`, and its `alpha` or `power`. A regressor has one class."""
     if name in REGRESSION_LOSSES:
-        return REGRESSION_LOSSES[name](alpha)
+        return REGRESSION_LOSSES[name](parameter)
     if name not in CLASSIFICATION_LOSSES:
         raise ValueError(f"loss={name!r} is no loss of gradient boosting.")
-    return CLASSIFICATION_LOSSES[name](alpha, n_classes if n_classes > 2 else 1)
+    return CLASSIFICATION_LOSSES[name](parameter, n_classes if n_classes > 2 else 1)

@@ -1,13 +1,14 @@
-"""The losses of `GradientBoostingRegressor`."""
+"""The losses of boosted regressors."""
 
-from fractions import Fraction
+from dataclasses import replace
 
 import numpy as np
 
+from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, scalar, to_host
-from gpuensemble.core.model import LOG
-from gpuensemble.data.targets import Targets, rows_that_count
-from gpuensemble.training.fixed_point import fixed_targets, fixed_weights
+from gpuensemble.core.model import IDENTITY, LOG
+from gpuensemble.data.targets import Targets
+from gpuensemble.training.fixed_point import fixed_weights, weighted_mean
 from gpuensemble.training.losses.base import Loss
 from gpuensemble.training.quantiles import weighted_quantile
 from gpuensemble_kernels.common.arithmetic import log
@@ -19,23 +20,27 @@ class RegressionLoss(Loss):
     """A loss that starts from the targets' mean, or from the quantile that sets its leaves."""
 
     def best_constant(self, targets: Targets, weights: Array | None) -> np.ndarray:
-        rows, n_rows = rows_that_count(weights), targets.values.shape[1]
-        collective = targets.collective
-        n_counted = collective.sum(n_rows if rows is None else len(rows))
-        fixed = fixed_weights(weights, n_counted, collective)
+        values, xp = targets.values[0], module_of(targets.values)
         if self.leaf_quantile is not None:
-            xp = module_of(targets.values)
-            amounts = xp.ones(n_rows, np.int64) if weights is None else weights > 0
-            amounts = amounts.astype(np.int64) if fixed.values is None else fixed.values
-            return to_host(weighted_quantile(targets.values[0], amounts, self.leaf_quantile))
-        sums, (centre,), unit = fixed_targets(targets.values, rows, fixed, collective, centred=True)
-        mean = centre + float(Fraction(collective.sum(scalar(sums.sum())), fixed.total)) * unit
+            counts = xp.ones(len(values), np.int64) if weights is None else weights > 0
+            collective = targets.collective
+            fixed = fixed_weights(weights, collective.sum(scalar(counts.sum())), collective).values
+            amounts = counts.astype(np.int64) if fixed is None else fixed
+            return to_host(weighted_quantile(values, amounts, self.leaf_quantile, collective))
+        mean = weighted_mean(values, weights, targets.collective)
         if self.link == LOG and mean <= 0:
             raise ValueError(f"loss={self.name!r} needs some value in y to be positive.")
         return np.array([mean])
 
     def baseline(self, start: np.ndarray) -> np.ndarray:
         return np.array([log(start[0])]) if self.link == LOG else start
+
+    def baseline_beside(
+        self, backend: Backend, targets: Targets, weights: Array | None, offset: Array
+    ) -> np.ndarray:
+        if self.link != IDENTITY:
+            return super().baseline_beside(backend, targets, weights, offset)
+        return self.best_constant(replace(targets, values=targets.values - offset), weights)
 
 
 class SquaredError(RegressionLoss):
@@ -61,9 +66,9 @@ class Quantile(RegressionLoss):
 
     name, code = "quantile", losses.QUANTILE
 
-    def __init__(self, alpha: float) -> None:
-        super().__init__(alpha)
-        self.leaf_quantile = alpha
+    def __init__(self, parameter: float) -> None:
+        super().__init__(parameter)
+        self.leaf_quantile = parameter
 
 
 class Poisson(RegressionLoss):
@@ -72,8 +77,27 @@ class Poisson(RegressionLoss):
     name, code, link, needs_bounded_steps = "poisson", losses.POISSON, LOG, True
 
     def check_domain(self, targets: Targets, weights: Array | None, name: str = "y") -> None:
-        counted = targets.values[0] if weights is None else targets.values[0] * (weights > 0)
-        if (lowest := scalar(counted.min())) < 0:
+        values = targets.values[0]
+        counted = values if weights is None else module_of(values).where(weights > 0, values, 1.0)
+        lowest = targets.collective.min(scalar(counted.min()))
+        if lowest < 0 or (lowest == 0 and self.code == losses.GAMMA):
+            refused = "zero or negative" if self.code == losses.GAMMA else "negative"
             raise ValueError(
-                f"loss={self.name!r} does not allow negative values, but {name} holds {lowest:g}."
+                f"loss={self.name!r} does not allow {refused} values, but {name} holds {lowest:g}."
             )
+
+
+class Gamma(Poisson):
+    """Gamma deviance, for positive amounts whose spread grows with their mean."""
+
+    name, code = "gamma", losses.GAMMA
+
+
+class Tweedie(Poisson):
+    """Compound Poisson-gamma deviance, for amounts that are often exactly zero."""
+
+    name, code, takes_power = "tweedie", losses.TWEEDIE, True
+
+    def __init__(self, parameter: float) -> None:
+        super().__init__(parameter)
+        self.code = {1.0: losses.POISSON, 2.0: losses.GAMMA}.get(parameter, losses.TWEEDIE)

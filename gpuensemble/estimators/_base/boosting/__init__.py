@@ -1,1 +1,1 @@
-"""What gradient boosting needs around its rounds: held-out rows, scores and callbacks."""
+"""What the four gradient-boosting estimators share. `booster.py` has their base class."""

@@ -15,6 +15,7 @@ from gpuensemble_kernels.common.arithmetic import (
 )
 from gpuensemble_kernels.common.boosting.losses import (
     ABSOLUTE_ERROR,
+    CUSTOM,
     HUBER,
     MULTINOMIAL,
     QUANTILE,
@@ -39,6 +40,7 @@ LAST, NEXT, HELD_OUT_DELTA, WIDTH, REACH = range(5)
 GRADIENT_LANE = np.dtype(
     [
         ("bag_key", np.uint64),  # of its subsamples
+        ("output", np.int64),  # its row of `targets`
         ("next_round", np.int64),  # counted from the start of the model
         ("n_rows", np.int64),  # that it trains on
         ("n_in_bag", np.int64),  # rows in each subsample
@@ -60,7 +62,7 @@ class GradientArrays(NamedTuple):
 
     lanes: Array  # GRADIENT_LANE [lane]
     per_lane: int  # trees in a lane's round: 1, or the number of classes
-    targets: Array  # float64 [row]; a class is its index
+    targets: Array  # float64 [output, row]; a class is its index
     weights: Array  # float64 [lane, row], at most 1; no rows if all are 1
     copies: Array  # int64 [lane, row]: how many rows each stands for; no rows if all are 1
     roles: Array  # int8 [lane, row]: ABSENT, IN_BAG, OUT_OF_BAG or HELD_OUT
@@ -75,7 +77,7 @@ class GradientArrays(NamedTuple):
 
 
 Tallies = tuple[int, int, int, int]
-Parameters = tuple[float, float, float, float, float]
+Parameters = tuple[int, float, float, float, float, float]  # the output, and LAST to REACH
 
 
 @portable
@@ -97,8 +99,8 @@ def _weight(state: GradientArrays, lane: int, row: int) -> float:
 
 @portable
 def _parameters(state: GradientArrays, totals: Array, round_: int, lane: int) -> Parameters:
-    values = state.parameters[lane]
-    return values[LAST], values[NEXT], values[HELD_OUT_DELTA], values[WIDTH], values[REACH]
+    values, output = state.parameters[lane], state.lanes[lane].output
+    return output, values[LAST], values[NEXT], values[HELD_OUT_DELTA], values[WIDTH], values[REACH]
 
 
 @portable
@@ -131,7 +133,7 @@ def store_loss(
 @portable
 def is_true_class(state: GradientArrays, lane: int, tree: int, row: int) -> bool:
     """Whether this tree is the one for the row's class."""
-    return state.targets[row] == f64(tree - lane * state.per_lane)
+    return state.targets[0, row] == f64(tree - lane * state.per_lane)
 
 
 @portable
@@ -159,7 +161,7 @@ def store_class(
 @portable
 def _multinomial(state: GradientArrays, lane: int, row: int) -> Tallies:
     first, end = lane * state.per_lane, (lane + 1) * state.per_lane
-    top, true_class = first, first + i64(state.targets[row])
+    top, true_class = first, first + i64(state.targets[0, row])
     for tree in range(first + 1, end):
         top = tree if state.raw[tree, row] > state.raw[top, row] else top
     others, gradient_peak, hessian_peak = 0.0, 0, 0
@@ -175,14 +177,29 @@ def _multinomial(state: GradientArrays, lane: int, row: int) -> Tallies:
 
 
 @portable
+def _weigh_given(state: GradientArrays, lane: int, row: int) -> Tallies:
+    """Multiply the derivatives that a user's function gave by the row's weight."""
+    weight, gradient_peak, hessian_peak = _weight(state, lane, row), 0, 0
+    for tree in range(lane * state.per_lane, (lane + 1) * state.per_lane):
+        gradient = from_bits(state.gpairs[tree, gpair_word(row, NEG_GRADIENT)])
+        hessian = from_bits(state.gpairs[tree, gpair_word(row, HESSIAN)])
+        peaks = store_gpair(state, tree, row, mul(weight, gradient), mul(weight, hessian))
+        gradient_peak, hessian_peak = max(gradient_peak, peaks[0]), max(hessian_peak, peaks[1])
+    return store_loss(state, lane, row, 0.0, gradient_peak, hessian_peak)
+
+
+@portable
 def find_gradients(
     loss: int, state: GradientArrays, parameters: Parameters, lane: int, row: int
 ) -> Tallies:
     """Compute and store a row's loss, gradient and Hessian."""
     if loss == MULTINOMIAL:
         return _multinomial(state, lane, row)
-    weight, target, raw = _weight(state, lane, row), state.targets[row], state.raw[lane, row]
-    for_metric, for_gradient, held_out_delta, width, reach = parameters
+    if loss == CUSTOM:
+        return _weigh_given(state, lane, row)
+    output, for_metric, for_gradient, held_out_delta, width, reach = parameters
+    weight, raw = _weight(state, lane, row), state.raw[lane, row]
+    target = state.targets[u64(output), row]
     if loss == HUBER:
         for_metric = held_out_delta if state.roles[lane, row] == HELD_OUT else for_metric
     cost, gradient, hessian = evaluate_loss(loss, target, raw, for_metric, for_gradient)

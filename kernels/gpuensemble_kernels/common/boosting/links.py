@@ -24,7 +24,8 @@ def softmax(row: int, scores: Array) -> None:
 
 @portable
 def exponentiate(row: int, scores: Array) -> None:
-    scores[row, 0] = exp(scores[row, 0])
+    for column in range(scores.shape[1]):
+        scores[row, column] = exp(scores[row, column])
 
 
 @portable

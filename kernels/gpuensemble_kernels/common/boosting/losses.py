@@ -3,9 +3,10 @@
 import math
 
 from gpuensemble_kernels.common.arithmetic import exp, log, mul
-from gpuensemble_kernels.common.compile import portable
+from gpuensemble_kernels.common.compile import Array, portable
 
 SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, QUANTILE, POISSON, BINARY, EXPONENTIAL, MULTINOMIAL = range(8)
+GAMMA, TWEEDIE, CUSTOM = range(8, 11)
 _SMALLEST_NORMAL = 2.0**-1022
 
 
@@ -31,14 +32,30 @@ def smoothed(gradient: float, residual: float, width: float, reach: float) -> fl
 
 
 @portable
+def _log_of(x: float) -> float:
+    return log(x if x > _SMALLEST_NORMAL else _SMALLEST_NORMAL)
+
+
+@portable
+def _tweedie(target: float, raw: float, power: float) -> tuple[float, float, float]:
+    """For a power strictly between 1 and 2."""
+    above, below = power - 1.0, 2.0 - power
+    observed, expected = mul(target, exp(mul(-above, raw))), exp(mul(below, raw))
+    perfect = exp(mul(below, _log_of(target))) if target > 0.0 else 0.0
+    half = (mul(below, observed) + mul(above, expected)) - perfect
+    hessian = mul(above, observed) + mul(below, expected)
+    return abs(mul(2.0 / mul(above, below), half)), observed - expected, hessian
+
+
+@portable
 def evaluate_loss(
     loss: int, target: float, raw: float, for_metric: float, for_gradient: float
 ) -> tuple[float, float, float]:
     """One row's loss, negative gradient and Hessian. An unknown loss gives NaN, which ends a fit.
 
-    The loss is on scikit-learn's scale for `train_score_`, so the derivatives are of half of it for
-    squared, Poisson and binary loss. Leaves that are set by a quantile have a Hessian of 1.
-    The last two are the quantile or Huber's δ, which other losses ignore; δ changes each round.
+    The loss is on scikit-learn's scale for `train_score_`, so for squared error and the deviances
+    the derivatives are of half of it. Leaves that are set by a quantile have a Hessian of 1.
+    The last two are the quantile, Tweedie's power or Huber's δ, which changes each round.
     """
     residual = target - raw
     size, sign = abs(residual), _sign(residual)
@@ -54,8 +71,13 @@ def evaluate_loss(
         value = mul(size, for_metric if residual > 0.0 else 1.0 - for_metric)
         return value, mul(sign, for_gradient if residual > 0.0 else 1.0 - for_gradient), 1.0
     if loss == POISSON:
-        mean, log_target = exp(raw), log(target if target > _SMALLEST_NORMAL else _SMALLEST_NORMAL)
+        mean, log_target = exp(raw), _log_of(target)
         return abs(mul(2.0, mul(target, log_target - raw) + (mean - target))), target - mean, mean
+    if loss == GAMMA:
+        ratio = mul(target, exp(-raw))
+        return abs(mul(2.0, (ratio - 1.0) - _log_of(ratio))), ratio - 1.0, ratio
+    if loss == TWEEDIE:
+        return _tweedie(target, raw, for_gradient)
     side, against = (1.0, -raw) if target > 0.0 else (-1.0, raw)
     if loss == EXPONENTIAL:
         value = exp(against)
@@ -67,3 +89,12 @@ def evaluate_loss(
         unlikely = mul(odds, likely)
         return value, mul(side, likely if against > 0.0 else unlikely), mul(likely, unlikely)
     return math.nan, math.nan, math.nan
+
+
+@portable
+def find_derivatives(
+    row: int, loss: int, parameter: float, targets: Array, raw: Array, derivatives: Array
+) -> None:
+    """Set derivatives[:, row] to the row's negative gradient and Hessian, without its weight."""
+    _, gradient, hessian = evaluate_loss(loss, targets[row], raw[row], parameter, parameter)
+    derivatives[0, row], derivatives[1, row] = gradient, hessian

@@ -21,6 +21,7 @@ from gpuensemble_kernels.common.nodes import may_split
 from gpuensemble_kernels.common.records import MISSING, SQUARED
 
 _PRODUCT_ERROR = 2.0**-48
+_LARGEST_SUM = 2.0**63
 
 
 @portable
@@ -59,7 +60,8 @@ def _evaluate(state: GrowerState, tree: Record, index: int) -> None:
     node.weight, node.value, node.impurity = mul(f64(weight), tree.weight_unit), 0.0, 0.0
     if not layout.has_classes:
         if weight:
-            best = f64(state.sums[at + NEG_GRADIENT]) / (f64(weight) + tree.l2_in_units)
+            gradient, l1 = f64(state.sums[at + NEG_GRADIENT]), tree.l1_in_units
+            best = (gradient - clipped(gradient, -l1, l1)) / (f64(weight) + tree.l2_in_units)
             node.value = clipped(best, node.lower, node.upper)
         state.outputs[index] = tree.centre + mul(node.value, tree.target_unit)
         return
@@ -81,6 +83,7 @@ def set_root_limits(state: GrowerState, index: int) -> None:
     tree.total_weight = weight_at(layout, state.sums, at)
     limited = state.sums[at + layout.weight_word] if layout.weight_word else tree.total_weight
     tree.min_leaf_weight = max(1, i64(math.ceil(mul(tree.leaf_fraction, f64(limited)))))
+    tree.l1_in_units = min(tree.l1 / tree.weight_unit / tree.target_unit, _LARGEST_SUM)
     tree.l2_in_units = tree.l2 / tree.weight_unit
     tree.min_hessian_in_units = max(1.0, tree.min_hessian / tree.weight_unit)
     tree.gain_share = 1.0 / (tree.bag_weight if tree.bag_weight else f64(tree.total_weight))
@@ -160,7 +163,8 @@ def row_differs(state: GrowerState, index: int, row: int, n_copies: int) -> bool
 def worthwhile_gain(state: GrowerState, index: int, score: float) -> float:
     """The gain of a node's best split, or -1 if the node should stay a leaf.
 
-    A split that gains nothing may open the way to one that does, unless a bound is the reason.
+    A split that gains nothing may open the way to one that does, unless a bound or the L1
+    penalty is the reason.
     """
     layout, tree = state.layout, state.trees[state.nodes[index].tree]
     at = i64(index) * layout.width

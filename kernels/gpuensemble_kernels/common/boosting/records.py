@@ -13,7 +13,7 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, i64, portable, u64
 from gpuensemble_kernels.common.records import TREE
 
-#: A tree that is grown again in every round. `set_root_limits` sets the last three fields.
+#: A tree that is grown again in every round. `set_root_limits` sets the last four fields.
 ROUND_TREE = np.dtype(
     [
         *((name, TREE[name]) for name in TREE.names or ()),
@@ -24,11 +24,18 @@ ROUND_TREE = np.dtype(
         ("leaf_fraction", np.float64),  # min_weight_fraction_leaf
         ("most_copies", np.int64),  # of a row; if over 1, its row of `weights` has each one's
         ("mean_copies", np.float64),  # of a row
+        ("constraints", np.int64),  # where its table of columns starts in `subspaces`, or -1
+        ("group_words", np.int32),  # in each feature's entry there; see `constraints.py`
+        ("max_path_columns", np.int32),  # that one path may test, 1 or 2; 0 for no limit
+        ("n_columns", np.int32),  # that its model has
+        ("n_drawn_columns", np.int32),  # of those, that each tree draws
+        ("l1", np.float64),  # l1_regularization
         ("l2", np.float64),  # l2_regularization
         ("min_hessian", np.float64),  # of a leaf
         ("max_step", np.float64),  # the largest magnitude of a leaf's value
         ("bag_weight", np.float64),  # in units of the Hessian; 0 if that is itself the weight
-        ("l2_in_units", np.float64),  # in this round's fixed point
+        ("l1_in_units", np.float64),  # in this round's fixed point
+        ("l2_in_units", np.float64),  # likewise
         ("min_hessian_in_units", np.float64),  # likewise
         ("gain_share", np.float64),  # one over the weight of the tree's rows
     ],
@@ -83,6 +90,7 @@ class Layout(NamedTuple):
     n_channels: int  # classes, or 1
     n_outputs: int  # always 1; forests' functions read it
     has_classes: bool  # gpairs are weights and classes, as in AdaBoost
+    has_l1: bool  # some tree has an L1 penalty
 
 
 class GrowerState(NamedTuple):
@@ -98,7 +106,7 @@ class GrowerState(NamedTuple):
     gpairs: Array  # int64 [tree, row, 2]: Hessian and gradient, or weight and class; 0 is absent
     weights: Array  # int64 [weight row, row]: copies, or weights if a limit needs them
     directions: Array  # int8 [lane, feature]: monotonic constraints
-    subspaces: Array  # int32: lists of features, end to end
+    subspaces: Array  # int32: lists of features and tables of columns, end to end
     nodes: Array  # NODE [tree slot * max_nodes + node]
     sums: Array  # int64 [node * width + word]: over the node's rows
     outputs: Array  # float64 [node]: what it would predict as a leaf; a class is its index

@@ -33,7 +33,8 @@ class GradientSums(NamedTuple):
 
     hessian: int  # sum over its rows
     gradient: int  # sum of their negative gradients
-    l2: float  # λ
+    l1: float  # the penalty on a value's size
+    l2: float  # λ, that on its square
     min_hessian: float  # of each child
     value: float  # what the node would predict as a leaf
     lower: float  # bound on its children's values, from constraints and the largest step
@@ -91,8 +92,8 @@ def gradient_sums_of(state: GrowerState, index: int) -> GradientSums:
     node, at = state.nodes[index], i64(index) * state.layout.width
     tree = state.trees[node.tree]
     hessian, gradient = state.sums[at + HESSIAN], state.sums[at + NEG_GRADIENT]
-    l2, least = tree.l2_in_units, tree.min_hessian_in_units
-    return GradientSums(hessian, gradient, l2, least, node.value, node.lower, node.upper)
+    l1, l2, least = tree.l1_in_units, tree.l2_in_units, tree.min_hessian_in_units
+    return GradientSums(hessian, gradient, l1, l2, least, node.value, node.lower, node.upper)
 
 
 @portable
@@ -102,25 +103,33 @@ def clipped(value: float, lower: float, upper: float) -> float:
 
 
 @portable
-def _side(node: GradientSums, hessian: int, gradient: int) -> tuple[float, float]:
+def _side(node: GradientSums, has_l1: bool, hessian: int, gradient: int) -> tuple[float, float]:
     """A child's value, and how much better it fits the child's rows than its parent's does."""
     damped = f64(hessian) + node.l2
-    best = f64(gradient) / damped
+    absorbed = clipped(f64(gradient), -node.l1, node.l1) if has_l1 else 0.0
+    best = (f64(gradient) - absorbed) / damped
     value = clipped(best, node.lower, node.upper)
     moved, wanted = value - node.value, best - node.value
-    return value, mul(mul(damped, moved), (wanted + wanted) - moved)
+    gain = mul(mul(damped, moved), (wanted + wanted) - moved)
+    if has_l1:
+        gain += mul(2.0, mul(absorbed, moved) - mul(node.l1, abs(value)))
+    return value, gain
 
 
 @portable
-def newton_score(node: GradientSums, direction: int, hessian: int, gradient: int) -> float:
+def newton_score(
+    node: GradientSums, has_l1: bool, direction: int, hessian: int, gradient: int
+) -> float:
     """The second-order gain of a split with these sums on its left, if allowed and not negative.
 
     It is G²/(H+λ) of the sides less the node's, for values within bounds. Measuring from the node's
-    own value keeps it from cancelling. It has no branch, so that loops over it vectorise.
+    own value keeps it from cancelling. With `has_l1` constant it has no branch, so loops vectorise.
     """
-    left, left_gain = _side(node, hessian, gradient)
-    right, right_gain = _side(node, node.hessian - hessian, node.gradient - gradient)
+    left, left_gain = _side(node, has_l1, hessian, gradient)
+    right, right_gain = _side(node, has_l1, node.hessian - hessian, node.gradient - gradient)
     score = (left_gain + right_gain) - mul(mul(node.l2, node.value), node.value) + 0.0
+    if has_l1:
+        score += mul(2.0, mul(node.l1, abs(node.value)))
     heavy = f64(min(hessian, node.hessian - hessian)) >= node.min_hessian
     ordered = mul(f64(direction), right - left) >= 0.0
     return score if heavy & ordered & (score >= 0.0) else NO_SPLIT
@@ -170,7 +179,7 @@ def score_choice(
         return NO_SPLIT
     if not layout.has_classes:
         gradient = left_word(layout, pool, column, choice, NEG_GRADIENT)
-        return newton_score(node.newton, node.direction, weight, gradient)
+        return newton_score(node.newton, layout.has_l1, node.direction, weight, gradient)
     terms, rest = 0.0, node.weight - weight
     for channel in range(layout.n_channels):
         left = left_word(layout, pool, column, choice, channel)

@@ -2,6 +2,7 @@
 
 from gpuensemble_kernels.common.arithmetic import float_bits, from_bits
 from gpuensemble_kernels.common.boosting.best_first import push
+from gpuensemble_kernels.common.boosting.constraints import may_test
 from gpuensemble_kernels.common.boosting.nodes import (
     cell_with_rank,
     copies_in,
@@ -35,7 +36,13 @@ from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add
 
 @pasted
 def _newton_ceiling(
-    state: GrowerState, index: int, feature: int, column: FeatureBins, width: int, work: Workspace
+    state: GrowerState,
+    index: int,
+    feature: int,
+    column: FeatureBins,
+    width: int,
+    has_l1: bool,
+    work: Workspace,
 ) -> float:
     """An upper bound on a feature's best score. Each candidate's goes to `work.scores`.
 
@@ -52,7 +59,7 @@ def _newton_ceiling(
             at = first + last * u64(width)
             hessian = pool[at] + more_hessian * i64(pool[at] > 0)
             gradient = pool[at + u64(NEG_GRADIENT)] + more_gradient
-            scores[last] = newton_score(node, direction, hessian, gradient)
+            scores[last] = newton_score(node, has_l1, direction, hessian, gradient)
             highest = max(highest, float_bits(scores[last]))
     return from_bits(highest)
 
@@ -64,15 +71,20 @@ def _best_choice(
     """The feature's best score and choice, or `to_beat` and -1 if none is better."""
     column = bins_of(state, state.nodes[index].histogram, feature)
     screened, best, chosen = not state.layout.has_classes, to_beat, -1
-    if screened and state.layout.width == 2:
-        ceiling = _newton_ceiling(state, index, feature, column, 2, work)
+    if screened:
+        width = state.layout.width
+        if state.layout.has_l1:
+            ceiling = _newton_ceiling(state, index, feature, column, width, True, work)
+        elif width == 2:
+            ceiling = _newton_ceiling(state, index, feature, column, 2, False, work)
+        else:
+            ceiling = _newton_ceiling(state, index, feature, column, 4, False, work)
         if ceiling <= best:
             return best, chosen
         # With no further limit the ceiling is reached, so all below it can be skipped.
-        if ceiling > 0.0 and state.trees[state.nodes[index].tree].min_leaf_weight == 1:
+        is_free = width == 2 and state.trees[state.nodes[index].tree].min_leaf_weight == 1
+        if ceiling > 0.0 and is_free:
             best = from_bits(float_bits(ceiling) - 1)
-    elif screened and _newton_ceiling(state, index, feature, column, 4, work) <= best:
-        return best, chosen
     step = 1 if weight_at(state.layout, work.pool, column.missing) > 0 else 2
     node = split_context_of(state, state.layout, index, feature)
     for choice in range(0, 2 * column.n_bins, step):
@@ -121,11 +133,14 @@ def _find_split(state: GrowerState, index: int, work: Workspace) -> None:
         return
     node = state.nodes[index]
     tree, order = state.trees[node.tree], derive(node.key, FEATURE_ORDER)
-    best, best_feature, best_choice = NO_SPLIT, 0, 0
+    best, best_feature, best_choice, n_tried = NO_SPLIT, 0, 0, 0
     for position in range(i64(tree.n_features)):
-        if best != NO_SPLIT and position % tree.max_features == 0:
+        if best != NO_SPLIT and n_tried % tree.max_features == 0:
             break
         feature = drawn_feature(tree, state.subspaces, order, position)
+        if tree.constraints >= 0 and not may_test(state, index, feature):
+            continue
+        n_tried += 1
         best, choice = _best_choice(state, index, feature, work, best)
         if choice >= 0:
             best_feature, best_choice = feature, choice

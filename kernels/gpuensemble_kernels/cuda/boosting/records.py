@@ -20,6 +20,7 @@ class SumFormat(NamedTuple):
     width: int  # words in a cell
     rows_word: int  # the word that counts rows, or 0
     weight_word: int  # the word that sums weights, or 0
+    has_l1: bool = False  # which only the search for splits needs to know
 
 
 class NodeQueue(NamedTuple):
@@ -79,4 +80,5 @@ def fixed_layout(layout: Layout, sum_format: SumFormat) -> Layout:
         i64(sum_format.weight_word),
         *sizes,
         sum_format.has_classes,
+        sum_format.has_l1,
     )

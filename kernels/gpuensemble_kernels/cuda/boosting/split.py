@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuensemble_kernels.common.boosting.constraints import may_test
 from gpuensemble_kernels.common.boosting.nodes import (
     cell_with_rank,
     is_searched,
@@ -25,7 +26,7 @@ from gpuensemble_kernels.common.boosting.split import (
     weight_at,
 )
 from gpuensemble_kernels.common.categories import rank_of
-from gpuensemble_kernels.common.compile import Array, i32, i64, u64
+from gpuensemble_kernels.common.compile import Array, f64, i32, i64, u64
 from gpuensemble_kernels.common.gain import NO_SPLIT
 from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import N_CODES, Table
@@ -135,6 +136,28 @@ def evaluate_splits(sum_format: SumFormat) -> Any:
     return kernel(evaluate_splits, "".join(map(str, sum_format)), min_blocks=2)
 
 
+@device
+def _best_allowed(state: GrowerState, queue: NodeQueue, job: int, index: int) -> tuple[float, int]:
+    """The best score in a constrained tree, and its position. Only allowed features fill groups."""
+    tree, order = (
+        state.trees[state.nodes[index].tree],
+        derive(state.nodes[index].key, FEATURE_ORDER),
+    )
+    best, place, group, n_tried = NO_SPLIT, 0, _NO_PLACE, 0
+    for first in range(0, i64(tree.n_features), WARP):
+        position, feature, is_allowed = first + warp.thread(), 0, False
+        if position < tree.n_features:
+            feature = drawn_feature(tree, state.subspaces, order, position)
+            is_allowed = may_test(state, index, feature)
+        allowed = warp.ballot(is_allowed)
+        its_group = (n_tried + warp.count_earlier(allowed)) // tree.max_features
+        n_tried += warp.count_bits(allowed)
+        if is_allowed and its_group <= group and queue.scores[job, feature] > best:
+            best, place, group = queue.scores[job, feature], position, its_group
+    is_in_first_group = warp.maximum(-f64(group)) == -f64(group)
+    return _first_best(best if is_in_first_group else NO_SPLIT, place)
+
+
 @kernel
 def find_splits(state: GrowerState, queue: NodeQueue, first_pair: int) -> None:
     """Choose and record each node's split. A warp owns a node.
@@ -150,6 +173,8 @@ def find_splits(state: GrowerState, queue: NodeQueue, first_pair: int) -> None:
         node = state.nodes[index]
         tree, order = state.trees[node.tree], derive(node.key, FEATURE_ORDER)
         best, place, first, n_features = NO_SPLIT, 0, 0, i64(tree.n_features)
+        if tree.constraints >= 0:
+            (best, place), first = _best_allowed(state, queue, job, index), n_features
         while best == NO_SPLIT and first < n_features:
             end = min(first + tree.max_features, n_features)
             for position in range(first + warp.thread(), end, WARP):
