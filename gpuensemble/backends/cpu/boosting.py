@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuensemble.backends.boosting import BaseRoundGrower
 from gpuensemble.backends.cpu.boosting_kernels import RoundKernels
-from gpuensemble.backends.cpu.packing import packed_table
+from gpuensemble.backends.cpu.packing import aligned_zeros, packed_table
 from gpuensemble.backends.cpu.thread_pool import WORTH_A_THREAD, Task, ThreadPool
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.batch import RoundBatch
@@ -29,12 +29,13 @@ def new_workspace(
     layout: Layout, packed: Packed, rows: Array, spare: Array, pool: Array
 ) -> Workspace:
     size = layout.n_cells * layout.width
+    n_staged = size + layout.width * (len(packed.bundled_start) - 1)
     return Workspace(
         packed=packed,
         rows=rows,
         spare=spare,
         pool=pool,
-        staging=np.zeros(size + layout.width * (len(packed.bundled_start) - 1), np.int64),
+        staging=aligned_zeros(8 * n_staged).view(np.int64),  # so no cell lies in two cache lines
         free=np.empty(len(pool) // size, np.int32),
         waiting=np.empty(layout.max_nodes, np.int32),
         counts=np.zeros(2, np.int64),

@@ -54,12 +54,16 @@ def _bundles(table: BinnedTable) -> list[_Bundle]:
     return [bundle for bundle in bundles if len(bundle.features) > 1]
 
 
+def aligned_zeros(n_bytes: int) -> np.ndarray:
+    """Zeroed bytes that start a cache line."""
+    memory = np.zeros(n_bytes + _LINE, np.uint8)
+    return memory[-memory.ctypes.data % _LINE :][:n_bytes]
+
+
 def _row_memory(n_rows: int, n_columns: int) -> np.ndarray:
     """Zeroed codes in which no row straddles more cache lines than it must."""
     stride = min(1 << (n_columns - 1).bit_length(), _LINE * math.ceil(n_columns / _LINE))
-    memory = np.zeros(n_rows * stride + _LINE, np.uint8)
-    skipped = -memory.ctypes.data % _LINE
-    return memory[skipped : skipped + n_rows * stride].reshape(n_rows, stride)
+    return aligned_zeros(n_rows * stride).reshape(n_rows, stride)
 
 
 def packed_table(
