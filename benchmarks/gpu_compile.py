@@ -46,6 +46,8 @@ def tasks(path, tiny):
             if name not in first:
                 yield f"{name} on {device}", fit_job, name, device, tiny
         yield f"lanes on {device}", gpu_targets.lane_scores, device, tiny
+        for task in ("Classifier",) if tiny else ("Classifier", "Regressor"):
+            yield f"AutoEnsemble{task} on {device}", gpu_targets.small_auto, task, device, tiny
         for family in gpu_table.FAMILIES:
             yield f"{family} of flights on {device}", fit_table, family, device, path, tiny
 

@@ -9,6 +9,7 @@ from problems import TEST_ROWS, generated
 
 sys.path.append(str(checkout.ROOT / "tests"))
 
+from support.auto import assert_same_ensemble  # noqa: F401
 from support.equality import assert_same_bits, assert_same_model, raw_output
 
 #: Values to try in place of the defaults. Each name is a field of `Tuning`.

@@ -54,14 +54,15 @@ def steps(data=None, tiny=False):
         Step("leaves", 20, script("targets", "leaves")),
         Step("adaboost", 15, script("targets", "adaboost")),
         Step("lanes", 20, script("targets", "lanes")),
+        Step("auto", 25, script("targets", "auto")),
         Step("forests", 25, script("targets", *forests)),
         Step("flights", 20, script("table", *table)),
-        Step("tests", 145, [*tests, *_TINY_TESTS * tiny]),
+        Step("tests", 135, [*tests, *_TINY_TESTS * tiny]),
         sanitizer("memcheck"),
         sanitizer("racecheck"),
         Step("counters", 40, script("counters", "--only", *counted)),
-        Step("sweep-boosting", 30, script(*sweep, *boosted)),
-        Step("sweep-forests", 30, script(*sweep, *grown)),
+        Step("sweep-boosting", 25, script(*sweep, *boosted)),
+        Step("sweep-forests", 20, script(*sweep, *grown)),
     ]
 
 

@@ -11,12 +11,14 @@ from sklearn import model_selection
 import checkout  # noqa: F401
 import gpuensemble
 from gpu_clock import best_seconds, is_simulated, milliseconds, speed_up_against, time_against
-from gpu_jobs import FEW_TREES, JOBS, assert_same_bits, require_same
+from gpu_jobs import FEW_TREES, JOBS, assert_same_bits, assert_same_ensemble, require_same
+from problems import generated
 from step_runner import result
 
 LANES = JOBS["gradient"]._replace(n_rows=100_000)
 LANES_GRID = {"max_depth": [4, 6], "learning_rate": [0.02, 0.05, 0.1, 0.15, 0.2, 0.3]}
 LANES_TARGET = 10
+AUTO_ROWS, AUTO_COMPARED_ROWS, AUTO_TINY_ROWS = 100_000, 2000, 12
 
 
 def search(device, n_trees, tiny, module=gpuensemble.model_selection, scoring=None):
@@ -43,6 +45,24 @@ def check_lanes(tiny):
     loop = best_seconds(search("cuda", n_trees, tiny, model_selection).fit, *data, repeats=1)
     outcome = speed_up_against(fused, loop, None if tiny else LANES_TARGET)
     result(f"{len(scores)} lanes of {n_trees} rounds, beside our own loop: {outcome}")
+
+
+def small_auto(task, device, tiny):
+    problem = generated(AUTO_TINY_ROWS if tiny else AUTO_COMPARED_ROWS, task, 1)
+    model = getattr(gpuensemble, "AutoEnsemble" + task)("fast", device=device, random_state=0)
+    return model.set_params(cv=2 if tiny else None).fit(problem.X, problem.y)
+
+
+def check_auto(tiny):
+    for task in ("Classifier",) if tiny else ("Classifier", "Regressor"):
+        model = small_auto(task, "cuda", tiny)
+        assert_same_ensemble(model, small_auto(task, "cpu", tiny))
+        result(f"{type(model).__name__}: a small fit equals the CPU's")
+        problem = generated(AUTO_ROWS, task, 1)
+        for effort in () if tiny else ("fast", "balanced"):
+            model.set_params(effort=effort)
+            outcome = time_against(best_seconds(model.fit, problem.X, problem.y, repeats=1), None)
+            result(f"{type(model).__name__}, {effort}, {problem.name}: {outcome}")
 
 
 def time_xgboost(job, problem, n_trees):
@@ -81,13 +101,14 @@ def check_job(job, tiny):
 
 
 def main():
+    checks = {"lanes": check_lanes, "auto": check_auto}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="+", choices=[*JOBS, "lanes"])
+    parser.add_argument("jobs", nargs="+", choices=[*JOBS, *checks])
     parser.add_argument("--tiny", action="store_true", help="few rows and trees")
     options, failed = parser.parse_args(), []
     for name in options.jobs:
         try:
-            check_lanes(options.tiny) if name == "lanes" else check_job(JOBS[name], options.tiny)
+            checks[name](options.tiny) if name in checks else check_job(JOBS[name], options.tiny)
         except AssertionError:
             traceback.print_exc()
             result(f"{name}: CUDA and the CPU DIFFER")

@@ -1,4 +1,4 @@
-"""Run `gpuensemble compare` on scikit-learn's breast cancer table, and write its report."""
+"""Run `gpuensemble train` and `compare` on scikit-learn's breast cancer table, with reports."""
 
 import subprocess
 import sys
@@ -13,5 +13,10 @@ rows = np.column_stack([data.data, data.target_names[data.target]])
 with tempfile.TemporaryDirectory() as folder:
     table = Path(folder, "breast-cancer.csv")
     np.savetxt(table, [[*data.feature_names, "diagnosis"], *rows], fmt="%s", delimiter=",")
-    line = ["compare", table, "--target", "diagnosis", "--report", "demo-report.html"]
-    sys.exit(subprocess.call([sys.executable, "-m", "gpuensemble", *line]))
+    for line in (
+        ["train", "--out", Path(folder, "model.gpe"), "--report", "demo-model.html"],
+        ["compare", "--effort", "fast", "--report", "demo-report.html"],
+    ):
+        command = [sys.executable, "-m", "gpuensemble", *line, table, "--target", "diagnosis"]
+        if status := subprocess.call(command):
+            sys.exit(status)

@@ -5,6 +5,7 @@ The names in `__all__` are the public interface. Everything else may change.
 
 from gpuensemble import distributed, inspection, model_selection, plots
 from gpuensemble.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from gpuensemble.estimators.auto_ensemble import AutoEnsembleClassifier, AutoEnsembleRegressor
 from gpuensemble.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuensemble.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
@@ -33,6 +34,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoEnsembleClassifier",
+    "AutoEnsembleRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "DecisionTreeClassifier",

@@ -3,28 +3,25 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Annotated, Any
 
 import numpy as np
 import typer
-from sklearn.base import clone
 
 from gpuensemble.cli import flags, scores, splits
-from gpuensemble.cli.families import Family, model_of
+from gpuensemble.cli.families import Family, auto_settings, model_of
 from gpuensemble.cli.flags import option
+from gpuensemble.cli.out_of_fold import on_each_fold
 from gpuensemble.cli.problem import Problem, Request
-from gpuensemble.cli.report import Comparison, table_cells, write_report
+from gpuensemble.cli.report import Comparison, failures, table_cells, verdict, write_report
 from gpuensemble.cli.scores import Scores, Scoring
 from gpuensemble.cli.splits import Split
 from gpuensemble.cli.terminal import check_output, notify, say, say_json, say_table
 from gpuensemble.cli.trainers import trainer_at
 from gpuensemble.core.extras import optional_module
-from gpuensemble.estimators._base import members
-from gpuensemble.model_selection.trials import shared_data
-from gpuensemble.training.scheduler import run
-from gpuensemble.training.scheduler.plans import Plan, most_open_plans, together
 
 #: Each fold's scores, which are worked out only as they are asked for.
 _ByFold = Iterator[Scores]
@@ -39,20 +36,22 @@ def compare(
     models: Annotated[
         list[Family] | None, typer.Option("--model", help="Only this family; repeatable.")
     ] = None,
-    folds: Annotated[int, option("How many times to train and score.", min=2)] = 5,
+    folds: Annotated[int, option("How many times to train and score.", min=2)] = splits.N_FOLDS,
     *,
     shared: flags.TrainingFlags,
     dialect: flags.Dialect,
 ) -> None:
-    """Cross-validate every family, a vote and a stack, and rank them."""
+    """Cross-validate AutoEnsemble, every family, a vote and a stack, and rank them."""
     if report:
         check_output(report, file)
         optional_module("matplotlib", "plot")
     scores.check_scorer(shared.scoring)
-    seed, device = shared.seed, shared.device
+    seed, device, families = shared.seed, shared.device, [*dict.fromkeys(models or Family)]
+    settings = {"auto": auto_settings(shared, families)}
 
     def make(family: str) -> Any:
-        return model_of(family, problem.classifies, problem.categorical, seed, device)
+        model = model_of(family, problem.classifies, problem.categorical, seed, device)
+        return model.set_params(**settings.get(family, {}))
 
     with ExitStack() as stack:
         trainer = stack.enter_context(trainer_at(shared.scheduler))
@@ -60,7 +59,7 @@ def compare(
         problem = trainer.read(Request(file, dialect, target, shared))
         X, problem = stack.enter_context(trainer.for_many_fits(problem, device))
         splits.check_roles(problem)
-        cv, families = splits.folds_of(problem, folds, seed), [*dict.fromkeys(models or Family)]
+        cv = splits.folds_of(problem, folds, seed)
         classes = np.unique(problem.y) if problem.classifies else None
         scorer = Scoring(scores.metrics_for(make(families[0]), shared.scoring), classes)
         results = []
@@ -80,6 +79,7 @@ def compare(
             raise ValueError(results[0]["error"])
         comparison = problem.summary() | {"metric": scorer.metrics[0], "folds": len(cv)}
         comparison |= {"device": device_name, "results": results, "baseline": baseline}
+        comparison["command"] = _command_for(results[0]["model"], file, target, shared, dialect)
         if shared.json:
             say_json(comparison)
         else:
@@ -88,6 +88,16 @@ def compare(
             notify("Drawing the report ...")
             write_report(report, file.name, comparison, problem, cv[-1], make, seed)
             notify(f"Wrote {report}")
+
+
+def _command_for(
+    family: str, file: Path, target: str, shared: flags.TrainingFlags, dialect: flags.Dialect
+) -> str:
+    """The command that trains this family on the file, read and split as it was here."""
+    shared = replace(shared, json=False)
+    shared = shared if family == "auto" else replace(shared, effort=None, time_limit=None)
+    words = ["gpuensemble", "train", file, "--target", target, "--model", family]
+    return flags.command_line([*words, "--out", "model.gpe"], shared, dialect)
 
 
 def _y_and_weights(problem: Problem, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -103,21 +113,12 @@ def _baseline_scores(problem: Problem, cv: list[Split], scorer: Scoring) -> _ByF
 def _model_scores(
     model: Any, X: Any, problem: Problem, cv: list[Split], scorer: Scoring, seed: int
 ) -> _ByFold:
-    """Each fold's scores for a model.
+    """Each fold's scores for a model."""
 
-    The folds are trained together, as in `cross_validate`, which takes no weights to score.
-    """
-    data, _ = shared_data(X, problem.y, {"sample_weight": problem.weights})
-
-    def in_fold(train: np.ndarray, test: np.ndarray) -> Plan[Scores]:
-        inner = splits.inner_folds(model, splits.part_of(problem._replace(X=data), train), seed)
-        fresh = clone(model).set_params(**inner)
-        fitted = yield from members.fitting_to_part(fresh, data.take(train), None)
-        X_test = data.take(test).host_view if members.is_ours(fitted) else test
-        predictions = scores.predictions_of(fitted, X_test)
+    def scored(fitted: Any, predictions: scores.Predictions, test: np.ndarray) -> Scores:
         return scorer.of(fitted, predictions, *_y_and_weights(problem, test))
 
-    yield from run(together((in_fold(*fold) for fold in cv), most_open_plans(len(problem.y))))
+    yield from on_each_fold(model, X, problem, cv, seed, scored)
 
 
 def _result(name: str, scorer: Scoring, n_folds: int, by_fold: _ByFold) -> dict[str, Any]:
@@ -139,6 +140,5 @@ def _result(name: str, scorer: Scoring, n_folds: int, by_fold: _ByFold) -> dict[
 def _print_table(comparison: Comparison) -> None:
     say("{folds} folds of {rows:,} rows, on {device}".format_map(comparison))
     say_table(table_cells(comparison), n_labels=2)
-    for result in comparison["results"]:
-        if result["error"]:
-            say(f"{result['model']} failed: {result['error']}")
+    for line in (*failures(comparison), verdict(comparison), comparison["command"]):
+        say(line)

@@ -3,14 +3,17 @@
 import ast
 import difflib
 import enum
+from collections.abc import Collection
 from typing import Any
 
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import gpuensemble
+from gpuensemble.cli.flags import TrainingFlags
 from gpuensemble.estimators import access
 
 _CLASSES = {
+    "auto": "AutoEnsemble",
     "decision-tree": "DecisionTree",
     "bagging": "Bagging",
     "random-forest": "RandomForest",
@@ -48,6 +51,15 @@ def model_of(family: str, classifies: bool, categorical: list[str], seed: int, d
     return kind(members, device=device, **({"voting": "soft"} if classifies else {}))
 
 
+def auto_settings(flags: TrainingFlags, families: Collection[str]) -> dict[str, Any]:
+    """The parameters that `--effort` and `--time-limit` set."""
+    given = {"effort": flags.effort and flags.effort.value, "time_limit": flags.time_limit}
+    settings = {name: value for name, value in given.items() if value is not None}
+    if settings and "auto" not in families:
+        raise ValueError("--effort and --time-limit apply only to --model auto.")
+    return settings
+
+
 def _value_of(text: str) -> Any:
     try:
         return ast.literal_eval(text)
@@ -63,9 +75,12 @@ def with_settings(model: Any, settings: list[str]) -> Any:
             model.estimator = access.default_tree(model)
         if not equals or name not in model.get_params():
             likely = difflib.get_close_matches(name, model.get_params(), 3, cutoff=0.5)
+            advice = f" Did you mean {' or '.join(likely)}?" * bool(likely)
+            if "effort" in model.get_params():
+                advice += " To set the parameters of trees, choose a family with --model."
             raise ValueError(
                 f"--set needs name=value, for a parameter of {type(model).__name__}; got "
-                f"{setting!r}." + f" Did you mean {' or '.join(likely)}?" * bool(likely)
+                f"{setting!r}.{advice}"
             )
         model.set_params(**{name: _value_of(text)})
     access.check_parameters(model)

@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
@@ -30,6 +31,12 @@ class Task(enum.StrEnum):
     regression = "regression"
 
 
+class Effort(enum.StrEnum):
+    fast = "fast"
+    balanced = "balanced"
+    best = "best"
+
+
 DataFile = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV, a workbook, Parquet, or a Parquet folder.")
 ]
@@ -42,6 +49,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 class TrainingFlags:
     """The flags that `train` and `compare` share, in the order of their help."""
 
+    effort: Annotated[Effort | None, option("Of auto; balanced by default.")] = None
+    time_limit: Annotated[float | None, option("Of each fit of auto.", "SECONDS", min=0)] = None
     scoring: Annotated[str | None, option("A scikit-learn scorer, for neg_log_loss or r2.")] = None
     weight: Annotated[str | None, option("Weighs rows, in fits and scores.", "COLUMN")] = None
     group: Annotated[str | None, option("No split divides a group.", "COLUMN")] = None
@@ -88,6 +97,16 @@ class Dialect:
         self.delimiter = "\t" if self.delimiter == r"\t" else self.delimiter
         if self.delimiter is not None and len(self.delimiter) != 1:
             raise ValueError(f"--delimiter must be one character; got {self.delimiter!r}.")
+
+
+def command_line(words: list[object], *groups: Any) -> str:
+    """The words, and the flags of these groups that are not at their defaults, for a shell."""
+    for group in groups:
+        for field in fields(group):
+            flag, value = "--" + field.name.replace("_", "-"), getattr(group, field.name)
+            for each in () if value == field.default else value if type(value) is list else [value]:
+                words = [*words, flag] if each is True else [*words, flag, each]
+    return shlex.join(map(str, words))
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

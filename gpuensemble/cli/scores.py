@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names, roc_auc_score
 
 from gpuensemble.estimators._base.members import in_all_classes
-from gpuensemble.model_selection.scoring import told_of
+from gpuensemble.estimators._base.scores import told_of
 
 #: By the name of the method that gave them.
 Predictions = dict[str, np.ndarray]
@@ -131,3 +131,16 @@ class Scoring(NamedTuple):
 
     def of_constant(self, baseline: Any, y: np.ndarray, weights: Any) -> Scores:
         return self.of(baseline, predictions_of(baseline, y), y, weights)
+
+
+class Scored(NamedTuple):
+    """A model's scores on some rows, and the baseline's."""
+
+    n_rows: int
+    of_model: Scores
+    of_baseline: Scores
+
+    def cells(self, family: str) -> list[tuple[str, ...]]:
+        named = (family, self.of_model), (BASELINE, self.of_baseline)
+        rows = [(name, *(formatted(*pair) for pair in found.items())) for name, found in named]
+        return [("model", *map(title, self.of_model)), *rows]

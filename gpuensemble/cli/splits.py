@@ -15,10 +15,12 @@ from gpuensemble.cli.families import shuffled_folds
 from gpuensemble.cli.problem import Problem
 from gpuensemble.cli.terminal import notify
 from gpuensemble.model_selection import holdout_split
+from gpuensemble.training.auto.portfolio import EFFORTS
 
 #: The rows to train on, and those to score on.
 Split = tuple[np.ndarray, np.ndarray]
 
+N_FOLDS = 5
 _MOST_STRATIFIED_GROUPS = 10_000  # scikit-learn places them one by one
 
 
@@ -98,12 +100,21 @@ def folds_of(problem: Problem, n_folds: int, seed: int) -> list[Split]:
     return [(train, test) for train, test in folds if len(test)]
 
 
+def up_to_folds(problem: Problem, n_folds: int, seed: int) -> list[Split]:
+    """`folds_of`, with fewer folds if the problem has too few times, groups or rows."""
+    if is_random(problem):
+        most = np.unique_counts(problem.y).counts.max() if problem.classifies else len(problem.y)
+    else:
+        role = "time" if "time" in problem.by_role else "group"
+        most = len(np.unique(problem.by_role[role])) - (role == "time")
+    return folds_of(problem, max(2, min(n_folds, int(most))), seed)
+
+
 def inner_folds(model: Any, problem: Problem, seed: int) -> dict[str, Any]:
-    """The parameters with which a stack's inner folds respect groups and times too."""
+    """The parameters with which a model's inner folds respect groups and times too."""
     if is_random(problem) or "cv" not in vars(model):
         return {}
-    if not isinstance(n_folds := getattr(model.cv, "n_splits", model.cv), int):
-        raise ValueError("With --group or --time, a stack's cv must be a number of folds.")
-    role = "time" if "time" in problem.by_role else "group"
-    most = len(np.unique(problem.by_role[role])) - (role == "time")
-    return {"cv": folds_of(problem, max(2, min(n_folds, most)), seed)}
+    usual = EFFORTS[model.effort].n_folds if "effort" in vars(model) else N_FOLDS
+    if not isinstance(n_folds := getattr(model.cv, "n_splits", model.cv or usual), int):
+        raise ValueError("With --group or --time, cv must be a number of folds.")
+    return {"cv": up_to_folds(problem, n_folds, seed)}

@@ -50,7 +50,10 @@ class Trainer:
 
     def warm_up(self, model: Any, X: Any, y: np.ndarray) -> None:
         """Fits a small copy of the model, so that no timing includes compilation."""
-        sizes = {name: 10 for name in model.get_params() if name.endswith("n_estimators")}
+        sizes: dict[str, Any] = {
+            name: 10 for name in model.get_params() if name.endswith("n_estimators")
+        }
+        sizes |= {"cv": 2, "time_limit": 0} if "effort" in model.get_params() else {}
         with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # the real fit says
             clone(model).set_params(**sizes).fit(X, y).predict(X)
 

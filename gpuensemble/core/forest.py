@@ -78,12 +78,17 @@ class Forest:
 
     def on_columns(self, columns: np.ndarray, bins: Bins) -> "Forest":
         """The same trees for a table of just these columns, which are all that they test."""
-        nodes, splits, features = self.nodes.copy(), ~self.is_leaf, bins.features_of(columns)
-        tests, (distinct, first_place) = nodes[splits, TEST], np.unique(features, return_index=True)
-        places = first_place[np.searchsorted(distinct, tests >> FEATURE_SHIFT)]
-        nodes[splits, TEST] = (places << FEATURE_SHIFT) | (tests % (1 << FEATURE_SHIFT))
-        slots = bins.category_slot[features]
-        return replace(self, nodes=nodes, ranks=self.ranks.take(slots[slots >= 0], axis=1))
+        features, places = bins.features_of(columns), np.zeros(len(bins.kinds), np.uint32)
+        distinct, first_places = np.unique(features, return_index=True)
+        places[distinct], slots = first_places, bins.category_slot[features]
+        return replace(self.on_features(places), ranks=self.ranks.take(slots[slots >= 0], axis=1))
+
+    def on_features(self, numbers: np.ndarray) -> "Forest":
+        """The same trees for a table in which feature j has the number numbers[j]."""
+        nodes, splits = self.nodes.copy(), ~self.is_leaf
+        features, rest = np.divmod(nodes[splits, TEST], 1 << FEATURE_SHIFT)
+        nodes[splits, TEST] = (numbers[features] << FEATURE_SHIFT) | rest
+        return replace(self, nodes=nodes)
 
     def voting(self, n_classes: list[int]) -> "Forest":
         """The same trees, each leaf giving all of each output to its first most likely class."""

@@ -130,6 +130,12 @@ def table_of(backend: Backend, was_sparse: bool, codes: Array, bins: Bins) -> Bi
     return BinnedTable(Table(codes, *map(backend.asarray, _described(bins))), bins, was_sparse)
 
 
+def resident_table(backend: Backend, codes: Array, bins: Bins) -> BinnedTable:
+    """`table_of` for a model's bins, which stay on the device between predictions."""
+    on_device = backend.resident(bins.derived, "described", partial(_described, bins))
+    return BinnedTable(Table(codes, *on_device), bins)
+
+
 def _described(bins: Bins) -> tuple[np.ndarray, ...]:
     """What a `Table` holds beside its codes."""
     return bins.n_bins, bins.category_slot, bins.edge_start, bins.bin_places

@@ -72,6 +72,7 @@ class Dataset:
     weights: Any  # for the view's rows; may be None
     #: The weights by which all fits that share the source bin it. None if there is just one fit.
     bin_weights: BinWeights | None = None
+    groups: np.ndarray | None = None  # of the view's rows, for members that make their own folds
     _targets: dict[Hashable, Targets] = field(default_factory=dict)  # a cache
 
     @classmethod
@@ -85,19 +86,28 @@ class Dataset:
         if self.bin_weights is not None:
             return self
         weights = read_weights(CpuBackend(), self.weights, self.view.n_rows)
-        return Dataset(self.view, self.labels, weights, BinWeights.of(weights))
+        return Dataset(self.view, self.labels, weights, BinWeights.of(weights), self.groups)
 
     def take(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "Dataset":
         """Some rows and columns, which share the source's bins. None is all."""
         weights = self.weights if rows is None or self.weights is None else self.weights[rows]
         view, targets = self.view.take(rows, columns), self._targets if rows is None else {}
-        return Dataset(view, self.labels, weights, self.bin_weights or BinWeights(), targets)
+        groups = self.groups if rows is None or self.groups is None else self.groups[rows]
+        by = self.bin_weights or BinWeights()
+        return Dataset(view, self.labels, weights, by, groups, targets)
 
     def with_weights(self, weights: np.ndarray | None) -> "Dataset":
         return replace(self.take(), weights=weights)
 
+    def with_groups(self, groups: Any) -> "Dataset":
+        """A splitter may take groups of another shape, which members then do not get."""
+        listed = np.asarray(to_host(groups))
+        return replace(self, groups=listed) if listed.shape == (self.view.n_rows,) else self
+
     def with_labels(self, labels: Labels) -> "Dataset":
-        return Dataset(self.view, labels, self.weights, self.bin_weights or BinWeights())
+        return Dataset(
+            self.view, labels, self.weights, self.bin_weights or BinWeights(), self.groups
+        )
 
     @cached_property
     def key(self) -> Hashable:

@@ -10,7 +10,9 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
 from gpuensemble.core.arrays import to_host
+from gpuensemble.data.columns import is_missing
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.reading import as_array
 
 
 def holdout_rows(
@@ -46,3 +48,15 @@ def folds_of(
     ):
         train, test = (rows[to_host(part)] if len(part) else rows[:0] for part in split)
         yield train, test
+
+
+def group_numbers(groups: Any, n_rows: int) -> np.ndarray:
+    """Each row's group as a number from 0, in the order in which they first occur."""
+    given = as_array(to_host(groups))
+    if given.shape != (n_rows,):
+        raise ValueError(f"groups has shape {given.shape}, but X has {n_rows} rows.")
+    names, numbers = given.tolist(), dict[Any, int]()
+    found = np.array([numbers.setdefault(name, len(numbers)) for name in names])
+    if any(map(is_missing, numbers)):
+        raise ValueError("groups contains NaN or a missing value.")
+    return found

@@ -41,7 +41,7 @@ class Targets:
         return replace(self, values=self.values[part], classes=self.classes and self.classes[part])
 
 
-def as_columns(y: Any, n_rows: int) -> Array:
+def as_columns(y: Any, n_rows: int, beside: str = "X") -> Array:
     """y as a NumPy or CuPy array, of one or two dimensions."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -52,8 +52,8 @@ def as_columns(y: Any, n_rows: int) -> Array:
         raise ValueError(f"y must have one column or several; got an array of shape {y.shape}.")
     if len(y) != n_rows:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {n_rows} and "
-            f"y has {len(y)}."
+            f"Found input variables with inconsistent numbers of samples: {beside} has {n_rows} "
+            f"and y has {len(y)}."
         )
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported.")

@@ -16,6 +16,7 @@ from gpuensemble.core.arrays import StandIn, is_on_gpu, to_device_of, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.arrow import in_plain_types
 from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
+from gpuensemble.data.dates import date_codes
 from gpuensemble.data.features import Features
 from gpuensemble.data.lookups import with_statistics
 from gpuensemble.data.quantile_sample import BinWeights
@@ -42,6 +43,11 @@ def columns_of(X: Any, columns: np.ndarray) -> Any:
     return table.select(*chosen).to_native()
 
 
+def dates_of(X: Any, column: int) -> np.ndarray:
+    """`date_codes` for one column of a user's table."""
+    return date_codes(read_features(as_table(columns_of(X, np.array([column]))), ()), [0])
+
+
 def names_apart(names: list[Any]) -> list[Any]:
     seen: Counter[Any] = Counter()
     distinct = []
@@ -61,6 +67,7 @@ class Source:
         self._X, self._keeps_every_table = in_plain_types(X), keeps_every_table
         self._for_training: dict[Hashable, tuple[Features, BinnedTable]] = {}
         self._tables: list[tuple[str, np.ndarray | None, BinnedTable]] = []
+        self._dates: dict[int, np.ndarray] = {}
 
     @property
     def X(self) -> Any:
@@ -110,6 +117,15 @@ class Source:
     def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
         """What is known of each row's value in a column, where this source has that value."""
         return by_row
+
+    def date_codes(self, column: int) -> np.ndarray:
+        """uint8 [part, row] for a column of dates."""
+        if column not in self._dates:
+            self._dates[column] = self._read_dates(column)
+        return self._dates[column]
+
+    def _read_dates(self, column: int) -> np.ndarray:
+        return dates_of(self._X, column)
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
         """Bin all rows of some columns in `bins`, which are theirs and have no statistics."""
@@ -187,6 +203,13 @@ class View(StandIn):
     def first_row(self) -> Any:
         assert self.columns is not None
         return columns_of(rows_of(self.source.like, np.arange(1)), self.columns)
+
+    def date_codes(self, columns: list[int]) -> np.ndarray:
+        """uint8 [part of each of these columns, row]."""
+        in_source = columns if self.columns is None else self.columns[columns].tolist()
+        rows = slice(None) if self.rows is None else self.rows
+        found = (self.source.date_codes(column)[:, rows] for column in in_source)
+        return np.concatenate([np.empty((0, self.n_rows), np.uint8), *found])
 
     def in_bins(self, backend: Backend, bins: Bins) -> BinnedTable:
         if self._latest and self._latest[0] == backend.name and self._latest[1].bins is bins:

@@ -21,7 +21,7 @@ from gpuensemble.data.binning import table_from
 from gpuensemble.data.features import Features
 from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import read_features
-from gpuensemble.data.views import Source
+from gpuensemble.data.views import Source, dates_of
 from gpuensemble.distributed.binning import Reading, codes_of, find_bins, header_of
 from gpuensemble.distributed.cluster import Cluster, cancellation_check, check_fits, worker_threads
 from gpuensemble.distributed.partitions import constant, is_lazy, parts_of, task
@@ -85,6 +85,10 @@ class ClusterSource(Source):
 
     def remote_trainer(self, table: BinnedTable) -> Callable[..., None]:
         return self._workers[table].do
+
+    def _read_dates(self, column: int) -> np.ndarray:
+        pieces = self.cluster.compute([task(dates_of, part.X, column) for part in self.parts])
+        return np.hstack(self.cluster.results(pieces))
 
     def _encoded(self, bins: Bins) -> BinnedTable:
         self._check_room_for_another_table()

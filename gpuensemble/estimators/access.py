@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.core.mixture import Mixture
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators._base import ensembles
@@ -18,6 +19,7 @@ from gpuensemble.estimators._base.boosting.booster import Booster
 from gpuensemble.estimators._base.composition import Composition
 from gpuensemble.estimators._base.layers import StackMember
 from gpuensemble.estimators._base.trees import TreeEstimator
+from gpuensemble.estimators.auto_ensemble import AutoEnsemble
 from gpuensemble.estimators.bagging import Bagging
 from gpuensemble.training.scheduler import run
 from gpuensemble_kernels.common.compile import Array
@@ -44,7 +46,12 @@ class StackLayer(NamedTuple):
 def fitted_trees(model: Any) -> FittedTrees | None:
     """The trees as the model now predicts with them; None if its members are separate models."""
     has_trees = isinstance(model, TreeEstimator) and "_model" in vars(model)
-    return model._fitted_trees() if has_trees else None
+    return model._fitted_trees() if has_trees and not isinstance(model, AutoEnsemble) else None
+
+
+def fitted_mixture(model: Any) -> Mixture | None:
+    """The model of an AutoEnsemble; None for any other estimator."""
+    return model._mixture() if isinstance(model, AutoEnsemble) else None
 
 
 def separate_members(model: Any, columns: np.ndarray) -> list[Member]:

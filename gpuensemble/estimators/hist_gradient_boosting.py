@@ -129,6 +129,7 @@ class HistGradientBoostingClassifier(HistGradientBoosting, BoostedClassifier):
     [0, 1]
     """
 
+    _flattens_stages = True
     _parameter_constraints: ClassVar = _SHARED_CONSTRAINTS | {
         "loss": parameters.losses({"log_loss"}),
         "class_weight": [dict, list, StrOptions({"balanced"}), None],

@@ -16,6 +16,7 @@ from gpuensemble.data.targets import as_columns, read_targets, read_weights, row
 from gpuensemble.estimators._base.boosting.booster import Booster
 from gpuensemble.estimators._base.trees import TreeEstimator
 from gpuensemble.estimators.adaboost import AdaBoost
+from gpuensemble.estimators.auto_ensemble import AutoEnsemble
 from gpuensemble.training.adaboost.voting import errors_of_members
 from gpuensemble.training.fixed_point import range_of, resolution_of
 from gpuensemble.training.wide_ranges import has_wide_targets
@@ -53,7 +54,7 @@ def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> An
     >>> weighted_errors(model, [[0], [9]], [0, 0], sample_weight=[3, 1]).tolist()
     [0.25]
     """
-    if not isinstance(model, TreeEstimator) or isinstance(model, Booster):
+    if not isinstance(model, TreeEstimator) or isinstance(model, Booster | AutoEnsemble):
         raise TypeError(
             "weighted_errors needs a forest, tree or AdaBoost model of gpuensemble, whose members "
             f"each predict y; got {type(model).__module__}.{type(model).__name__}."

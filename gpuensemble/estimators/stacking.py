@@ -101,6 +101,7 @@ class Stack(Composition):
         for member in (member for layer in stack for member in layer if mode == "oob"):
             layers.check_has_out_of_bag(member)
         groups = None if groups is None else _checked_groups(groups, data.view.n_rows)
+        data = data.with_groups(groups)
         folds = (
             list(folds_of(self.cv, data, groups, is_classifier(self))) if mode == "folds" else []
         )
@@ -119,7 +120,7 @@ class Stack(Composition):
                 data, originals = data.take(rows), originals.take(rows)
                 groups = None if groups is None else groups[rows]
             X = self._next_table(outputs, [member.name for member in layer], depth, originals)
-            data = Dataset.given(X, data.y, data.weights).shared()
+            data = Dataset.given(X, data.y, data.weights).shared().with_groups(data.groups)
         self.final_estimator_ = yield from members.fitting(final, data, self.n_jobs)
         self.stack_method_ = [member.method for layer in stack for member in layer]
         self._keep_members(fitted)
@@ -127,6 +128,7 @@ class Stack(Composition):
     def _checked_final(self) -> Any:
         if task := self._task_lacking_in(final := self._final()):
             raise ValueError(f"'final_estimator' parameter should be a {task}. Got {final}")
+        members.check_predicts_targets(final)
         return self._with_options(final)
 
     def _method_of(self, name: str, member: Any) -> str:

@@ -7,7 +7,7 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 
 from gpuensemble.core.docstrings import with_shared_text
-from gpuensemble.core.model import Link, logit_link
+from gpuensemble.core.model import FittedTrees, Link, logit_link
 from gpuensemble.data.targets import places_among
 from gpuensemble.estimators import access
 from gpuensemble.estimators._base.layers import StackMember
@@ -16,6 +16,7 @@ from gpuensemble.estimators.stacking import LINEAR, Stack
 from gpuensemble.estimators.voting import MAJORITY
 from gpuensemble.export.inputs import Inputs
 from gpuensemble.export.linear import class_matrix, linear_link
+from gpuensemble.export.onnx_features import with_derived
 from gpuensemble.export.onnx_graph import INPUT, Graph
 from gpuensemble.export.trees import adaboost_decisions, tree_sum
 from gpuensemble.training.adaboost.voting import median_amounts
@@ -114,14 +115,12 @@ class _Translator:
             intercept = np.asarray(model.intercept_, float)
             return self._linked(graph("Add", raw, intercept), linear_link(model))
         if fitted := access.fitted_trees(model):
-            summed = tree_sum(fitted, table.columns, self._inputs)
-            total = graph.trees(table.tensor, summed.trees, len(summed.baseline))
-            if fitted.combination == "median":
-                return self._weighted_median(total, fitted.tree_weights)
-            raw = graph("Add", graph("Div", total, float(summed.divisor)), summed.baseline)
-            if fitted.needs_offset:
-                raw = graph("Add", raw, self._offset(model, len(summed.baseline)))
-            return self._linked(raw, summed.link)
+            return self._trees(model, fitted, table)
+        if mixture := access.fitted_mixture(model):
+            table = _Table(*with_derived(graph, self._inputs, mixture, *table))
+            answers = (self._trees(model, member, table).scores for member in mixture.members)
+            terms = (graph("Mul", *pair) for pair in zip(answers, mixture.weights, strict=True))
+            return _Answer(graph("Sum", *terms))
         if isinstance(model, Stack):
             return self._stack(model, table)
         members = access.separate_members(model, table.columns)
@@ -135,6 +134,16 @@ class _Translator:
             return self._linked(raw, logit_link(n, 1 / max(n - 1, 1)))
         is_hard = vars(model).get("voting", "soft") != "soft"
         return _Answer(self._mean(model, table.tensor, members, is_hard))
+
+    def _trees(self, model: Any, fitted: FittedTrees, table: _Table) -> _Answer:
+        graph, summed = self._graph, tree_sum(fitted, table.columns, self._inputs)
+        total = graph.trees(table.tensor, summed.trees, len(summed.baseline))
+        if fitted.combination == "median":
+            return self._weighted_median(total, fitted.tree_weights)
+        raw = graph("Add", graph("Div", total, float(summed.divisor)), summed.baseline)
+        if fitted.needs_offset:
+            raw = graph("Add", raw, self._offset(model, len(summed.baseline)))
+        return self._linked(raw, summed.link)
 
     def _offset(self, model: Any, n_raw: int) -> str:
         if model is not self._outermost:

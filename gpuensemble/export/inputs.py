@@ -50,7 +50,7 @@ def _readers(model: Any, columns: np.ndarray, name: str) -> Iterator[tuple[Bins 
     """The bins of each part that reads columns, or None if it takes them as numbers."""
     if type(model) in LINEAR:
         yield None, columns
-    elif fitted := access.fitted_trees(model):
+    elif fitted := access.fitted_trees(model) or access.fitted_mixture(model):
         yield fitted.bins, columns
     elif isinstance(model, Stack):
         given = columns
@@ -114,16 +114,20 @@ class Inputs(InputColumns):
         self.new_codes = {j: 1 + max(self.codes[j].values(), default=-1) for j in self.tells_new}
         self._lookups: dict[tuple[Bins, int, int], Lookup] = {}
 
+    def places(self, levels: Levels, column: int) -> np.ndarray:
+        """For each value of a `Lookup` of the column, its place in a member's own lookups."""
+        codes = self.codes[column]
+        places = np.full(count_places(codes) + 1, NEW_LEVEL)  # so that it has a code 0
+        places[MISSING_LEVEL] = MISSING_LEVEL
+        places[[FIRST_LEVEL + codes[name] for name in levels]] = np.add(
+            FIRST_LEVEL, [*levels.values()]
+        )
+        return places
+
     def lookup(self, bins: Bins, feature: int, column: int) -> Lookup:
         """From the column's exported codes to those of a member's feature that is made of it."""
         if (key := (bins, feature, column)) not in self._lookups:
-            levels, codes = bins.levels[bins.columns[feature]], self.codes[column]
-            places = np.full(count_places(codes) + 1, NEW_LEVEL)  # so that it has a code 0
-            places[MISSING_LEVEL] = MISSING_LEVEL
-            places[[FIRST_LEVEL + codes[name] for name in levels]] = np.add(
-                FIRST_LEVEL, [*levels.values()]
-            )
-            values = bins.lookups[feature][places]
+            values = bins.lookups[feature][self.places(bins.levels[bins.columns[feature]], column)]
             self._lookups[key] = Lookup(column, np.where(values == MISSING, np.nan, values))
         return self._lookups[key]
 

@@ -68,7 +68,7 @@ class Graph:
             helper.make_tensor_value_info(name, self._type_of(dtype), ["rows", *widths])
         )
 
-    def _looked_up(self, X: str, lookup: Lookup) -> str:
+    def looked_up(self, X: str, lookup: Lookup) -> str:
         """[row, 1]: the lookup's value for each row's code."""
         codes = self("Gather", X, [lookup.column], axis=1)
         highest = float(len(lookup.values) - FIRST_LEVEL - 1)
@@ -78,6 +78,13 @@ class Graph:
         places = self("Where", is_known, self("Add", codes, float(FIRST_LEVEL)), float(NEW_LEVEL))
         places = self("Where", self("IsNaN", codes), float(MISSING_LEVEL), places)
         return self("Gather", lookup.values, self.cast(places, np.int64))
+
+    def places_among(self, keys: str, known: np.ndarray) -> str:
+        """One more than each int64 key's index in `known`, or 0."""
+        as_tensor = self._onnx.numpy_helper.from_array
+        places = as_tensor(np.arange(len(known), dtype=np.int64) + 1)
+        tensors = {"keys_tensor": as_tensor(known), "values_tensor": places}
+        return self("LabelEncoder", keys, domain=_ML, default_int64=0, **tensors)
 
     def _with_lookups(self, X: str, trees: list[PlainTree]) -> tuple[str, list[PlainTree]]:
         """Each lookup becomes a column, which costs far less than a set of levels in each split."""
@@ -89,7 +96,7 @@ class Graph:
             column[list(tree.looked_up)] = [added[lookup] for lookup in tree.looked_up.values()]
             moved.append(tree._replace(column=column))
         given = self("Gather", X, np.arange(width), axis=1)
-        looked_up = (self._looked_up(X, lookup) for lookup in lookups)
+        looked_up = (self.looked_up(X, lookup) for lookup in lookups)
         return self("Concat", given, *looked_up, axis=1), moved
 
     def trees(self, X: str, trees: list[PlainTree], n_channels: int) -> str:

@@ -34,8 +34,9 @@ class NodeDescriptions:
         member = members[tree]
         if not isinstance(member, _TREES):
             raise ValueError(
-                f"Member {tree} is a {type(member).__name__}, and not a tree of gpuensemble. Pass "
-                "a tree, or an ensemble of trees."
+                f"{'The model' if member is model else f'Member {tree}'} is of the class "
+                f"{type(member).__name__}, and not a tree of gpuensemble. Pass a tree, a forest or "
+                "a boosted model."
             )
         if feature_names is None:
             unnamed = [f"feature_{column}" for column in range(model.n_features_in_)]

@@ -14,6 +14,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import read_known_labels
 from gpuensemble.estimators._base.ensembles import is_ensemble
 from gpuensemble.estimators._base.fitted_attributes import check_n_outputs
+from gpuensemble.estimators._base.members import check_predicts_targets, with_offset
 from gpuensemble.estimators._base.out_of_bag import (
     check_has_out_of_bag,
     is_bagged,
@@ -64,7 +65,7 @@ def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
 
 @with_shared_text
 @on_one_gpu
-def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
+def error_curve(model: Any, X: Any, y: Any, *, offset: Any = None) -> np.ndarray:
     """Compute the error of the first 1, 2, 3 and so on members, or rounds of boosting.
 
     Parameters
@@ -72,6 +73,8 @@ def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     model : estimator
         A fitted forest, bagging or boosting estimator of gpuensemble.
     $X $y
+    offset : float or array-like, default=None
+        For a booster that was fitted with an offset, that of these rows.
 
     Returns
     -------
@@ -95,6 +98,8 @@ def error_curve(model: Any, X: Any, y: Any) -> np.ndarray:
             f"{type(model).__module__}.{type(model).__name__}."
         )
     check_is_fitted(model)
+    check_predicts_targets(model, "have an error curve")
+    model = with_offset(model, offset)
     data = Dataset.given(X, y)
     check_n_outputs(model, data)
     truth = _truth(model, data)

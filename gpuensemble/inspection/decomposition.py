@@ -98,6 +98,7 @@ def bias_variance(
     >>> round(found.bias, 2), round(found.variance, 2)
     (0.05, 0.05)
     """
+    members.check_predicts_targets(estimator, "be split into bias and variance")
     classifies = is_classifier(estimator)
     counts_errors = loss == "0-1" or (loss == "auto" and classifies)
     if counts_errors and not classifies:

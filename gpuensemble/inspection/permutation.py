@@ -60,6 +60,9 @@ class _Shuffled(Source):
             codes[feature] = table.arrays.codes[feature][order]
         return replace(table, arrays=table.arrays._replace(codes=codes))
 
+    def date_codes(self, column: int) -> np.ndarray:
+        return self.in_row_order(column, self._original.date_codes(column).T).T
+
     def in_row_order(self, column: int, by_row: np.ndarray) -> np.ndarray:
         return by_row[self._order] if column == self._column else by_row
 

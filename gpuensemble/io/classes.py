@@ -6,6 +6,7 @@ from sklearn import dummy, model_selection, tree
 
 from gpuensemble.estimators import (
     adaboost,
+    auto_ensemble,
     bagging,
     decision_tree,
     extra_trees,
@@ -20,6 +21,7 @@ from gpuensemble.model_selection.bootstrap import Bootstrap
 
 _FAMILIES = {
     "AdaBoost": adaboost,
+    "AutoEnsemble": auto_ensemble,
     "Bagging": bagging,
     "DecisionTree": decision_tree,
     "ExtraTrees": extra_trees,

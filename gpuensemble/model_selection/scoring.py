@@ -1,8 +1,6 @@
 """Scoring a fitted model on a view, with no need to bin its rows again."""
 
-from copy import copy
 from functools import wraps
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from gpuensemble import _sklearn
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators._base.members import in_all_classes, is_ours
+from gpuensemble.estimators._base.scores import told_of
 
 
 def _passes_X_to_model(scorer: Any) -> bool:
@@ -41,23 +40,6 @@ class _InAllClasses:
         if name not in ("predict_proba", "decision_function"):
             return found
         return wraps(found)(lambda X: in_all_classes(found(X), name, seen, self.classes_))
-
-
-def told_of(classes: np.ndarray | None, scorer: Any) -> Any:
-    """A copy of the scorer whose metrics of probabilities get `classes` as their `labels`.
-
-    They would otherwise take the columns to be the classes of the test rows.
-    """
-    scorer = copy(scorer)
-    if isinstance(scorer, _sklearn.MultimetricScorer):
-        scorer._scorers = {name: told_of(classes, one) for name, one in scorer._scorers.items()}
-    elif (
-        isinstance(scorer, _sklearn.BaseScorer)
-        and "predict_proba" in np.atleast_1d(scorer._response_method)
-        and "labels" in signature(scorer._score_func).parameters
-    ):
-        scorer._kwargs = {"labels": classes} | scorer._kwargs
-    return scorer
 
 
 def agreed_on_classes(model: Any, scorer: Any, data: Dataset) -> tuple[Any, Any]:

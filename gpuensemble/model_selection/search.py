@@ -1,6 +1,5 @@
 """Searches over parameters, with folds by candidates as lanes."""
 
-from copy import copy
 from time import perf_counter
 from typing import Any, Self
 
@@ -15,17 +14,14 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.splits import folds_of
 from gpuensemble.data.targets import refuse_missing
-from gpuensemble.estimators._base.members import with_offset
+from gpuensemble.estimators._base.members import fitting, is_ours, with_offset
 from gpuensemble.estimators.access import fit_to
 from gpuensemble.model_selection.trials import Trials, is_fused, on_host, shared_data
+from gpuensemble.training.scheduler import run
 
 
 def _with_offset(search: Any, offset: Any) -> Any:
-    if offset is None or not hasattr(search, "best_estimator_"):
-        return search
-    search = copy(search)
-    search.best_estimator_ = with_offset(search.best_estimator_, offset)
-    return search
+    return with_offset(search, offset) if hasattr(search, "best_estimator_") else search
 
 
 def _taking_offset(name: str) -> Any:
@@ -63,8 +59,8 @@ class _FusedSearch(BaseEstimator):
     def _search(self, X: Any, y: Any, params: dict[str, Any]) -> dict[str, Any]:
         """Run the search, and return the fitted attributes by name."""
         (scorer, metric), routed = self._get_scorers(), self._get_routed_params_for_fit(params)
-        data, options = shared_data(X, y, routed.estimator.fit)
         groups, candidates = routed.splitter.split.get("groups"), self._candidates()
+        data, options = shared_data(X, y, routed.estimator.fit, groups)
         folds = list(folds_of(self.cv, data, groups, is_classifier(self.estimator)))
         records = Trials(
             self.estimator,
@@ -96,7 +92,10 @@ class _FusedSearch(BaseEstimator):
         if self.refit:
             start, model = perf_counter(), clone(self.estimator)
             model.set_params(**clone(found["best_params_"], safe=False))
-            found["best_estimator_"] = fit_to(model, data, **options)
+            if is_ours(model):
+                found["best_estimator_"] = fit_to(model, data, **options)
+            else:
+                found["best_estimator_"] = model = run(fitting(model, data, None, **options))
             found["refit_time_"] = perf_counter() - start
             if hasattr(model, "feature_names_in_"):
                 found["feature_names_in_"] = model.feature_names_in_

@@ -24,23 +24,38 @@ from gpuensemble.training.scheduler.plans import Plan, attempt, most_open_plans,
 _LENGTHS = "n_estimators", "max_iter"
 
 
-def is_fused(estimator: Any, y: Any, params: dict[str, Any] | None) -> bool:
-    """Whether the fits can be trained together here. If not, scikit-learn does the work.
+def offset_in(estimator: Any, params: dict[str, Any] | None) -> Any:
+    """A booster's `offset` among the arguments of `fit`; in a pipeline it is "step__offset"."""
+    found = [value for name, value in (params or {}).items() if name.split("__")[-1] == "offset"]
+    return found[0] if found and members.boosters_within(estimator) else None
 
-    Only scikit-learn knows where routed metadata goes.
+
+def is_fused(estimator: Any, y: Any, params: dict[str, Any] | None) -> bool:
+    """Whether the fits are run here. If not, scikit-learn does the work.
+
+    Only scikit-learn knows where routed metadata goes, but its scorers cannot be given an offset.
     """
     is_routed = bool(params) and get_config()["enable_metadata_routing"]
-    return members.is_ours(estimator) and y is not None and not is_routed
+    if offset_in(estimator, params) is None:
+        return members.is_ours(estimator) and y is not None and not is_routed
+    if is_routed and len(params or ()) > 1:
+        raise ValueError(
+            "An offset cannot be combined with other routed metadata, since scorers would not get "
+            "it. Set enable_metadata_routing=False for this call."
+        )
+    return y is not None
 
 
 def on_host(params: dict[str, Any] | None) -> dict[str, Any] | None:
     return params and {name: to_host(value) for name, value in params.items()}
 
 
-def shared_data(X: Any, y: Any, params: dict[str, Any] | None) -> tuple[Dataset, dict[str, Any]]:
+def shared_data(
+    X: Any, y: Any, params: dict[str, Any] | None, groups: Any = None
+) -> tuple[Dataset, dict[str, Any]]:
     """The data of all fits, and their other arguments."""
     options = dict(params or {})
-    data = Dataset.given(X, y, options.pop("sample_weight", None)).shared()
+    data = Dataset.given(X, y, options.pop("sample_weight", None)).shared().with_groups(groups)
     data.labels.columns  # noqa: B018 (checks its length)
     refuse_missing(data.labels.host_y)
     return data, options
@@ -123,7 +138,7 @@ class Trials:
         if fitted is not None:
             X, y = scored_input(fitted, self.scorer, part)
             given = options_for(self.fit_options, part.view.rows, self.data.view.n_rows)
-            fitted = members.with_offset(fitted, given.get("offset"))
+            fitted = members.with_offset(fitted, offset_in(self.estimator, given))
             model, scorer = agreed_on_classes(fitted, self.scorer, part)
             options = options_for(self.score_options, part.view.rows, self.data.view.n_rows)
             return _sklearn.score(model, X, y, scorer, on_host(options), self.error_score)

@@ -10,6 +10,7 @@ from sklearn.metrics import check_scoring
 
 from gpuensemble import _sklearn
 from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.core.arrays import module_of, to_device_of, to_host
 from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.data.dataset import Dataset
@@ -18,7 +19,14 @@ from gpuensemble.data.targets import places_among, refuse_missing
 from gpuensemble.estimators import access
 from gpuensemble.estimators._base import members
 from gpuensemble.estimators._base.layers import Folds
-from gpuensemble.model_selection.trials import Trials, is_fused, on_host, options_for, shared_data
+from gpuensemble.model_selection.trials import (
+    Trials,
+    is_fused,
+    offset_in,
+    on_host,
+    options_for,
+    shared_data,
+)
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan, most_open_plans, reporting, together
 from gpuensemble_kernels.common.compile import Array
@@ -90,7 +98,7 @@ def cross_validate(
     """
     if not is_fused(estimator, y, params):
         return _by_scikit_learn(model_selection.cross_validate, locals())
-    data, options = shared_data(X, y, params)
+    data, options = shared_data(X, y, params, groups)
     folds = list(folds_of(cv, data, groups, is_classifier(estimator)))
     trials = Trials(
         estimator,
@@ -217,7 +225,7 @@ def cross_val_predict(
         found = _by_scikit_learn(model_selection.cross_val_predict, locals())
         is_numeric = getattr(found, "dtype", np.dtype(object)).kind in "biuf"
         return to_device_of(X, found) if is_numeric else found
-    data, options = shared_data(X, y, params)
+    data, options = shared_data(X, y, params, groups)
     folds = list(folds_of(cv, data, groups, is_classifier(estimator)))
     tested = np.concatenate([np.empty(0, np.int64), *(test for _, test in folds)])
     if not np.array_equal(np.sort(tested), np.arange(data.view.n_rows)):
@@ -243,16 +251,18 @@ def _fold_answers(
 
     def in_fold(train: np.ndarray, test: np.ndarray) -> Plan[Any]:
         fold_options = options_for(options, train, data.view.n_rows)
-        fold_options["view_offset"] = options_for(options, test, data.view.n_rows).get("offset")
+        fold_options["view_offset"] = offset_in(model, options_for(options, test, data.view.n_rows))
         classes, output = yield from members.answering_after_fit(
             clone(model), data.take(train), method, data.view.take(test), n_jobs, **fold_options
         )
         if method == "predict":
             return output
-        backend = access.backend_of(model, trains=True)
+        backend = access.backend_of(model, trains=True) if members.is_ours(model) else CpuBackend()
         all_classes = data.targets(backend, classifies=True).classes or []
         if isinstance(output, list):
             return list(map(partial(_widened, method=method), output, classes, all_classes))
+        if len(all_classes) != 1:  # a column for each label
+            return output
         return _widened(output, classes, all_classes[0], method)
 
     with members.progress_bar("cross_val_predict", len(folds), verbose) as bar:

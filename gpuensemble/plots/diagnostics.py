@@ -31,7 +31,7 @@ def plot_importances(model: Any, by: str = "impurity", *, n_shown: int = 20, ax:
         A fitted model with `feature_importances_`, or with `feature_mean_depth_` for "depth".
     by : {"impurity", "depth"}, default="impurity"
         Whether to rank features by their share of the decrease in impurity, or by the mean depth
-        of their first split, where smaller matters more.
+        of their first split, where smaller matters more. Either way the longest bar matters most.
     n_shown : int, default=20
         The most features to show.
     $ax
@@ -59,13 +59,18 @@ def plot_importances(model: Any, by: str = "impurity", *, n_shown: int = 20, ax:
     attribute, sign, title = _IMPORTANCES[by]
     if (values := getattr(model, attribute, None)) is None:
         raise ValueError(
-            f"This {type(model).__name__} has no {attribute}. Plot one of its members, or use "
+            f"This {type(model).__name__} has no {attribute}. Plot a forest, or use "
             "inspection.permutation_importance."
         )
     order = np.argsort(sign * values, kind="stable")[:n_shown]
     names = getattr(model, "feature_names_in_", [f"feature_{n}" for n in range(len(values))])
     ax = axes_for(ax, height=1.2 + 0.25 * len(order))
-    ax.barh(range(len(order)), values[order])
+    if by == "depth":  # bars start below the deepest, so that the longest matters most
+        start = np.floor(values[order].max()) + 1
+        ax.barh(range(len(order)), start - values[order], left=values[order])
+        ax.set_xlim(start, 0)
+    else:
+        ax.barh(range(len(order)), values[order])
     name_bars(ax, (names[feature] for feature in order))
     ax.set_xlabel(title)
     return ax

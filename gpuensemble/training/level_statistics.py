@@ -4,7 +4,7 @@ They are found on the host. Sums over rows are exact, so they do not depend on s
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -195,12 +195,13 @@ class _Column:
         self._means: list[tuple[float, Statistic]] = []
         self._count_matters = False
 
+    def sums_of(self, channel: _Channel) -> _Sums:
+        by_row = channel.distances, channel.squares
+        return _Sums(self._counts, *(each.by(self._places, self._n) for each in by_row))
+
     def try_channel(self, channel: _Channel) -> None:
         """Keep the channel's means if the levels differ in them. Trees would fit mere noise."""
-        by_level = (
-            by_row.by(self._places, self._n) for by_row in (channel.distances, channel.squares)
-        )
-        sums = _Sums(self._counts, *by_level)
+        sums = self.sums_of(channel)
         effect, prior_weight = sums.effect(channel.sum_of_squares)
         if effect >= _LEAST_LEVEL_EFFECT:
             self._means.append((effect, self._mean(channel, prior_weight)))
@@ -262,3 +263,17 @@ def level_statistics(
         for column in columns.values():
             column.try_channel(channel)
     return {number: column.statistics(only_means) for number, column in columns.items()}
+
+
+def level_effects(
+    all_places: Iterable[tuple[np.ndarray, int]], targets: Targets, weights: np.ndarray
+) -> list[float]:
+    """For each column, by how many standard errors its levels differ in some output."""
+    counted = np.flatnonzero(weights)
+    rows = _Rows(weights[counted], targets.collective)
+    by_output = _channels(rows, Targets(targets.values[:, counted], targets.classes))
+    channels = [_Channel(rows, values) for values in by_output]
+    return [
+        max(column.sums_of(each).effect(each.sum_of_squares)[0] for each in channels)
+        for column in (_Column(rows, counted, *entry) for entry in all_places)
+    ]

@@ -9,7 +9,7 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import module_of, to_device_of
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.model import Link
+from gpuensemble.core.model import FittedTrees, Link
 from gpuensemble.core.table import BinnedTable
 from gpuensemble.training.sampling import Sampler
 from gpuensemble_kernels.common.boosting.links import exponentiate, logarithms, softmax
@@ -88,6 +88,13 @@ def inverse_link(link: Link, backend: Backend, raw: Array) -> Array:
         rising = backend.xp.sort(raw + 0.0, axis=1)  # equal zeros may be sorted either way
         return backend.xp.stack([rising[:, rank] for rank in link.ranks], axis=1)
     return raw
+
+
+def member_prediction(model: FittedTrees, backend: Backend, table: BinnedTable) -> Array:
+    """float64 [row, channel]: the means or probabilities of a forest or a boosted model."""
+    if model.combination == "mean":
+        return mean_prediction(model.forest, backend, table)
+    return inverse_link(model.link, backend, model.raw_predictions(backend, table).T)
 
 
 def log_probabilities(backend: Backend, shares: Array) -> Array:

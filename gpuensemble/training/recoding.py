@@ -25,7 +25,7 @@ class Recoding:
     key: Any = field(default_factory=uuid4)  # survives the trip to a worker
 
 
-def _of_distinct_rows(
+def statistics_of_distinct_rows(
     places: dict[int, tuple[np.ndarray, int]],
     targets: Targets,
     weights: np.ndarray | None,
@@ -80,7 +80,9 @@ def find_recodings(
             codes[id(feature)] = row_codes
             yield feature
 
-    all_found = (_of_distinct_rows(places, *lane, rows) if places else {} for lane in by_lane)
+    all_found = (
+        statistics_of_distinct_rows(places, *lane, rows) if places else {} for lane in by_lane
+    )
     all_usable = [
         in_table_order([each for j in range(len(latest)) for each in features_of(j, found)])
         for found in all_found

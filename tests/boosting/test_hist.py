@@ -155,3 +155,10 @@ def test_the_learning_curve(kind):
         assert line.get_ydata()[model.best_iteration_ - 1] == pytest.approx(expected)
     with pytest.raises(TypeError, match="needs gradient boosting"):
         ge.plots.plot_learning_curve(ge.RandomForestClassifier())
+
+
+def test_the_last_staged_decision_is_the_decision():
+    model = ge.HistGradientBoostingClassifier(max_iter=3).fit(X, VALUE > 0)
+    assert_array_equal(
+        [*model.staged_decision_function(X)][-1], model.decision_function(X), strict=True
+    )

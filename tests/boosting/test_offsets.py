@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import gpuensemble as ge
 from gpuensemble import model_selection
-from gpuensemble.inspection import permutation_importance
+from gpuensemble.inspection import error_curve, permutation_importance
 from support.equality import assert_same_bits
 from support.problems import classes_of
 
@@ -172,3 +175,34 @@ def test_a_warm_start_and_permutation_importance():
     assert_same_bits(model.predict(X, offset=OFFSET), whole.predict(X, offset=OFFSET))
     found = permutation_importance(model, X, COUNTS, offset=OFFSET, max_samples=0.5)
     assert found.importances_mean[0] > 0.2 > abs(found.importances_mean[1:]).max()
+
+
+def test_folds_slice_the_offset_of_a_pipeline_a_subclass_and_a_search():
+    class Mine(ge.GradientBoostingRegressor):
+        pass
+
+    settings = {"loss": "poisson", "n_estimators": 10, "random_state": 0}
+    plain, common = ge.GradientBoostingRegressor(**settings), {"X": X, "y": COUNTS, "cv": 3}
+    pipeline = Pipeline([("same", FunctionTransformer()), ("booster", plain)])
+    search = model_selection.GridSearchCV(plain, {"max_depth": [3]}, cv=2)
+    for call in (model_selection.cross_val_score, model_selection.cross_val_predict):
+        expected = call(plain, **common, params={"offset": OFFSET})
+        assert_allclose(call(pipeline, **common, params={"booster__offset": OFFSET}), expected)
+        for model in (Mine(**settings), search):
+            assert_allclose(call(model, **common, params={"offset": OFFSET}), expected)
+        with config_context(enable_metadata_routing=True):
+            assert_allclose(call(plain, **common, params={"offset": OFFSET}), expected)
+            with pytest.raises(ValueError, match="other routed metadata"):
+                call(plain, **common, params={"offset": OFFSET, "sample_weight": WEIGHTS})
+    search = model_selection.GridSearchCV(pipeline, {"booster__learning_rate": [1e-4, 0.1]})
+    search.fit(X, COUNTS, booster__offset=OFFSET)
+    plain.fit(X, COUNTS, offset=OFFSET)
+    assert_allclose(search.predict(X, offset=OFFSET), plain.predict(X, offset=OFFSET))
+    last = np.mean((plain.predict(X, offset=OFFSET) - COUNTS) ** 2)
+    assert error_curve(plain, X, COUNTS, offset=OFFSET)[-1] == pytest.approx(last)
+
+
+def test_a_number_is_an_offset_for_every_class():
+    y, model = classes_of(SIGNAL, 3), ge.GradientBoostingClassifier(n_estimators=3, random_state=0)
+    expected = clone(model).fit(X, y).predict_proba(X)
+    assert_allclose(model.fit(X, y, offset=0).predict_proba(X, offset=0), expected, atol=1e-6)

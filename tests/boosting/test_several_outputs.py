@@ -7,9 +7,10 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.metrics import d2_pinball_score
 from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
 
 import gpuensemble as ge
-from gpuensemble.inspection import error_curve
+from gpuensemble.inspection import bias_variance, error_curve
 from gpuensemble.model_selection import cross_val_predict
 from gpuensemble.training.boosting import train as boosting
 from support.equality import assert_same_bits
@@ -172,3 +173,23 @@ def test_a_new_fit_may_have_other_outputs():
     model = booster().fit(X, SIGNAL)
     for y in (VALUES, VALUES[:, :2], SIGNAL):
         assert_same_bits(model.fit(X, y).predict(X), booster().fit(X, y).predict(X))
+
+
+def test_quantiles_are_never_taken_for_targets():
+    bands = ge.GradientBoostingRegressor(loss="quantile", alpha=[0.1, 0.9], n_estimators=2)
+    tree, wrapped = ge.DecisionTreeRegressor(), make_pipeline(bands)
+    for refused in (
+        lambda: ge.BaggingRegressor(wrapped).fit(X, SIGNAL),
+        lambda: ge.VotingRegressor([("bands", wrapped), ("tree", tree)]).fit(X, SIGNAL),
+        lambda: ge.StackingRegressor([("tree", tree)], bands).fit(X, SIGNAL),
+        lambda: bias_variance(bands, X, SIGNAL, X, SIGNAL),
+        lambda: error_curve(clone(bands).fit(X, SIGNAL), X, SIGNAL),
+    ):
+        with pytest.raises(ValueError, match="with a list of quantiles cannot"):
+            refused()
+
+
+def test_decisions_out_of_fold_have_a_column_for_each_label():
+    model = ge.GradientBoostingClassifier(n_estimators=3, random_state=0)
+    found = cross_val_predict(model, X, LABELS, cv=KFold(3), method="decision_function")
+    assert ((found > 0) == cross_val_predict(model, X, LABELS, cv=KFold(3))).all()

@@ -143,11 +143,11 @@ def test_a_single_file_is_sent_to_the_workers(data, on_cluster, tmp_path):
 
 def test_compare_gives_the_scores_of_one_machine(data, on_cluster, tmp_path):
     pytest.importorskip("matplotlib")
-    line = "compare", data, *flags_for("label"), "--folds", 2
+    line = "compare", data, *flags_for("label"), "--folds", 2, "--effort", "fast"
     spread = json_of(*line, *on_cluster, "--report", tmp_path / "report.html")
     scores = [{n["model"]: n["scores"] for n in own["results"]} for own in (spread, json_of(*line))]
     assert scores[0] == scores[1]
-    assert (len(scores[0]), spread["rows"], spread["device"]) == (8, 1468, "dask")
+    assert (len(scores[0]), spread["rows"], spread["device"]) == (9, 1468, "dask")
     assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 8
 
 

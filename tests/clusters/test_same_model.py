@@ -11,7 +11,7 @@ from sklearn.preprocessing import OneHotEncoder
 import gpuensemble
 from gpuensemble import distributed
 from gpuensemble.model_selection import GridSearchCV
-from support import families, levels
+from support import auto, families, levels
 from support.boosting_problems import pseudo_huber
 from support.clusters import assert_fits_as_alone, assert_same_file, cluster_of, in_partitions
 from support.equality import assert_same_bits
@@ -62,6 +62,14 @@ def test_columns_with_many_levels(client, family, task):
     X, y = levels.problem(task)
     model = families.unfitted(kind_of(task))[family]
     assert_fits_as_alone(client, model, X, y, weights_for(y) if task == "value" else None)
+
+
+@pytest.mark.parametrize("task", ["three classes", "value"])
+def test_auto_ensemble(client, task):
+    X, y = auto.problem(task)
+    model = distributed.fit(auto.auto(task), in_partitions(X), y, client=client)
+    auto.assert_same_ensemble(model, auto.fitted(task))
+    assert_same_bits(distributed.predict(model, in_partitions(X)).compute(), model.predict(X))
 
 
 def test_many_levels_in_adaboost_and_in_held_out_rows(client):

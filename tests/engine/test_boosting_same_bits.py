@@ -85,6 +85,22 @@ def test_lanes_of_gradient_boosting_equal_lanes_trained_alone():
         assert_same_bits(history.losses, alone.losses)
 
 
+@pytest.mark.parametrize("random_splits", [False, True])
+def test_small_nodes_get_the_splits_that_histograms_give(random_splits):
+    """An L1 penalty too small to count rules out the search from rows."""
+    table, targets, params = three_classes(GradientBoostingClassifier(categorical_features=[4, 5]))
+    trees = params("squared_error", max_depth=8, max_features=3)
+    plain = BoostingParams(
+        replace(trees, random_splits=random_splits), loss_named("log_loss", 0.0, 3), 1, l2=1.0
+    )
+    start = WeightedTrees(NO_TREES, baseline=np.zeros(3))
+    from_rows, from_histograms = (
+        train_gradient_boosting(CpuBackend(1), table, targets, [BoostingLane(own, start, 9)])[0]
+        for own in (plain, replace(plain, l1=1e-300))
+    )
+    assert_same_forest(from_rows.model().forest, from_histograms.model().forest)
+
+
 @pytest.mark.parametrize("resamples", [False, True])
 def test_lanes_of_adaboost_equal_lanes_trained_alone(resamples):
     table, targets, params = three_classes(AdaBoostClassifier())

@@ -18,6 +18,8 @@ import gpuensemble
 from support.problems import tie_free_table
 
 CLASSES = [getattr(gpuensemble, name) for name in gpuensemble.__all__ if name[0].isupper()]
+AUTO = gpuensemble.AutoEnsembleClassifier, gpuensemble.AutoEnsembleRegressor
+WITH_NAMESAKES = [kind for kind in CLASSES if kind not in AUTO]
 
 
 def required_arguments(kind):
@@ -34,7 +36,8 @@ def small(kind):
 
 
 ESTIMATORS = [
-    *map(small, CLASSES),
+    *map(small, WITH_NAMESAKES),
+    *(kind("fast") for kind in AUTO),
     # One check sets no seed and wants mean probabilities to rank as mean logits do. That holds for
     # about three seeds in four, as in scikit-learn's bagging. The means are tested below.
     gpuensemble.BaggingClassifier(LogisticRegression(), 3, random_state=1),
@@ -94,14 +97,14 @@ def test_further_checks(estimator, check):
     check(type(estimator).__name__, estimator)
 
 
-@pytest.mark.parametrize("kind", CLASSES)
+@pytest.mark.parametrize("kind", WITH_NAMESAKES)
 def test_parameters_and_defaults_are_scikit_learns(kind):
     ours = inspect.signature(kind).parameters
     for name, theirs in inspect.signature(namesake(kind)).parameters.items():
         assert (ours[name].default, ours[name].kind) == (theirs.default, theirs.kind)
 
 
-@pytest.mark.parametrize("kind", CLASSES)
+@pytest.mark.parametrize("kind", WITH_NAMESAKES)
 def test_fitted_attributes_are_scikit_learns(kind):
     X, y = np.arange(40.0)[:, None], np.arange(40) % 2
     ours, theirs = (own(*required_arguments(kind)).fit(X, y) for own in (kind, namesake(kind)))

@@ -95,7 +95,7 @@ def by_hand(n_classes, train, test):
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_weights_count_in_fits_and_in_scores(n_classes):
     frame = written(n_classes, w=np.arange(240) % 5 * 1.5)
-    found = json_of(*TRAIN, "--weight", "w")
+    found = json_of(*TRAIN, *FOREST, "--weight", "w")
     assert (found["features"], found["metric"]) == ([*"ab"], OF_CLASSES[0] if n_classes else "r2")
     expected = by_hand(n_classes, *holdout_split(frame, frame.y, random_state=0)[:2])
     assert [*found["metrics"].values(), found["baseline"]["score"]] == pytest.approx(expected)

@@ -23,7 +23,7 @@ pytest.importorskip("webencodings")
 pytest.importorskip("pyarrow")
 pytest.importorskip("matplotlib")
 
-TRAIN = "train", "data.csv", "--target", "y", "--out", "model"
+TRAIN = "train", "data.csv", "--target", "y", "--out", "model", "--model", "random-forest"
 PREDICT = "predict", "model", "data.csv"
 
 
@@ -157,7 +157,7 @@ def test_a_failure_half_way_keeps_the_earlier_results(monkeypatch):
 def test_the_ranking_is_that_of_cross_validation():
     X, y = coarse_problem("Classifier")
     pd.DataFrame(X, columns=[*"abcde"]).assign(y=y).to_csv("data.csv", index=False)
-    results = json_of("compare", *TRAIN[1:4], "--folds", 2)["results"]
+    results = json_of("compare", *TRAIN[1:4], "--folds", 2, "--effort", "fast")["results"]
     by_name, means = {own["model"]: own for own in results}, [own["mean"] for own in results]
     assert (set(by_name), means) == (set(Family), sorted(means, reverse=True))
     cv = StratifiedKFold(2, shuffle=True, random_state=0)

@@ -18,14 +18,20 @@ from gpuensemble.core.forest import Forest
 from gpuensemble.estimators.storage.estimator_checks import check_estimator
 from gpuensemble.estimators.storage.tree_checks import _check_shapes_of_trees
 from gpuensemble_kernels.common.nodes import CLASS_LEAF
+from support import auto, families
 from support.equality import assert_same_bits, raw_output
-from support.families import FAMILIES, TASKS, fitted, mixed_frame
+from support.families import FAMILIES, TASKS, mixed_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X = mixed_frame(300, seed=1)[0]
-models = st.tuples(st.sampled_from(FAMILIES), st.sampled_from(TASKS))
+models = st.tuples(st.sampled_from([*FAMILIES, "auto"]), st.sampled_from(TASKS))
 ODD_VALUES = [None, True, -1, 0, 1, 3, 2**31, 2**70, 0.5, "", "auto", [], [0], {}, {"float": "nan"}]
 ODD_VALUES += [{tag: n} for tag in ("array", "scalar", "estimator") for n in (0, 1, 5, 999)]
+
+
+@functools.cache
+def fitted(family, task):
+    return auto.on_mixed_frame(task) if family == "auto" else families.fitted(family, task)
 
 
 @functools.cache

@@ -51,7 +51,7 @@ def test_stored_files_open(version):
     pytest.importorskip("pyarrow")
     folder = FOLDER / f"format-{version}"
     rows, outputs = pd.read_parquet(folder / "rows.parquet"), np.load(folder / "outputs.npz")
-    assert len(outputs) == 24
+    assert len(outputs) == (24 if version == 2 else 26)
     for name, expected in outputs.items():
         output = raw_output(load(folder / f"{name}.gpe"), rows)
         if name.startswith("stack"):  # its last step is the platform's matrix product

@@ -28,7 +28,9 @@ def test_the_most_important_feature_is_on_top_with_its_name_as_text(ax, by):
     model = ours("GradientBoosting", "Regressor").fit(X, X[r"$\oops$"])
     assert plots.plot_importances(model, by, n_shown=3, ax=ax) is ax
     assert (ax.get_yticklabels()[0].get_text(), len(ax.patches)) == (r"$\oops$", 3)
-    assert ax.patches[0].get_width() == pytest.approx(1 if by == "impurity" else 0)
+    first, *others = (bar.get_width() for bar in ax.patches)
+    assert first > max(others)
+    assert (ax.patches[0].get_x(), first) == (0, pytest.approx(1 if by == "impurity" else 3))
     assert ax.yaxis_inverted()
 
 

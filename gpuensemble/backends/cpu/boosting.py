@@ -41,6 +41,8 @@ def new_workspace(
         counts=np.zeros(2, np.int64),
         scores=np.empty(2 * N_CODES),
         level_weights=np.empty(N_CODES, np.int64),
+        is_occupied=np.zeros(N_CODES, np.uint8),
+        running=np.empty(3 * N_CODES, np.int64),
     )
 
 

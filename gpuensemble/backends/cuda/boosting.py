@@ -114,9 +114,11 @@ class CudaRoundGrower(BaseRoundGrower):
         self._init_roots = bind(init_roots, *arrays, threads=WARP)
         self._rank = bind(rank_root_levels, table.arrays, *arrays, categories)
         self._find_impure = bind(find_impure_nodes, *arrays)
-        self._evaluate = bind(
-            evaluate_splits(fixed._replace(has_l1=self.state.layout.has_l1)), table.arrays, *arrays
+        searched = fixed._replace(
+            has_l1=self.state.layout.has_l1,
+            has_random_splits=bool(batch.trees["random_splits"].any()),
         )
+        self._evaluate = bind(evaluate_splits(searched), table.arrays, *arrays)
         self._find = bind(find_splits, *arrays)
         self._order = bind(order_splits, *arrays)
         self._partition = bind(partition_rows, table.arrays, *arrays)

@@ -29,7 +29,8 @@ y_val : array-like of shape (n_val_samples,) or (n_val_samples, n_outputs)
 sample_weight_val : array-like of shape (n_val_samples,)
     The weights of the rows of `X_val`.
 groups : array-like of shape (n_samples,)
-    Each row's group, for a `cv` that splits by group. With `holdout`, no group is divided.
+    Each row's group, for a `cv` that splits by group. A stack's `holdout` and AutoEnsemble's own
+    folds divide no group.
 input_features : array-like of str
     Names for the columns of X. They must equal `feature_names_in_`, if the model has that.
 deep : bool
@@ -229,6 +230,35 @@ holdout : float or None
     them. Members are not fitted again on all rows.
 Stacking.random_state : int, RandomState or None
     Chooses the rows for `holdout`.
+effort : {"fast", "balanced", "best"}
+    How many members to train, and how slowly they learn. Each step takes about four times as long.
+time_limit : float or None
+    Seconds after which members that have not finished are left out. The first always finishes, and
+    selection and any refit follow. With a limit, the model depends on the speed of the machine.
+AutoEnsemble.scoring : str, callable or None
+    What the members' weights are chosen by: a scikit-learn scorer's name, or a function
+    `scorer(estimator, X, y)`. None is log loss, or for regression RMSE.
+AutoEnsemble.cv : int, splitter, iterable or None
+    The folds on which each member is trained and judged. A number gives shuffled folds, which are
+    stratified, or with `groups` keep those whole. None leaves the number to `effort`.
+AutoEnsemble.class_weight : dict, "balanced" or None
+    A weight for each label, which multiplies `sample_weight`. "balanced" weighs each class by the
+    inverse of its frequency.
+AutoEnsemble.y : array-like of shape (n_samples,)
+    The labels or target values.
+AutoEnsemble.groups : array-like of shape (n_samples,)
+    Each row's group. No fold divides one, unless `cv` is a splitter that does.
+leaderboard_ : dict of arrays
+    Each trained "member" by name, best first, with its "oof_score", its "weight" in the model and
+    its "fit_time" in seconds, summed over the folds. `pandas.DataFrame` makes a table of it.
+members_ : ndarray of shape (n_members,)
+    The names of the members that the model keeps.
+weights_ : ndarray of shape (n_members,)
+    Their weights, which are above zero and add up to 1.
+oof_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
+    Each training row's value or probabilities, from the folds that held it out; NaN if none did.
+oof_score_ : float
+    The `scoring` of those predictions. Higher is better, so a loss is negative.
 classes_ : ndarray of shape (n_classes,)
     The labels, sorted. With several outputs, a list of such arrays.
 n_classes_ : int

@@ -1,6 +1,7 @@
 """Fitting and asking the members of an ensemble: ours as lanes, and any other through joblib."""
 
 import zlib
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 from tqdm.auto import tqdm
@@ -70,13 +72,20 @@ def ours_within(estimator: Any) -> list[Estimator]:
     ]
 
 
-def check_predicts_targets(member: Any) -> None:
-    """Raise if it is a booster whose columns are quantiles, which no ensemble can combine."""
-    if hasattr(member, "_listed_quantiles") and member._listed_quantiles():
-        raise ValueError(
-            f"A {type(member).__name__} with a list of quantiles cannot be a member. Make an "
-            "ensemble for each quantile."
-        )
+def boosters_within(estimator: Any) -> list[Any]:
+    is_estimator = hasattr(estimator, "get_params") and not isinstance(estimator, type)
+    found = ours_within(estimator) if is_estimator else []
+    return [inner for inner in found if hasattr(inner, "_with_offset")]
+
+
+def check_predicts_targets(model: Any, use: str = "be a member") -> None:
+    """Raise if it is, or wraps, a booster whose columns are quantiles and not targets."""
+    for booster in boosters_within(model):
+        if booster._listed_quantiles():
+            raise ValueError(
+                f"A {type(booster).__name__} with a list of quantiles cannot {use}. Use one for "
+                "each quantile."
+            )
 
 
 def with_options(member: Any, **options: Any) -> Any:
@@ -99,11 +108,11 @@ def following(ensemble: Estimator, member: Any) -> Any:
     """A fitted member that runs where its ensemble now does, unless it chose for itself."""
     if not isinstance(member, Estimator):
         return member
-    copy = member._shallow_copy()
+    follower = member._shallow_copy()
     for name, in_fit in ensemble.__dict__.get("_placement", {}).items():
         if is_default(name, getattr(member, name)) or getattr(member, name) == in_fit:
-            setattr(copy, name, getattr(ensemble, name))
-    return copy
+            setattr(follower, name, getattr(ensemble, name))
+    return follower
 
 
 def progress_bar(title: str, n_fits: int, verbose: int) -> tqdm:
@@ -162,8 +171,16 @@ def fitting_to_part(member: Any, data: Dataset, n_jobs: int | None, **options: A
 
 
 def with_offset(model: Any, offset: Any) -> Any:
-    """A fitted booster that adds this offset in every prediction. A constant ignores it."""
+    """A fitted booster, pipeline or search that adds this offset in every prediction."""
     if offset is None or isinstance(model, DummyClassifier):
+        return model
+    if isinstance(model, Pipeline):
+        model, (name, last) = copy(model), model.steps[-1]
+        model.steps = [*model.steps[:-1], (name, with_offset(last, offset))]
+        return model
+    if hasattr(model, "best_estimator_"):
+        model = copy(model)
+        model.best_estimator_ = with_offset(model.best_estimator_, offset)
         return model
     if not hasattr(model, "_with_offset"):
         raise TypeError(f"{type(model).__name__} takes no offset; only gradient boosting does.")
@@ -206,7 +223,7 @@ def answering_after_fit(
         return getattr(member, "classes_", None), output
 
     def arguments() -> tuple[Any, ...]:
-        return method, view.host_X, *_fit_arguments(member, data, options)
+        return method, view.host_X, view_offset, *_fit_arguments(member, data, options)
 
     try:
         classes, output = yield from result_of(Call(_answer_of_fit, arguments, n_jobs))
@@ -217,8 +234,8 @@ def answering_after_fit(
     return classes, _on_device_of(view, output)
 
 
-def _answer_of_fit(method: str, X_asked: Any, *fit_arguments: Any) -> tuple[Any, Any]:
-    member = _fitted(*fit_arguments)
+def _answer_of_fit(method: str, X_asked: Any, offset: Any, *fit_arguments: Any) -> tuple[Any, Any]:
+    member = with_offset(_fitted(*fit_arguments), offset)
     return getattr(member, "classes_", None), _answered(member, method, X_asked)
 
 

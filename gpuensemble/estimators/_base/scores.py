@@ -1,5 +1,6 @@
-"""Scoring: every estimator's `score`, and the weights that a scorer is given."""
+"""Scoring: every estimator's `score`, and the weights and labels that a scorer is given."""
 
+from copy import copy
 from inspect import Parameter, signature
 from typing import Any
 
@@ -52,6 +53,23 @@ def accuracy(truth: np.ndarray, predicted: np.ndarray, weights: Any = None) -> f
     """The share of rows in which every output is right."""
     right = (truth == predicted).reshape(len(truth), -1).all(axis=1)
     return float(np.average(right, weights=weights))
+
+
+def told_of(classes: np.ndarray | None, scorer: Any) -> Any:
+    """A copy of the scorer whose metrics of probabilities get `classes` as their `labels`.
+
+    They would otherwise take the columns to be the classes of the test rows.
+    """
+    scorer = copy(scorer)
+    if isinstance(scorer, _sklearn.MultimetricScorer):
+        scorer._scorers = {name: told_of(classes, one) for name, one in scorer._scorers.items()}
+    elif (
+        isinstance(scorer, _sklearn.BaseScorer)
+        and "predict_proba" in np.atleast_1d(scorer._response_method)
+        and "labels" in signature(scorer._score_func).parameters
+    ):
+        scorer._kwargs = {"labels": classes} | scorer._kwargs
+    return scorer
 
 
 def _takes_weights(scorer: Any) -> bool:

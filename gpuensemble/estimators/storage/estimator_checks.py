@@ -7,10 +7,13 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 
 from gpuensemble.backends.threads import thread_count
+from gpuensemble.core.model import IDENTITY, LOG, FittedTrees, logit_link
+from gpuensemble.core.table import Kind
 from gpuensemble.estimators._base import ensembles, out_of_bag
 from gpuensemble.estimators._base.composition import Composition
 from gpuensemble.estimators._base.estimator import Estimator
 from gpuensemble.estimators.adaboost import AdaBoost
+from gpuensemble.estimators.auto_ensemble import AutoEnsemble
 from gpuensemble.estimators.bagging import Bagging
 from gpuensemble.estimators.hist_gradient_boosting import HistGradientBoosting
 from gpuensemble.estimators.stacking import LINEAR, Stack
@@ -45,14 +48,14 @@ def check_estimator(model: Any, code_ranges: tree_checks.CodeRanges) -> None:
         _check_composition(model)
         return
     n_channels = _checked_channels(model)
+    if isinstance(model, AutoEnsemble):
+        _check_mixture(model, n_channels, code_ranges)
+        return
     if "_model" in vars(model) or not isinstance(model, AdaBoost | Bagging):
         trees = model._model
         tree_checks.check_bins(trees.bins, model.n_features_in_, code_ranges)
         tree_checks.check_training_codes(trees.training_codes, trees.bins, trees.draws)
-        width = 1 if trees.combination == "sum" else n_channels
-        tree_checks.check_forest(trees.forest, trees.bins, width)
-        names_classes = (trees.forest.nodes[:, TEST] == CLASS_LEAF).any()
-        require(is_classifier(model) or not names_classes, "a regressor's leaf has a class")
+        _check_trees(model, trees, n_channels)
     if isinstance(model, AdaBoost | Bagging):
         _check_copies(model)
     if out_of_bag.is_bagged(model):
@@ -60,6 +63,45 @@ def check_estimator(model: Any, code_ranges: tree_checks.CodeRanges) -> None:
     elif ensembles.is_ensemble(model):
         check_count("_seed", model._seed, 0, _MOST_SEED)
         (_check_votes if isinstance(model, AdaBoost) else _check_stages)(model)
+
+
+def _check_trees(model: Any, trees: FittedTrees, n_channels: int) -> None:
+    tree_checks.check_forest(
+        trees.forest, trees.bins, 1 if trees.combination == "sum" else n_channels
+    )
+    names_classes = (trees.forest.nodes[:, TEST] == CLASS_LEAF).any()
+    require(is_classifier(model) or not names_classes, "a regressor's leaf has a class")
+
+
+def _check_rounds(trees: FittedTrees, n_raw: int) -> None:
+    check_array("_baseline", trees.baseline, np.float64, n_raw)
+    check_array("_rates", trees.tree_weights, np.float64, None)
+    require(len(trees.tree_weights) * n_raw == len(trees.forest), "a round lacks a tree")
+    require(np.isfinite(np.r_[trees.baseline, trees.tree_weights]).all(), "a rate is not finite")
+
+
+def _check_mixture(model: Any, n_channels: int, code_ranges: tree_checks.CodeRanges) -> None:
+    mixture, board = model._model, model.leaderboard_
+    bins, weights = mixture.bins, mixture.weights
+    require(model.n_outputs_ == 1, "it has several outputs")
+    tree_checks.check_bins(bins, model.n_features_in_, code_ranges, lacks=Kind.STATISTIC)
+    are_digits = bins.kinds[np.r_[bins.sources, bins.n_columns : len(bins.kinds)]] == Kind.DIGIT
+    require(are_digits.all(), "a further feature is no digit")
+    check_array("weights", weights, np.float64, len(mixture.members))
+    require((weights > 0).all() and abs(weights.sum() - 1) < 1e-9, "its weights are wrong")
+    check_array("leaderboard_", board["member"], object, None)
+    for name in ("oof_score", "weight", "fit_time"):
+        check_array("leaderboard_", board[name], np.float64, len(board["member"]))
+    require(np.array_equal(board["weight"][board["weight"] > 0], weights), "leaderboard_ is wrong")
+    require(type(model._score_name) is str, "its score has no name")
+    links = [logit_link(n_channels)] if is_classifier(model) else [IDENTITY, LOG]
+    for member in mixture.members:
+        _check_trees(model, member, n_channels)
+        if member.combination == "sum":
+            require(member.link in links, "a member's link is wrong")
+            _check_rounds(member, n_channels if n_channels > 2 else 1)
+        else:
+            require((member.combination, member.link) == ("mean", IDENTITY), "a member is wrong")
 
 
 def _check_schema(model: Any) -> None:
@@ -101,11 +143,7 @@ def _check_stages(model: Any) -> None:
     widths = np.atleast_1d(vars(model).get("n_classes_", []))
     require((widths > 1).all(), "it has only one class")
     require(len(widths) < 2 or (widths == 2).all(), "a label has more than two classes")
-    trees, n_raw = model._model, sum(loss.n_raw for loss in model._losses())
-    check_array("_baseline", trees.baseline, np.float64, n_raw)
-    check_array("_rates", trees.tree_weights, np.float64, None)
-    require(len(trees.tree_weights) * n_raw == len(trees.forest), "a round lacks a tree")
-    require(np.isfinite(np.r_[trees.baseline, trees.tree_weights]).all(), "a rate is not finite")
+    _check_rounds(model._model, n_raw := sum(loss.n_raw for loss in model._losses()))
     check_count("n_trees_per_iteration_", model.n_trees_per_iteration_, n_raw, n_raw)
     if model._start is not None:
         check_array("_start", model._start, np.float64, int(widths.sum()) or n_raw)

@@ -59,7 +59,7 @@ def migrated(kind: type, state: Fields) -> Fields:
     check_format(state["format"])
     attributes, model = dict(state["attributes"]), state["model"]
     if model is not None:
-        model = model | {"bins": dict(model["bins"]), "forest": dict(model["forest"])}
+        model = model | {name: dict(model[name]) for name in model.keys() & {"bins", "forest"}}
     for version in range(state["format"], FORMAT_VERSION):
         _STEP_FROM[version]({base.__name__ for base in kind.__mro__}, attributes, model)
     return {"format": FORMAT_VERSION, "attributes": attributes, "model": model}

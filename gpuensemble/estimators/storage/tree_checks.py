@@ -5,10 +5,18 @@ from typing import Any
 import numpy as np
 
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.mixture import LevelStatistics
 from gpuensemble.core.table import FIRST_LEVEL, Bins, Kind, Levels, count_places
 from gpuensemble.data.reading import MAX_ROWS
 from gpuensemble.training.sampling import MAX_DRAWS, Sampler
-from gpuensemble_kernels.common.nodes import CLASS_LEAF, FEATURE_SHIFT, LINK, TEST, VALUE_LEAF
+from gpuensemble_kernels.common.nodes import (
+    CLASS_LEAF,
+    FEATURE_SHIFT,
+    LINK,
+    MAX_FEATURES,
+    TEST,
+    VALUE_LEAF,
+)
 from gpuensemble_kernels.common.records import MISSING, N_CODES
 
 #: The lowest and highest code of each table of levels that has been checked, by its id.
@@ -53,12 +61,16 @@ def _code_range(levels: Levels, known: CodeRanges) -> np.ndarray:
     return known[id(levels)]
 
 
-def check_bins(bins: Bins, n_columns: int, code_ranges: CodeRanges) -> None:
+def check_bins(
+    bins: Bins, n_columns: int, code_ranges: CodeRanges, lacks: Kind = Kind.DIGIT
+) -> None:
+    """A mixture's bins have digits and lack statistics. All others lack digits."""
     check_array("sources", bins.sources, np.int32, None)
     check_indices("a feature's column", bins.sources, n_columns)
     n_features = n_columns + len(bins.sources)
     check_array("kinds", bins.kinds, np.uint8, n_features)
-    check_indices("a feature's kind", bins.kinds, Kind.DIGIT)
+    check_indices("a feature's kind", bins.kinds, len(Kind))
+    require(lacks not in bins.kinds, "a feature's kind is out of range")
     check_array("edges", bins.edges, np.float64, None)
     check_array("edge_start", bins.edge_start, np.int64, n_features + 1)
     _check_starts("edge_start", bins.edge_start, len(bins.edges), 0, MISSING - 1)
@@ -88,6 +100,20 @@ def _check_levels(bins: Bins, code_ranges: CodeRanges) -> None:
         else:
             check_array("a lookup", lookup, np.uint8, count_places(levels))
             check_indices("a level's code", lookup[lookup != MISSING], n_bins)
+
+
+def check_statistics(statistics: list[LevelStatistics], bins: Bins) -> None:
+    for columns, keys, lookups in statistics:
+        are_named = all(type(j) is int and j in bins.levels for j in columns)
+        require(
+            type(columns) is tuple and len(columns) in (1, 2) and are_named,
+            "a statistic's columns are wrong",
+        )
+        check_array("a statistic's keys", keys, np.int64, None)
+        require(len(keys) and (keys[1:] > keys[:-1]).all(), "a statistic's keys are out of order")
+        check_array("a statistic's lookups", lookups, np.uint8, None, len(keys) + 1)
+    n_features = len(bins.kinds) + sum(len(each.lookups) for each in statistics)
+    check_count("the number of features", n_features, 1, MAX_FEATURES)
 
 
 def check_training_codes(codes: Any, bins: Bins, draws: list[tuple[Sampler, np.ndarray]]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,8 +19,14 @@ from gpuensemble.training.prediction import class_scores
 from gpuensemble_kernels.common.compile import Array
 
 
+def _flattened(raw: Array) -> Array:
+    return raw[:, 0] if raw.shape[1] == 1 else raw
+
+
 class BoostedClassifier(Booster, TreeClassifier):
     """Two classes share one raw prediction, and so does each of several labels."""
+
+    _flattens_stages: ClassVar[bool] = False  # scikit-learn's two boosters differ in this
 
     def _read_targets(self, backend: Backend, given: Dataset) -> Targets:
         """With several outputs each has two classes. A constant one takes those of the others."""
@@ -82,8 +88,7 @@ class BoostedClassifier(Booster, TreeClassifier):
         >>> (model.decision_function([[0], [9]]) > 0).tolist()
         [False, True]
         """
-        raw = self._with_offset(offset)._from_raw(X, lambda backend, raw: raw)
-        return raw[:, 0] if raw.shape[1] == 1 else raw
+        return _flattened(self._with_offset(offset)._from_raw(X, lambda backend, raw: raw))
 
     @on_one_gpu
     def predict(self, X: Any, *, offset: Any = None) -> Any:
@@ -187,7 +192,7 @@ class BoostedClassifier(Booster, TreeClassifier):
         Yields
         ------
         scores : array of shape (n_samples, n_trees_per_iteration_)
-            The scores of the rounds so far.
+            The scores of the rounds so far. In the `Hist` class, one column is a vector.
 
         Examples
         --------
@@ -197,7 +202,8 @@ class BoostedClassifier(Booster, TreeClassifier):
         >>> next(model.staged_decision_function([[0], [9]])).shape
         (2, 1)
         """
-        return self._with_offset(offset)._from_each_stage(X, lambda backend, raw: raw)
+        stages = self._with_offset(offset)._from_each_stage(X, lambda backend, raw: raw)
+        return map(_flattened, stages) if self._flattens_stages else stages
 
     @stages_on_one_gpu
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Any]:

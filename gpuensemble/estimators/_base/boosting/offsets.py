@@ -16,7 +16,9 @@ def read_offset(
     backend: Backend, offset: Any, n_rows: int, n_raw: int, link: Link, name: str = "offset"
 ) -> Array:
     """float64 [raw prediction, row]. One column serves all outputs, but not all classes."""
-    given = np.full(n_rows, offset) if isinstance(offset, numbers.Real) else as_array(offset)
+    given = (
+        np.full((n_rows, n_raw), offset) if isinstance(offset, numbers.Real) else as_array(offset)
+    )
     shapes = [(n_rows, n_raw)] + [(n_rows,), (n_rows, 1)] * (link.inverse != "softmax")
     if given.shape not in shapes:
         wanted = " or ".join(map(str, shapes[n_raw == 1 :][: 1 + (n_raw > 1)]))

@@ -16,6 +16,7 @@ from gpuensemble_kernels.common.gain import (
     sides_allowed,
     split_score,
 )
+from gpuensemble_kernels.common.keys import RANDOM_SPLIT, below, derive
 from gpuensemble_kernels.common.nodes import pack_test
 from gpuensemble_kernels.common.records import LAST_BIN
 
@@ -74,8 +75,8 @@ def weight_at(layout: Layout, sums: Array, at: int) -> int:
 @portable
 def left_word(layout: Layout, pool: Array, column: FeatureBins, choice: int, word: int) -> int:
     """One word of the sum over the rows that a candidate split sends left."""
-    below = pool[u64(column.first + (choice >> 1) * layout.width + word)]
-    return below + (choice & 1) * pool[u64(column.missing + word)]
+    present = pool[u64(column.first + (choice >> 1) * layout.width + word)]
+    return present + (choice & 1) * pool[u64(column.missing + word)]
 
 
 @portable
@@ -85,6 +86,35 @@ def left_weight(layout: Layout, pool: Array, column: FeatureBins, choice: int) -
     for channel in range(layout.n_channels):
         weight += left_word(layout, pool, column, choice, channel)
     return weight
+
+
+@portable
+def _first_bin_reaching(layout: Layout, pool: Array, column: FeatureBins, weight: int) -> int:
+    """The first bin up to which the node has this much weight; the last bin if none does."""
+    low, high = i64(0), i64(column.n_bins - 1)
+    while low < high:
+        middle = (low + high) >> 1
+        if left_weight(layout, pool, column, 2 * middle) >= weight:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@portable
+def drawn_bin(key: int, feature: int, lowest: int, highest: int) -> int:
+    """For random splits: the last bin to go left, drawn evenly between a node's extremes."""
+    return lowest + below(derive(derive(key, RANDOM_SPLIT), feature), max(highest - lowest, 1))
+
+
+@portable
+def drawn_choice(layout: Layout, key: int, feature: int, pool: Array, column: FeatureBins) -> int:
+    """The choice that splits as `drawn_bin` does, with missing values going right."""
+    total = left_weight(layout, pool, column, 2 * (column.n_bins - 1))
+    lowest = _first_bin_reaching(layout, pool, column, 1)
+    drawn = drawn_bin(key, feature, lowest, _first_bin_reaching(layout, pool, column, total))
+    weight = left_weight(layout, pool, column, 2 * drawn)
+    return 2 * _first_bin_reaching(layout, pool, column, weight)  # which is not empty
 
 
 @portable

@@ -8,7 +8,8 @@ from gpuensemble_kernels.common.records import Table
 from gpuensemble_kernels.cpu.boosting.histogram import build_histograms
 from gpuensemble_kernels.cpu.boosting.partition import copy_rows_back, partition_rows
 from gpuensemble_kernels.cpu.boosting.records import N_WAITING, Workspace
-from gpuensemble_kernels.cpu.boosting.split import find_splits, release
+from gpuensemble_kernels.cpu.boosting.small_nodes import is_small
+from gpuensemble_kernels.cpu.boosting.split import FROM_ROWS, find_splits, release
 from gpuensemble_kernels.cpu.compile import inlined, kernel
 from gpuensemble_kernels.cpu.intrinsics import exchange, fetch_add, is_raised, peek
 
@@ -114,11 +115,15 @@ def grow_nodes(
         most_splits, n_moved = most_splits - 1, n_moved + end - start
         n_left = partition_rows(table, state, index, start, end, work)
         copy_rows_back(start, n_left, end, start, start + n_left, work)
+        from_rows = is_small(state, index)
+        if from_rows:
+            release(state, index, work)
         summed, sibling, also_summed = apply_split(state, index, n_left, most_splits == 0, work)
         while summed >= 0:
             start, end = i64(state.nodes[summed].start), i64(state.nodes[summed].end)
-            build_histograms(state, work.packed, tree, work.rows[start:end], work.staging)
-            find_splits(table, state, summed, sibling, work)
+            if not from_rows:
+                build_histograms(state, work.packed, tree, work.rows[start:end], work.staging)
+            find_splits(table, state, summed, FROM_ROWS if from_rows else sibling, work)
             n_summed, n_searched = n_summed + end - start, n_searched + 1 + i64(sibling >= 0)
             summed, also_summed = also_summed, i64(-1)
     return i64(-1), most_splits, n_moved, n_summed, n_searched

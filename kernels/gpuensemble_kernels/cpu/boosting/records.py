@@ -39,3 +39,5 @@ class Workspace(NamedTuple):
     counts: Array  # int64: how many are free, and how many wait
     scores: Array  # float64: of one feature's candidate splits, or of its levels
     level_weights: Array  # int64 [level]: of one category feature
+    is_occupied: Array  # uint8 [bin]: in a small node; zero between uses
+    running: Array  # int64: the running sums and numbers of those bins

@@ -17,6 +17,7 @@ from gpuensemble_kernels.common.boosting.records import HESSIAN, NEG_GRADIENT, G
 from gpuensemble_kernels.common.boosting.split import (
     FeatureBins,
     bins_of,
+    drawn_choice,
     gradient_sums_of,
     newton_score,
     score_choice,
@@ -30,8 +31,11 @@ from gpuensemble_kernels.common.keys import FEATURE_ORDER, derive, drawn_feature
 from gpuensemble_kernels.common.records import N_CODES, Table
 from gpuensemble_kernels.cpu.boosting.histogram import cumulate, subtract
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Workspace
+from gpuensemble_kernels.cpu.boosting.small_nodes import best_choice_in_rows, fill_feature
 from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
 from gpuensemble_kernels.cpu.intrinsics import assume_no_overlap, fetch_add
+
+FROM_ROWS = -2
 
 
 @pasted
@@ -71,6 +75,10 @@ def _best_choice(
     """The feature's best score and choice, or `to_beat` and -1 if none is better."""
     column = bins_of(state, state.nodes[index].histogram, feature)
     screened, best, chosen = not state.layout.has_classes, to_beat, -1
+    first, end = i64(0), i64(2 * column.n_bins)
+    if state.trees[state.nodes[index].tree].random_splits:
+        first = drawn_choice(state.layout, state.nodes[index].key, feature, work.pool, column)
+        screened, end = False, first + 2
     if screened:
         width = state.layout.width
         if state.layout.has_l1:
@@ -87,7 +95,7 @@ def _best_choice(
             best = from_bits(float_bits(ceiling) - 1)
     step = 1 if weight_at(state.layout, work.pool, column.missing) > 0 else 2
     node = split_context_of(state, state.layout, index, feature)
-    for choice in range(0, 2 * column.n_bins, step):
+    for choice in range(first, end, step):
         if not screened or work.scores[u64((choice & 1) * N_CODES + (choice >> 1))] > best:
             score = score_choice(state.layout, node, state.sums, work.pool, column, choice)
             if score > best:
@@ -122,7 +130,9 @@ def _is_pure(state: GrowerState, index: int, work: Workspace) -> bool:
 
 
 @inlined
-def _find_split(state: GrowerState, index: int, work: Workspace) -> None:
+def _find_split(
+    table: Table, state: GrowerState, index: int, from_rows: bool, work: Workspace
+) -> None:
     """Choose and record a node's best split, if it has one.
 
     Try features in the node's order, a group at a time, until a group holds a valid split.
@@ -141,11 +151,16 @@ def _find_split(state: GrowerState, index: int, work: Workspace) -> None:
         if tree.constraints >= 0 and not may_test(state, index, feature):
             continue
         n_tried += 1
-        best, choice = _best_choice(state, index, feature, work, best)
+        if from_rows:
+            best, choice = best_choice_in_rows(table, state, index, feature, work, best)
+        else:
+            best, choice = _best_choice(state, index, feature, work, best)
         if choice >= 0:
             best_feature, best_choice = feature, choice
     gain = -1.0 if best == NO_SPLIT else worthwhile_gain(state, index, best)
     if gain >= 0.0:
+        if from_rows:
+            fill_feature(table, state, index, best_feature, work)
         tree_slot = index // state.layout.max_nodes
         child = tree_slot * state.layout.max_nodes + fetch_add(state.n_nodes, tree_slot, 2)
         record_split(state, index, child, work.pool, best_feature, best_choice, gain)
@@ -167,20 +182,23 @@ def find_splits(
     """Find the split of node `built`, whose histogram is in staging, and queue it if it has one.
 
     A sibling, unless -1, is done too, by subtraction from the histogram that it inherited. A node
-    keeps its histogram while it waits, unless the pool would run out.
+    keeps its histogram while it waits, unless the pool would run out. With FROM_ROWS as the
+    sibling, the node is a small one that has no histogram.
     """
     assume_no_overlap()
     counts, tree = work.counts, state.nodes[built].tree
     counts[N_FREE] -= 1
     state.nodes[built].histogram = histogram = i64(work.free[counts[N_FREE]])
-    cumulate(table, state, tree, histogram, work)
+    from_rows = sibling == FROM_ROWS
+    if not from_rows:
+        cumulate(table, state, tree, histogram, work)
     if sibling >= 0:
         subtract(state, i64(state.nodes[sibling].histogram), histogram, work)
     for index in (sibling, built):  # the smaller is taken first, so the stack stays short
         if index < 0:
             continue
-        _find_split(state, index, work)
-        if state.nodes[index].child < 0 or (index == built and counts[N_FREE] == 0):
+        _find_split(table, state, index, from_rows, work)
+        if from_rows or state.nodes[index].child < 0 or (index == built and counts[N_FREE] == 0):
             release(state, index, work)
         if state.nodes[index].child >= 0:
             if state.trees[tree].max_leaves:

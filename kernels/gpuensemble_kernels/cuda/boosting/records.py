@@ -21,6 +21,7 @@ class SumFormat(NamedTuple):
     rows_word: int  # the word that counts rows, or 0
     weight_word: int  # the word that sums weights, or 0
     has_l1: bool = False  # which only the search for splits needs to know
+    has_random_splits: bool = False  # likewise
 
 
 class NodeQueue(NamedTuple):

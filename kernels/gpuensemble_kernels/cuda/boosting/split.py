@@ -21,6 +21,7 @@ from gpuensemble_kernels.common.boosting.nodes import (
 from gpuensemble_kernels.common.boosting.records import GrowerState, Layout
 from gpuensemble_kernels.common.boosting.split import (
     bins_of,
+    drawn_choice,
     score_choice,
     split_context_of,
     weight_at,
@@ -104,6 +105,7 @@ def _cumulate(
 @functools.cache
 def evaluate_splits(sum_format: SumFormat) -> Any:
     """The kernel that scores splits, compiled for one format of sums."""
+    may_draw = sum_format.has_random_splits
 
     def evaluate_splits(
         table: Table, state: GrowerState, queue: NodeQueue, first_pair: int
@@ -123,7 +125,12 @@ def evaluate_splits(sum_format: SumFormat) -> Any:
                 column = bins_of(state, state.nodes[index].histogram, feature)
                 step = 1 if weight_at(layout, queue.pool, column.missing) > 0 else 2
                 best, chosen, choice = NO_SPLIT, 0, warp.thread() * step
-                while choice < 2 * column.n_bins:
+                end = 2 * column.n_bins
+                if may_draw and state.trees[state.nodes[index].tree].random_splits:
+                    key = state.nodes[index].key
+                    first = drawn_choice(layout, key, feature, queue.pool, column)
+                    choice, end = first + choice, first + 2
+                while choice < end:
                     score = score_choice(layout, node, state.sums, queue.pool, column, choice)
                     if score > best:
                         best, chosen = score, choice

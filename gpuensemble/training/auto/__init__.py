@@ -1,0 +1,1 @@
+"""Training AutoEnsemble's portfolio: every member on every fold."""
