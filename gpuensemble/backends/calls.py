@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from gpuensemble.backends.choice import gpu_for
+from gpuensemble.backends.choice import are_gpus_hidden, gpu_for, resolved
 from gpuensemble.core import recorder
 from gpuensemble.core.arrays import StandIn, as_cupy, is_on_gpu, on_gpu
 
@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 _MEMBER_PARAMETERS = ("estimator", "estimators", "final_estimator")
 _END = object()
+_FEW_ROWS = 16  # a GPU's copies and waits take longer than the CPU needs for these
 
 _gpu_in_use: ContextVar[int | None] = ContextVar("gpu", default=None)
 
@@ -136,6 +137,37 @@ def on_one_gpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
             return call.sent_home(call.start(function))
 
     return placed
+
+
+def _are_few_host_rows(X: Any) -> bool:
+    if isinstance(X, dict | list):
+        return isinstance(X, dict) or len(X) <= _FEW_ROWS
+    shape = getattr(X, "shape", None)
+    return type(shape) is tuple and len(shape) == 2 and shape[0] <= _FEW_ROWS and not is_on_gpu(X)
+
+
+def _names_no_gpu(estimator: Any) -> bool:
+    return {*map(resolved, _devices_within(estimator))} <= {"auto", "cpu"}
+
+
+def predicting(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`on_one_gpu` for a prediction. A few host rows stay on the CPU, unless a GPU is named."""
+    placed = on_one_gpu(method)
+
+    @functools.wraps(method)
+    def chosen(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        X = arguments[1] if len(arguments) > 1 else options.get("X")
+        if not _are_few_host_rows(X) or any(map(is_on_gpu, options.values())):
+            return placed(*arguments, **options)
+        if not (are_gpus_hidden.get() or _names_no_gpu(arguments[0])):
+            return placed(*arguments, **options)
+        token = are_gpus_hidden.set(True)
+        try:
+            return method(*arguments, **options)
+        finally:
+            are_gpus_hidden.reset(token)
+
+    return chosen
 
 
 def stages_on_one_gpu(

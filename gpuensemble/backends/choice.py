@@ -31,17 +31,17 @@ _CHECK = f"Check that nvidia-smi lists a GPU and CUDA_VISIBLE_DEVICES. {_INSTALL
 
 _cuda_owner: int | None = None  # the process that started CUDA; a forked child cannot use it
 
-_gpus_hidden: ContextVar[bool] = ContextVar("gpus hidden", default=False)
+are_gpus_hidden: ContextVar[bool] = ContextVar("gpus hidden", default=False)
 
 
 @contextlib.contextmanager
 def gpus_hidden() -> Iterator[None]:
     """Meanwhile this thread uses the CPU, whatever an estimator's `device` says."""
-    token = _gpus_hidden.set(True)
+    token = are_gpus_hidden.set(True)
     try:
         yield
     finally:
-        _gpus_hidden.reset(token)
+        are_gpus_hidden.reset(token)
 
 
 def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
@@ -49,7 +49,7 @@ def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
 
     None if it needs none. A GPU that cannot be used is passed over, and left for `fit` to refuse.
     """
-    given = [] if _gpus_hidden.get() else [device for device in devices if is_device(device)]
+    given = [] if are_gpus_hidden.get() else [device for device in devices if is_device(device)]
     wanted = list(map(resolved, sorted(given, key="auto".__eq__)))  # the default counts last
     for gpu in map(gpu_named, wanted):
         if gpu is not None and not cuda_problem(gpu):
@@ -62,7 +62,7 @@ def gpu_for(devices: Iterable[Any], home: int | None) -> int | None:
 def training_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for `fit`. A demand for CUDA is met or refused."""
     wanted = resolved(device)
-    if wanted.startswith("cuda") and not _gpus_hidden.get():
+    if wanted.startswith("cuda") and not are_gpus_hidden.get():
         if problem := cuda_problem(gpu := gpu_named(wanted)):
             raise RuntimeError(
                 f"device={wanted!r} cannot be used: {problem}, or pass device='cpu'."
@@ -78,7 +78,7 @@ def training_backend(device: str, n_jobs: int | None) -> Backend:
 def prediction_backend(device: str, n_jobs: int | None) -> Backend:
     """The back end for a fitted model, which works wherever it is opened."""
     cpu = CpuBackend(n_jobs)
-    if _gpus_hidden.get() or resolved(device) == "cpu":
+    if are_gpus_hidden.get() or resolved(device) == "cpu":
         return cpu
     if problem := cuda_problem():
         _warn_once_of_unusable_gpu(problem)
@@ -98,6 +98,8 @@ def resolved(device: str) -> str:
     source = "device"
     if device == "auto":
         source, device = "GPUENSEMBLE_DEVICE", os.environ.get("GPUENSEMBLE_DEVICE") or "auto"
+    if device in ("auto", "cpu"):
+        return device
     if not is_device(device):
         raise ValueError(f"{source} must be {DEVICES}; got {device!r}.")
     return device.replace("gpu", "cuda")

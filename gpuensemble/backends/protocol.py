@@ -10,6 +10,7 @@ from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.recorder import Hardware
 from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.quantiles import GroupedRows
 from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
 
@@ -111,6 +112,17 @@ class Backend(Protocol):
         self, values: Array, edge_start: Array, edges: Array, codes: Array, infinite: Array
     ) -> None:
         """Bin the values into `codes`, and set infinite[0] if any is infinite."""
+
+    def group_quantiles(
+        self, rows: GroupedRows, quantile: float, found: Array, weights: Array
+    ) -> None:
+        """Set each group's quantile and total weight, if it has rows, with no wait for the device.
+
+        That is the lowest value with this share of the weight at or below it.
+        """
+
+    def sum_pulls(self, rows: GroupedRows, copies: Array, centres: Array, factors: Array) -> Array:
+        """int64 [group]: the sums of `huber_pull`."""
 
     def permutation_head(self, key: int, n: int, items: Array) -> None:
         """Fill `items` with the start of the keyed order of range(n)."""

@@ -68,7 +68,6 @@ def compare(
             raise ValueError(baseline["error"])
         rows = np.arange(0, len(problem.y), max(1, len(problem.y) // _WARM_UP_ROWS))
         sample = problem.X.take(rows), problem.y[rows]
-        notify("Compiling kernels, which takes a minute the first time only ...")
         for family in families:
             trainer.warm_up(make(family), *sample)
             notify(f"Cross-validating {family} ...")

@@ -7,6 +7,7 @@ import typer
 
 import gpuensemble
 from gpuensemble.cli.compare import compare
+from gpuensemble.cli.compile import compile
 from gpuensemble.cli.doctor import doctor
 from gpuensemble.cli.flags import with_flag_groups
 from gpuensemble.cli.predict import predict
@@ -15,7 +16,7 @@ from gpuensemble.cli.terminal import say, say_problem, with_plain_errors
 from gpuensemble.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
-for command in (train, predict, compare, profile, doctor):
+for command in (train, predict, compare, compile, profile, doctor):
     app.command()(with_plain_errors(with_flag_groups(command)))
 
 

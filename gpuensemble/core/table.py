@@ -146,6 +146,11 @@ class Bins:
         return np.minimum(self.kinds[: self.n_columns], np.uint8(Kind.CATEGORY))
 
     @cached_property
+    def are_numbers(self) -> bool:
+        """Whether each column held numbers, and has one feature."""
+        return not (self.kinds.any() or len(self.sources))
+
+    @cached_property
     def statistic_features(self) -> np.ndarray:
         return np.flatnonzero(self.kinds == Kind.STATISTIC)
 

@@ -19,7 +19,7 @@ from gpuensemble.data.edges import (
     find_edges,
     quantile_rows,
 )
-from gpuensemble.data.features import Features, Slab
+from gpuensemble.data.features import ArrayFeatures, Features, Slab
 from gpuensemble.data.levels import LevelCounts, count_levels, level_features, level_places
 from gpuensemble_kernels.common.binning import SET_SLOTS
 from gpuensemble_kernels.common.compile import Array
@@ -32,6 +32,7 @@ CONTENTS = {
     Kind.CATEGORY: "categories",
 }
 _ROWS_BINNED_ON_HOST = 1024  # if some codes are looked up there, so that all go in one upload
+_FEW_CELLS = 2**14
 _UNCHECKED_BYTES = 2**20  # asking for the free memory would cost more than binning so little
 
 
@@ -79,7 +80,20 @@ class _NumPyBinner(CpuBackend):
             codes[feature] = np.where(np.isnan(column), MISSING, below)
 
 
+def _bin_few_floats(backend: Backend, values: Array, bins: Bins) -> BinnedTable | None:
+    """A small host array of floats, in one call. None for any other, or if a value is infinite."""
+    if type(values) is not np.ndarray or values.dtype.char not in "fd" or values.size > _FEW_CELLS:
+        return None
+    codes, infinite = np.empty(values.shape[::-1], np.uint8), np.zeros(1, np.int32)
+    backend.encode(values, bins.edge_start, bins.edges, codes, infinite)
+    return None if infinite[0] else BinnedTable(Table(codes, *_described(bins)), bins)
+
+
 def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
+    if backend.name == "cpu" and type(features) is ArrayFeatures and bins.are_numbers:
+        with backend.stage("binning"):
+            if table := _bin_few_floats(backend, features.array, bins):
+                return table
     check_kinds(features, bins.column_kinds)
     with backend.stage("binning"):
         on_device = backend.resident(bins.derived, "bins", partial(_for_encoding, bins))

@@ -149,6 +149,7 @@ class ArrayFeatures(Features):
     """A numeric NumPy or CuPy array."""
 
     array: Array
+    names: list[str] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -143,11 +143,11 @@ def one_zone_each(zones: dict[int, Zones], table: Any) -> dict[int, bool]:
     return {j: bool(zone.of_type or True in zone.of_values) for j, zone in zones.items()}
 
 
-def check_zones(zones: dict[int, Zones], in_fit: dict[int, bool], table: Any) -> None:
+def check_zones(zones: dict[int, Zones], in_fit: dict[int, bool], names: list[str] | None) -> None:
     for column, had_zone in in_fit.items():
         if column in zones and (not had_zone) in zones[column].of_values:
             then, now = ("a", "none") if had_zone else ("no", "one")
             raise ValueError(
-                f"The {column_label(names_of(table), column)} had {then} time zone in fit, but now "
+                f"The {column_label(names, column)} had {then} time zone in fit, but now "
                 f"has {now}, so its times cannot be compared. Give a zone to both or to neither."
             )

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from gpuensemble._sklearn import StrOptions
-from gpuensemble.backends.calls import on_one_gpu, stages_on_one_gpu
+from gpuensemble.backends.calls import predicting, stages_on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_device_of
 from gpuensemble.core.caller import warn_caller
@@ -284,7 +284,7 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
     def _predict_channels(self, X: Any) -> Array:
         return self._from_tallies(X, self._probabilities)
 
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any) -> Any:
         """The class with the largest sum of votes; a tie goes to the first in `classes_`.
 
@@ -307,7 +307,7 @@ class AdaBoostClassifier(AdaBoost, TreeClassifier):
         """
         return self._winners(self._from_tallies(X, self._tallies))
 
-    @on_one_gpu
+    @predicting
     def decision_function(self, X: Any) -> Any:
         """Each class's margin of votes; for two classes, the second's less the first's.
 

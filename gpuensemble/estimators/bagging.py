@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.backends.calls import predicting
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import as_float64, to_device_of, to_host
@@ -199,7 +199,7 @@ class Bagging(TreeEstimator):
 
     def _members_and_views(self, X: Any) -> Iterator[tuple[Any, View]]:
         check_is_fitted(self)
-        view, every_feature = View.of(X), np.arange(self.n_features_in_)
+        view, every_feature = View.of(self._framed(X)), np.arange(self.n_features_in_)
         self._check_columns(view, reset=False)
         for member, features in zip(self.estimators_, self._features_of_members(), strict=True):
             shares = members.joins_batches(member) and np.array_equal(features, every_feature)
@@ -346,7 +346,7 @@ class BaggingClassifier(Bagging, TreeClassifier):
         return as_float64(self._scores_of(member, "predict_proba", view))
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
-    @on_one_gpu
+    @predicting
     def decision_function(self, X: Any) -> Any:
         """The mean of the members' decision functions.
 

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from gpuensemble import _sklearn
 from gpuensemble._sklearn import HasMethods, Interval, StrOptions
-from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.backends.calls import on_one_gpu, predicting
 from gpuensemble.core.arrays import module_of, to_device_of, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.splits import folds_of, holdout_rows
@@ -345,7 +345,7 @@ class StackingClassifier(ClassifierMixin, Stack):
         return members.in_all_classes(scores, method, seen, codes)
 
     @available_if(_final_has("predict"))
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any) -> Any:
         """The final estimator's class.
 
@@ -371,7 +371,7 @@ class StackingClassifier(ClassifierMixin, Stack):
         return labels_at(self.classes_, places)
 
     @available_if(_final_has("predict_proba"))
-    @on_one_gpu
+    @predicting
     def predict_proba(self, X: Any) -> Any:
         """The final estimator's probabilities, in the order of `classes_`.
 
@@ -396,7 +396,7 @@ class StackingClassifier(ClassifierMixin, Stack):
         return self._final_scores("predict_proba", X)
 
     @available_if(_final_has("decision_function"))
-    @on_one_gpu
+    @predicting
     def decision_function(self, X: Any) -> Any:
         """The final estimator's decision function.
 
@@ -467,7 +467,7 @@ class StackingRegressor(RegressorMixin, Stack):
         self._store_parameters(locals())
 
     @available_if(_final_has("predict"))
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any, **predict_params: Any) -> Any:
         """The final estimator's prediction. It is passed `predict_params`, such as `return_std`.
 

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from gpuensemble import _sklearn
 from gpuensemble._sklearn import StrOptions
-from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.backends.calls import on_one_gpu, predicting
 from gpuensemble.core.arrays import as_float64, module_of, of_one_type, to_host
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators._base import members, parameters
@@ -207,7 +207,7 @@ class VotingClassifier(ClassifierMixin, _Voting):
             yield scores
 
     @available_if(lambda self: self.voting == "soft")
-    @on_one_gpu
+    @predicting
     def predict_proba(self, X: Any) -> Any:
         """The weighted mean of the members' probabilities. Only for voting="soft".
 
@@ -233,7 +233,7 @@ class VotingClassifier(ClassifierMixin, _Voting):
         total, weight = self._weighted_sum(self._probabilities(X))
         return total / weight
 
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any) -> Any:
         """The class that wins the vote; a tie goes to the first in `classes_`.
 
@@ -377,7 +377,7 @@ class VotingRegressor(RegressorMixin, _Voting):
     ) -> None:
         self._store_parameters(locals())
 
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any) -> Any:
         """The weighted mean of the members' predictions.
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, scalar, to_device_of, to_host
 from gpuensemble.core.collective import Collective
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
+from gpuensemble_kernels.common.boosting.quantiles import GroupedRows
 from gpuensemble_kernels.common.compile import Array
 
 _SIGN = np.uint64(2**63)
@@ -82,36 +84,53 @@ def has_heavy_value(values: Array, amounts: Array, share: float, collective: Col
     )
 
 
+def _over_shards(
+    rows: GroupedRows, n_groups: int, quantile: float, collective: Collective
+) -> tuple[Array, Array]:
+    """`group_quantiles` from sorted rows, which serve all the round trips."""
+    xp = module_of(rows.values)
+    order, bounds = xp.argsort(rows.values), xp.arange(2) * len(rows.values)
+    if len(rows.groups):
+        keys = rows.groups[order].astype(np.uint16 if n_groups < 2**16 else np.int32)
+        by_group = xp.argsort(keys, kind="stable")  # a radix sort
+        order = order[by_group]
+        bounds = xp.searchsorted(keys[by_group], xp.arange(n_groups + 1, dtype=keys.dtype))
+    before = _running(rows.amounts[order])
+    found = _quantiles(rows.values[order], before, bounds, quantile, collective)
+    return found, before[bounds[1:]] - before[bounds[:-1]]
+
+
+def group_quantiles(
+    backend: Backend, rows: GroupedRows, n_groups: int, quantile: float, collective: Collective
+) -> tuple[Array, Array]:
+    """Each group's quantile, or 0 if it has no weight; and its weight in this process's rows."""
+    if collective.size > 1:
+        return _over_shards(rows, n_groups, quantile, collective)
+    found, weights = backend.xp.zeros(n_groups), backend.xp.zeros(n_groups, np.int64)
+    backend.group_quantiles(rows, float(quantile), found, weights)
+    return found, weights
+
+
 def leaf_quantiles(
-    residuals: Array,
-    amounts: Array,
-    leaves: Array,
+    backend: Backend,
+    residuals: GroupedRows,
     n_nodes: int,
     quantile: float,
     huber_delta: Array | None,
     copies: Array | None,
     collective: Collective,
 ) -> Array:
-    """For each node, the quantile of the rows whose leaf it is; anything if there is none.
+    """For each node, the quantile of the rows whose leaf it is.
 
     With Huber's δ, the mean of the rows' distances from that, each at most δ, is added.
     """
-    xp = module_of(residuals)
-    order = xp.argsort(residuals)
-    keys = leaves[order].astype(np.uint16 if n_nodes < 2**16 else np.int32)  # a radix sort
-    by_leaf = xp.argsort(keys, kind="stable")
-    order, keys = order[by_leaf], keys[by_leaf]
-    ordered, amounts = residuals[order], amounts[order]
-    bounds = xp.searchsorted(keys, xp.arange(n_nodes + 1, dtype=keys.dtype))
-    before = _running(amounts)
-    values = _quantiles(ordered, before, bounds, quantile, collective)
+    xp = backend.xp
+    values, weights = group_quantiles(backend, residuals, n_nodes, quantile, collective)
     if huber_delta is None:
         return values
-    distances = xp.minimum(xp.maximum(ordered - values[keys], -huber_delta), huber_delta)
-    reach = xp.where(huber_delta > 0, huber_delta, 1.0)
-    scale = 2.0**SUM_BITS / xp.maximum(collective.sum(before[-1:]), 1)
-    repeats = 1 if copies is None else xp.maximum(copies[order], 1)  # each is rounded by itself
-    pulls = xp.where(amounts > 0, distances / reach, 0.0) * scale * (amounts / repeats)
-    pulled, weights = _running(xp.rint(pulls).astype(np.int64) * repeats)[bounds], before[bounds]
-    pulled, weights = (collective.sum(sums[1:] - sums[:-1]) for sums in (pulled, weights))
+    weights, reach = collective.sum(weights), xp.where(huber_delta > 0, huber_delta, 1.0)
+    scale = 2.0**SUM_BITS / xp.maximum(weights.sum(keepdims=True), 1)
+    copies = xp.empty(0, np.int64) if copies is None else copies
+    factors = xp.concatenate([huber_delta, reach, scale])
+    pulled = collective.sum(backend.sum_pulls(residuals, copies, values, factors))
     return values + pulled / xp.maximum(weights, 1) / scale * reach

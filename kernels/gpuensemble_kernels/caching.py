@@ -1,24 +1,68 @@
 """Numba's disk cache, keyed on the whole package and safe from other processes and damage.
 
 Numba watches only a kernel's own file, and would miss edits to the functions and records it uses.
+It also ignores a folder that it cannot write to, as that of a container image may be.
 """
 
 import contextlib
 import functools
 import hashlib
 import pickle
+import sys
 from pathlib import Path
 from typing import Any
 
+from numba import config
+from numba.core.caching import FunctionCache
+from numba.misc.appdirs import AppDirs
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_PACKAGE = Path(__file__).parent
 
 
 @functools.cache
 def _package_digest() -> str:
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+    for path in sorted(_PACKAGE.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
+
+
+@functools.cache
+def cache_folders() -> list[Path]:
+    """Kernels are read from any of these, and written to the first that allows it."""
+    named = vars(config)["CACHE_DIR"]
+    first = Path(named, _PACKAGE.name) if named else _PACKAGE / "__pycache__"
+    return [first, Path(AppDirs("numba", appauthor=False).user_cache_dir, _PACKAGE.name)]
+
+
+@functools.cache
+def _announce_compilation() -> None:
+    if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
+        print(
+            "gpuensemble is compiling its kernels. This can take half a minute, and happens only "
+            "once for each kind of model.",
+            file=sys.stderr,
+        )
+
+
+class _AnyFolder:
+    """Takes the place of Numba's locators, so that the files below choose their own folder."""
+
+    @classmethod
+    def from_function(cls, function: Any, path: str) -> "_AnyFolder":
+        return cls()
+
+    def get_cache_path(self) -> str:
+        return str(cache_folders()[0])
+
+    def get_source_stamp(self) -> str:
+        return _package_digest()
+
+    get_disambiguator = get_source_stamp
+
+    def ensure_cache_path(self) -> None:
+        """Left to the first write."""
 
 
 class _FilesPerSignature:
@@ -28,46 +72,53 @@ class _FilesPerSignature:
     the other's machine code. Damaged machine code would load too, and crash.
     """
 
-    def __init__(self, shared: Any) -> None:
-        self._shared = shared
+    def __init__(self, shared: Any, name: str) -> None:
+        self._shared, self._name = shared, name
 
-    def _path(self, key: Any) -> Path:
-        shared = self._shared
-        digest = hashlib.sha256(repr((shared._version, key)).encode()).hexdigest()[:12]
-        return Path(shared._cache_path, f"{Path(shared._index_name).stem}-{digest}.nbc")
+    def _paths(self, key: Any) -> list[Path]:
+        described = self._shared._version, sys.implementation.cache_tag, _package_digest(), key
+        digest = hashlib.sha256(repr(described).encode()).hexdigest()[:20]
+        return [folder / f"{self._name}-{digest}.nbc" for folder in cache_folders()]
 
     def load(self, key: Any) -> Any:
         """Read a kernel's machine code.
 
         None if the file is missing, damaged or out of date; the kernel is then compiled.
         """
-        try:
-            content = self._path(key).read_bytes()
-        except OSError:
-            return None
-        checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if checksum != hashlib.sha256(pickled).digest():
-            return None
-        stamp, stored_key, data = pickle.loads(pickled)
-        return data if (stamp, stored_key) == (self._shared._source_stamp, key) else None
+        for path in self._paths(key):
+            with contextlib.suppress(OSError):
+                content = path.read_bytes()
+                checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+                if checksum == hashlib.sha256(pickled).digest():
+                    stored_key, data = pickle.loads(pickled)
+                    if stored_key == key:
+                        return data
+        _announce_compilation()
+        return None
 
     def save(self, key: Any, data: Any) -> None:
         """Write a kernel's machine code.
 
-        On a full disk, only later processes lose: they compile the kernel again.
+        If no folder takes it, only later processes lose: they compile the kernel again.
         """
-        shared = self._shared
-        pickled = shared._dump((shared._source_stamp, key, data))
-        with contextlib.suppress(OSError), shared._open_for_write(self._path(key)) as file:
-            file.write(hashlib.sha256(pickled).digest() + pickled)
+        pickled = self._shared._dump((key, data))
+        for path in self._paths(key):
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with self._shared._open_for_write(path) as file:
+                    file.write(hashlib.sha256(pickled).digest() + pickled)
+                return
 
 
-def enable_caching(dispatcher: Any, variant: str = "") -> None:
-    """Keep a kernel's machine code on disk, if Numba finds a folder that it may write to."""
+@functools.cache
+def _in_any_folder(kind: Any) -> Any:
+    implementation = type("Implementation", (kind._impl_class,), {"_locator_classes": [_AnyFolder]})
+    return type(kind.__name__, (kind,), {"_impl_class": implementation})
+
+
+def enable_caching(dispatcher: Any, variant: str = "", kind: Any = FunctionCache) -> None:
+    """Keep a kernel's machine code on disk. `kind` is the class of its target's cache."""
     function = dispatcher.py_func
-    name = function.__qualname__
-    function.__qualname__ = f"{name}{variant}-{_package_digest()}"  # names the cache files
-    with contextlib.suppress(RuntimeError):
-        dispatcher.enable_caching()
-        dispatcher._cache._cache_file = _FilesPerSignature(dispatcher._cache._cache_file)
-    function.__qualname__ = name
+    name = f"{function.__module__.partition('.')[2]}.{function.__name__}{variant}"
+    dispatcher._cache = cache = _in_any_folder(kind)(function)
+    cache._cache_file = _FilesPerSignature(cache._cache_file, name)

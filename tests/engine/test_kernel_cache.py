@@ -41,3 +41,54 @@ def test_signatures_that_are_saved_at_once_each_keep_their_own_code(tmp_path):
 def test_a_second_process_compiles_nothing():
     run_python(FIT)
     assert run_python(FIT).strip() == "0"
+
+
+DEPTHS = """
+    import builtins, sys
+    import numpy as np
+
+    def refusing(path, mode="r", *more, plain=open, **options):
+        if "w" in mode:
+            raise PermissionError(path)
+        return plain(path, mode, *more, **options)
+
+    if "read-only" in sys.argv:
+        builtins.open = refusing
+    sys.stderr = sys.stdout
+    sys.stdout.isatty = lambda: "terminal" in sys.argv
+    from gpuensemble_kernels.cpu.structure import find_depths
+
+    for kind in (np.int32, np.int64):
+        find_depths(np.array([[2**32 - 1, 0]], np.uint32), np.zeros(1, kind))
+    print(len(find_depths.stats.cache_misses))
+"""
+
+
+def test_a_terminal_is_told_once_and_a_moved_read_only_cache_serves(tmp_path):
+    first, second, moved = (str(tmp_path / name) for name in "abc")
+    assert run_python(DEPTHS, NUMBA_CACHE_DIR=first) == "2\n"
+    notice, n_compiled = run_python(DEPTHS, "terminal", NUMBA_CACHE_DIR=second).splitlines()
+    assert ("only once" in notice, n_compiled) == (True, "2")
+    (tmp_path / "b").rename(moved)
+    assert run_python(DEPTHS, "terminal", "read-only", NUMBA_CACHE_DIR=moved) == "0\n"
+
+
+def test_the_fits_of_compile_load_every_kernel_that_other_fits_need():
+    code = """
+        from gpuensemble.cli import compile_fits
+        from gpuensemble_kernels import caching
+        from support import auto, families, levels
+
+        for fit in sum(compile_fits.all_fits(), []):
+            compile_fits.run(fit, "cpu")
+        load = caching._FilesPerSignature.load
+        caching._FilesPerSignature.load = lambda self, key: print(self._name) or load(self, key)
+        for task in families.TASKS:
+            auto.fitted(task).predict(auto.problem(task)[0])
+            kind = "Regressor" if task == "value" else "Classifier"
+            for family in families.FAMILIES:
+                for X, y in (families.problem(task), levels.problem(task)):
+                    model = families.unfitted(kind)[family].fit(X, y)
+                    model.predict(X), model.predict(X[:1])
+    """
+    assert run_python(code) == ""

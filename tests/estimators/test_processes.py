@@ -42,17 +42,16 @@ def test_a_later_process_compiles_nothing():
     assert run_python(code) == "0\n"
 
 
-def test_kernels_work_where_no_cache_can_be_written():
-    run_python("""
-        import tempfile, numpy as np
-        def refuse(*arguments, **options):
-            raise PermissionError
-        tempfile.TemporaryFile = refuse  # how Numba tests a folder
+def test_kernels_work_where_no_cache_can_be_written(tmp_path):
+    code = """
+        import numpy as np
         from gpuensemble_kernels.cpu.structure import find_depths
         depth, leaf = np.zeros(3, np.int64), [2**32 - 1, 0]
         find_depths(np.array([[0, 2], leaf, leaf], np.uint32), depth)
-        assert depth.tolist() == [0, 1, 1] and find_depths.stats.cache_path is None
-    """)
+        assert depth.tolist() == [0, 1, 1] and find_depths.stats.cache_misses
+    """
+    (file := tmp_path / "file").touch()
+    run_python(code, NUMBA_CACHE_DIR=str(file), XDG_CACHE_HOME=str(file), HOME=str(file))
 
 
 def test_cuda_is_refused_where_there_is_no_gpu_and_auto_is_silent():

@@ -52,6 +52,10 @@ CASES = {
         "GradientBoostingClassifier", "binary", "f8", 2**15,
         _ROUNDS | {"max_leaf_nodes": 3, "subsample": 0.8},
     ),
+    "leaves set by a quantile": (
+        "GradientBoostingRegressor", "value", "f8", 2**15,
+        {"n_estimators": 1, "max_depth": 1, "loss": "huber"},
+    ),
     "pasted patches": (
         "BaggingClassifier", "binary", "f8", 2**15,
         _ROUNDS | {"max_features": 4, "max_samples": 0.7, "bootstrap": False, "oob_score": True},

@@ -75,7 +75,6 @@ def load_kernels():
 
     cuda.jit, simulated.BlockThread.is_alive = simulated_jit, _is_alive_after_a_pause
     package = gpuensemble_kernels.cuda
-    importlib.import_module(f"{package.__name__}.toolchain").enable_caching = lambda *_: None
     for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         module = importlib.import_module(found.name)
         if not found.name.endswith("toolchain"):

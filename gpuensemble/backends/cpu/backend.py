@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from gpuensemble.backends.cpu import quantiles
 from gpuensemble.backends.cpu.boosting import CpuRoundGrower
 from gpuensemble.backends.cpu.forest import ForestGrower
 from gpuensemble.backends.cpu.hardware import hardware
@@ -21,15 +22,25 @@ from gpuensemble.core.arrays import to_host
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.quantiles import GroupedRows
 from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.cpu import binning, predict, sampling, sorting, steps, tile_predict
+from gpuensemble_kernels.cpu import (
+    binning,
+    few_predict,
+    predict,
+    sampling,
+    sorting,
+    steps,
+    tile_predict,
+)
 
 _CELLS_WORTH_A_THREAD = 200_000  # values to bin: about half a millisecond
 _CELLS_PER_WALK = 10  # a row's walk down a tree costs about as much as binning this many
 _CELLS_PER_CALL = 50_000_000  # bounds the time that a cancelled call runs on
 _ROWS_PER_BATCH = 100_000  # over all its trees: enough to hide the cost of Python
 _CELLS_WORTH_A_LANE = 20_000  # a smaller lane is mostly Python, which threads cannot share
+_NO_VOTES = np.empty(0)
 _DIGITS = 2**sorting.DIGIT_BITS
 
 
@@ -94,6 +105,8 @@ class CpuBackend:
         Profiles know the kernel by the name of `work`.
         """
         work = recorder.timed(work.__name__, work)
+        if n * cost < _CELLS_WORTH_A_THREAD:
+            return [work(0, n)]
         n_threads = min(self.n_threads, n, n * cost // _CELLS_WORTH_A_THREAD)
         n_rounds = math.ceil(n * cost / (max(n_threads, 1) * _CELLS_PER_CALL))
         if n_threads <= 1 and n_rounds <= 1:
@@ -135,7 +148,16 @@ class CpuBackend:
         def encode(first: int, end: int) -> bool:
             return binning.encode(values[first:end], edge_start, edges, codes[:, first:end])
 
-        infinite[0] |= any(self._on_threads(encode, *values.shape))
+        if any(self._on_threads(encode, *values.shape)):
+            infinite[0] = 1
+
+    def group_quantiles(
+        self, rows: GroupedRows, quantile: float, found: Array, weights: Array
+    ) -> None:
+        quantiles.group_quantiles(self._threads, rows, quantile, found, weights)
+
+    def sum_pulls(self, rows: GroupedRows, copies: Array, centres: Array, factors: Array) -> Array:
+        return quantiles.sum_pulls(self._threads, rows, copies, centres, factors)
 
     @counted
     def permutation_head(self, key: int, n: int, items: Array) -> None:
@@ -203,6 +225,8 @@ class CpuBackend:
 
     def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
         kernel = recorder.timed(step.__name__, steps.for_each(step))
+        if n_items <= few_predict.MOST_ROWS:
+            return kernel(0, n_items, arguments)
         self._threads.run_pieces(
             lambda *span: kernel(*span, arguments), 0, n_items, _CELLS_PER_WALK
         )
@@ -225,7 +249,10 @@ class CpuBackend:
         drawn: Array | None = None,
         votes: np.ndarray | None = None,
     ) -> None:
-        trees, votes = forest.for_prediction, np.array(() if votes is None else votes, float)
+        trees, votes = forest.for_prediction, _NO_VOTES if votes is None else np.array(votes, float)
+        if drawn is None and len(totals) <= few_predict.MOST_ROWS:
+            add = recorder.timed("add_predictions", few_predict.add_predictions)
+            return add(table.arrays.codes, table.arrays.category_slot, *trees, votes, totals)
         skipped = np.empty((0, 0), np.int32) if drawn is None else drawn
 
         def add_predictions(first: int, end: int) -> None:

@@ -22,10 +22,12 @@ from gpuensemble.core.arrays import is_on_gpu
 from gpuensemble.core.batch import RoundBatch, TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable
+from gpuensemble_kernels.common.boosting.quantiles import GroupedRows
 from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Trees
 from gpuensemble_kernels.cuda import binning, predict, sampling, steps
+from gpuensemble_kernels.cuda.boosting import quantiles
 from gpuensemble_kernels.cuda.warp import WARP
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
 
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from gpuensemble.backends.cuda.device import Device
 
 _MAX_POSITIONS = 2**30 - 1  # nodes are numbered in int32
+_MOST_GROUPS_BY_BYTE = 2**14  # more take two bits at a time, to bound the memory of counts
 _DRAWS_PER_THREAD = 8
 
 
@@ -127,6 +130,24 @@ class CudaBackend:
     ) -> None:
         arguments = values, edge_start, edges, codes, infinite
         self._launcher.over_columns(binning.encode, *values.shape, *arguments)
+
+    def group_quantiles(
+        self, rows: GroupedRows, quantile: float, found: Array, weights: Array
+    ) -> None:
+        launcher, n_groups = self._launcher, len(found)
+        bits = 8 if n_groups <= _MOST_GROUPS_BY_BYTE else 2
+        counts, search = (self.xp.zeros((n_groups, width), np.int64) for width in (2**bits, 2))
+        grid = launcher.lanes(1, len(rows.values))[1]
+        for shift in range(64 - bits, -1, -bits):
+            launcher.run(quantiles.count_digits, grid, rows, search, shift, bits, counts)
+            arguments = counts, quantile, shift, bits, search, found, weights
+            launcher.for_each(quantiles.choose_digits, n_groups, *arguments)
+
+    def sum_pulls(self, rows: GroupedRows, copies: Array, centres: Array, factors: Array) -> Array:
+        sums = self.xp.zeros(len(centres), np.int64)
+        arguments = rows, copies, centres, factors, sums
+        self._launcher.for_each(quantiles.sum_pulls, len(rows.values), *arguments)
+        return sums
 
     @counted
     def permutation_head(self, key: int, n: int, items: Array) -> None:

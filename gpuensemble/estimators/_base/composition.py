@@ -239,7 +239,7 @@ class Composition(MetaEstimatorMixin, TransformerMixin, Estimator):
     def _view_of(self, X: Any) -> View:
         """X as a view, with its column labels checked: other libraries ignore numbers as names."""
         check_is_fitted(self)
-        view = View.of(X)
+        view = View.of(self._framed(X))
         self._check_labels(view, view.source.like)
         return view
 

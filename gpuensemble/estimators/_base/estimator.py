@@ -15,9 +15,11 @@ from gpuensemble.backends.choice import prediction_backend, training_backend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.core.caller import warn_caller
+from gpuensemble.core.extras import optional_module
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.data.reading import as_table
+from gpuensemble.data.few_rows import are_records, cells_of
+from gpuensemble.data.reading import as_table, names_of
 from gpuensemble.data.schema import check_labels, check_zones, labels_of, one_zone_each, zones_of
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base.docstrings import fill_in
@@ -105,7 +107,19 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
                 "loss='absolute_error'."
             )
 
+    def _column_names(self) -> list[str] | None:
+        names = self.__dict__.get("feature_names_in_")
+        return None if names is None else np.asarray(names).tolist()
+
+    def _framed(self, X: Any) -> Any:
+        """Dicts as a data frame, which members of any library can read. Other tables are kept."""
+        if not are_records(X):
+            return X
+        cells = cells_of(X, names := self._column_names())
+        return optional_module("pandas", "frames").DataFrame(cells, columns=names).infer_objects()
+
     def _check_columns(self, X: Any, reset: bool) -> Any:
+        X = X if reset else self._framed(X)
         table = X.header if isinstance(X, View) else as_table(X)
         is_unnamed = type(table) is np.ndarray and "feature_names_in_" not in self.__dict__
         # Looking for names takes as long as predicting a row.
@@ -121,7 +135,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
             zones = X.zones if isinstance(X, View) else zones_of(table, columns)
             if reset:
                 self._has_zone = one_zone_each(zones, table)
-            check_zones(zones, self._has_zone, table)
+            check_zones(zones, self._has_zone, names_of(table))
         return table
 
     def _check_labels(self, X: Any, table: Any) -> None:

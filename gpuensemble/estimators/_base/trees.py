@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.backends.calls import predicting
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
@@ -22,9 +22,11 @@ from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.binning import bin_with, rows_of_table
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.extension import extended
-from gpuensemble.data.features import Features
+from gpuensemble.data.features import ArrayFeatures, Features
+from gpuensemble.data.few_rows import MOST_ROWS, are_records, cells_of, from_cells, from_frame
 from gpuensemble.data.quantile_sample import BinWeights
-from gpuensemble.data.reading import declared_categories, read_features
+from gpuensemble.data.reading import as_table, declared_categories, read_features
+from gpuensemble.data.schema import check_zones, zones_of
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base.estimator import Estimator, labels_at
@@ -34,6 +36,8 @@ from gpuensemble.training import prediction
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
+
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class TreeEstimator(Estimator):
@@ -108,10 +112,27 @@ class TreeEstimator(Estimator):
         return type(self), given.key, seed, joblib.hash(plain), *map(id, options)
 
     def _features(self, X: Any, bins: Bins) -> Features:
+        """Read X to predict. The usual forms of a few rows pass the same checks, but sooner."""
+        if type(X) is np.ndarray:
+            is_plain = X.ndim == 2 and X.dtype in _FLOATS and X.flags.aligned and not self._has_zone
+            is_whole = is_plain and 0 < len(X) <= MOST_ROWS and X.shape[1] == self.n_features_in_
+            if is_whole and "feature_names_in_" not in self.__dict__:
+                return ArrayFeatures(X)
+        elif are_records(X):
+            cells = cells_of(X, names := self._column_names())
+            assert names is not None
+            features = from_cells(cells, names, bins.levels)
+            if self._has_zone:
+                check_zones(zones_of(cells, self._has_zone), self._has_zone, names)
+            return features
+        elif (names := self._column_names()) and (found := from_frame(X, names, bins.levels)):
+            if self._has_zone:
+                check_zones(zones_of(as_table(X), self._has_zone), self._has_zone, names)
+            return found
         return read_features(self._check_columns(X, reset=False), bins.levels)
 
     def _binned(self, backend: Backend, X: Any) -> BinnedTable:
-        view = View.of(X)
+        view = View.of(self._framed(X))
         self._check_columns(view, reset=False)
         return view.in_bins(backend, self._model.bins)
 
@@ -141,7 +162,8 @@ class TreeEstimator(Estimator):
 
     def _checked_model(self) -> FittedTrees:
         """The stored trees, if the public attributes still describe them."""
-        check_is_fitted(self)
+        if "_model" not in self.__dict__:  # scikit-learn's check takes as long as predicting a row
+            check_is_fitted(self)
         check_describes(self, self._model.bins.n_columns, self._n_channels())
         return self._model
 
@@ -207,7 +229,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         ends = np.cumsum(self.n_classes_).tolist()
         return [channels[:, first:end] for first, end in zip([0, *ends], ends, strict=False)]
 
-    @on_one_gpu
+    @predicting
     def predict_proba(self, X: Any) -> Any:
         """Class probabilities in the order of `classes_`; with several outputs, a list of them.
 
@@ -231,7 +253,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
         by_output = self._by_output(self._predict_channels(X))
         return by_output[0] if self.n_outputs_ == 1 else by_output
 
-    @on_one_gpu
+    @predicting
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`.
 
@@ -258,7 +280,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):
             logs = self._by_output(prediction.log_probabilities(backend, shares))
         return logs[0] if self.n_outputs_ == 1 else logs
 
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any) -> Any:
         """The most probable class of each row; a tie goes to the first in `classes_`.
 
@@ -305,7 +327,7 @@ class TreeRegressor(RegressorMixin, TreeEstimator):
 
     score = score
 
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any) -> Any:
         """The predicted target, of shape (n_samples,) or (n_samples, n_outputs).
 

@@ -7,11 +7,13 @@ cannot tell those rows from the ones that are still far off, so every round grow
 
 import numpy as np
 
+from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import module_of, scalar
 from gpuensemble.core.collective import Collective
 from gpuensemble.training.losses import Loss
-from gpuensemble.training.quantiles import has_heavy_value, weighted_quantile
+from gpuensemble.training.quantiles import group_quantiles, has_heavy_value
 from gpuensemble_kernels.common.arithmetic import SUM_BITS
+from gpuensemble_kernels.common.boosting.quantiles import GroupedRows
 from gpuensemble_kernels.common.compile import Array
 
 _TIED_SHARE = 0.05  # of the weight, on one value of the target
@@ -23,13 +25,14 @@ class ResidualScales:
 
     def __init__(
         self,
+        backend: Backend,
         loss: Loss,
         targets: Array,
         amounts: Array,
         copies: Array | None,
         collective: Collective,
     ) -> None:
-        self._collective = collective
+        self._backend, self._collective = backend, collective
         self._copies = 1 if copies is None else copies.clip(1, None)  # each is rounded by itself
         self._xp, self._alpha, self.amounts = module_of(targets), loss.parameter, amounts
         self._total, is_huber = collective.sum(scalar(amounts.sum())), loss.has_delta
@@ -38,20 +41,24 @@ class ResidualScales:
         if not (self.has_ties or is_huber):
             return
         with np.errstate(over="ignore"):
-            distances = abs(targets - weighted_quantile(targets, amounts, 0.5, collective))
+            distances = abs(targets - self._quantile(targets, amounts, 0.5))
         if self.has_ties:
             off_median = amounts * (distances > 0)
             self._total_off_median = collective.sum(scalar(off_median.sum()))
-            self._cap = weighted_quantile(distances, off_median, 0.5, collective)
+            self._cap = self._quantile(distances, off_median, 0.5)
             with np.errstate(over="ignore"):
                 self.reach = self._cap * _OUTLIER_FACTOR
         if is_huber:
             #: Held-out rows keep this δ, since losses under different ones cannot be compared.
             self.delta_of_median = self.huber_delta(distances)
 
+    def _quantile(self, values: Array, amounts: Array, quantile: float) -> Array:
+        rows = GroupedRows(self._xp.ascontiguousarray(values), amounts, self._xp.empty(0, np.int32))
+        return group_quantiles(self._backend, rows, 1, quantile, self._collective)[0]
+
     def huber_delta(self, sizes: Array) -> Array:
         """Huber's δ, given the size of each row's residual."""
-        delta = weighted_quantile(sizes, self.amounts, self._alpha, self._collective)
+        delta = self._quantile(sizes, self.amounts, self._alpha)
         if not self.has_ties:
             return delta
         floor = self._capped_mean(sizes, self._total_off_median) * self._alpha

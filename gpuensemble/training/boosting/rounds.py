@@ -24,7 +24,8 @@ from gpuensemble.training.quantiles import leaf_quantiles
 from gpuensemble.training.tree_params import TreeParams, round_trees, with_subspaces
 from gpuensemble_kernels.common.arithmetic import INFINITY_BITS, float_bits, unit_for
 from gpuensemble_kernels.common.boosting import gradients as passes
-from gpuensemble_kernels.common.boosting.records import HESSIAN, N_TOTALS
+from gpuensemble_kernels.common.boosting.quantiles import GroupedRows, list_residuals, residual_size
+from gpuensemble_kernels.common.boosting.records import N_TOTALS
 from gpuensemble_kernels.common.boosting.trees import enforce_monotonic
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.keys import SUBSAMPLE, derive
@@ -258,18 +259,22 @@ class BoostingRounds:
         self._quantise(round_)
         self._set_units(round_)
 
-    def _residuals(self, lane: int) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self._arrays.targets[self._states[lane].params.output] - self._arrays.raw[lane]
+    def _targets_and_raw(self, lane: int) -> tuple[Array, Array]:
+        return self._arrays.targets[self._states[lane].params.output], self._arrays.raw[lane]
+
+    def _residual_sizes(self, lane: int) -> Array:
+        sizes = self._backend.xp.empty(self._arrays.raw.shape[1])
+        self._backend.for_each(residual_size, len(sizes), *self._targets_and_raw(lane), sizes)
+        return sizes
 
     def _set_parameters(self) -> None:
         for lane, scales in enumerate(self._scales):
             parameters = self._arrays.parameters[lane, :, None]
             if self._loss.has_delta:
                 parameters[passes.LAST] = parameters[passes.NEXT]
-                parameters[passes.NEXT] = scales.huber_delta(abs(self._residuals(lane)))
+                parameters[passes.NEXT] = scales.huber_delta(self._residual_sizes(lane))
             elif scales.has_ties and self._next_rounds[lane] % 2:
-                parameters[passes.WIDTH] = scales.smoothing_width(abs(self._residuals(lane)))
+                parameters[passes.WIDTH] = scales.smoothing_width(self._residual_sizes(lane))
                 parameters[passes.REACH] = scales.reach
             elif scales.has_ties:  # every other round, since only plain signs aim at the quantile
                 parameters[passes.WIDTH].fill(0.0)
@@ -277,15 +282,18 @@ class BoostingRounds:
 
     def _set_leaves_by_quantile(self, round_: int) -> None:
         grown, max_nodes = self._grower.state, self._grower.state.layout.max_nodes
+        backend, n_rows = self._backend, self._arrays.raw.shape[1]
+        rows = GroupedRows(*(backend.xp.empty(n_rows, t) for t in (float, np.int64, np.int32)))
         for lane, state in enumerate(self._states):
             root = (round_ * len(self._states) + lane) * max_nodes
             quantile = state.params.loss.leaf_quantile
             assert quantile is not None
             delta = self._arrays.parameters[lane, passes.NEXT, None]
+            given = self._scales[lane].amounts, grown.gpairs[lane], grown.leaf_index[lane], root
+            backend.for_each(list_residuals, n_rows, *self._targets_and_raw(lane), *given, rows)
             grown.outputs[root : root + max_nodes] = leaf_quantiles(
-                self._residuals(lane),
-                self._scales[lane].amounts * (grown.gpairs[lane, :, HESSIAN] > 0),
-                grown.leaf_index[lane] - root,
+                backend,
+                rows,
                 max_nodes,
                 quantile,
                 delta if self._loss.has_delta else None,

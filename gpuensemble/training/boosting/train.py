@@ -125,7 +125,12 @@ class BoostingHistory:
             values = targets.values[lane.params.output]
             values = values - lane.offset[0] if lane.offset else values
             scales = ResidualScales(
-                lane.params.loss, values, training.fixed(), training.copies, targets.collective
+                backend,
+                lane.params.loss,
+                values,
+                training.fixed(),
+                training.copies,
+                targets.collective,
             )
         self.state = BoostingState(
             lane.params, training, held_out, raw, lane.start.n_rounds, scales

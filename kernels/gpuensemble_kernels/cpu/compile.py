@@ -1,10 +1,13 @@
 """Compile options of the CPU kernels."""
 
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 from gpuensemble_kernels.caching import enable_caching
@@ -27,7 +30,27 @@ def _choose_without_branch(condition: bool, if_true: int, if_false: int) -> Call
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     with jit_enabled():
         dispatcher: Any = numba.njit(**options)(function)
-    dispatcher.compile = jit_enabled()(dispatcher.compile)  # overloads are compiled only then
+    compile_for = jit_enabled()(dispatcher.compile)  # overloads are compiled only then
+
+    def compile_aside(signature: Any) -> Any:
+        """Python cannot raise Ctrl-C within LLVM, so the main thread only waits."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signature in dispatcher.overloads or global_compiler_lock.is_locked():
+            return compile_for(signature)
+        outcome: Future[Any] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(compile_for(signature))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        thread = threading.Thread(target=work, name="numba-compiler", daemon=True)
+        thread.start()
+        thread.join()
+        return outcome.result()
+
+    dispatcher.compile = compile_aside
     return dispatcher
 
 
@@ -78,8 +101,10 @@ def table_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     compiled: dict[Any, Any] = {}
 
     def call(values: Array, *others: Any) -> Any:
-        writable = (str(int(a.flags.writeable)) for a in others if isinstance(a, np.ndarray))
-        variant = values.dtype.char + "".join(writable)  # a memory-mapped model is read-only
+        variant = values.dtype.char
+        for other in others:  # a memory-mapped model is read-only
+            if isinstance(other, np.ndarray):
+                variant += "1" if other.flags.writeable else "0"
         if variant not in compiled:
             table = numba.types.Array(numba.from_dtype(values.dtype), 2, "A", readonly=True)
             dispatcher: Any = kernel(function, variant)

@@ -34,6 +34,7 @@ def eight_codes(codes: Array, word: int, row: int) -> Any:
 if not config.ENABLE_CUDASIM:
     from llvmlite import ir
     from numba.cuda import extending, libdevice, types
+    from numba.cuda.dispatcher import CUDACache
 
     @extending.intrinsic
     def _word_at(_: Any, array: Any, offset: Any) -> Any:
@@ -70,7 +71,8 @@ def kernel(
     """Mark a kernel. `min_blocks` per multiprocessor, at MAX_THREADS each, caps its registers."""
     dispatcher = cuda.jit(function, lto=False, launch_bounds=(MAX_THREADS, min_blocks))
     dispatcher.label = label or function.__name__  # in profiles
-    enable_caching(dispatcher, label + variant)
+    if not config.ENABLE_CUDASIM:
+        enable_caching(dispatcher, label + variant, CUDACache)
     return dispatcher
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuensemble.backends.calls import on_one_gpu, stages_on_one_gpu
+from gpuensemble.backends.calls import predicting, stages_on_one_gpu
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.model import Link
 from gpuensemble.data.dataset import Dataset
@@ -67,7 +67,7 @@ class BoostedClassifier(Booster, TreeClassifier):
     def _class_scores(self, backend: Backend, raw: Array) -> Array:
         return class_scores(self._model.link, backend, raw)
 
-    @on_one_gpu
+    @predicting
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """The raw predictions: one for two classes, and else one for each class or label.
 
@@ -90,7 +90,7 @@ class BoostedClassifier(Booster, TreeClassifier):
         """
         return _flattened(self._with_offset(offset)._from_raw(X, lambda backend, raw: raw))
 
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The class with the highest raw prediction; a tie goes to the first in `classes_`.
 
@@ -113,7 +113,7 @@ class BoostedClassifier(Booster, TreeClassifier):
         """
         return self._winners(self._with_offset(offset)._from_raw(X, self._class_scores))
 
-    @on_one_gpu
+    @predicting
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Class probabilities; with several labels, a list with those of each.
 
@@ -136,7 +136,7 @@ class BoostedClassifier(Booster, TreeClassifier):
         """
         return TreeClassifier.predict_proba(self._with_offset(offset), X)
 
-    @on_one_gpu
+    @predicting
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The logarithm of `predict_proba`.
 

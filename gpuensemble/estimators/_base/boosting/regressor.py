@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import d2_pinball_score
 
-from gpuensemble.backends.calls import on_one_gpu, stages_on_one_gpu
+from gpuensemble.backends.calls import predicting, stages_on_one_gpu
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.model import Link
 from gpuensemble.data.targets import refuse_missing
@@ -61,7 +61,7 @@ class BoostedRegressor(Booster, TreeRegressor):
     def _shaped(self, columns: Array) -> Array:
         return columns[:, 0] if self._predicts_a_vector() else columns
 
-    @on_one_gpu
+    @predicting
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The predicted target, or each of several outputs or quantiles.
 
