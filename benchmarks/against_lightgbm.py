@@ -4,10 +4,10 @@ import argparse
 from functools import partial
 
 import joblib
-import numpy as np
 import pandas as pd
 
 import checkout  # noqa: F401
+import gpuensemble
 from booster_features import boosters, print_times
 from overheads import best_times
 from problems import generated
@@ -44,11 +44,19 @@ def quantiles(options):
 
 
 def leaves(options):
-    problem = generated(options.rows, "Regressor")
-    ours, light, _ = boosters(options, "squared_error", 8).values()
-    peer = light(objective="l2", max_depth=-1, num_leaves=31, use_quantized_grad=True)
-    models = {"ours": ours(max_depth=None, max_leaf_nodes=31), "LightGBM, quantised": peer}
-    print_times("31 leaves", models, problem.X, problem.y.astype(np.float64), options)
+    import lightgbm
+
+    problem, n_jobs = generated(options.rows, "Classifier"), options.threads
+    shape = {"max_depth": None, "max_leaf_nodes": 31, "min_child_weight": 1.0}
+    ours = gpuensemble.GradientBoostingClassifier(device="cpu", n_jobs=n_jobs, **shape)
+    peer = lightgbm.LGBMClassifier(
+        min_child_samples=1,
+        min_child_weight=1.0,
+        use_quantized_grad=True,
+        n_jobs=n_jobs,
+        verbose=-1,
+    )
+    print_times("31 leaves", {"ours": ours, "LightGBM": peer}, problem.X, problem.y, options)
 
 
 def main():

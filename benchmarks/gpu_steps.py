@@ -35,7 +35,7 @@ def steps(data=None, tiny=False):
         # Numba and CuPy probe the driver with calls that are meant to fail.
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
         return Step(
-            tool, 35, ["compute-sanitizer", *options, *script("small_fits")], needs_card=True
+            tool, 30, ["compute-sanitizer", *options, *script("small_fits")], needs_card=True
         )
 
     table = ["--data", str(data)] if data else []
@@ -60,9 +60,10 @@ def steps(data=None, tiny=False):
         Step("tests", 135, [*tests, *_TINY_TESTS * tiny]),
         sanitizer("memcheck"),
         sanitizer("racecheck"),
-        Step("counters", 40, script("counters", "--only", *counted)),
+        Step("counters", 35, script("counters", "--only", *counted)),
         Step("sweep-boosting", 25, script(*sweep, *boosted)),
         Step("sweep-forests", 20, script(*sweep, *grown)),
+        Step("threads", 15, [sys.executable, "benchmarks/cpu_scaling.py", *["--tiny"] * tiny]),
     ]
 
 

@@ -23,6 +23,8 @@ _END = object()
 _FEW_ROWS = 16  # a GPU's copies and waits take longer than the CPU needs for these
 
 _gpu_in_use: ContextVar[int | None] = ContextVar("gpu", default=None)
+#: Whether this call predicts a few host rows, on the CPU.
+has_few_rows: ContextVar[bool] = ContextVar("few rows", default=False)
 
 
 def _devices_within(item: Any, device: Any = "auto") -> Iterator[Any]:
@@ -147,6 +149,8 @@ def _are_few_host_rows(X: Any) -> bool:
 
 
 def _names_no_gpu(estimator: Any) -> bool:
+    if vars(estimator).keys().isdisjoint(_MEMBER_PARAMETERS):
+        return resolved(estimator.__gpuensemble_device__()) in ("auto", "cpu")
     return {*map(resolved, _devices_within(estimator))} <= {"auto", "cpu"}
 
 
@@ -157,15 +161,16 @@ def predicting(method: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     @functools.wraps(method)
     def chosen(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         X = arguments[1] if len(arguments) > 1 else options.get("X")
-        if not _are_few_host_rows(X) or any(map(is_on_gpu, options.values())):
+        if not _are_few_host_rows(X) or (options and any(map(is_on_gpu, options.values()))):
             return placed(*arguments, **options)
         if not (are_gpus_hidden.get() or _names_no_gpu(arguments[0])):
             return placed(*arguments, **options)
-        token = are_gpus_hidden.set(True)
+        hidden, few = are_gpus_hidden.set(True), has_few_rows.set(True)
         try:
             return method(*arguments, **options)
         finally:
-            are_gpus_hidden.reset(token)
+            are_gpus_hidden.reset(hidden)
+            has_few_rows.reset(few)
 
     return chosen
 

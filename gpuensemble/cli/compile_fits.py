@@ -9,7 +9,7 @@ import numpy as np
 import gpuensemble
 
 _TASKS = 0, 2, 3  # the number of classes
-_LARGE = 40_000  # rows, for the kernels with which threads share a tree
+_LARGE = 70_000  # rows, for the kernels with which threads share a tree
 
 
 class Fit(NamedTuple):
@@ -19,6 +19,10 @@ class Fit(NamedTuple):
     n_classes: int  # or 0 for regression
     parameters: dict[str, Any] = {}  # noqa: RUF012 (it is never changed)
     n_rows: int = 600
+
+
+def _squared(y: Any, raw: Any) -> tuple[Any, Any]:
+    return raw - y, 0 * raw + 1
 
 
 def _of_boosting() -> Iterator[Fit]:
@@ -32,7 +36,7 @@ def _of_boosting() -> Iterator[Fit]:
     yield Fit("GradientBoosting", 0, limits)
     yield Fit("GradientBoosting", 0, {"n_estimators": 30, "n_jobs": 2}, _LARGE)
     yield Fit("GradientBoosting", 2, {"loss": "exponential"})
-    for loss in ("absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"):
+    for loss in ("absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", _squared):
         yield Fit("GradientBoosting", 0, {"loss": loss})
     for loss in ("square", "exponential"):
         yield Fit("AdaBoost", 0, {"loss": loss})

@@ -55,7 +55,7 @@ class WeightedTrees:
 
     def scaled(self) -> list[Forest]:
         """For each raw prediction, its trees with their weights multiplied in."""
-        if self.forest and "scaled" not in self.forest.derived:
+        if "scaled" not in self.forest.derived and self.forest:
             weights = self.tree_weights[:, None]
             self.forest.derived["scaled"] = [
                 replace(part, values=part.values * weights.repeat(np.diff(part.value_start), 0))
@@ -65,6 +65,8 @@ class WeightedTrees:
 
     def initial_predictions(self, backend: Any, table: BinnedTable) -> Array:
         """float64 [raw prediction, row], before any tree."""
+        if backend.xp is np:
+            return self.baseline[:, None].repeat(table.n_rows, axis=1)
         raw = backend.xp.empty((len(self.baseline), table.n_rows))
         for by_row, start in zip(raw, self.baseline.tolist(), strict=True):
             by_row.fill(start)  # which needs no upload

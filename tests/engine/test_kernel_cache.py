@@ -75,6 +75,8 @@ def test_a_terminal_is_told_once_and_a_moved_read_only_cache_serves(tmp_path):
 
 def test_the_fits_of_compile_load_every_kernel_that_other_fits_need():
     code = """
+        import numpy as np
+        from gpuensemble import GradientBoostingClassifier
         from gpuensemble.cli import compile_fits
         from gpuensemble_kernels import caching
         from support import auto, families, levels
@@ -90,5 +92,27 @@ def test_the_fits_of_compile_load_every_kernel_that_other_fits_need():
                 for X, y in (families.problem(task), levels.problem(task)):
                     model = families.unfitted(kind)[family].fit(X, y)
                     model.predict(X), model.predict(X[:1])
+        X = np.random.default_rng(0).normal(size=(30_000, 50))
+        GradientBoostingClassifier(n_estimators=2, n_jobs=2).fit(X, X[:, 0] > 1).predict(X)
     """
     assert run_python(code) == ""
+
+
+def test_ctrl_c_is_heard_while_llvm_works(tmp_path):
+    code = """
+        import os, signal, threading
+        import numpy as np, pytest
+        from numba.core.codegen import CPUCodeLibrary
+        from gpuensemble_kernels.cpu.structure import find_depths
+
+        def never_returning(library):
+            assert threading.current_thread() is not threading.main_thread()
+            os.kill(os.getpid(), signal.SIGINT)
+            threading.Event().wait()
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+        CPUCodeLibrary._optimize_final_module = never_returning
+        with pytest.raises(KeyboardInterrupt):
+            find_depths(np.array([[2**32 - 1, 0]], np.uint32), np.zeros(1, np.int8))
+    """
+    run_python(code, timeout=120, NUMBA_CACHE_DIR=str(tmp_path))

@@ -10,10 +10,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gpuensemble.backends.calls import predicting
+from gpuensemble.backends.calls import has_few_rows, predicting
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
+from gpuensemble.core import recorder
 from gpuensemble.core.arrays import is_on_gpu, module_of, to_host
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.model import FittedTrees
@@ -37,6 +38,7 @@ from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
 
+_ONE_THREAD = CpuBackend(1)  # for a few rows, which leave no state in it
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -140,6 +142,8 @@ class TreeEstimator(Estimator):
         self, X: Any, width: int, compute: Callable[[Backend, BinnedTable], Array]
     ) -> Array:
         """Results for each row of X, which lie on the GPU if X does."""
+        if has_few_rows.get() and not recorder.logs:
+            return compute(_ONE_THREAD, self._pieces_of(_ONE_THREAD, X)[1](None))
         with closing(self._prediction_backend()) as backend, backend.stage("predicting"):
             return prediction.in_pieces(backend, *self._pieces_of(backend, X), width, X, compute)
 
