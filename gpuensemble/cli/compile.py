@@ -13,7 +13,7 @@ from gpuensemble.backends.threads import thread_count
 from gpuensemble.cli.compile_fits import all_fits, run
 from gpuensemble.cli.flags import option
 from gpuensemble.cli.terminal import say
-from gpuensemble_kernels.caching import cache_folders
+from gpuensemble_kernels.caching import cache_folders, filled_folders
 
 _MOST_PROCESSES = 16  # each needs about a gigabyte
 
@@ -43,7 +43,6 @@ def compile(
                     bar.update()
         finally:
             pool.shutdown(cancel_futures=True)
-    filled = [folder for folder in cache_folders() if any(folder.glob("*.nbc"))]
-    if not filled:
+    if not (filled := filled_folders()):
         raise ValueError(f"{cache_folders()[0]} cannot be written to. Set NUMBA_CACHE_DIR.")
     say(f"The kernels for {' and '.join(sorted(devices))} are in {' and '.join(map(str, filled))}")

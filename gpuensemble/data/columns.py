@@ -68,7 +68,7 @@ def _plain(name: Any) -> LevelName:
     return int(name) if name % 1 == 0 else float(str(name))
 
 
-def _factorised(items: list[Any]) -> Column:
+def factorised(items: list[Any]) -> Column:
     names: dict[LevelName, int] = {}
     index_of = {
         item: -1 if is_missing(item) else names.setdefault(_plain(item), len(names))
@@ -104,7 +104,7 @@ def _from_objects(items: list[Any], label: str, declared_category: bool) -> Colu
             )
     present = [item for item in items if not is_missing(item)]
     if declared_category or (present and all(isinstance(item, _TEXT) for item in present)):
-        return _factorised(items)
+        return factorised(items)
     for kind, belongs, convert in (
         (Kind.NUMBER, _is_number, float),
         (Kind.DATE, lambda item: isinstance(item, _DATES), _seconds),
@@ -151,25 +151,25 @@ def _from_names(series: nw.Series[Any]) -> Column:
     elif series.null_count() == len(series) or not (
         series.implementation.is_polars() or series.dtype == nw.String
     ):
-        return _factorised(series.to_list())  # Arrow's dictionaries hold values of any type
+        return factorised(series.to_list())  # Arrow's dictionaries hold values of any type
     else:
         text = series.cast(nw.String)
         names = text.drop_nulls().unique(maintain_order=True).to_list()
         numbered = text.replace_strict(names, range(len(names)), return_dtype=nw.Int32)
         positions = numbered.fill_null(-1).to_numpy()
-    column = _factorised([*names, None])
+    column = factorised([*names, None])
     return column._replace(values=column.values[positions])
 
 
 def _order_of(series: nw.Series[Any]) -> list[LevelName] | None:
     """The names of an ordered type, or None. Narwhals calls pandas' and Polars' an `Enum`."""
     if isinstance(dtype := series.dtype, nw.Enum):
-        return _factorised([*dtype.categories]).names
+        return factorised([*dtype.categories]).names
     native = series.to_native()
     native = getattr(getattr(native, "array", None), "__arrow_array__", lambda: native)()
     if not getattr(getattr(native, "type", None), "ordered", False):  # an Arrow dictionary
         return None
-    return _factorised(native.combine_chunks().dictionary.to_pylist()).names
+    return factorised(native.combine_chunks().dictionary.to_pylist()).names
 
 
 def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> Column:
@@ -187,7 +187,7 @@ def from_series(series: nw.Series[Any], label: str, declared_category: bool) -> 
     elif (dtype == nw.Decimal or is_wide) and not declared_category:
         series = series.cast(nw.Float64)
     elif declared_category and dtype.is_integer() and (series.null_count() or is_wide):
-        return _factorised(series.to_list())  # floats would merge large codes
+        return factorised(series.to_list())  # floats would merge large codes
     elif dtype == nw.Unknown and holds_periods(series):
         series = nw.from_native(series.to_native().dt.start_time, series_only=True)
     return from_array(series.to_numpy(), label, declared_category)

@@ -31,9 +31,15 @@ def _package_digest() -> str:
 @functools.cache
 def cache_folders() -> list[Path]:
     """Kernels are read from any of these, and written to the first that allows it."""
-    named = vars(config)["CACHE_DIR"]
-    first = Path(named, _PACKAGE.name) if named else _PACKAGE / "__pycache__"
-    return [first, Path(AppDirs("numba", appauthor=False).user_cache_dir, _PACKAGE.name)]
+    if named := vars(config)["CACHE_DIR"]:
+        return [Path(named, _PACKAGE.name)]
+    users = Path(AppDirs("numba", appauthor=False).user_cache_dir, _PACKAGE.name)
+    return [_PACKAGE / "__pycache__", users]
+
+
+def filled_folders() -> list[Path]:
+    """The cache folders that hold kernels of this version."""
+    return [each for each in cache_folders() if any(each.glob(f"*-{_package_digest()}-*.nbc"))]
 
 
 @functools.cache
@@ -76,9 +82,11 @@ class _FilesPerSignature:
         self._shared, self._name = shared, name
 
     def _paths(self, key: Any) -> list[Path]:
-        described = self._shared._version, sys.implementation.cache_tag, _package_digest(), key
-        digest = hashlib.sha256(repr(described).encode()).hexdigest()[:20]
-        return [folder / f"{self._name}-{digest}.nbc" for folder in cache_folders()]
+        described = self._shared._version, sys.implementation.cache_tag, key
+        digest = hashlib.sha256(repr(described).encode()).hexdigest()[:12]
+        return [
+            folder / f"{self._name}-{_package_digest()}-{digest}.nbc" for folder in cache_folders()
+        ]
 
     def load(self, key: Any) -> Any:
         """Read a kernel's machine code.

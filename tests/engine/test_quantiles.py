@@ -69,7 +69,7 @@ def test_rounds_do_not_wait_for_the_gpu(loss):
     def waits(n_rounds):
         counters.reset()
         GradientBoostingRegressor(loss=loss, n_estimators=n_rounds).fit(X, X[:, 0] ** 3)
-        return counters.snapshot()["host"]["syncs"]
+        return counters.snapshot()["host"]["host_syncs"]
 
     assert waits(2) > 0
     assert waits(12) == waits(2)

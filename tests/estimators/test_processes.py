@@ -51,7 +51,7 @@ def test_kernels_work_where_no_cache_can_be_written(tmp_path):
         assert depth.tolist() == [0, 1, 1] and find_depths.stats.cache_misses
     """
     (file := tmp_path / "file").touch()
-    run_python(code, NUMBA_CACHE_DIR=str(file), XDG_CACHE_HOME=str(file), HOME=str(file))
+    run_python(code, NUMBA_CACHE_DIR=str(file))
 
 
 def test_cuda_is_refused_where_there_is_no_gpu_and_auto_is_silent():

@@ -1,11 +1,15 @@
 """A few rows, in any form, give what they give within a large table, and pass the same checks."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import gpuensemble
 from support import auto, families, levels
@@ -53,6 +57,38 @@ def test_gaps(dtypes):
     check_rows(ours("RandomForest", "Regressor").fit(X, Y), X)
 
 
+def odd_columns():
+    codes = np.arange(300) % 5
+    yield "intervals", pd.cut(codes, 3)
+    yield "periods", pd.Categorical(pd.period_range("2020", periods=5, freq="M")[codes])
+    yield "large codes", pd.Categorical.from_codes(codes - 1, 2**60 + np.arange(4))
+    yield "narrow floats", pd.Categorical.from_codes(codes - 1, np.float32([0.1, 0.2, 0.3, 0.4]))
+    yield "dates", pd.Categorical.from_codes(codes - 1, pd.date_range("2020", periods=4))
+
+
+@pytest.mark.parametrize("name", [*dict(odd_columns()), "text views"])
+def test_odd_categories(name):
+    column = dict(odd_columns()).get(name)
+    if column is None:
+        pa = pytest.importorskip("pyarrow")
+        column = pd.arrays.ArrowExtensionArray(pa.array([*"abcd", None] * 60, pa.string_view()))
+    for X in (pd.DataFrame({"c": column}), pd.DataFrame({"c": column, "z": 1.0})):
+        model = gpuensemble.DecisionTreeRegressor().fit(X, np.arange(300) % 5)
+        assert_same_bits(model.predict(X[:8]), model.predict(X)[:8])
+        assert len(set(model.predict(X[:8]))) > 2
+
+
+def test_a_dict_reads_the_same_whatever_comes_with_it():
+    tree = gpuensemble.DecisionTreeRegressor(categorical_features=["id"])
+    X = pd.DataFrame({"id": 2**60 + np.arange(300) % 5, "a": NUMBERS["a"].mask(NUMBERS["d"])})
+    steps = FunctionTransformer(np.tanh), SimpleImputer(), Ridge()
+    linear = make_pipeline(make_column_transformer(("passthrough", ["a"])), *steps)
+    model = gpuensemble.VotingRegressor([("tree", tree), ("linear", linear)]).fit(X, X["id"] % 5)
+    row = {"id": 2**60 + 3, "a": None}
+    expected = model.predict(pd.DataFrame([row]).astype({"a": float}))[0]
+    assert model.predict(row)[0] == model.predict([row, {"id": None, "a": 1.0}])[0] == expected
+
+
 def test_polars():
     pl = pytest.importorskip("polars")
     X = pl.from_pandas(NUMBERS.drop(columns="d").astype({"b": "Int64"}).mask(NUMBERS["d"], axis=0))
@@ -85,6 +121,7 @@ RECORD = ROW.to_dict("records")[0]
         (RECORD | {"size": "1.5"}, "'size' held numbers"),
         (RECORD | {"size": np.inf}, "infinity, in column 'size'"),
         ([RECORD, {"size": 1}], "Row 1 of X has no 'count'"),
+        (defaultdict(float, size=1), "Row 0 of X has no 'count'"),
         ([RECORD, [1]], "Row 1 of X is a list"),
     ],
 )

@@ -15,10 +15,9 @@ from gpuensemble.backends.choice import prediction_backend, training_backend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.core.caller import warn_caller
-from gpuensemble.core.extras import optional_module
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
-from gpuensemble.data.few_rows import are_records, cells_of
+from gpuensemble.data.few_rows import are_records, frame_of
 from gpuensemble.data.reading import as_table, names_of
 from gpuensemble.data.schema import check_labels, check_zones, labels_of, one_zone_each, zones_of
 from gpuensemble.data.views import View
@@ -113,10 +112,7 @@ class Estimator(BaseEstimator, metaclass=ABCMeta):
 
     def _framed(self, X: Any) -> Any:
         """Dicts as a data frame, which members of any library can read. Other tables are kept."""
-        if not are_records(X):
-            return X
-        cells = cells_of(X, names := self._column_names())
-        return optional_module("pandas", "frames").DataFrame(cells, columns=names).infer_objects()
+        return frame_of(X, self._column_names()) if are_records(X) else X
 
     def _check_columns(self, X: Any, reset: bool) -> Any:
         X = X if reset else self._framed(X)
