@@ -142,9 +142,8 @@ def on_one_gpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 
 
 def _are_few_host_rows(X: Any) -> bool:
-    if isinstance(X, dict | list):
-        return isinstance(X, dict) or len(X) <= _FEW_ROWS
-    shape = getattr(X, "shape", None)
+    if (shape := getattr(X, "shape", None)) is None:
+        return isinstance(X, dict) or (isinstance(X, list) and len(X) <= _FEW_ROWS)
     return type(shape) is tuple and len(shape) == 2 and shape[0] <= _FEW_ROWS and not is_on_gpu(X)
 
 

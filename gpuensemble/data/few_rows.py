@@ -6,6 +6,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.table import Kind
@@ -18,7 +19,8 @@ _POLARS_NUMBERS = "Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt
 
 def are_records(X: Any) -> bool:
     """Whether X is a dict, or a list of them."""
-    return isinstance(X, dict) or (isinstance(X, list) and bool(X) and isinstance(X[0], dict))
+    first = X[0] if isinstance(X, list) and X else X
+    return isinstance(first, dict) and not sparse.issparse(first)  # SciPy's DOK format is a dict
 
 
 def cells_of(records: Any, names: list[str] | None) -> np.ndarray:

@@ -28,7 +28,6 @@ def _package_digest() -> str:
     return digest.hexdigest()[:12]
 
 
-@functools.cache
 def cache_folders() -> list[Path]:
     """Kernels are read from any of these, and written to the first that allows it."""
     if named := vars(config)["CACHE_DIR"]:

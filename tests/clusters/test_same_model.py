@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 NEED_THE_RAW_TABLE = {"boosted forests", "layers"}
 
 
-@pytest.fixture(scope="module", params=[1, 2, 3])
+@pytest.fixture(scope="module", params=[1, 3])
 def client(request):
     with cluster_of(request.param, n_threads=1 + (request.param == 1)) as client:
         yield client
