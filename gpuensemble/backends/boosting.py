@@ -69,10 +69,12 @@ class BaseRoundGrower(ABC):
         self.depth = min(int(batch.trees["max_depth"].max()), table.n_rows)
         layout = layout_of(table.bins, batch, table.n_rows)
         levels = min(self.depth, 2 * table.n_rows.bit_length())
-        self.tree_work = table.n_rows * table.n_features * (1 + levels // 2)
+        self.tree_work = table.n_rows * table.row_cells * (1 + levels // 2)
         limits = batch.trees["max_leaves"]
         n_nodes = layout.max_nodes
         n_searched = min(n_nodes, 4 * int(limits.max())) if limits.all() else n_nodes
+        if table.is_sparse and backend.name == "cpu":  # a level lists no more cells than entries
+            n_searched = min(n_searched, levels)
         self.tree_work += n_searched * layout.n_cells * layout.width
         round_bytes = self.n_trees * n_nodes * (NODE.itemsize + 8 * layout.width + 8)
         affordable = min(
@@ -98,7 +100,7 @@ def new_state(
     return GrowerState(
         layout=layout,
         trees=backend.upload_records(batch.trees),
-        cell_start=backend.asarray(np.cumsum([0, *table.bins.n_bins + 2], dtype=np.int64)),
+        cell_start=backend.asarray(np.cumsum(np.r_[0, table.bins.n_bins + 2], dtype=np.int64)),
         gpairs=xp.empty((n_trees, table.n_rows, 2), np.int64),
         weights=batch.weights,
         directions=backend.asarray(batch.directions),

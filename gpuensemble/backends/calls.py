@@ -13,7 +13,14 @@ from sklearn.base import BaseEstimator
 
 from gpuensemble.backends.choice import are_gpus_hidden, gpu_for, resolved
 from gpuensemble.core import recorder
-from gpuensemble.core.arrays import StandIn, as_cupy, is_on_gpu, on_gpu
+from gpuensemble.core.arrays import (
+    SparseFromGpu,
+    StandIn,
+    as_cupy,
+    is_on_gpu,
+    is_sparse_on_gpu,
+    on_gpu,
+)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -91,7 +98,7 @@ def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
     """Apply `change` to a device array, or to those in a dict such as `params`."""
     if type(value) is dict:
         return {name: _changed(item, change) for name, item in value.items()}
-    return change(value) if is_on_gpu(value) else value
+    return change(value) if is_on_gpu(value) or is_sparse_on_gpu(value) else value
 
 
 class _Call:
@@ -102,6 +109,7 @@ class _Call:
         self._home: int | None = None  # the GPU of X, where results go
         self.gpu: int | None = None
         devices: list[Any] = []
+        argument: Any
         for argument in (options.get("X"), *arguments, *options.values()):
             if isinstance(argument, StandIn):  # a part of a call that has its GPU
                 return
@@ -109,11 +117,16 @@ class _Call:
                 devices += _devices_within(argument)
             elif self._home is None and is_on_gpu(argument):
                 self._home = as_cupy(argument).device.id
+            elif self._home is None and is_sparse_on_gpu(argument):
+                self._home = argument.data.device.id
         self.gpu = gpu_for(devices, self._home)
 
     def start(self, function: Callable[..., Any]) -> Any:
         def fetched(array: Any) -> Any:
             assert self.gpu is not None
+            if is_sparse_on_gpu(array):
+                with array.data.device, recorder.waiting():
+                    return SparseFromGpu(array.get())
             return on_gpu(self.gpu, array)
 
         arguments = [_changed(argument, fetched) for argument in self._arguments]
@@ -144,7 +157,8 @@ def on_one_gpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 def _are_few_host_rows(X: Any) -> bool:
     if (shape := getattr(X, "shape", None)) is None:
         return isinstance(X, dict) or (isinstance(X, list) and len(X) <= _FEW_ROWS)
-    return type(shape) is tuple and len(shape) == 2 and shape[0] <= _FEW_ROWS and not is_on_gpu(X)
+    is_few = type(shape) is tuple and len(shape) == 2 and shape[0] <= _FEW_ROWS
+    return is_few and not (is_on_gpu(X) or is_sparse_on_gpu(X) or type(X) is SparseFromGpu)
 
 
 def _names_no_gpu(estimator: Any) -> bool:

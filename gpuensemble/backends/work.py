@@ -13,7 +13,7 @@ from gpuensemble_kernels.common.compile import Array
 
 
 def _walks(table: BinnedTable, forest: Forest, written: int) -> dict[str, int]:
-    read = table.n_rows * table.n_features + forest.nodes.nbytes + forest.values.nbytes
+    read = table.n_rows * table.row_cells + forest.nodes.nbytes + forest.values.nbytes
     return {"rows": table.n_rows * len(forest), "bytes": read + written}
 
 

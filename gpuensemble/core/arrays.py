@@ -1,9 +1,11 @@
 """Telling host arrays from GPU arrays without importing CuPy, and moving between them."""
 
+import sys
 from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gpuensemble.core import recorder
 from gpuensemble_kernels.common.compile import Array
@@ -17,6 +19,21 @@ class StandIn:
     """Takes the place of a user's table. Results for it belong beside `like`."""
 
     like: Any
+
+
+class SparseFromGpu(sparse.csr_matrix, StandIn):
+    """The host's copy of one of CuPy's sparse matrices, which are binned on the host."""
+
+    @property
+    def like(self) -> Array:
+        import cupy
+
+        return cupy.empty(0)
+
+
+def is_sparse_on_gpu(table: Any) -> bool:
+    module = sys.modules.get("cupyx.scipy.sparse")
+    return module is not None and module.issparse(table)
 
 
 def is_on_gpu(array: Any) -> bool:
@@ -98,7 +115,9 @@ def to_device(xp: Any, array: Array) -> Array:
 
 def to_device_of(other: Any, array: Array) -> Array:
     """`array` on the current GPU if `other` is on a GPU, and else on the host."""
-    return to_device(module_of(other.like if isinstance(other, StandIn) else other), array)
+    while isinstance(other, StandIn):
+        other = other.like
+    return to_device(module_of(other), array)
 
 
 def as_float64(values: Array) -> Array:

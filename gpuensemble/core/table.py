@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuensemble_kernels.common.records import MISSING, Table
+from gpuensemble_kernels.common.records import MISSING, SparseCodes, Table
 
 LevelName: TypeAlias = str | int | float
 #: A category column's number for each name.
@@ -175,6 +175,11 @@ class Bins:
         return (np.diff(self.edge_start) + 1).astype(np.int32)
 
     @cached_property
+    def zero_codes(self) -> np.ndarray:
+        """For features of numbers, the bin of zero."""
+        return np.diff(np.cumsum(np.r_[0, self.edges < 0])[self.edge_start]).astype(np.uint8)
+
+    @cached_property
     def bin_places(self) -> np.ndarray:
         """Rising integers, spaced like the bins' values, so that splits are drawn by value."""
         n_edges, edge, halves = self.n_bins - 1, np.arange(len(self.edges)), self.edges / 2
@@ -232,11 +237,23 @@ def _taken(by_number: dict[int, Any], numbers: np.ndarray) -> dict[int, Any]:
 
 @dataclass(frozen=True, eq=False)
 class BinnedTable:
-    """A table as one byte for each feature and row, with the bins that give them meaning."""
+    """A table's codes, dense or sparse, with the bins that give them meaning."""
 
     arrays: Table  # on the back end's device
     bins: Bins
-    was_sparse: bool = False  # so its codes may be the largest thing in memory
+    #: A cache of other forms of the codes.
+    derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def is_sparse(self) -> bool:
+        return type(self.arrays.codes) is SparseCodes
+
+    @property
+    def row_cells(self) -> int:
+        """How many codes an average row stores."""
+        if not self.is_sparse:
+            return self.n_features
+        return 1 + len(self.arrays.codes.features) // max(self.n_rows, 1)
 
     @property
     def n_features(self) -> int:

@@ -1,8 +1,6 @@
 """From `Features` to a `BinnedTable`."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +8,8 @@ import numpy as np
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
-from gpuensemble.core.arrays import as_float64, is_on_gpu, module_of, scalar
+from gpuensemble.core.arrays import as_float64, is_on_gpu, module_of, scalar, to_host
+from gpuensemble.core.sparse_codes import from_matrix
 from gpuensemble.core.table import BinnedTable, Bins, Feature, Kind, Levels
 from gpuensemble.data.columns import Column
 from gpuensemble.data.edges import (
@@ -21,9 +20,12 @@ from gpuensemble.data.edges import (
 )
 from gpuensemble.data.features import ArrayFeatures, Features, Slab
 from gpuensemble.data.levels import LevelCounts, count_levels, level_features, level_places
+from gpuensemble.data.sparse import SparseFeatures
+from gpuensemble.data.sparse_binning import encoded, find_sparse_bins
+from gpuensemble.data.tables import dense_codes, described, resident_table, table_of
 from gpuensemble_kernels.common.binning import SET_SLOTS
 from gpuensemble_kernels.common.compile import Array
-from gpuensemble_kernels.common.records import MISSING, Table
+from gpuensemble_kernels.common.records import MISSING, SparseCodes, Table
 
 CONTENTS = {
     Kind.NUMBER: "numbers",
@@ -33,7 +35,6 @@ CONTENTS = {
 }
 _ROWS_BINNED_ON_HOST = 1024  # if some codes are looked up there, so that all go in one upload
 _FEW_CELLS = 2**14
-_UNCHECKED_BYTES = 2**20  # asking for the free memory would cost more than binning so little
 
 
 def bin_for_training(
@@ -47,13 +48,19 @@ def bin_for_training(
     """Find bins from `rows`, where None is all, with their `weights`, and put every row in them."""
     with backend.stage("binning"):
         counted = features if rows is None else features.take(rows)
+        if isinstance(features, SparseFeatures) and features.stays_sparse(bool(categories)):
+            assert isinstance(counted, SparseFeatures)
+            _check_finite(features)
+            sampled = to_host(quantile_rows(backend, counted.shape[0], weights))
+            bins = find_sparse_bins(counted.matrix, max_bins, sampled, backend.n_threads)
+            return table_of(backend, _sparse_codes(backend, features, bins), bins)
         named = _named_columns(counted, categories)
-        codes = _empty_codes(backend, features, features.shape[1] + named.n_further)
+        codes = dense_codes(backend, features.shape[1] + named.n_further, features.shape[0])
         filled = codes if rows is None else None
         bins = _find_bins(backend, counted, named, max_bins, filled, weights)
         if rows is None:
             _look_up(backend, features, bins, codes)
-            return table_of(backend, features.is_sparse, codes, bins)
+            return table_of(backend, codes, bins)
         on_device = tuple(map(backend.asarray, _for_encoding(bins)))
         return _encode_all(backend, features, bins, codes, on_device)
 
@@ -86,83 +93,55 @@ def _bin_few_floats(backend: Backend, values: Array, bins: Bins) -> BinnedTable 
         return None
     codes, infinite = np.empty(values.shape[::-1], np.uint8), np.zeros(1, np.int32)
     backend.encode(values, bins.edge_start, bins.edges, codes, infinite)
-    return None if infinite[0] else BinnedTable(Table(codes, *_described(bins)), bins)
+    return None if infinite[0] else BinnedTable(Table(codes, *described(bins)), bins)
 
 
-def bin_with(backend: Backend, features: Features, bins: Bins) -> BinnedTable:
+def bin_with(
+    backend: Backend, features: Features, bins: Bins, is_dense: bool = False
+) -> BinnedTable:
+    """Put a table in given bins. With `is_dense`, a sparse one too gets a byte a cell."""
     if backend.name == "cpu" and type(features) is ArrayFeatures and bins.are_numbers:
         with backend.stage("binning"):
             if table := _bin_few_floats(backend, features.array, bins):
                 return table
     check_kinds(features, bins.column_kinds)
     with backend.stage("binning"):
+        if isinstance(features, SparseFeatures) and features.stays_sparse(
+            is_dense or bool(bins.levels)
+        ):
+            _check_finite(features)
+            return resident_table(backend, _sparse_codes(backend, features, bins), bins)
         on_device = backend.resident(bins.derived, "bins", partial(_for_encoding, bins))
-        codes = _empty_codes(backend, features, len(bins.kinds))
+        codes = dense_codes(backend, len(bins.kinds), features.shape[0])
         is_small = backend.xp is not np and features.shape[0] <= _ROWS_BINNED_ON_HOST
         if is_small and bins.lookups and not is_on_gpu(features.column(0).values):
             codes[...] = backend.asarray(bin_with(_NumPyBinner(1), features, bins).arrays.codes)
-            return BinnedTable(Table(codes, *on_device[1:]), bins, features.is_sparse)
+            return BinnedTable(Table(codes, *on_device[1:]), bins)
         return _encode_all(backend, features, bins, codes, on_device)
 
 
-def table_from(backend: Backend, host_codes: np.ndarray, bins: Bins) -> BinnedTable:
-    if backend.xp is np:
-        return table_of(backend, False, np.require(host_codes, requirements=["C", "W"]), bins)
-    codes = backend.empty_codes(*host_codes.shape)
-    codes[...] = backend.asarray(host_codes)
-    return table_of(backend, False, codes, bins)
+def _check_finite(features: SparseFeatures) -> None:
+    if len(infinite := features.matrix.indices[np.isinf(features.matrix.data)]):
+        raise _infinity_in(features, int(infinite.min()))
 
 
-def rows_of_table(backend: Backend, table: BinnedTable, rows: np.ndarray) -> BinnedTable:
-    codes = backend.empty_codes(table.n_features, len(rows))
-    codes[...] = backend.xp.take(table.arrays.codes, backend.asarray(rows.astype(np.int32)), axis=1)
-    return replace(table, arrays=table.arrays._replace(codes=codes))
-
-
-def columns_of_table(backend: Backend, table: BinnedTable, columns: np.ndarray) -> BinnedTable:
-    features = table.bins.features_of(columns)
-    codes = backend.empty_codes(len(features), table.n_rows)
-    codes[...] = table.arrays.codes[backend.asarray(features)]
-    return table_of(backend, table.was_sparse, codes, table.bins.of(columns))
-
-
-def _empty_codes(backend: Backend, features: Features, n_features: int) -> Array:
-    n_rows = features.shape[0]
-    # The host grants memory that it lacks. A GPU refuses, and may have more than it reports.
-    is_checked = backend.name == "cpu" and n_rows * n_features > _UNCHECKED_BYTES
-    if not is_checked or n_rows * n_features <= backend.free_bytes():
-        with suppress(MemoryError):
-            return backend.empty_codes(n_features, n_rows)
-    raise MemoryError(
-        f"Binning {n_rows:,} rows by {n_features:,} features takes a byte a cell, sparse or "
-        f"not: {n_rows * n_features:,} bytes are needed, and {backend.free_bytes():,} bytes "
-        f"are free on device '{backend.name}'. Use fewer features or rows."
-    )
-
-
-def table_of(backend: Backend, was_sparse: bool, codes: Array, bins: Bins) -> BinnedTable:
-    return BinnedTable(Table(codes, *map(backend.asarray, _described(bins))), bins, was_sparse)
-
-
-def resident_table(backend: Backend, codes: Array, bins: Bins) -> BinnedTable:
-    """`table_of` for a model's bins, which stay on the device between predictions."""
-    on_device = backend.resident(bins.derived, "described", partial(_described, bins))
-    return BinnedTable(Table(codes, *on_device), bins)
-
-
-def _described(bins: Bins) -> tuple[np.ndarray, ...]:
-    """What a `Table` holds beside its codes."""
-    return bins.n_bins, bins.category_slot, bins.edge_start, bins.bin_places
+def _sparse_codes(backend: Backend, features: SparseFeatures, bins: Bins) -> SparseCodes:
+    matrix = encoded(features.matrix, bins, backend.n_threads)
+    return from_matrix(backend.asarray, matrix, bins.zero_codes)
 
 
 def _for_encoding(bins: Bins) -> tuple[np.ndarray, ...]:
-    return bins.edges, *_described(bins)
+    return bins.edges, *described(bins)
 
 
 def infinity_error(features: Features, slab: Slab) -> ValueError:
     column = scalar(module_of(slab.values).isinf(slab.values).any(axis=0).argmax())
+    return _infinity_in(features, slab.first + column)
+
+
+def _infinity_in(features: Features, column: int) -> ValueError:
     return ValueError(
-        f"Input X contains infinity, in {features.label(slab.first + column)}. "
+        f"Input X contains infinity, in {features.label(column)}. "
         "Missing values must be NaN or null."
     )
 
@@ -192,7 +171,7 @@ def _encode_all(
             slab = Slab(feature, _numbers_of(backend, features.column(source)))
             _encode(backend, features, slab, table.edge_start[feature:], edges, codes)
     _look_up(backend, features, bins, codes)
-    return BinnedTable(table, bins, features.is_sparse)
+    return BinnedTable(table, bins)
 
 
 def _numbers_of(backend: Backend, column: Column) -> Array:

@@ -8,8 +8,8 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.mixture import KEY_BASE, Mixture, plain_columns
 from gpuensemble.core.table import BinnedTable, Bins, Kind
-from gpuensemble.data.binning import resident_table
 from gpuensemble.data.lookups import places_in
+from gpuensemble.data.tables import resident_table
 
 
 def level_numbers(table: BinnedTable, columns: Iterable[int]) -> dict[int, np.ndarray]:

@@ -37,18 +37,24 @@ def quantile_rows(backend: Backend, n_rows: int, weights: Array | None = None) -
     return backend.xp.sort(rows)
 
 
+def ordinals(values: np.ndarray) -> np.ndarray:
+    """The kernels' `ordinal`, for float64."""
+    magnitudes = np.abs(values).view(np.int64)
+    return np.where(values < 0, -magnitudes, magnitudes)
+
+
 def _from_ordinals(ordinals: np.ndarray) -> np.ndarray:
     """The values, with NaN where there is none."""
     return np.copysign(np.abs(ordinals).view(np.float64), ordinals)
 
 
-def _midpoints(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def midpoints(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """An edge in [low, high), or NaN if either is."""
     middle = low / 2 + high / 2
     return np.where((middle >= high) | (middle < low), low, middle)
 
 
-def _no_extremes(*shape: int) -> np.ndarray:
+def no_extremes(*shape: int) -> np.ndarray:
     return np.tile(np.array([NO_VALUE, -NO_VALUE], np.int64), (*shape, 1))
 
 
@@ -62,18 +68,22 @@ class ColumnSummary(NamedTuple):
     @classmethod
     def of_nothing(cls, n_columns: int) -> "ColumnSummary":
         distinct = np.full((n_columns, SET_SLOTS), NO_VALUE, np.int64)
-        return cls(_no_extremes(n_columns), distinct, np.zeros(n_columns, np.int32))
+        return cls(no_extremes(n_columns), distinct, np.zeros(n_columns, np.int32))
 
 
-class ColumnScan(Protocol):
-    """The passes over some columns' values, in the order in which they are made."""
-
-    def column_summary(self, max_bins: int) -> ColumnSummary: ...
+class CrowdedScan(Protocol):
+    """The passes over columns that have more distinct values than bins, in their order."""
 
     def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
         """[column, cell, 2]: the extremes within equal-width cells."""
 
     def quantile_edges(self, columns: np.ndarray, budgets: np.ndarray, most: int) -> np.ndarray: ...
+
+
+class ColumnScan(CrowdedScan, Protocol):
+    """All passes over some columns' values. This one comes first."""
+
+    def column_summary(self, max_bins: int) -> ColumnSummary: ...
 
 
 class SlabScan(NamedTuple):
@@ -86,7 +96,7 @@ class SlabScan(NamedTuple):
     def column_summary(self, max_bins: int) -> ColumnSummary:
         xp, n_columns = self.backend.xp, self.slab.values.shape[1]
         extremes, counts = (
-            self.backend.asarray(_no_extremes(n_columns)),
+            self.backend.asarray(no_extremes(n_columns)),
             xp.zeros(n_columns, np.int32),
         )
         distinct = xp.full((n_columns, SET_SLOTS), NO_VALUE, np.int64)
@@ -99,7 +109,7 @@ class SlabScan(NamedTuple):
 
     def cells(self, columns: np.ndarray, scales: np.ndarray, n_cells: int) -> np.ndarray:
         asked = list(
-            map(self.backend.asarray, (columns, scales, _no_extremes(len(columns), n_cells)))
+            map(self.backend.asarray, (columns, scales, no_extremes(len(columns), n_cells)))
         )
         for values in self.slab.pieces():
             self.backend.survey_cells(values, *asked)
@@ -111,7 +121,7 @@ class SlabScan(NamedTuple):
 
 
 def _range_edges(
-    scan: ColumnScan, columns: np.ndarray, ends: np.ndarray, n_edges: int
+    scan: CrowdedScan, columns: np.ndarray, ends: np.ndarray, n_edges: int
 ) -> np.ndarray:
     """Equal-width edges, each moved to the middle of its gap. They set tails apart."""
     half_low, half_high = ends[:, LOW] / 2, ends[:, HIGH] / 2
@@ -119,7 +129,7 @@ def _range_edges(
         cells_per_half = np.minimum((n_edges + 1) / (half_high - half_low), np.finfo(float).max)
     cells = scan.cells(columns, np.column_stack([half_low, cells_per_half]), n_edges + 1)
     next_low = np.minimum.accumulate(cells[:, :0:-1, LOW], axis=1)[:, ::-1]
-    return _midpoints(_from_ordinals(cells[:, :-1, HIGH]), _from_ordinals(next_low))
+    return midpoints(_from_ordinals(cells[:, :-1, HIGH]), _from_ordinals(next_low))
 
 
 def quantile_edges(backend: Backend, sample: Array, budgets: np.ndarray, most: int) -> np.ndarray:
@@ -128,9 +138,24 @@ def quantile_edges(backend: Backend, sample: Array, budgets: np.ndarray, most: i
     xp.copyto(sample, np.inf, where=xp.isnan(sample))
     gaps, n_gaps = xp.zeros((len(sample), most, 2)), xp.empty(len(sample), np.int64)
     backend.quantile_gaps(sample, backend.asarray(budgets), gaps, n_gaps)
-    found = to_host(gaps)
-    edges = _midpoints(found[..., LOW], found[..., HIGH])
-    return np.where(np.arange(most) < to_host(n_gaps)[:, None], edges, np.nan)
+    return edges_in_gaps(to_host(gaps), to_host(n_gaps))
+
+
+def edges_in_gaps(gaps: np.ndarray, n_gaps: np.ndarray) -> np.ndarray:
+    edges = midpoints(gaps[..., LOW], gaps[..., HIGH])
+    return np.where(np.arange(gaps.shape[1]) < n_gaps[:, None], edges, np.nan)
+
+
+def crowded_edges(
+    scan: CrowdedScan, columns: np.ndarray, ends: np.ndarray, max_bins: int
+) -> np.ndarray:
+    """`find_edges` for columns with more distinct values than bins, given their extremes."""
+    by_range = _range_edges(scan, columns, ends, (max_bins + 1) // _BINS_PER_RANGE_EDGE)
+    budgets = max_bins - 1 - np.count_nonzero(by_range == by_range, axis=1).astype(np.int64)
+    both = np.sort(np.hstack([by_range, scan.quantile_edges(columns, budgets, max_bins)]))
+    edges = both[:, : max_bins - 1]
+    edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.nan
+    return edges
 
 
 def find_edges(scan: ColumnScan, max_bins: int, wanted: np.ndarray) -> np.ndarray:
@@ -139,14 +164,9 @@ def find_edges(scan: ColumnScan, max_bins: int, wanted: np.ndarray) -> np.ndarra
     crowded = (counts > max_bins) & wanted
     most = max_bins if crowded.any() else int(counts[wanted].max(initial=1))
     values = _from_ordinals(np.sort(distinct, axis=1)[:, :most])
-    edges = _midpoints(values[:, :-1], values[:, 1:])
+    edges = midpoints(values[:, :-1], values[:, 1:])
     if crowded.any():
-        columns, ends = np.flatnonzero(crowded), _from_ordinals(extremes)
-        n_range_edges = (max_bins + 1) // _BINS_PER_RANGE_EDGE
-        by_range = _range_edges(scan, columns, ends[crowded], n_range_edges)
-        budgets = max_bins - 1 - np.count_nonzero(by_range == by_range, axis=1).astype(np.int64)
-        both = np.sort(np.hstack([by_range, scan.quantile_edges(columns, budgets, max_bins)]))
-        edges[crowded] = both[:, : max_bins - 1]
-        edges[:, 1:][edges[:, 1:] == edges[:, :-1]] = np.nan
+        ends = _from_ordinals(extremes)[crowded]
+        edges[crowded] = crowded_edges(scan, np.flatnonzero(crowded), ends, max_bins)
     edges[~wanted] = np.nan
     return edges

@@ -84,7 +84,6 @@ class Features(ABC):
     """A user's table after reading and before binning."""
 
     names: list[str] | None = None
-    is_sparse = False
 
     @property
     @abstractmethod
@@ -101,6 +100,10 @@ class Features(ABC):
         self, backend: Backend, levels: dict[int, Levels], widest: int, reread: bool
     ) -> Iterator[Slab]:
         """The table from left to right, with the columns in `levels` turned into their codes."""
+
+    def row_floats(self, needs_dense: bool) -> int:
+        """The working memory that binning a row takes, in floats."""
+        return self.shape[1]
 
     def kinds(self) -> np.ndarray:
         return np.full(self.shape[1], Kind.NUMBER, np.uint8)
@@ -140,7 +143,7 @@ def _float_type(dtype: np.dtype) -> type:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def _copy_width(backend: Backend, n_rows: int, widest: int) -> int:
+def copy_width(backend: Backend, n_rows: int, widest: int) -> int:
     return max(1, min(widest, backend.scratch_bytes() // (8 * n_rows)))
 
 
@@ -168,7 +171,7 @@ class ArrayFeatures(Features):
         in_place = is_on_gpu(self.array) == (backend.xp is not np) and not levels
         in_place = in_place and self.array.dtype == _float_type(self.array.dtype)
         if not (in_place or backend.uploader_for(self.array)):
-            widest = _copy_width(backend, self.shape[0], widest)
+            widest = copy_width(backend, self.shape[0], widest)
         for first in range(0, self.shape[1], widest):
             block = self.array[:, first : first + widest]
             yield self._slab(backend, block, first, levels, reread)
@@ -207,7 +210,7 @@ class ColumnFeatures(Features):
         self, backend: Backend, levels: dict[int, Levels], widest: int, reread: bool
     ) -> Iterator[Slab]:
         n_rows, n_features = self.shape
-        width = _copy_width(backend, n_rows, widest)
+        width = copy_width(backend, n_rows, widest)
         for first in range(0, n_features, width):
             block = self._block(range(first, min(first + width, n_features)), levels, backend)
             yield self._slab(backend, block.T, first, {}, reread)

@@ -7,7 +7,8 @@ import numpy as np
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.table import BinnedTable, Bins, Kind
-from gpuensemble.data.binning import set_codes, table_of
+from gpuensemble.data.binning import set_codes
+from gpuensemble.data.tables import table_of
 from gpuensemble_kernels.common.records import MISSING
 
 
@@ -30,7 +31,7 @@ def with_codes(
     codes = backend.empty_codes(len(sources), table.n_rows)
     codes[...] = table.arrays.codes[backend.asarray(sources)]
     set_codes(backend, codes, new_codes)
-    return table_of(backend, table.was_sparse, codes, bins)
+    return table_of(backend, codes, bins)
 
 
 def looked_up(table: BinnedTable, bins: Bins, features: list[int]) -> dict[int, np.ndarray]:

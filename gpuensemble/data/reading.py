@@ -81,7 +81,7 @@ def read_features(table: Any, categories: Collection[int]) -> Features:
         ]
         return ColumnFeatures(columns, names)
     if sparse.issparse(table):
-        return SparseFeatures(table if table.format in ("csr", "csc") else table.tocsr())
+        return SparseFeatures.of(table)
     if table.dtype.kind not in "biuf":
         if table.dtype.kind in "SU":
             raise ValueError(

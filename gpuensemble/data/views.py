@@ -15,13 +15,14 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import StandIn, is_on_gpu, to_device_of, to_host
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.arrow import in_plain_types
-from gpuensemble.data.binning import bin_for_training, bin_with, columns_of_table, rows_of_table
+from gpuensemble.data.binning import bin_for_training, bin_with
 from gpuensemble.data.dates import date_codes
 from gpuensemble.data.features import Features
 from gpuensemble.data.lookups import with_statistics
 from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import as_table, read_features
 from gpuensemble.data.schema import Zones, zones_of
+from gpuensemble.data.tables import columns_of_table, rows_of_table
 
 
 def rows_of(X: Any, rows: np.ndarray) -> Any:
@@ -35,7 +36,7 @@ def columns_of(X: Any, columns: np.ndarray) -> Any:
     """Some columns of a user's table. A frame's repeated columns get new names."""
     table = as_table(X)
     if not isinstance(table, nw.DataFrame):
-        return indexable(table)[0][:, to_device_of(table, columns)]
+        return indexable(table)[0][:, to_device_of(table, columns) if is_on_gpu(table) else columns]
     names = names_apart([table.columns[column] for column in columns])
     chosen = (
         table[:, int(column)].alias(name) for column, name in zip(columns, names, strict=True)

@@ -227,5 +227,6 @@ def find_bins(
 def codes_of(X: Any, bins: Bins, device: str) -> np.ndarray:
     """Bin a table, and return its codes on the host as uint8 [feature, row]."""
     with running_on(device):
-        table = bin_with(training_backend(device, 1), read_features(as_table(X), bins.levels), bins)
+        features = read_features(as_table(X), bins.levels)
+        table = bin_with(training_backend(device, 1), features, bins, is_dense=True)
         return np.ascontiguousarray(to_host(table.arrays.codes))

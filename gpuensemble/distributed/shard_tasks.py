@@ -14,10 +14,10 @@ from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble.data.binning import table_from
 from gpuensemble.data.dataset import Dataset, Labels
 from gpuensemble.data.features import Features
 from gpuensemble.data.reading import read_features
+from gpuensemble.data.tables import table_from
 from gpuensemble.data.targets import (
     Targets,
     as_columns,

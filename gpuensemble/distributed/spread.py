@@ -17,10 +17,10 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.backends.threads import ranges
 from gpuensemble.core.forest import joined
 from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble.data.binning import table_from
 from gpuensemble.data.features import Features
 from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import read_features
+from gpuensemble.data.tables import table_from
 from gpuensemble.data.views import Source, dates_of
 from gpuensemble.distributed.binning import Reading, codes_of, find_bins, header_of
 from gpuensemble.distributed.cluster import Cluster, cancellation_check, check_fits, worker_threads

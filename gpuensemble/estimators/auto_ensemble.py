@@ -22,11 +22,12 @@ from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.mixture import Mixture, date_columns
 from gpuensemble.core.table import BinnedTable
-from gpuensemble.data.binning import bin_with, columns_of_table, rows_of_table
+from gpuensemble.data.binning import bin_with
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.dates import date_codes
 from gpuensemble.data.derived import mixture_table
 from gpuensemble.data.splits import folds_of, group_numbers
+from gpuensemble.data.tables import columns_of_table, rows_of_table
 from gpuensemble.data.targets import Targets, read_weights
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base import members, parameters
@@ -188,7 +189,10 @@ class AutoEnsemble(TreeEstimator):
     ) -> tuple[tuple[int, int], Callable[[slice | None], BinnedTable]]:
         """X is binned once, into the table that all members read."""
         model = self._model
-        columns, n_features = date_columns(model.bins), len(model.feature_columns)
+        columns, n_added = (
+            date_columns(model.bins),
+            max(0, len(model.feature_columns) - model.bins.n_columns),
+        )
         if isinstance(X, View):
             table, dates = self._binned(backend, X), X.date_codes(columns)
 
@@ -196,7 +200,7 @@ class AutoEnsemble(TreeEstimator):
                 part = table if rows is None else rows_of_table(backend, table, np.r_[rows])
                 return mixture_table(backend, model, part, dates[:, rows or slice(None)])
 
-            return (table.n_rows, n_features), piece_of_view
+            return (table.n_rows, table.row_cells + n_added), piece_of_view
         features = self._features(X, model.bins)
 
         def piece(rows: slice | None) -> BinnedTable:
@@ -204,7 +208,7 @@ class AutoEnsemble(TreeEstimator):
             binned = bin_with(backend, part, model.bins)
             return mixture_table(backend, model, binned, date_codes(part, columns))
 
-        return (features.shape[0], n_features), piece
+        return (features.shape[0], features.row_floats(bool(model.bins.levels)) + n_added), piece
 
     def _predict_channels(self, X: Any) -> Array:
         model = self._mixture()

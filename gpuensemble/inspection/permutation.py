@@ -1,6 +1,5 @@
 """How much a model's score falls when one feature is shuffled."""
 
-from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -20,6 +19,7 @@ from gpuensemble.core.arrays import to_device_of, to_host
 from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.tables import with_features_reordered
 from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import Source, View, rows_of
 from gpuensemble.estimators._base.members import is_ours, with_offset
@@ -53,12 +53,9 @@ class _Shuffled(Source):
 
     def in_bins(self, backend: Backend, bins: Bins, columns: np.ndarray | None) -> BinnedTable:
         table = self._original.in_bins(backend, bins, columns)
-        codes = backend.empty_codes(table.n_features, table.n_rows)
-        codes[...], order = table.arrays.codes, backend.asarray(self._order)
         sources = bins.columns if columns is None else columns[bins.columns]
-        for feature in np.flatnonzero(sources == self._column).tolist():
-            codes[feature] = table.arrays.codes[feature][order]
-        return replace(table, arrays=table.arrays._replace(codes=codes))
+        features = np.flatnonzero(sources == self._column)
+        return with_features_reordered(backend, table, features, self._order)
 
     def date_codes(self, column: int) -> np.ndarray:
         return self.in_row_order(column, self._original.date_codes(column).T).T

@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
 from support import simulator
@@ -18,7 +19,7 @@ simulator.load_kernels()
 import gpuensemble  # noqa: E402
 from gpuensemble.backends.cuda.backend import CudaBackend  # noqa: E402
 from gpuensemble.backends.cuda.sizing import Tuning  # noqa: E402
-from gpuensemble.data import edges  # noqa: E402
+from gpuensemble.data import edges, sparse  # noqa: E402
 from gpuensemble.estimators._base import estimator as base  # noqa: E402
 
 CudaBackend.tuning = Tuning(
@@ -32,6 +33,7 @@ CudaBackend.tuning = Tuning(
     large_histogram_bytes_per_row=2**30,
 )
 edges.SAMPLE_ROWS = 30
+sparse.LEAST_COLUMNS, sparse.MOST_DENSITY = 1, 1
 _TREE = {"max_depth": 4, "max_features": 2}
 _FOREST = _TREE | {"n_estimators": 2, "categorical_features": [4]}
 _ROUNDS = {"n_estimators": 2, "categorical_features": [4]}
@@ -60,13 +62,20 @@ CASES = {
         "BaggingClassifier", "binary", "f8", 2**15,
         _ROUNDS | {"max_features": 4, "max_samples": 0.7, "bootstrap": False, "oob_score": True},
     ),
+    "sparse trees": (
+        "DecisionTreeClassifier", "five classes", "sparse", 2**15, _TREE | {"max_depth": 3},
+    ),
+    "sparse rounds": (
+        "GradientBoostingRegressor", "value", "sparse", 2**15, {"n_estimators": 1, "max_depth": 2},
+    ),
     "weighted errors": ("AdaBoostClassifier", "binary", "f8", 2**15, _ROUNDS),
 }  # fmt: skip
 
 
 def compare(launched, name, target, dtype, shared_limit, options):
     X, signal = awkward_table(44)
-    X, y = X.astype(dtype), TARGETS[target](signal)
+    y = TARGETS[target](signal)
+    X = csr_array(np.where(np.abs(X) < 1, 0, X)) if dtype == "sparse" else X.astype(dtype)
     estimator = getattr(gpuensemble, name)(max_bins=16, random_state=0, **options)
     on_cpu = clone(estimator).fit(X, y)
 

@@ -13,8 +13,9 @@ from gpuensemble.backends.cpu.boosting import CpuRoundGrower
 from gpuensemble.backends.cpu.forest import ForestGrower
 from gpuensemble.backends.cpu.hardware import hardware
 from gpuensemble.backends.cpu.shard import CpuShard
+from gpuensemble.backends.cpu.sparse_boosting import SparseRoundGrower
 from gpuensemble.backends.cpu.thread_pool import ThreadPool
-from gpuensemble.backends.protocol import Backend, Repeater, Result, in_turn
+from gpuensemble.backends.protocol import Backend, Repeater, Result, RoundGrower, in_turn
 from gpuensemble.backends.threads import map_ranges, ranges, thread_count
 from gpuensemble.backends.work import counted, counted_pass
 from gpuensemble.core import recorder
@@ -40,7 +41,7 @@ _CELLS_PER_WALK = 10  # a row's walk down a tree costs about as much as binning 
 _CELLS_PER_CALL = 50_000_000  # bounds the time that a cancelled call runs on
 _ROWS_PER_BATCH = 100_000  # over all its trees: enough to hide the cost of Python
 _CELLS_WORTH_A_LANE = 20_000  # a smaller lane is mostly Python, which threads cannot share
-_NO_VOTES = np.empty(0)
+_NO_VOTES, _NONE_DRAWN = np.empty(0), np.empty((0, 0), np.int32)
 _DIGITS = 2**sorting.DIGIT_BITS
 
 
@@ -217,8 +218,9 @@ class CpuBackend:
     def grow(self, table: BinnedTable, batch: TreeBatch) -> Forest:
         return self._forest_grower.grow(batch)
 
-    def round_grower(self, table: BinnedTable, batch: RoundBatch) -> CpuRoundGrower:
-        return CpuRoundGrower(self, self._threads, table, batch)
+    def round_grower(self, table: BinnedTable, batch: RoundBatch) -> RoundGrower:
+        kind = SparseRoundGrower if table.is_sparse else CpuRoundGrower
+        return kind(self, self._threads, table, batch)
 
     def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> CpuShard:
         return CpuShard(self, self._threads, table, batch, shared)
@@ -240,6 +242,16 @@ class CpuBackend:
     def repeater(self, replayable: bool) -> Repeater:
         return in_turn
 
+    def _walk_sparse(
+        self, table: BinnedTable, forest: Forest, drawn: Array, votes: Array, *results: Array
+    ) -> None:
+        def walk(first: int, end: int) -> None:
+            given = table.arrays, forest.for_prediction, drawn, votes, first, end
+            few_predict.walk_sparse_rows(*given, table.bins.zero_codes[:, None].copy(), *results)
+
+        walk.__name__ = "find_leaves" if len(results[1]) else "add_predictions"
+        self._on_threads(walk, table.n_rows, len(forest) * _CELLS_PER_WALK)
+
     @counted
     def add_predictions(
         self,
@@ -250,10 +262,14 @@ class CpuBackend:
         votes: np.ndarray | None = None,
     ) -> None:
         trees, votes = forest.for_prediction, _NO_VOTES if votes is None else np.array(votes, float)
+        skipped = _NONE_DRAWN if drawn is None else drawn
+        if table.is_sparse:
+            return self._walk_sparse(
+                table, forest, skipped, votes, totals, np.empty((0, 0), np.int64)
+            )
         if drawn is None and len(totals) <= few_predict.MOST_ROWS:
             add = recorder.timed("add_predictions", few_predict.add_predictions)
             return add(table.arrays.codes, table.arrays.category_slot, *trees, votes, totals)
-        skipped = np.empty((0, 0), np.int32) if drawn is None else drawn
 
         def add_predictions(first: int, end: int) -> None:
             if by_tiles:
@@ -272,6 +288,11 @@ class CpuBackend:
 
     @counted
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
+        if table.is_sparse:
+            return self._walk_sparse(
+                table, forest, _NONE_DRAWN, _NO_VOTES, np.empty((0, 0)), leaves
+            )
+
         def find_leaves(first: int, end: int) -> None:
             work = predict.new_walk_workspace(end - first, keeps_words=False)
             predict.find_leaves(table.arrays, forest.for_prediction, first, end, work, leaves)

@@ -17,10 +17,10 @@ from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import N_CODES
 from gpuensemble_kernels.cpu.boosting.records import N_FREE, N_WAITING, Packed, Workspace
 
-_WINDOW_WORK = 100_000_000
+WINDOW_WORK = 100_000_000
 _POOL_BYTES = 2**28
 _LARGE_SHARES = 1.5  # of a thread's share of the rows: others would idle while one split more
-_NO_LIMIT = 2**62
+NO_LIMIT = 2**62
 _NO_OFFERS = np.empty(0, np.int32)
 NO_TOTALS = np.empty((0, 0, 0), np.int64)
 
@@ -52,7 +52,7 @@ class CpuRoundGrower(BaseRoundGrower):
     def __init__(
         self, backend: Backend, threads: ThreadPool, table: BinnedTable, batch: RoundBatch
     ) -> None:
-        super().__init__(backend, table, batch, _WINDOW_WORK * threads.n_threads)
+        super().__init__(backend, table, batch, WINDOW_WORK * threads.n_threads)
         n_threads = min(threads.n_threads, self.n_trees * self.tree_work // WORTH_A_THREAD)
         is_small = table.n_rows * table.n_features < 4 * WORTH_A_THREAD
         self._threads, self._kernels = threads, RoundKernels(self.state)
@@ -93,7 +93,7 @@ class CpuRoundGrower(BaseRoundGrower):
             self._threads.run(partial(self._grow_alone, round_), range(self.n_trees), cost)
 
     def _most_splits(self, tree: int) -> int:
-        return int(self.batch.trees["max_leaves"][tree] or _NO_LIMIT) - 1
+        return int(self.batch.trees["max_leaves"][tree] or NO_LIMIT) - 1
 
     def _grow_nodes(
         self,
@@ -121,7 +121,7 @@ class CpuRoundGrower(BaseRoundGrower):
         rows = work.rows[: self._kernels.list_rows(self.state, tree, 0, n_rows, work.rows)]
         self._kernels.build_histograms(self.state, work.packed, tree, rows, work.staging)
         root = self._start_tree(round_, tree, len(rows), work)
-        self._grow_nodes(work, self._most_splits(tree), _NO_LIMIT)
+        self._grow_nodes(work, self._most_splits(tree), NO_LIMIT)
         self._find_leaves(round_, tree, root, work, 0, n_rows)
 
     def _find_leaves(
@@ -186,7 +186,7 @@ class CpuRoundGrower(BaseRoundGrower):
         offers = np.array([0, *[-1] * n_threads, *listed], np.int32)
 
         def grow_subtrees(thread: int, _: int) -> None:
-            self._grow_nodes(self._workspaces[thread], _NO_LIMIT, _NO_LIMIT, offers, thread)
+            self._grow_nodes(self._workspaces[thread], NO_LIMIT, NO_LIMIT, offers, thread)
 
         for thread in range(n_threads):
             self._cleared(thread)

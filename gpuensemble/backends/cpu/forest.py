@@ -12,9 +12,11 @@ from gpuensemble.backends.cpu.thread_pool import ThreadPool
 from gpuensemble.core.batch import TreeBatch, TreeSize
 from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.recorder import timed
+from gpuensemble.core.sparse_codes import by_feature
 from gpuensemble.core.table import BinnedTable
-from gpuensemble_kernels.common.records import SQUARED
+from gpuensemble_kernels.common.records import SQUARED, Table
 from gpuensemble_kernels.cpu.forest import grow as general
+from gpuensemble_kernels.cpu.forest import sparse
 from gpuensemble_kernels.cpu.forest.categories import rank_levels
 from gpuensemble_kernels.cpu.forest.extra_trees import grow as extra_trees
 from gpuensemble_kernels.cpu.forest.extra_trees.records import (
@@ -60,14 +62,15 @@ def _are_usual_extra_trees(batch: TreeBatch) -> bool:
 def _codes_by_rows(threads: ThreadPool, table: BinnedTable, free_bytes: int) -> np.ndarray:
     """The codes a second time, row by row and padded; with no rows if that would not repay."""
     stride = SQUARE * math.ceil(table.n_features / SQUARE)
-    is_wanted = table.n_rows >= SQUARE and stride <= MOST_FEATURES and not table.was_sparse
+    is_wanted = table.n_rows >= SQUARE and stride <= MOST_FEATURES and not table.is_sparse
     n_rows = table.n_rows if is_wanted and table.n_rows * stride <= free_bytes // 4 else 0
     by_rows, lay = np.empty((n_rows, stride), np.uint8), timed("transpose_codes", transpose_codes)
 
     def lay_squares(first: int, end: int) -> None:
         lay(table.arrays.codes, first * SQUARE, end * SQUARE, by_rows)
 
-    threads.run_pieces(lay_squares, 0, math.ceil(n_rows / SQUARE), 2 * stride)
+    if n_rows:
+        threads.run_pieces(lay_squares, 0, math.ceil(n_rows / SQUARE), 2 * stride)
     return by_rows
 
 
@@ -82,6 +85,8 @@ class ForestGrower:
     ) -> None:
         self._table, self._size, self._cancelled = table, size, threads.cancelled
         self._by_rows, self._local = _codes_by_rows(threads, table, free_bytes), threading.local()
+        if table.is_sparse:
+            self._columns = by_feature(np.asarray, table)
 
     def grow(self, batch: TreeBatch) -> Forest:
         return joined(self._grow_each(batch), len(batch.trees))
@@ -99,8 +104,15 @@ class ForestGrower:
             self._local.extra = new_extra_workspace(n_rows, stride, self._table.bins.bin_places)
         return self._local.extra
 
+    def _searched_table(self) -> Table | sparse.SparseWorkspace:
+        if not self._table.is_sparse:
+            return self._table.arrays
+        if not hasattr(self._local, "sparse"):
+            self._local.sparse = sparse.new_sparse_workspace(self._table.arrays, self._columns)
+        return self._local.sparse
+
     def _grow_each(self, batch: TreeBatch) -> Iterator[Forest]:
-        table, statistics, (work, buffer) = self._table.arrays, batch.statistics, self._memory()
+        table, statistics, (work, buffer) = self._searched_table(), batch.statistics, self._memory()
         grower: Any = general
         memory: tuple[Any, ...] = (work,)
         if len(self._by_rows) and _are_usual_extra_trees(batch):
@@ -108,10 +120,12 @@ class ForestGrower:
         rank, finish = timed("rank_levels", rank_levels), timed("finish_leaves", finish_leaves)
         start_tree = timed("start_tree", grower.start_tree, _start_work)
         grow = timed("grow_tree", grower.grow_tree, _growth_work)
+        if self._table.is_sparse:
+            grow = timed("grow_tree", sparse.grow_tree)
         for index, counts in enumerate(batch.counts):
             tree = batch.trees[index : index + 1]
             if len(work.ranks):
-                rank(table, statistics, tree, counts, work)
+                rank(self._table.arrays, statistics, tree, counts, work)
             start_tree(statistics, tree, counts, *memory)
             n_leaves, n_values, _ = grow(
                 table, statistics, tree, counts, *memory, buffer, self._cancelled

@@ -27,6 +27,7 @@ from gpuensemble_kernels.cuda.boosting.partition import list_round_rows, partiti
 from gpuensemble_kernels.cuda.boosting.purity import find_impure_nodes
 from gpuensemble_kernels.cuda.boosting.queue import apply_splits, pause_if_unfinished, start_trees
 from gpuensemble_kernels.cuda.boosting.records import N_COUNTERS, PAIRS, NodeQueue, format_of
+from gpuensemble_kernels.cuda.boosting.sparse import WARP_ROWS, fill_zero_bins, sum_entries
 from gpuensemble_kernels.cuda.boosting.split import (
     evaluate_splits,
     find_splits,
@@ -105,12 +106,17 @@ class CudaRoundGrower(BaseRoundGrower):
         def bind(kernel: Any, *arguments: Any, threads: int = tuning.threads, **more: int) -> Any:
             return device.bind(kernel, *arguments, threads=threads, **more)
 
-        arrays, codes = (self.state, queue), packed_codes(backend.xp, table)
+        arrays, codes = (self.state, queue), table.arrays.codes
         categories = backend.asarray(table.bins.category_features)
         fixed, shared_bytes = format_of(self.state.layout), self._tiling.shared_bytes
         self._list = bind(list_round_rows, *arrays)
         self._start = bind(start_trees, *arrays)
-        self._build = bind(build_histograms(fixed), *arrays, codes, shared_bytes=shared_bytes)
+        if table.is_sparse:
+            self._build = bind(sum_entries, *arrays, codes)
+            self._fill_zeros = bind(fill_zero_bins, *arrays, codes.zero_codes)
+        else:
+            codes = packed_codes(backend.xp, table)
+            self._build = bind(build_histograms(fixed), *arrays, codes, shared_bytes=shared_bytes)
         self._init_roots = bind(init_roots, *arrays, threads=WARP)
         self._rank = bind(rank_root_levels, table.arrays, *arrays, categories)
         self._find_impure = bind(find_impure_nodes, *arrays)
@@ -213,18 +219,24 @@ class CudaRoundGrower(BaseRoundGrower):
 
     def finished_trees(self, n_rounds: int) -> Forest:
         forest, layout = super().finished_trees(n_rounds), self.state.layout
-        sizes = self.table.arrays.codes.shape, 8 * layout.n_cells * layout.width
+        sizes = self.table, 8 * layout.n_cells * layout.width
         recorder.record(partial(round_work, forest, self.batch, *sizes, self.queue.subtracts))
         return forest
 
     def _find_splits(self, level: int, first: int, n_pairs: int) -> None:
         """Build histograms and find splits for one pass. `n_pairs` is a bound, exact for roots."""
         launcher, n_features = self._launcher, self.table.n_features
-        self._build(self._tiling.grid(self._n_chunks + n_pairs), first)
+        if self.table.is_sparse:
+            n_warps = self.n_trees * self.table.n_rows // WARP_ROWS
+            self._build(launcher.resident(launcher.blocks(n_warps * WARP)), first)
+        else:
+            self._build(self._tiling.grid(self._n_chunks + n_pairs), first)
         if level == 0:
             self._init_roots(n_pairs, first)
             if n_categories := len(self.table.bins.category_features):
                 self._rank((n_categories, n_pairs), first)
+        if self.table.is_sparse:
+            self._fill_zeros(launcher.resident(launcher.blocks(n_pairs * n_features)), first)
         if not self.state.layout.has_classes:
             n_warps = self._n_chunks + 2 * n_pairs
             self._find_impure(launcher.resident(launcher.blocks(n_warps * WARP)), first)

@@ -13,9 +13,10 @@ from gpuensemble.core import recorder
 from gpuensemble.core.arrays import scalar, to_host
 from gpuensemble.core.batch import TreeBatch
 from gpuensemble.core.forest import Forest
+from gpuensemble.core.sparse_codes import by_feature
 from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.nodes import N_BUCKETS
-from gpuensemble_kernels.common.records import N_CODES, Trees
+from gpuensemble_kernels.common.records import N_CODES, Table, Trees
 from gpuensemble_kernels.cuda.forest import leaves as leaf_kernels
 from gpuensemble_kernels.cuda.forest.categories import rank_levels
 from gpuensemble_kernels.cuda.forest.frontier import apply_large_splits, start_roots
@@ -31,6 +32,7 @@ from gpuensemble_kernels.cuda.forest.records import (
     Frontier,
     Leaves,
 )
+from gpuensemble_kernels.cuda.forest.sparse import GrowingCodes
 from gpuensemble_kernels.cuda.forest.split import split_nodes
 from gpuensemble_kernels.cuda.forest.subtree import finish_subtrees
 from gpuensemble_kernels.cuda.sampling import list_rows
@@ -108,10 +110,18 @@ class ForestGrower:
                 rank_levels, (len(features), n_trees), *arguments, self.device.upload(features)
             )
 
+    def _searched_table(self) -> Table:
+        arrays = self.table.arrays
+        if not self.table.is_sparse:
+            return arrays
+        positions = self.device.xp.full((self.n_trees, self.table.n_rows), -1, np.int32)
+        columns = by_feature(self.device.upload, self.table)
+        return arrays._replace(codes=GrowingCodes._make([*arrays.codes, columns, positions]))
+
     def _split_levels(self) -> list[int]:
         """Split all but small nodes, reading the counters once a level. Returns their last."""
         bind, sizes, threads = self.device.bind, self.sizes, self.tuning.threads
-        table, statistics, frontier = self.table.arrays, self.batch.statistics, self.frontier
+        table, statistics, frontier = self._searched_table(), self.batch.statistics, self.frontier
         if sizes.in_shared:
             most_blocks, n_scratch = 2**31 - 1, 0
             shared_bytes = sizes.block_elements * sizes.counter.itemsize
@@ -121,7 +131,7 @@ class ForestGrower:
         scratch = self.device.xp.empty(n_scratch, sizes.counter)
         variant = sizes.counter, sizes.in_shared
         common = table, statistics, self.trees, frontier, scratch
-        by_words = self.tuning.wide_loads and has_whole_words(table.codes)
+        by_words = self.tuning.wide_loads and sizes.n_large > 0 and has_whole_words(table.codes)
         by_words &= statistics.n_outputs == 1 and not self.batch.size.counts_rows
         histogram = bind(
             histogram_large(*variant, by_words), *common, threads=threads, shared_bytes=shared_bytes

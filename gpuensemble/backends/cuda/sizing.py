@@ -56,7 +56,7 @@ class Sizes(NamedTuple):
 def sizes_for(table: BinnedTable, size: TreeSize, tuning: Tuning, shared_limit: int) -> Sizes:
     plane_size = int(padded(table.bins.n_bins.max() - 1)) + 2
     feature_size = (1 + size.counts_rows + size.n_channels) * plane_size
-    class_words = size.n_channels + 1
+    class_words = size.n_channels + 1 + table.is_sparse * (size.n_channels + 2)
     in_shared = (feature_size + class_words) * (4 if size.narrow else 8) <= shared_limit
     counter = np.dtype(np.int32 if size.narrow and in_shared else np.int64)
     width = counter.itemsize
@@ -67,6 +67,8 @@ def sizes_for(table: BinnedTable, size: TreeSize, tuning: Tuning, shared_limit: 
     large_rows = max(
         tuning.large_rows, large_elements * width // tuning.large_histogram_bytes_per_row
     )
+    if table.is_sparse:  # a node reads whole columns, so its rows cannot be shared out
+        large_rows, large_elements = size.n_rows, 0
     n_open = max(1, min(size.n_leaves, size.n_rows // 2))
     n_large = min(n_open, size.n_rows // (large_rows + 1))
     return Sizes(
@@ -90,7 +92,7 @@ def bytes_per_tree(table: BinnedTable, size: TreeSize, sizes: Sizes) -> int:
 
     An upper bound, except that classification is taken to need few rows of values.
     """
-    per_table_row = 4 + 40 * size.per_tree_weights
+    per_table_row = 4 + 4 * table.is_sparse + 40 * size.per_tree_weights
     per_tree_row = 2 * 8 + 2 * 4  # entries on both sides; leaf starts and their running sum
     per_node = NODE.itemsize + 16
     per_leaf = 48 + 16 * min(size.n_channels, 4)

@@ -8,6 +8,7 @@ from gpuensemble.core.batch import RoundBatch
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.recorder import Work
 from gpuensemble.core.structure import node_depths, node_rows
+from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.nodes import LINK
 from gpuensemble_kernels.common.records import SQUARED
 from gpuensemble_kernels.cuda.forest.records import NODE, Dims
@@ -48,10 +49,11 @@ def growth_work(forest: Forest, trees: np.ndarray, dims: Dims, n_table_rows: int
 
 
 def round_work(
-    forest: Forest, batch: RoundBatch, shape: tuple[int, int], histogram_bytes: int, subtracts: bool
+    forest: Forest, batch: RoundBatch, table: BinnedTable, histogram_bytes: int, subtracts: bool
 ) -> Iterator[Work]:
-    """The work of each boosting kernel, for a window's trees grown from codes of this shape."""
-    (n_features, n_table_rows), rows = shape, node_rows(forest)
+    """The work of each boosting kernel, for a window's trees grown from this table."""
+    n_features, n_table_rows, rows = table.n_features, table.n_rows, node_rows(forest)
+    summer = "sum_entries" if table.is_sparse else "build_histograms"
     splits = np.flatnonzero(~forest.is_leaf)
     depth_limits = np.repeat(batch.trees["max_depth"], len(forest) // len(batch.trees))
     parents = splits[(node_depths(forest) + 1 < _by_node(forest, depth_limits))[splits]]
@@ -59,9 +61,9 @@ def round_work(
     n_root_rows = int(rows[forest.node_start[:-1]].sum())
     n_summed = n_root_rows + int((np.minimum(left, right) if subtracts else left + right).sum())
     n_searched, n_moved = len(forest) + 2 * len(parents), int(rows[splits].sum())
-    n_seen, n_bytes = n_table_rows * len(forest), n_summed * (n_features + _PAIR + _ROW)
+    n_seen, n_bytes = n_table_rows * len(forest), n_summed * (table.row_cells + _PAIR + _ROW)
     yield Work("cuda", "list_round_rows", rows=n_seen, bytes=n_seen * _PAIR + n_root_rows * _ROW)
-    yield Work("cuda", "build_histograms", n_summed * n_features, n_summed, bytes=n_bytes)
+    yield Work("cuda", summer, n_summed * table.row_cells, n_summed, bytes=n_bytes)
     yield Work("cuda", "evaluate_splits", nodes=n_searched, bytes=2 * n_searched * histogram_bytes)
     yield Work("cuda", "find_splits", nodes=n_searched, bytes=12 * n_searched * n_features)
     yield Work("cuda", "partition_rows", 0, n_moved, len(splits), n_moved * (2 * _ROW + 1))

@@ -20,7 +20,7 @@ from gpuensemble.core.forest import Forest
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.core.structure import impurity_importances, mean_minimal_depths
 from gpuensemble.core.table import BinnedTable, Bins
-from gpuensemble.data.binning import bin_with, rows_of_table
+from gpuensemble.data.binning import bin_with
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.extension import extended
 from gpuensemble.data.features import ArrayFeatures, Features
@@ -28,6 +28,7 @@ from gpuensemble.data.few_rows import MOST_ROWS, are_records, cells_of, from_cel
 from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import as_table, declared_categories, read_features
 from gpuensemble.data.schema import check_zones, zones_of
+from gpuensemble.data.tables import rows_of_table
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base.estimator import Estimator, labels_at
@@ -150,7 +151,7 @@ class TreeEstimator(Estimator):
     def _pieces_of(
         self, backend: Backend, X: Any
     ) -> tuple[tuple[int, int], Callable[[slice | None], BinnedTable]]:
-        """X's shape, and a way to get its rows' codes. A view is binned whole, for all models."""
+        """X's rows and the floats of one, and a way to get their codes. A view is binned whole."""
         bins = self._model.bins
         if isinstance(X, View):
             table = self._binned(backend, X)
@@ -158,9 +159,9 @@ class TreeEstimator(Estimator):
             def piece(rows: slice | None) -> BinnedTable:
                 return table if rows is None else rows_of_table(backend, table, np.r_[rows])
 
-            return (table.n_rows, table.n_features), piece
+            return (table.n_rows, table.row_cells), piece
         features = self._features(X, bins)
-        return features.shape, lambda rows: bin_with(
+        return (features.shape[0], features.row_floats(bool(bins.levels))), lambda rows: bin_with(
             backend, features if rows is None else features.take(rows), bins
         )
 

@@ -10,8 +10,8 @@ import numpy as np
 from gpuensemble.core.arrays import to_host
 from gpuensemble.core.mixture import LevelStatistics, plain_columns, tree_bins
 from gpuensemble.core.table import BinnedTable, Kind
-from gpuensemble.data.binning import rows_of_table
 from gpuensemble.data.derived import key_places, keys_of, level_numbers, with_derived
+from gpuensemble.data.tables import rows_of_table
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.auto.folds import Fold
 from gpuensemble.training.level_statistics import Statistic, level_effects

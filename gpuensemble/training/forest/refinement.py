@@ -16,7 +16,7 @@ from gpuensemble.core.batch import TreeBatch
 from gpuensemble.core.forest import Forest, joined
 from gpuensemble.core.subtrees import TreeLevels, made_monotonic, ranges_joined, with_subtrees
 from gpuensemble.core.table import BinnedTable, Kind
-from gpuensemble.data.binning import rows_of_table
+from gpuensemble.data.tables import rows_of_table
 from gpuensemble.training.forest.node_units import NodeRows, NodeWeights, TreeRows
 from gpuensemble.training.forest.prepared_lane import PreparedLane
 from gpuensemble.training.prediction import leaf_numbers

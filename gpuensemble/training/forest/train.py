@@ -131,7 +131,7 @@ def _grow_refined(group: "_LaneGroup", report_trees: Report) -> Forest:
             report_trees(1)
 
     with group.backend.stage("growing trees"):
-        group.backend.in_lanes(grow, len(group.trees), table.n_rows * table.n_features)
+        group.backend.in_lanes(grow, len(group.trees), table.n_rows * table.row_cells)
     return joined(map(trees.pop, range(len(group.trees))), len(group.trees))
 
 

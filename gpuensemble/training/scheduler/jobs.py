@@ -105,7 +105,7 @@ class LaneJob(Job):
             while batches:
                 batches += reversed(cls._left_after_trying(backend, batches.pop()))
 
-        backend.in_lanes(do_range, len(jobs), table.n_rows * table.n_features)
+        backend.in_lanes(do_range, len(jobs), table.n_rows * table.row_cells)
 
     @classmethod
     def _train(cls, backend: Backend, jobs: Sequence[Self], report: Report) -> list[Any]:

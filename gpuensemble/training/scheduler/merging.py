@@ -9,8 +9,8 @@ import numpy as np
 
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.table import BinnedTable
-from gpuensemble.data.binning import rows_of_table
 from gpuensemble.data.lookups import with_codes
+from gpuensemble.data.tables import rows_of_table
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array

@@ -61,6 +61,30 @@ def permuted(key: Key, position: int, n: int, bits: int) -> int:
 
 
 @portable
+def _inverse(odd: int, mask: int) -> int:
+    """The inverse of an odd number modulo mask + 1, up to 2^24. Each step doubles its bits."""
+    inverse = odd = (odd | 1) & mask
+    for _ in range(3):
+        inverse = (inverse * ((2 - odd * inverse) & mask)) & mask
+    return inverse
+
+
+@portable
+def position_of(key: Key, item: int, n: int, bits: int) -> int:
+    """The inverse of `permuted`, for up to 2^24 items."""
+    mask, shift = (1 << bits) - 1, (bits + 1) >> 1
+    a, b = i64(key & u64(0xFFFFFFFF)), i64((key >> u64(11)) & u64(0xFFFFFFFF))
+    c, first, second = i64(key >> u64(32)), _inverse(a, mask), _inverse(b >> 11, mask)
+    x = item - ((c * n) >> 32)
+    x = choose(x < 0, x + n, x)
+    while True:
+        x = (((x ^ (x >> shift)) - c) * second) & mask
+        x = (((x ^ (x >> shift)) - b) * first) & mask
+        if x < n:
+            return x
+
+
+@portable
 def drawn_feature(tree: Record, subspaces: Array, key: Key, position: int) -> int:
     """The feature at `position` in a keyed order of those that the tree has."""
     place = permuted(key, position, i64(tree.n_features), i64(tree.feature_bits))

@@ -41,10 +41,31 @@ TREE = np.dtype(
 )
 
 
+class SparseCodes(NamedTuple):
+    """A sparse table's codes, row by row. Only those that differ from zero's have an entry."""
+
+    row_start: Array  # int64 [row + 1]: its first entry
+    features: Array  # int32 [entry], rising within a row
+    differences: Array  # uint8 [entry]: its code, exclusive-or zero's
+    zero_codes: Array  # uint8 [feature]: the bin of the value zero
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.zero_codes), len(self.row_start) - 1
+
+
+class SparseColumns(NamedTuple):
+    """The entries of `SparseCodes`, feature by feature."""
+
+    start: Array  # int64 [feature + 1]: its first entry
+    rows: Array  # int32 [entry]
+    differences: Array  # uint8 [entry]
+
+
 class Table(NamedTuple):
     """The binned features, as kernels read them."""
 
-    codes: Array  # uint8 [feature, row]: bin numbers
+    codes: Array  # uint8 [feature, row]: bin numbers; or `SparseCodes`, with no categories
     n_bins: Array  # int32 [feature], without the bin of missing values
     category_slot: Array  # int32 [feature]: its place among the category features, or -1
     edge_start: Array  # int64 [feature + 1]: where its bins start in `bin_places`

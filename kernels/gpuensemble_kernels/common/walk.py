@@ -1,6 +1,7 @@
 """What a finished tree reads of a row, and what its leaf adds to a prediction."""
 
 from gpuensemble_kernels.common.compile import Array, i64, portable, u64
+from gpuensemble_kernels.common.layouts import code_at
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, LINK, TEST
 from gpuensemble_kernels.common.records import Table, Trees
 
@@ -8,7 +9,7 @@ from gpuensemble_kernels.common.records import Table, Trees
 @portable
 def code_seen_by(table: Table, ranks: Array, feature: int, row: int) -> int:
     """A row's code, as the tests of the tree with these ranks see it."""
-    code = table.codes[u64(feature), u64(row)]
+    code = code_at(table, feature, row)
     if len(ranks):
         slot = table.category_slot[u64(feature)]
         if slot >= 0:

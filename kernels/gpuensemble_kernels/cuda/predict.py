@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpuensemble_kernels.common.compile import Array, i64, u32, u64
+from gpuensemble_kernels.common.layouts import by_layout, code_at
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, feature_of, goes_left
 from gpuensemble_kernels.common.records import Table, Trees
 from gpuensemble_kernels.cuda import warp
@@ -17,7 +18,7 @@ _SKIPPED = -(2**40)
 
 
 @device
-def _load_tile(table: Table, row: int, tile: Array) -> bool:
+def _load_dense_tile(table: Table, row: int, tile: Array) -> bool:
     """Copy the rows' codes to shared memory, if they fit. Ends with a barrier.
 
     Each thread's codes lie in a bank of their own.
@@ -31,6 +32,14 @@ def _load_tile(table: Table, row: int, tile: Array) -> bool:
         tile[2 * word + 1, warp.thread()] = u32(codes >> u64(32))
     cuda.syncthreads()
     return suits
+
+
+@device
+def _load_nothing(table: Table, row: int, tile: Array) -> bool:
+    return False
+
+
+_load_tile = by_layout(_load_dense_tile, _load_nothing)
 
 
 @device
@@ -48,7 +57,7 @@ def _leaf_for(
         if tiled:
             code = (i64(tile[u32(feature >> 2), u32(warp.thread())]) >> (8 * (feature & 3))) & 255
         else:
-            code = i64(table.codes[u64(feature), u64(row)])
+            code = i64(code_at(table, feature, row))
         if len(ranks) and table.category_slot[u64(feature)] >= 0:
             code = i64(ranks[u64(table.category_slot[u64(feature)]), u64(code)])
         node += 1 if goes_left(test, code) else i64(both >> u64(32))

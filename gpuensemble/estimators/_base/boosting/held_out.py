@@ -9,8 +9,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 
 from gpuensemble.core.arrays import scalar, to_host
-from gpuensemble.core.table import BinnedTable
-from gpuensemble.data.binning import rows_of_table
+from gpuensemble.data.tables import rows_of_table, with_rows_of
 from gpuensemble.data.targets import Targets, as_columns, read_targets, read_weights
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base.scores import weights_for
@@ -57,13 +56,11 @@ def with_rows_added(data: TrainingSet, more: TrainingSet) -> TrainingSet:
     backend, xp = data.backend, data.backend.xp
     table = data.table if data.rows is None else rows_of_table(backend, data.table, data.rows)
     n_rows, n_more = table.n_rows, more.table.n_rows
-    codes = backend.empty_codes(table.n_features, n_rows + n_more)
-    codes[:, :n_rows], codes[:, n_rows:] = table.arrays.codes, more.table.arrays.codes
     values = xp.concatenate([data.targets.values, more.targets.values], axis=1)
     return TrainingSet(
         backend,
         data.features,
-        BinnedTable(table.arrays._replace(codes=codes), table.bins),
+        with_rows_of(backend, table, more.table),
         replace(data.targets, values=values),
         weights=xp.concatenate([_weights_of(data), xp.zeros(n_more)]),
         held_out=xp.concatenate([xp.zeros(n_rows), _weights_of(more)]),

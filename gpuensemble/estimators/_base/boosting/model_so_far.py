@@ -18,7 +18,7 @@ _MOST_TABLES = 8
 
 
 class _Predicted(NamedTuple):
-    codes: np.ndarray
+    codes: list[np.ndarray]
     n_rounds: int
     raw: np.ndarray
 
@@ -35,8 +35,15 @@ class RunningPredictions:
 
     def raw_predictions(self, model: WeightedTrees, backend: Backend, table: BinnedTable) -> Array:
         """As the model would give them, but without reading its forest."""
-        codes, end, known = to_host(table.arrays.codes), model.n_rounds, self._known.copy()
-        same = next((other for other in known if np.array_equal(other.codes, codes)), None)
+        arrays = table.arrays.codes if table.is_sparse else [table.arrays.codes]
+        codes, end, known = (
+            list(map(to_host, arrays)),
+            model.n_rounds,
+            self._known.copy(),
+        )
+        same = next(
+            (other for other in known if all(map(np.array_equal, other.codes, codes))), None
+        )
         if same is not None and same.n_rounds <= end:
             first, raw = same.n_rounds, backend.asarray(same.raw.copy())
         else:
@@ -45,7 +52,7 @@ class RunningPredictions:
             trees, weights = self.trees_of_rounds(first, end), model.tree_weights[first:]
             newer = WeightedTrees(trees, tree_weights=weights, baseline=model.baseline)
             newer.add_to(raw, backend, table)
-        latest = _Predicted(codes.copy(), end, to_host(raw).copy())
+        latest = _Predicted([array.copy() for array in codes], end, to_host(raw).copy())
         others = (other for other in known if other is not same)
         self._known = deque([*others, latest], _MOST_TABLES)
         return raw

@@ -1,5 +1,7 @@
 """Choosing the splits of a boosted tree on the CPU, from histograms."""
 
+from typing import Any
+
 from gpuensemble_kernels.common.arithmetic import float_bits, from_bits
 from gpuensemble_kernels.common.boosting.best_first import push
 from gpuensemble_kernels.common.boosting.constraints import may_test
@@ -69,8 +71,8 @@ def _newton_ceiling(
 
 
 @inlined
-def _best_choice(
-    state: GrowerState, index: int, feature: int, work: Workspace, to_beat: float
+def best_choice(
+    state: GrowerState, index: int, feature: int, work: Any, to_beat: float
 ) -> tuple[float, int]:
     """The feature's best score and choice, or `to_beat` and -1 if none is better."""
     column = bins_of(state, state.nodes[index].histogram, feature)
@@ -112,7 +114,7 @@ def _any_row_differs(state: GrowerState, index: int, rows: Array, n_copies: int)
 
 
 @inlined
-def _is_pure(state: GrowerState, index: int, work: Workspace) -> bool:
+def is_pure(state: GrowerState, index: int, work: Any) -> bool:
     """Whether all the node's rows want the same leaf value.
 
     Copies are counted only if a bound on their number leaves the answer open.
@@ -139,11 +141,11 @@ def _find_split(
     """
     if not is_searched(state, index):
         return
-    if not state.layout.has_classes and _is_pure(state, index, work):
+    if not state.layout.has_classes and is_pure(state, index, work):
         return
     node = state.nodes[index]
     tree, order = state.trees[node.tree], derive(node.key, FEATURE_ORDER)
-    best, best_feature, best_choice, n_tried = NO_SPLIT, 0, 0, 0
+    best, best_feature, chosen, n_tried = NO_SPLIT, 0, 0, 0
     for position in range(i64(tree.n_features)):
         if best != NO_SPLIT and n_tried % tree.max_features == 0:
             break
@@ -154,16 +156,16 @@ def _find_split(
         if from_rows:
             best, choice = best_choice_in_rows(table, state, index, feature, work, best)
         else:
-            best, choice = _best_choice(state, index, feature, work, best)
+            best, choice = best_choice(state, index, feature, work, best)
         if choice >= 0:
-            best_feature, best_choice = feature, choice
+            best_feature, chosen = feature, choice
     gain = -1.0 if best == NO_SPLIT else worthwhile_gain(state, index, best)
     if gain >= 0.0:
         if from_rows:
             fill_feature(table, state, index, best_feature, work)
         tree_slot = index // state.layout.max_nodes
         child = tree_slot * state.layout.max_nodes + fetch_add(state.n_nodes, tree_slot, 2)
-        record_split(state, index, child, work.pool, best_feature, best_choice, gain)
+        record_split(state, index, child, work.pool, best_feature, chosen, gain)
 
 
 @inlined

@@ -1,5 +1,8 @@
 """The loop in which a CPU thread grows a forest's tree, depth first, as its nodes are numbered."""
 
+from collections.abc import Callable
+from typing import Any
+
 from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.compile import Array, Record, i64, u64
 from gpuensemble_kernels.common.forest.leaves import is_class_leaf
@@ -18,7 +21,7 @@ from gpuensemble_kernels.common.nodes import (
 )
 from gpuensemble_kernels.common.records import RowTargets, Split, Table
 from gpuensemble_kernels.cpu.compile import inlined, kernel, pasted
-from gpuensemble_kernels.cpu.forest.locality import column_of, compact_if_worthwhile, table_row
+from gpuensemble_kernels.cpu.forest.locality import column_of, table_row
 from gpuensemble_kernels.cpu.forest.partition import partition
 from gpuensemble_kernels.cpu.forest.records import (
     LABEL,
@@ -99,60 +102,87 @@ def rows_of(node: Record, work: Workspace, parity: int) -> tuple[Array, Array]:
     return work.rows[parity & 1][start:end], work.gpairs[parity & 1][start:end]
 
 
-@kernel
-def grow_tree(
+@inlined
+def _move_rows(
     table: Table,
-    statistics: RowTargets,
-    trees: Array,
-    counts: Array,
     work: Workspace,
-    buffer: TreeBuffer,
-    cancelled: Array,
-) -> tuple[int, int, int]:
-    """Grow trees[0] from its root. Returns its numbers of leaves, rows of values and rows moved."""
-    assume_no_overlap()
-    tree, nodes = trees[0], buffer.nodes
-    top, n_nodes, n_leaves, n_values, n_moved = 0, 0, 0, 0, 0
-    while top >= 0 and not is_raised(cancelled):
-        node, index = work.stack[top], n_nodes
-        n_nodes += 1
-        if node.link_from >= 0:
-            nodes[node.link_from, LINK] = index - node.link_from
-        rows, gpairs = rows_of(node, work, node.depth)
-        pure, split = is_pure(statistics, work, node, rows, gpairs), Split(NO_SPLIT, 0.0, 0.0, 0)
-        if (
-            not pure
-            and may_split(tree, len(rows), node.depth)
-            and not out_of_leaves(tree, work.splits_by_bucket, node.bucket)
-        ):
-            compact_if_worthwhile(table, tree, work, node, rows)
-            split = find_split(table, statistics, tree, counts, node, rows, gpairs, work)
+    node: Record,
+    test: int,
+    rows: Array,
+    gpairs: Array,
+    new_rows: Array,
+    new_gpairs: Array,
+) -> int:
+    column = column_of(table, work, node, feature_of(test))
+    return partition(test, column, rows, gpairs, new_rows, new_gpairs)
 
-        if split.score != NO_SPLIT and not split.gain < tree.min_gain:
-            nodes[index, TEST], buffer.gain[index] = split.test, split.gain
-            feature = feature_of(split.test)
-            new_rows, new_gpairs = rows_of(node, work, node.depth + 1)
-            column = column_of(table, work, node, feature)
-            n_left = partition(split.test, column, rows, gpairs, new_rows, new_gpairs)
-            bucket = gain_bucket(split.gain, buffer.gain[0], node.bucket)
-            work.splits_by_bucket[bucket] += 1
-            direction = statistics.directions[tree.lane, feature]
-            _push_children(work.stack, top, index, split, direction, n_left, bucket)
-            top, n_moved = top + 1, n_moved + len(rows)
-            continue
 
-        if is_class_leaf(statistics, tree, pure):
-            label = gpairs[0, 1]
-            if node.gpair_kind == SECOND_CLASS:
-                label = choose(label != 0, i64(node.later_class), i64(node.earlier_class))
-            nodes[index, TEST], nodes[index, LINK] = CLASS_LEAF, label
-        else:
-            for i in range(u64(len(rows))):  # the copy will be gone when its values are summed
-                rows[i] = table_row(work, node, rows[i])
-            nodes[index, TEST], nodes[index, LINK] = VALUE_LEAF, n_values
-            n_values += 1
-        node.link_from, node.copy_start = index, WHOLE_TABLE
-        buffer.leaves[n_leaves] = node
-        n_leaves += 1
-        top -= 1
-    return n_leaves, n_values, n_moved
+def tree_grower(
+    search: Callable[..., Split], move_rows: Callable[..., int], layout: str
+) -> Callable[..., tuple[int, int, int]]:
+    """The kernel for one layout of table, which only these two functions read."""
+
+    def grow_tree(
+        table: Any,
+        statistics: RowTargets,
+        trees: Array,
+        counts: Array,
+        work: Workspace,
+        buffer: TreeBuffer,
+        cancelled: Array,
+    ) -> tuple[int, int, int]:
+        """Grow trees[0] from its root. Counts its leaves, rows of values and rows moved."""
+        assume_no_overlap()
+        tree, nodes = trees[0], buffer.nodes
+        top, n_nodes, n_leaves, n_values, n_moved = 0, 0, 0, 0, 0
+        while top >= 0 and not is_raised(cancelled):
+            node, index = work.stack[top], n_nodes
+            n_nodes += 1
+            if node.link_from >= 0:
+                nodes[node.link_from, LINK] = index - node.link_from
+            rows, gpairs = rows_of(node, work, node.depth)
+            pure, split = (
+                is_pure(statistics, work, node, rows, gpairs),
+                Split(NO_SPLIT, 0.0, 0.0, 0),
+            )
+            if (
+                not pure
+                and may_split(tree, len(rows), node.depth)
+                and not out_of_leaves(tree, work.splits_by_bucket, node.bucket)
+            ):
+                split = search(table, statistics, tree, counts, node, rows, gpairs, work)
+
+            if split.score != NO_SPLIT and not split.gain < tree.min_gain:
+                nodes[index, TEST], buffer.gain[index] = split.test, split.gain
+                feature = feature_of(split.test)
+                new_rows, new_gpairs = rows_of(node, work, node.depth + 1)
+                n_left = move_rows(
+                    table, work, node, split.test, rows, gpairs, new_rows, new_gpairs
+                )
+                bucket = gain_bucket(split.gain, buffer.gain[0], node.bucket)
+                work.splits_by_bucket[bucket] += 1
+                direction = statistics.directions[tree.lane, feature]
+                _push_children(work.stack, top, index, split, direction, n_left, bucket)
+                top, n_moved = top + 1, n_moved + len(rows)
+                continue
+
+            if is_class_leaf(statistics, tree, pure):
+                label = gpairs[0, 1]
+                if node.gpair_kind == SECOND_CLASS:
+                    label = choose(label != 0, i64(node.later_class), i64(node.earlier_class))
+                nodes[index, TEST], nodes[index, LINK] = CLASS_LEAF, label
+            else:
+                for i in range(u64(len(rows))):  # the copy will be gone when its values are summed
+                    rows[i] = table_row(work, node, rows[i])
+                nodes[index, TEST], nodes[index, LINK] = VALUE_LEAF, n_values
+                n_values += 1
+            node.link_from, node.copy_start = index, WHOLE_TABLE
+            buffer.leaves[n_leaves] = node
+            n_leaves += 1
+            top -= 1
+        return n_leaves, n_values, n_moved
+
+    return kernel(grow_tree, layout)
+
+
+grow_tree = tree_grower(find_split, _move_rows, "dense")

@@ -18,7 +18,7 @@ from gpuensemble_kernels.cpu.forest.histogram import (
     keep_only_drawn_split,
     sum_channels,
 )
-from gpuensemble_kernels.cpu.forest.locality import column_of
+from gpuensemble_kernels.cpu.forest.locality import column_of, compact_if_worthwhile
 from gpuensemble_kernels.cpu.forest.records import (
     FIRST_CHANNEL,
     LABEL,
@@ -61,6 +61,7 @@ def find_split(
     Try features in the node's order, a group at a time, until a group holds a valid split. A node
     that is down to two classes changes to that kind of gpair, which its subtree inherits.
     """
+    compact_if_worthwhile(table, tree, work, node, rows)
     count_bits, n_features = count_bits_of(tree), i64(tree.n_features)
     n_channels, first, second = 0, 0, 0
     if node.gpair_kind >= LABEL:

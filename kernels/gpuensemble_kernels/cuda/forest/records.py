@@ -44,7 +44,7 @@ class Dims(NamedTuple):
     chunk_rows: int  # of a large node, that one block takes
     plane_size: int  # elements in one channel of one feature's histogram; the last is for missing
     capacity: int  # elements of histogram that a block has
-    block_elements: int  # those, and after them one for each class and one more
+    block_elements: int  # those, a number for each class, one more, and a sparse node's totals
 
 
 class Frontier(NamedTuple):

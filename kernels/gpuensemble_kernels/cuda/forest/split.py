@@ -11,10 +11,12 @@ import numpy as np
 from gpuensemble_kernels.common.compile import Array, Record, i32, i64
 from gpuensemble_kernels.common.forest.rows import same_target
 from gpuensemble_kernels.common.gain import NO_SPLIT
+from gpuensemble_kernels.common.layouts import by_layout
 from gpuensemble_kernels.common.records import N_CODES, RowTargets, Split, Table
 from gpuensemble_kernels.cuda import warp
 from gpuensemble_kernels.cuda.forest.frontier import add_child
 from gpuensemble_kernels.cuda.forest.histogram import (
+    HistogramLayout,
     draw_features,
     fill_histograms,
     layout_of,
@@ -29,6 +31,7 @@ from gpuensemble_kernels.cuda.forest.records import (
     row_of,
 )
 from gpuensemble_kernels.cuda.forest.scan import scan_feature
+from gpuensemble_kernels.cuda.forest.sparse import fill_sparse_histograms, sum_node
 from gpuensemble_kernels.cuda.toolchain import MAX_THREADS, cuda, device, kernel
 from gpuensemble_kernels.cuda.warp import WARP
 
@@ -60,6 +63,23 @@ def _is_pure(statistics: RowTargets, frontier: Frontier, node: Record) -> bool:
 
 
 @device
+def _need_no_totals(
+    table: Table,
+    statistics: RowTargets,
+    tree: Record,
+    frontier: Frontier,
+    layout: HistogramLayout,
+    node: Record,
+    sums: Array,
+) -> None:
+    return
+
+
+_prepare_node = by_layout(_need_no_totals, sum_node)
+_fill = by_layout(fill_histograms, fill_sparse_histograms)
+
+
+@device
 def _find_split(
     table: Table,
     statistics: RowTargets,
@@ -82,6 +102,7 @@ def _find_split(
     if renumbered:
         n_channels = renumber_classes(statistics, frontier, node, sums)
     layout = layout_of(statistics, tree, dims, n_channels, renumbered)
+    _prepare_node(table, statistics, tree, frontier, layout, node, sums)
     best, first, group_end = splits[MAX_TILE], i32(0), tree.max_features
     if cuda.threadIdx.x == 0:
         best[_SCORE], best[_GAIN], best[_MIDDLE], best[_TEST] = NO_SPLIT, 0.0, 0.0, 0.0
@@ -96,9 +117,7 @@ def _find_split(
             cuda.syncthreads()
         else:
             start, end = i64(node.start), i64(node.end)
-            fill_histograms(
-                table, statistics, tree, frontier, layout, node, start, end, tile, n, sums
-            )
+            _fill(table, statistics, tree, frontier, layout, node, start, end, tile, n, sums)
         for j in range(i32(warp.index()), i32(n), i32(cuda.blockDim.x >> 5)):
             feature, planes = tile[j, 0], sums[j * layout.feature_size :]
             scratch = shared.bins[warp.index()], shared.middles[warp.index()], splits[j]

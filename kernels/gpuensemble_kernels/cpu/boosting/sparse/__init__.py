@@ -1,0 +1,1 @@
+"""Boosting on a sparse table, with histograms that list only their occupied cells."""
