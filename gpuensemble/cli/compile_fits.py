@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 import gpuensemble
 
@@ -19,6 +20,7 @@ class Fit(NamedTuple):
     n_classes: int  # or 0 for regression
     parameters: dict[str, Any] = {}  # noqa: RUF012 (it is never changed)
     n_rows: int = 600
+    is_sparse: bool = False
 
 
 def _squared(y: Any, raw: Any) -> tuple[Any, Any]:
@@ -62,14 +64,23 @@ def _of_forests() -> Iterator[Fit]:
 def all_fits() -> list[list[Fit]]:
     """In two stages. The first's share few kernels, and the rest then find most of theirs."""
     first = [Fit("GradientBoosting", 0), Fit("RandomForest", 2), Fit("ExtraTrees", 2)]
-    return [first, [*_of_forests(), *_of_boosting()]]
+    on_sparse = [
+        Fit("GradientBoosting", 0, {"subsample": 0.5}, is_sparse=True),
+        Fit("AdaBoost", 2, is_sparse=True),
+        *(Fit("RandomForest", n, {"oob_score": True}, is_sparse=True) for n in _TASKS[:2]),
+    ]
+    return [first, [*on_sparse, *_of_forests(), *_of_boosting()]]
 
 
-def _tables(fit: Fit) -> Iterator[tuple[np.ndarray, Any, Any]]:
+def _tables(fit: Fit) -> Iterator[tuple[Any, Any, Any]]:
     """Each X, with its weights and its category columns."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(fit.n_rows, 20))
     X[:, 1:6] = rng.integers(0, [2, 2, 2, 5, 100], (fit.n_rows, 5))
+    if fit.is_sparse:
+        wide = sparse.hstack([X, sparse.csr_array((fit.n_rows, 400))], "csr")
+        yield from ((wide, None, None), (wide, rng.random(fit.n_rows), None))
+        return
     yield X.astype(np.float32), None, None
     yield X, rng.integers(1, 3, fit.n_rows), None
     yield X, rng.random(fit.n_rows), [4, 5]
@@ -79,7 +90,7 @@ def run(fit: Fit, device: str) -> None:
     kind = getattr(gpuensemble, fit.family + ("Classifier" if fit.n_classes else "Regressor"))
     short = {"n_estimators": 3} if "n_estimators" in kind().get_params() else {}
     for X, weights, categories in _tables(fit):
-        y = np.exp(X[:, 0] + X[:, 1], dtype=float)
+        y = np.exp(X[:, :2] @ np.ones(2))
         y = y.astype(int) % fit.n_classes if fit.n_classes else y
         model = kind(device=device, categorical_features=categories, **short | fit.parameters)
         with warnings.catch_warnings(action="ignore"):

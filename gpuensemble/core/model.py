@@ -8,6 +8,7 @@ import numpy as np
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.table import BinnedTable, Bins
 from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.nodes import FEATURE_SHIFT, TEST
 
 
 class Link(NamedTuple):
@@ -96,3 +97,12 @@ class FittedTrees(WeightedTrees):
     combination: Literal["mean", "sum", "vote", "median"] = "mean"
     link: Link = IDENTITY  # applied to the combined trees
     needs_offset: bool = False  # whether each row's offset must be added before the link
+
+    @property
+    def tested_columns(self) -> np.ndarray:
+        """A mask that holds every column that a tree tests."""
+        if "tested" not in self.forest.derived:
+            features = self.forest.nodes[~self.forest.is_leaf, TEST] >> FEATURE_SHIFT
+            n_splits = np.bincount(self.bins.columns[features], minlength=self.bins.n_columns)
+            self.forest.derived["tested"] = n_splits > 0
+        return self.forest.derived["tested"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from scipy import sparse
 
 from gpuensemble.backends.protocol import Backend
@@ -48,6 +49,14 @@ class SparseFeatures(Features):
         if not self.stays_sparse(needs_dense):
             return self.shape[1]
         return 1 + _FLOATS_PER_ENTRY * self.matrix.nnz // self.shape[0]
+
+    def only(self, is_wanted: np.ndarray) -> Self:
+        """The table with zeros in other columns, which then need no binning. Infinities stay."""
+        matrix = self.matrix
+        kept = np.flatnonzero(is_wanted.take(matrix.indices) | np.isinf(matrix.data))
+        row_start = kept.searchsorted(matrix.indptr).astype(matrix.indptr.dtype)
+        parts = matrix.data[kept], matrix.indices[kept], row_start
+        return replace(self, matrix=sparse.csr_array(parts, matrix.shape))
 
     def column(self, feature: int) -> Column:
         return Column(Kind.NUMBER, self.matrix[:, [feature]].toarray()[:, 0])

@@ -13,7 +13,7 @@ from gpuensemble.data.edges import crowded_edges, edges_in_gaps, midpoints, no_e
 from gpuensemble_kernels.common.binning import HIGH, LOW
 from gpuensemble_kernels.cpu.sparse import encode_entries, sparse_quantile_gaps
 
-_BLOCK_ENTRIES = 2**18  # that a thread takes at a time
+_BLOCK_ENTRIES = 2**17  # that a thread takes at a time
 
 
 class _SortedColumns(NamedTuple):
@@ -126,8 +126,7 @@ def encoded(matrix: Any, bins: Bins, n_threads: int) -> Any:
 
     def encode_block(first: int, end: int) -> None:
         values, part = matrix.data[first:end].astype(np.float64), features[first:end]
-        encode(values, part, bins.edge_start, bins.edges, codes[first:end])
-        codes[first:end] ^= bins.zero_codes[part]
+        encode(values, part, bins.edge_start, bins.edges, bins.zero_codes, codes[first:end])
 
     if matrix.nnz <= _BLOCK_ENTRIES:
         encode_block(0, matrix.nnz)

@@ -27,6 +27,7 @@ from gpuensemble_kernels.cpu.boosting.sparse.records import (
     SPAN,
     Cells,
     SparseWorkspace,
+    places_for,
 )
 from gpuensemble_kernels.cpu.compile import specialised
 from gpuensemble_kernels.cpu.steps import over_rows
@@ -70,14 +71,16 @@ def cells_of(table: BinnedTable, n_stripes: int) -> Cells:
 
 def _new_workspace(table: BinnedTable, layout: Layout, cells: Cells) -> SparseWorkspace:
     """Most of its pages are never touched, and cost nothing."""
-    n_cells, n_entries, n_stripes = len(cells.runs), len(cells.of_entry), len(cells.list_start) - 1
+    n_cells, n_stripes = len(cells.runs), len(cells.stripe_start) - 1
+    n_places = places_for(len(cells.of_entry))
     return SparseWorkspace(
         rows=np.empty(table.n_rows + 1, np.uint32),
         spare=np.empty(table.n_rows + 1, np.uint32),
         column=np.empty(table.n_rows, np.uint8),
         staging=aligned_zeros(8 * n_cells * layout.width).view(np.int64),
-        listed=np.empty(n_entries, np.uint32),
-        sums=np.empty(n_entries * layout.width, np.int64),
+        is_staged=np.zeros(n_cells, bool),
+        listed=np.empty(n_places, np.uint32),
+        sums=np.empty(n_places * layout.width, np.int64),
         spare_listed=np.empty(n_cells + n_stripes, np.uint32),
         spare_sums=np.empty((n_cells + n_stripes) * layout.width, np.int64),
         spans=np.empty((layout.max_nodes, n_stripes), SPAN),

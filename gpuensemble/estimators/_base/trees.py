@@ -28,6 +28,7 @@ from gpuensemble.data.few_rows import MOST_ROWS, are_records, cells_of, from_cel
 from gpuensemble.data.quantile_sample import BinWeights
 from gpuensemble.data.reading import as_table, declared_categories, read_features
 from gpuensemble.data.schema import check_zones, zones_of
+from gpuensemble.data.sparse import SparseFeatures
 from gpuensemble.data.tables import rows_of_table
 from gpuensemble.data.targets import Targets, read_weights, rows_that_count
 from gpuensemble.data.views import View
@@ -161,6 +162,8 @@ class TreeEstimator(Estimator):
 
             return (table.n_rows, table.row_cells), piece
         features = self._features(X, bins)
+        if type(features) is SparseFeatures and not bins.levels:
+            features = features.only(self._model.tested_columns)
         return (features.shape[0], features.row_floats(bool(bins.levels))), lambda rows: bin_with(
             backend, features if rows is None else features.take(rows), bins
         )

@@ -1,5 +1,6 @@
 """What the CPU's kernels for sparse tables share: binning, reading a column, and ranking splits."""
 
+from gpuensemble_kernels.common.arithmetic import choose
 from gpuensemble_kernels.common.binning import find_quantile_gaps, first_above
 from gpuensemble_kernels.common.compile import Array, i64, u64
 from gpuensemble_kernels.common.layouts import stored_difference
@@ -12,14 +13,23 @@ _ENTRIES_PER_LOOKUP = 16  # a search in a row costs about as much as reading so 
 
 @kernel
 def encode_entries(
-    values: Array, features: Array, edge_start: Array, edges: Array, codes: Array
+    values: Array,
+    features: Array,
+    edge_start: Array,
+    edges: Array,
+    zero_codes: Array,
+    differences: Array,
 ) -> None:
-    """Fill `codes` for stored values, each of the given feature."""
+    """Fill `differences` for stored values, each of the given feature."""
     for entry in range(u64(len(values))):
         feature, value = u64(features[entry]), values[entry]
-        first, end = edge_start[feature], edge_start[feature + u64(1)]
-        code = first_above(edges, first, end, value, True) - first
-        codes[entry] = code if value == value else MISSING
+        first = edge_start[feature]
+        below, span = first - 1, edge_start[feature + u64(1)] - first + 1
+        while span > 1:
+            half = span >> 1
+            below, span = choose(edges[u64(below + half)] < value, below + half, below), span - half
+        code = below + 1 - first if value == value else MISSING
+        differences[entry] = code ^ zero_codes[feature]
 
 
 @kernel

@@ -69,6 +69,10 @@ class ModelSoFar(FittedTrees):
         self.__dict__.update(vars(model), running=running, known=known)
         del self.__dict__["forest"]
 
+    @property
+    def tested_columns(self) -> np.ndarray:
+        return np.ones(self.bins.n_columns, bool)
+
     @cached_property
     def forest(self) -> Forest:
         return self.running.trees_of_rounds(0, self.n_rounds)

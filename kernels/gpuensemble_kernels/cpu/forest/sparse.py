@@ -29,8 +29,8 @@ from gpuensemble_kernels.cpu.sparse import NO_TURN, expand_column, group_end, is
 from gpuensemble_kernels.cpu.vectors import copy_pair
 
 _COLUMN_OVERHEAD = 16  # of starting to read a column, in entries
-_LISTING_COST = 3  # of an entry that is listed from its row, against one read from its column
-_EARLIER, _POSITION, _CODE = range(3)
+_LISTING_COST = 8  # of an entry that is listed from its row, against one read from its column
+_EARLIER, _ENTRY = range(2)
 
 
 class SparseWorkspace(NamedTuple):
@@ -41,7 +41,7 @@ class SparseWorkspace(NamedTuple):
     stamps: Array  # int64 [row]: its position in the node at hand, plus `last_stamp`; else lower
     last_stamp: Array  # int64 [1]: above all stamps of earlier nodes
     latest: Array  # int64 [feature]: its last entry in `listed`; -1 between uses
-    listed: Array  # int64 [entry, 3]: the feature's earlier entry, the row's position, the code
+    listed: Array  # int64 [entry, 2]: the feature's earlier one; the position above the difference
     touched: Array  # int32: the features that have an entry in `listed`
     positions: Array  # int64: of the node's rows that have an entry for the feature at hand
     rows: Array  # uint32: those rows
@@ -57,7 +57,7 @@ def new_sparse_workspace(table: Table, columns: SparseColumns) -> SparseWorkspac
         stamps=np.full(n_rows, -1, np.int64),
         last_stamp=np.zeros(1, np.int64),
         latest=np.full(n_features, -1, np.int64),
-        listed=np.empty((len(columns.rows), 3), np.int64),
+        listed=np.empty((len(columns.rows), 2), np.int64),
         touched=np.empty(n_features + 1, np.int32),
         positions=np.empty(n_rows + 1, np.int64),
         rows=np.empty(n_rows, np.uint32),
@@ -75,8 +75,8 @@ def _list_entries(sparse: SparseWorkspace, rows: Array) -> int:
         for entry in range(u64(codes.row_start[row]), u64(codes.row_start[row + 1])):
             feature, at = u64(codes.features[entry]), u64(n_listed)
             earlier = sparse.latest[feature]
-            listed[at, _EARLIER], listed[at, _POSITION] = earlier, position
-            listed[at, _CODE], sparse.latest[feature] = codes.differences[entry], n_listed
+            listed[at, _EARLIER], sparse.latest[feature] = earlier, n_listed
+            listed[at, _ENTRY] = (position << 8) | codes.differences[entry]
             sparse.touched[u64(n_touched)] = feature
             n_listed, n_touched = n_listed + 1, n_touched + i64(earlier < 0)
     return n_touched
@@ -89,8 +89,8 @@ def _find_entries(sparse: SparseWorkspace, feature: int, is_listed: bool, codes:
     if is_listed:
         at = sparse.latest[u64(feature)]
         while at >= 0:
-            sparse.positions[u64(n)] = sparse.listed[u64(at), _POSITION]
-            codes[u64(n)] = zero ^ sparse.listed[u64(at), _CODE]
+            sparse.positions[u64(n)] = sparse.listed[u64(at), _ENTRY] >> 8
+            codes[u64(n)] = zero ^ (sparse.listed[u64(at), _ENTRY] & 255)
             n, at = n + 1, sparse.listed[u64(at), _EARLIER]
         return n
     lowest = sparse.last_stamp[0]
@@ -152,17 +152,20 @@ def _find_split(
     for position in range(0 if is_listed else len(rows)):
         sparse.stamps[rows[position]] = sparse.last_stamp[0] + position
 
-    in_order = not is_listed or n_touched > tree.max_features or tree.subspace >= 0
+    # Features are taken as they lie in memory, unless the drawn order lets the search end early.
+    n_stored = n_touched if is_listed else n_features
+    in_order = n_stored > tree.max_features or tree.subspace >= 0
     none, order = Split(NO_SPLIT, 0.0, 0.0, 0), derive(node.key, FEATURE_ORDER)
     best, best_turn, end = none, NO_TURN, NO_TURN
-    for step in range(n_features if in_order else n_touched):
+    for step in range(n_features if in_order else n_stored):
         if in_order:
             if step >= end:
                 break
             turn, feature = step, drawn_feature(tree, statistics.subspaces, order, step)
         else:
-            feature = i64(sparse.touched[step])
-            turn = position_of(order, feature, n_features, i64(tree.feature_bits))
+            feature, turn = i64(sparse.touched[step]) if is_listed else step, 0
+            if end < n_features:
+                turn = position_of(order, feature, n_features, i64(tree.feature_bits))
         n = _find_entries(sparse, feature, is_listed, work.codes) if turn < end else 0
         if n == 0:
             continue
@@ -178,8 +181,10 @@ def _find_split(
             _add_zeros(statistics, tree, counts, node, stored, its_gpairs, channels, work)
         direction = statistics.directions[tree.lane, feature]
         split = best_channel_split(tree, node, feature, direction, channels, work, none)
-        if split.score == NO_SPLIT or (split.score < best.score and turn > best_turn):
+        if split.score == NO_SPLIT or (split.score < best.score and end == tree.max_features):
             continue
+        if not in_order:
+            turn = position_of(order, feature, n_features, i64(tree.feature_bits))
         if is_better(split.score, turn, best.score, best_turn, tree.max_features):
             best, best_turn, end = split, turn, group_end(turn, tree.max_features)
 

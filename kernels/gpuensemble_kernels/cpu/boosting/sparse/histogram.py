@@ -3,12 +3,13 @@
 from gpuensemble_kernels.common.boosting.records import HESSIAN, NEG_GRADIENT, GrowerState
 from gpuensemble_kernels.common.boosting.split import weight_at
 from gpuensemble_kernels.common.compile import Array, i64, u64
-from gpuensemble_kernels.cpu.boosting.sparse.records import Cells, SparseWorkspace
+from gpuensemble_kernels.cpu.boosting.sparse.records import Cells, SparseWorkspace, places_for
 from gpuensemble_kernels.cpu.compile import inlined
 from gpuensemble_kernels.cpu.intrinsics import prefetch
 from gpuensemble_kernels.cpu.vectors import add_words
 
 _ROWS_AHEAD = 8
+_FEW = 8  # a child with so many times fewer entries than its parent has cells leaves most alone
 
 
 @inlined
@@ -50,8 +51,9 @@ def sum_entries(
 @inlined
 def list_root(state: GrowerState, cells: Cells, stripe: int, work: SparseWorkspace) -> None:
     """Move the root's sums from staging to its list."""
-    span, width, place = work.spans[0, stripe], state.layout.width, cells.list_start[stripe]
-    span.start, span.n_entries = place, cells.list_start[stripe + 1] - place
+    span, width = work.spans[0, stripe], state.layout.width
+    span.start = place = places_for(cells.column_start[stripe])
+    span.n_entries = cells.column_start[stripe + 1] - cells.column_start[stripe]
     for cell in range(cells.stripe_start[stripe], cells.stripe_start[stripe + 1]):
         if weight_at(state.layout, work.staging, cell * width):
             work.listed[u64(place)] = cell
@@ -87,6 +89,29 @@ def _divide(
 
 
 @inlined
+def _mark_cells(cells: Cells, rows: Array, stripe: int, is_staged: Array) -> None:
+    for row in rows:
+        at = i64(row) * (len(cells.stripe_start) - 1) + stripe
+        for cell in cells.of_entry[cells.entry_start[at] : cells.entry_start[at + 1]]:
+            is_staged[cell] = True
+
+
+@inlined
+def _take_few(width: int, first: int, end: int, moved: int, work: SparseWorkspace) -> int:
+    """`_divide` for marked cells alone. Those that become empty stay listed."""
+    for place in range(u64(first), u64(end)):
+        cell = work.listed[place]
+        if work.is_staged[cell]:
+            work.is_staged[cell], work.spare_listed[u64(moved)] = False, cell
+            for word in range(width):
+                staged, work.staging[cell * width + word] = work.staging[cell * width + word], 0
+                work.sums[i64(place) * width + word] -= staged
+                work.spare_sums[moved * width + word] = staged
+            moved += 1
+    return moved
+
+
+@inlined
 def divide_list(
     state: GrowerState,
     cells: Cells,
@@ -102,7 +127,12 @@ def divide_list(
     sibling = work.spans[pair[1] % layout.max_nodes, stripe]
     first, end = parent.start, parent.start + parent.n_cells
     spare = cells.stripe_start[stripe] + stripe
-    if width == 2 and layout.n_channels == 1:  # constants unroll the loop
+    n_places = places_for(parent.n_entries - n_entries)
+    if _FEW * n_entries < parent.n_cells <= n_places:
+        node = state.nodes[pair[0]]
+        _mark_cells(cells, work.rows[node.start : node.end], stripe, work.is_staged)
+        kept, moved = end, _take_few(width, first, end, spare, work)
+    elif width == 2 and layout.n_channels == 1:  # constants unroll the loop
         kept, moved = _divide(2, 1, first, end, spare, work)
     elif layout.n_channels == 1 and width == 4:
         kept, moved = _divide(4, 1, first, end, spare, work)
@@ -110,7 +140,7 @@ def divide_list(
         kept, moved = _divide(width, layout.n_channels, first, end, spare, work)
     sibling.start, sibling.n_cells = first, kept - first
     sibling.n_entries = parent.n_entries - n_entries
-    built.start, built.n_cells = first + sibling.n_entries, moved - spare
+    built.start, built.n_cells = first + n_places, moved - spare
     built.n_entries = n_entries
     for offset in range(u64(built.n_cells)):
         work.listed[u64(built.start) + offset] = work.spare_listed[u64(spare) + offset]

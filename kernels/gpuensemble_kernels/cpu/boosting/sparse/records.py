@@ -5,7 +5,7 @@ the lowest, those above it from the highest, and the missing values. So a runnin
 is one side of a split.
 
 A node's histogram is a list of its occupied cells. It has no more of those than stored entries, so
-the lists of a tree's leaves fit in one array as long as the table's entries.
+the lists of a tree's leaves fit in one array, a little longer than the table's entries.
 
 A stripe is a range of features, which one thread sums and searches.
 """
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.compile import Array, portable
 from gpuensemble_kernels.common.records import SparseColumns
 
 BELOW, ABOVE, MISSING_RUN = range(3)
@@ -25,7 +25,7 @@ SPAN = np.dtype(
     [
         ("start", np.int64),  # its first place in `listed`
         ("n_cells", np.int64),  # that it lists
-        ("n_entries", np.int64),  # of the node, and so the places that its subtree may use
+        ("n_entries", np.int64),  # of the node, which set the places that its subtree may use
     ]
 )
 
@@ -40,6 +40,12 @@ FOUND = np.dtype(
 )
 
 
+@portable
+def places_for(n_entries: int) -> int:
+    """The room for a node's list. The extra spares it closing up after every small split."""
+    return n_entries + (n_entries >> 2)
+
+
 class Cells(NamedTuple):
     """A sparse table's entries as the cells that they add to."""
 
@@ -48,7 +54,7 @@ class Cells(NamedTuple):
     runs: Array  # int32 [cell]: its feature, above RUN_BITS that name its run
     codes: Array  # uint8 [cell]: its bin
     stripe_start: Array  # int64 [stripe + 1]: its first cell
-    list_start: Array  # int64 [stripe + 1]: its first place in a tree's lists
+    column_start: Array  # int64 [stripe + 1]: its first entry in `columns`
     columns: SparseColumns  # the entries by feature, for partitions
 
 
@@ -59,6 +65,7 @@ class SparseWorkspace(NamedTuple):
     spare: Array  # uint32 [position]: where a partition puts them first
     column: Array  # uint8 [row]: the codes of the feature that is split on
     staging: Array  # int64 [cell * width + word]: the smaller child's sums; zero between uses
+    is_staged: Array  # bool [cell]: marks them, if they are few; false between uses
     listed: Array  # uint32 [place]: cells, in order within a list
     sums: Array  # int64 [place * width + word]
     spare_listed: Array  # uint32 [cell + stripe]: where the smaller child's list is made

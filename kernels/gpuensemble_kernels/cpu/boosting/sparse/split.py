@@ -175,7 +175,7 @@ def _class_ceilings(
             part = running[channel]
             terms += channel_term(criterion, part, totals[channel] - part, weight, total - weight)
         score = split_score(criterion, terms, weight, total - weight)
-        ceilings[u64(i)] = score if weight < total else NO_SPLIT
+        ceilings[u64(i)] = score if 0 < weight < total else NO_SPLIT
     return seen
 
 
