@@ -3,6 +3,7 @@
 import argparse
 
 import numpy as np
+from scipy import sparse
 
 import checkout  # noqa: F401
 import gpuensemble
@@ -25,6 +26,8 @@ FITS = {
         {"max_depth": 12, "max_features": 2, "n_estimators": 2},
         0,
     ),
+    "sparse boosting": ("GradientBoostingClassifier", {"max_depth": 4}, 2),
+    "sparse forest": ("RandomForestClassifier", {"max_depth": 8, "n_estimators": 2}, 3),
 }
 
 
@@ -34,7 +37,9 @@ def fit(name, tiny):
     X[:, 4], X[::9, 1] = np.round(3 * X[:, 4]), np.nan
     y = np.round(X[:, 0] + X[:, 2]) % n_classes if n_classes else X[:, 0] * X[:, 2]
     model = getattr(gpuensemble, kind)(n_estimators=FEW_TREES, device="cuda", random_state=0)
-    if "categorical_features" in model.get_params():
+    if name.startswith("sparse"):
+        X = sparse.hstack([np.where(np.abs(X) < 1, 0, X), sparse.csr_array((len(X), 60))], "csr")
+    elif "categorical_features" in model.get_params():
         model.set_params(categorical_features=[4])
     model.set_params(**parameters).fit(X, y).predict(X)
     if kind.startswith("ExtraTrees"):

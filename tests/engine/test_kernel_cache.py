@@ -79,7 +79,7 @@ def test_the_fits_of_compile_load_every_kernel_that_other_fits_need():
         from gpuensemble import GradientBoostingClassifier
         from gpuensemble.cli import compile_fits
         from gpuensemble_kernels import caching
-        from support import auto, families, levels
+        from support import auto, families, levels, sparse_problems
 
         for fit in sum(compile_fits.all_fits(), []):
             compile_fits.run(fit, "cpu")
@@ -92,6 +92,10 @@ def test_the_fits_of_compile_load_every_kernel_that_other_fits_need():
                 for X, y in (families.problem(task), levels.problem(task)):
                     model = families.unfitted(kind)[family].fit(X, y)
                     model.predict(X), model.predict(X[:1])
+        for setting in (sparse_problems.FOREST_SETTINGS[4], "squared with limits"):
+            model, _, X, others = sparse_problems.sparse_problem(setting, 0, 200, 20)
+            with sparse_problems.always_sparse():
+                model.fit(X, *others).predict(X), model.predict(X[:1])
         X = np.random.default_rng(0).normal(size=(30_000, 50))
         GradientBoostingClassifier(n_estimators=2, n_jobs=2).fit(X, X[:, 0] > 1).predict(X)
     """

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from scipy import sparse
 from sklearn.base import clone
 
@@ -26,7 +26,7 @@ SETTINGS = [
 @pytest.mark.parametrize(
     "setting", SETTINGS, ids=lambda each: each if isinstance(each, str) else setting_name(each)
 )
-@settings(max_examples=2)
+@settings(max_examples=2, phases=[Phase.generate])  # shrinking would repeat a device fault
 @given(table=tables())
 def test_the_model_is_the_dense_tables(setting, table, tune):
     tune(round_chunk_rows=100, pool_bytes=2 ** (17 if table[0] % 2 else 30))

@@ -109,14 +109,13 @@ def fill_sparse_histograms(
             first, last = start, end
         for item in range(first + warp.thread(), last, WARP):
             if by_rows:
-                position, difference = (
-                    item,
-                    stored_difference(codes, feature, row_of(entries[item])),
-                )
+                position, row = item, i64(row_of(entries[item]))
+                difference = stored_difference(codes, feature, row)
             else:
-                position = i64(codes.positions[node.tree, columns.rows[u64(item)]])
-                difference = i64(columns.differences[u64(item)])
-            if difference and start <= position < end:
+                row, difference = i64(columns.rows[u64(item)]), i64(columns.differences[u64(item)])
+                position = i64(codes.positions[node.tree, row])
+            # A sibling's row may still have a position from their parent, which lies in this node.
+            if difference and start <= position < end and row_of(entries[position]) == row:
                 at = j * layout.feature_size + place_of(
                     dims, codes.zero_codes[feature] ^ difference
                 )
