@@ -13,6 +13,7 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.quantiles import GroupedRows
 from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.shap import ShapTrees
 
 if TYPE_CHECKING:
     from gpuensemble.backends.shard import Shard
@@ -163,8 +164,13 @@ class Backend(Protocol):
     def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> "Shard":
         """This process's rows of a boosted fit on a cluster, whose trees grow in `shared`."""
 
-    def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
-        """Call the portable `step(item, *arguments)` for every item, in any order."""
+    def for_each(
+        self, step: Callable[..., None], n_items: int, *arguments: Any, item_work: int = ...
+    ) -> None:
+        """Call the portable `step(item, *arguments)` for every item, in any order.
+
+        `item_work` is roughly the nanoseconds that one takes on a CPU.
+        """
 
     def row_pass(
         self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
@@ -192,3 +198,11 @@ class Backend(Protocol):
 
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
         """Fill leaves[row, tree] with node numbers within each tree."""
+
+    def add_shap_values(
+        self, table: BinnedTable, trees: ShapTrees, depth: int, totals: Array
+    ) -> None:
+        """Add to int64 totals[slot, row], for a dense table and splits at so many depths.
+
+        A slot is a player, or for interactions a pair, with SHAP values on the diagonal.
+        """

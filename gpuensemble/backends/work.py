@@ -39,6 +39,10 @@ _WORK: dict[str, Callable[..., dict[str, int]]] = {
         table, forest, _added(forest, sums)
     ),
     "find_leaves": lambda table, forest, leaves: _walks(table, forest, leaves.nbytes),
+    "add_shap_values": lambda table, trees, depth, totals: {
+        "rows": table.n_rows * len(trees.passes),
+        "bytes": table.n_rows * table.row_cells + 2 * totals.nbytes,
+    },
 }
 
 

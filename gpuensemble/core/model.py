@@ -31,6 +31,13 @@ def logit_link(n_classes: int, scale: float = 1.0) -> Link:
     return Link("sigmoid" if n_classes == 2 else "softmax", scale)
 
 
+def adaboost_decisions(n_classes: int) -> np.ndarray:
+    """[class, decision]: what a unanimous vote for each class gives."""
+    if n_classes == 2:
+        return np.array([[-2.0], [2.0]])
+    return (n_classes * np.eye(n_classes) - 1) / max(n_classes - 1, 1)
+
+
 @dataclass(frozen=True, eq=False)
 class WeightedTrees:
     """Trees with their weights and baseline: the part of a model that boosting adds to.
@@ -97,6 +104,13 @@ class FittedTrees(WeightedTrees):
     combination: Literal["mean", "sum", "vote", "median"] = "mean"
     link: Link = IDENTITY  # applied to the combined trees
     needs_offset: bool = False  # whether each row's offset must be added before the link
+
+    @property
+    def n_raw(self) -> int:
+        """The number of predictions before the link."""
+        if self.combination == "vote":
+            return adaboost_decisions(self.forest.n_channels).shape[1]
+        return len(self.baseline) or self.forest.n_channels
 
     @property
     def tested_columns(self) -> np.ndarray:

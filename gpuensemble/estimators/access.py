@@ -4,7 +4,7 @@ No module outside `estimators/` touches a private attribute. Questions about out
 in `out_of_bag.py`, and those about members of any library in `members.py`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.mixture import Mixture
 from gpuensemble.core.model import FittedTrees
+from gpuensemble.core.table import BinnedTable
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.estimators._base import ensembles
 from gpuensemble.estimators._base.boosting.booster import Booster
@@ -54,6 +55,16 @@ def fitted_mixture(model: Any) -> Mixture | None:
     return model._mixture() if isinstance(model, AutoEnsemble) else None
 
 
+def output_beyond_sums(model: Any) -> str | None:
+    """What a model of trees gives, if that is no function of the sum of their leaves."""
+    return model._output_beyond_sums if isinstance(model, TreeEstimator) else None
+
+
+def binned_pieces(model: Any, backend: Backend, X: Any) -> Callable[[slice], BinnedTable]:
+    """A way to get some rows of X as the trees of `fitted_trees` or `fitted_mixture` read them."""
+    return model._pieces_of(backend, X)[1]
+
+
 def separate_members(model: Any, columns: np.ndarray) -> list[Member]:
     """The members of an ensemble with no `fitted_trees`, which itself reads these columns."""
     if isinstance(model, Composition):
@@ -89,6 +100,11 @@ def member_predictions(model: Any, backend: Backend, X: Any) -> Iterator[Array]:
 def check_columns(model: Any, X: Any, reset: bool = False) -> Any:
     """X as a table, checked against the fit's columns. With `reset` the model learns them."""
     return model._check_columns(X, reset)
+
+
+def as_frame(model: Any, X: Any) -> Any:
+    """Dicts as a data frame of the model's columns. Other tables are kept."""
+    return model._framed(X)
 
 
 def column_labels(model: Any) -> list[str] | None:

@@ -181,8 +181,7 @@ class AutoEnsemble(TreeEstimator):
 
     def _n_channels(self) -> int:
         first = self._model.members[0]
-        n_raw = len(first.baseline) or first.forest.n_channels
-        return 2 if first.link.inverse == "sigmoid" else n_raw
+        return 2 if first.link.inverse == "sigmoid" else first.n_raw
 
     def _pieces_of(
         self, backend: Backend, X: Any

@@ -7,18 +7,18 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 
 from gpuensemble.core.docstrings import with_shared_text
-from gpuensemble.core.model import FittedTrees, Link, logit_link
+from gpuensemble.core.model import FittedTrees, Link, adaboost_decisions, logit_link
 from gpuensemble.data.targets import places_among
 from gpuensemble.estimators import access
 from gpuensemble.estimators._base.layers import StackMember
 from gpuensemble.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from gpuensemble.estimators.linear_form import class_matrix, linear_link
 from gpuensemble.estimators.stacking import LINEAR, Stack
 from gpuensemble.estimators.voting import MAJORITY
-from gpuensemble.export.inputs import Inputs
-from gpuensemble.export.linear import class_matrix, linear_link
+from gpuensemble.export.inputs import Inputs, check_has_runtime_form
 from gpuensemble.export.onnx_features import with_derived
 from gpuensemble.export.onnx_graph import INPUT, Graph
-from gpuensemble.export.trees import adaboost_decisions, tree_sum
+from gpuensemble.export.trees import tree_sum
 from gpuensemble.training.adaboost.voting import median_amounts
 
 
@@ -106,6 +106,7 @@ class _Translator:
 
     def answer(self, model: Any, table: _Table) -> _Answer:
         graph = self._graph
+        check_has_runtime_form(model, "ONNX")
         if type(model) is DummyClassifier:
             rows = graph("Concat", graph("Shape", table.tensor, end=1), [1], axis=0)
             return _Answer(graph("Expand", model.class_prior_, rows))

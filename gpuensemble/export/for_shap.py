@@ -8,7 +8,8 @@ from sklearn.base import is_classifier
 from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.model import IDENTITY, LOGIT
 from gpuensemble.export.inputs import Inputs
-from gpuensemble.export.linear import Reducer
+from gpuensemble.export.linear import whole_sum
+from gpuensemble.export.trees import PlainTree
 
 
 @with_shared_text
@@ -31,7 +32,8 @@ def to_shap(model: Any) -> dict[str, Any]:
     Raises
     ------
     ValueError
-        If the model splits on categories, or is not a sum of trees.
+        If the model is not a sum of trees, or splits on a column of over two categories, which
+        that form cannot express. `inspection.shap_values` takes any categories.
 
     Examples
     --------
@@ -44,22 +46,16 @@ def to_shap(model: Any) -> dict[str, Any]:
     (5, 4, 3)
     """
     inputs = Inputs(model)
-    total, trees = Reducer(inputs, "SHAP").tree_sum(model, inputs.columns), []
+    total, trees = whole_sum(model, inputs, "SHAP"), []
     for tree in total.trees:
-        if on_categories := tree.listed.keys() | tree.looked_up.keys():
-            column = inputs.label(int(tree.column[min(on_categories)]))
-            raise ValueError(
-                f"SHAP's format has numeric splits only, and the model splits on the categories "
-                f"of the {column}. Encode them as numbers before fitting."
-            )
-        left = np.where(tree.right < 0, -1, np.arange(len(tree.right)) + 1)
+        left, right, default, thresholds = _numeric_splits(tree, inputs)
         trees.append(
             {
                 "children_left": left,
-                "children_right": tree.right,
-                "children_default": np.where(tree.missing_left, left, tree.right),
+                "children_right": right,
+                "children_default": default,
                 "features": np.where(tree.right < 0, -2, tree.column),
-                "thresholds": tree.threshold,
+                "thresholds": thresholds,
                 "values": tree.all_values(len(total.baseline)) / total.divisor,
                 "node_sample_weight": tree.weight.copy(),  # SHAP may write to it
             }
@@ -73,3 +69,22 @@ def to_shap(model: Any) -> dict[str, Any]:
         "input_dtype": np.float64,
         "internal_dtype": np.float64,
     }
+
+
+def _numeric_splits(tree: PlainTree, inputs: Inputs) -> tuple[np.ndarray, ...]:
+    """Each node's left, right and default child, and threshold. Two categories need only that."""
+    left = np.where(tree.right < 0, -1, np.arange(len(tree.right)) + 1)
+    right, thresholds = tree.right.copy(), tree.threshold.copy()
+    default = np.where(tree.missing_left, left, right)
+    for node in sorted(tree.listed.keys() | tree.looked_up.keys()):
+        codes = sorted(inputs.codes[column := int(tree.column[node])].values())
+        if node in tree.looked_up or len(codes) > 2:
+            raise ValueError(
+                f"SHAP's format has numeric splits only, and the model splits on the categories "
+                f"of the {inputs.label(column)}. inspection.shap_values explains it as it is."
+            )
+        is_left = [(code in tree.listed[node]) != tree.missing_left[node] for code in codes]
+        thresholds[node] = np.inf if is_left[0] == is_left[-1] else codes[0]
+        if not is_left[0]:
+            left[node], right[node] = right[node], left[node]
+    return left, right, default, thresholds

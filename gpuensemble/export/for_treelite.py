@@ -11,8 +11,8 @@ from gpuensemble.core.docstrings import with_shared_text
 from gpuensemble.core.extras import optional_module
 from gpuensemble.core.model import IDENTITY
 from gpuensemble.core.table import FIRST_LEVEL, MISSING_LEVEL, NEW_LEVEL
-from gpuensemble.export.inputs import Inputs
-from gpuensemble.export.linear import Reducer
+from gpuensemble.export.inputs import Inputs, check_has_runtime_form
+from gpuensemble.export.linear import whole_sum
 from gpuensemble.export.trees import PlainTree
 
 
@@ -50,7 +50,8 @@ def to_treelite(model: Any, *, raw: bool = False) -> Any:
     (5, 1, 3)
     """
     building, inputs = optional_module("treelite.model_builder", "export"), Inputs(model)
-    total = Reducer(inputs, "Treelite").tree_sum(model, inputs.columns)
+    check_has_runtime_form(model, "Treelite")
+    total = whole_sum(model, inputs, "Treelite")
     if raw:
         total = replace(total, link=IDENTITY)
     elif total.needs_offset or len(total.link.ranks) > 1:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_outlier_detector
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -71,6 +72,13 @@ def _readers(model: Any, columns: np.ndarray, name: str) -> Iterator[tuple[Bins 
             f"{type(model).__name__} ({name}) is no part of gpuensemble, so it cannot be "
             f"exported.{remedy}"
         )
+
+
+def check_has_runtime_form(model: Any, target: str) -> None:
+    """Raise for a model whose trees could be exported, but would give another output than it."""
+    output = "anomaly scores" if is_outlier_detector(model) else access.output_beyond_sums(model)
+    if output:
+        raise ValueError(f"There is no {target} export of {output} ({type(model).__name__}).")
 
 
 class InputColumns:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuensemble.core.forest import Forest
-from gpuensemble.core.model import IDENTITY, FittedTrees, Link
+from gpuensemble.core.model import IDENTITY, FittedTrees, Link, adaboost_decisions
 from gpuensemble.core.table import Bins, Kind
 from gpuensemble.estimators._base.tree_view import TreeView
 from gpuensemble.export.inputs import Inputs, Lookup
@@ -103,10 +103,3 @@ def tree_sum(model: FittedTrees, columns: np.ndarray, inputs: Inputs) -> TreeSum
         ]
         return TreeSum(trees, np.zeros(decisions.shape[1]), link=model.link)
     return TreeSum(plain(forest), np.zeros(forest.n_channels), len(forest))
-
-
-def adaboost_decisions(n_classes: int) -> np.ndarray:
-    """[class, decision]: what a unanimous vote for each class gives."""
-    if n_classes == 2:
-        return np.array([[-2.0], [2.0]])
-    return (n_classes * np.eye(n_classes) - 1) / max(n_classes - 1, 1)

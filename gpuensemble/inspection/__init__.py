@@ -4,5 +4,13 @@ from gpuensemble.inspection.agreement import diversity
 from gpuensemble.inspection.curves import error_curve, oob_curve
 from gpuensemble.inspection.decomposition import bias_variance
 from gpuensemble.inspection.permutation import permutation_importance
+from gpuensemble.inspection.shap.values import shap_values
 
-__all__ = ["bias_variance", "diversity", "error_curve", "oob_curve", "permutation_importance"]
+__all__ = [
+    "bias_variance",
+    "diversity",
+    "error_curve",
+    "oob_curve",
+    "permutation_importance",
+    "shap_values",
+]

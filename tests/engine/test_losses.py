@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import gpuensemble
 from gpuensemble.core.model import LOG
 from gpuensemble.export.inputs import Inputs
-from gpuensemble.export.linear import Reducer
+from gpuensemble.export.linear import whole_sum
 from gpuensemble.training import losses
 from gpuensemble.training.losses.regression import SquaredError
 from gpuensemble_kernels.common.boosting.losses import evaluate_loss
@@ -25,7 +25,7 @@ def test_prediction_and_export_follow_the_link_of_the_loss(monkeypatch):
     model = gpuensemble.GradientBoostingRegressor(n_estimators=1, learning_rate=0, device="cpu")
     assert_allclose(model.fit(X, X[:, 0]).predict(X), X.mean())
     inputs = Inputs(model)
-    exported = Reducer(inputs, "a test").tree_sum(model, inputs.columns)
+    exported = whole_sum(model, inputs, "a test")
     assert exported.link == LOG
     assert_allclose(exported.baseline, np.log(X.mean()))
 

@@ -12,7 +12,7 @@ import gpuensemble
 from gpuensemble import export_text, to_matrix, to_onnx, to_shap, to_treelite
 from support.equality import raw_output
 from support.exports import check_onnx, check_treelite
-from support.families import FAMILIES, TASKS, fit, fitted, mixed_frame, problem
+from support.families import FAMILIES, TASKS, fit, fitted, mixed_frame, problem, refusal
 from support.members import ours
 from support.problems import TARGETS, awkward_table
 
@@ -22,19 +22,6 @@ shap, treelite = pytest.importorskip("shap"), pytest.importorskip("treelite")
 ROWS = mixed_frame(300, seed=3)[0]
 ROWS.loc[::7, "size"] = np.nan
 ROWS["shop"] = ROWS["shop"].cat.rename_categories({80: 55})
-
-
-def refusal(family, task):
-    """Why the model is no sum of trees, if it is not."""
-    if task == "value":
-        weighted_median = family in ("adaboost", "boosted forests", "vote")
-        return "weighted median" if weighted_median else {"layers": "layers"}.get(family)
-    return {
-        "bagged boosting": "sigmoid|softmax",
-        "boosted forests": "AdaBoostClassifier",
-        "vote": "voting='hard'",
-        "layers": "layers",
-    }.get(family)
 
 
 @pytest.mark.parametrize("task", TASKS)

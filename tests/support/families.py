@@ -75,3 +75,16 @@ def fit(family, task, numeric=False, **options):
 
 
 fitted = functools.cache(fit)
+
+
+def refusal(family, task):
+    """Why the model is no sum of trees, if it is not."""
+    if task == "value":
+        weighted_median = family in ("adaboost", "boosted forests", "vote")
+        return "weighted median" if weighted_median else {"layers": "layers"}.get(family)
+    return {
+        "bagged boosting": "sigmoid|softmax",
+        "boosted forests": "AdaBoostClassifier",
+        "vote": "voting='hard'",
+        "layers": "layers",
+    }.get(family)

@@ -26,11 +26,21 @@ from gpuensemble.core.table import BinnedTable
 from gpuensemble_kernels.common.boosting.quantiles import GroupedRows
 from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
+from gpuensemble_kernels.common.shap import (
+    END_POINT,
+    END_SPLIT,
+    FIRST_POINT,
+    FIRST_SPLIT,
+    ShapTrees,
+    ShapWorkspace,
+    workspace_shapes,
+)
 from gpuensemble_kernels.cpu import (
     binning,
     few_predict,
     predict,
     sampling,
+    shap,
     sorting,
     steps,
     tile_predict,
@@ -225,13 +235,17 @@ class CpuBackend:
     def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> CpuShard:
         return CpuShard(self, self._threads, table, batch, shared)
 
-    def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
+    def for_each(
+        self,
+        step: Callable[..., None],
+        n_items: int,
+        *arguments: Any,
+        item_work: int = _CELLS_PER_WALK,
+    ) -> None:
         kernel = recorder.timed(step.__name__, steps.for_each(step))
-        if n_items <= few_predict.MOST_ROWS:
+        if n_items * item_work <= few_predict.MOST_ROWS * _CELLS_PER_WALK:
             return kernel(0, n_items, arguments)
-        self._threads.run_pieces(
-            lambda *span: kernel(*span, arguments), 0, n_items, _CELLS_PER_WALK
-        )
+        self._threads.run_pieces(lambda *span: kernel(*span, arguments), 0, n_items, item_work)
 
     def row_pass(
         self, row_pass: RowPass, variant: int, state: Any, totals: Array, n_lanes: int, n_rows: int
@@ -298,3 +312,20 @@ class CpuBackend:
             predict.find_leaves(table.arrays, forest.for_prediction, first, end, work, leaves)
 
         self._on_threads(find_leaves, table.n_rows, len(forest) * _CELLS_PER_WALK)
+
+    @counted
+    def add_shap_values(
+        self, table: BinnedTable, trees: ShapTrees, depth: int, totals: Array
+    ) -> None:
+        def add_shap_values(first_tile: int, end_tile: int) -> None:
+            work = ShapWorkspace(*map(np.zeros, workspace_shapes(depth, tile)))
+            rows = first_tile * tile, min(end_tile * tile, table.n_rows)
+            shap.add_shap_values(trees, codes, work, *rows, totals)
+
+        codes, passes = np.ascontiguousarray(table.arrays.codes), trees.passes.T
+        tile = min(shap.TILE, math.ceil(table.n_rows / self.n_threads))
+        steps = (passes[END_SPLIT] - passes[FIRST_SPLIT]) @ (
+            passes[END_POINT] - passes[FIRST_POINT]
+        )
+        cost = int(steps) * tile * (depth if trees.n_partners else 1)
+        self._on_threads(add_shap_values, math.ceil(table.n_rows / tile), cost)

@@ -26,7 +26,8 @@ from gpuensemble_kernels.common.boosting.quantiles import GroupedRows
 from gpuensemble_kernels.common.boosting.records import GrowerState, RowPass
 from gpuensemble_kernels.common.compile import Array
 from gpuensemble_kernels.common.records import Trees
-from gpuensemble_kernels.cuda import binning, predict, sampling, steps
+from gpuensemble_kernels.common.shap import ShapTrees, ShapWorkspace, workspace_shapes
+from gpuensemble_kernels.cuda import binning, predict, sampling, shap, steps
 from gpuensemble_kernels.cuda.boosting import quantiles
 from gpuensemble_kernels.cuda.warp import WARP
 from gpuensemble_kernels.cuda.wide_loads import CODES_PER_LOAD
@@ -215,7 +216,9 @@ class CudaBackend:
     def shard(self, table: BinnedTable, batch: RoundBatch, shared: GrowerState) -> CudaShard:
         return CudaShard(self, self._device, self.tuning, table, batch, shared)
 
-    def for_each(self, step: Callable[..., None], n_items: int, *arguments: Any) -> None:
+    def for_each(
+        self, step: Callable[..., None], n_items: int, *arguments: Any, item_work: int = 0
+    ) -> None:
         self._launcher.for_each(steps.for_each(step), n_items, arguments, n_items)
 
     def row_pass(
@@ -264,6 +267,19 @@ class CudaBackend:
     def find_leaves(self, table: BinnedTable, forest: Forest, leaves: Array) -> None:
         for span, trees in self._resident_parts(forest):
             self._walk(predict.find_leaves, table, trees, leaves[:, span])
+
+    @counted
+    def add_shap_values(
+        self, table: BinnedTable, trees: ShapTrees, depth: int, totals: Array
+    ) -> None:
+        launcher, threads = self._launcher, self.tuning.threads
+        n_warps = math.ceil(table.n_rows / WARP) * len(trees.passes)
+        block_bytes = 8 * sum(map(math.prod, workspace_shapes(depth, threads)))
+        grid = launcher.resident(
+            min(launcher.blocks(n_warps * WARP), self.scratch_bytes() // block_bytes)
+        )
+        work = ShapWorkspace(*map(self.xp.zeros, workspace_shapes(depth, grid * threads)))
+        launcher.run(shap.add_shap_values, grid, trees, table.arrays.codes, work, totals)
 
     def _walk(self, kernel: Any, table: BinnedTable, trees: Trees, *more: Array) -> None:
         nodes, n_warps = trees.nodes.reshape(-1).view(np.uint64), len(trees.node_start) - 1

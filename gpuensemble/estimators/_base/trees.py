@@ -47,6 +47,8 @@ _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 class TreeEstimator(Estimator):
     """An estimator that can bin its input and keep its trees as one `FittedTrees`, in `_model`."""
 
+    _output_beyond_sums: str | None = None  # what it gives, if not a sum of its leaves
+
     def _weigh_classes(self, targets: Targets, weights: Array | None) -> Array | None:
         if "class_weight" not in self._parameter_constraints or self.class_weight is None:
             return weights

@@ -43,6 +43,12 @@ def nearest(x: float) -> int:
 
 
 @portable
+def nearest_even(x: float) -> int:
+    """Round a float under 2**51, with halves to even. Unlike a cast, AVX2 can do it in vectors."""
+    return float_bits(x + _ROUNDER) - float_bits(_ROUNDER)
+
+
+@portable
 def unit_for(largest_bits: int, term_bits: int) -> float:
     """The fixed-point unit, a power of two, for summing 2**term_bits floats without overflow.
 

@@ -1,0 +1,1 @@
+"""SHAP values: the public function, and its steps from a whole model down to the kernels."""
