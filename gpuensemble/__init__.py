@@ -8,6 +8,7 @@ from gpuensemble.estimators.adaboost import AdaBoostClassifier, AdaBoostRegresso
 from gpuensemble.estimators.auto_ensemble import AutoEnsembleClassifier, AutoEnsembleRegressor
 from gpuensemble.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuensemble.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
 from gpuensemble.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from gpuensemble.estimators.gradient_boosting import (
     GradientBoostingClassifier,
@@ -17,8 +18,11 @@ from gpuensemble.estimators.hist_gradient_boosting import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
+from gpuensemble.estimators.isolation_forest import IsolationForest
 from gpuensemble.estimators.member_errors import weighted_errors
+from gpuensemble.estimators.quantile_forest import QuantileForestRegressor
 from gpuensemble.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+from gpuensemble.estimators.random_trees_embedding import RandomTreesEmbedding
 from gpuensemble.estimators.stacking import StackingClassifier, StackingRegressor
 from gpuensemble.estimators.voting import VotingClassifier, VotingRegressor
 from gpuensemble.export.for_onnx import to_onnx
@@ -40,14 +44,19 @@ __all__ = [
     "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "IsolationForest",
+    "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomTreesEmbedding",
     "StackingClassifier",
     "StackingRegressor",
     "VotingClassifier",

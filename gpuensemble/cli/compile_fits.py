@@ -59,6 +59,8 @@ def _of_forests() -> Iterator[Fit]:
         yield Fit("Bagging", n_classes, {"bootstrap": False, "max_samples": 0.5, "max_features": 4})
     yield Fit("RandomForest", 2, {}, _LARGE)
     yield Fit("AutoEnsemble", 2, {"effort": "fast", "cv": 2}, 100)
+    yield Fit("QuantileForest", 0, {"oob_score": True})
+    yield Fit("IsolationForest", 0)
 
 
 def all_fits() -> list[list[Fit]]:
@@ -87,7 +89,8 @@ def _tables(fit: Fit) -> Iterator[tuple[Any, Any, Any]]:
 
 
 def run(fit: Fit, device: str) -> None:
-    kind = getattr(gpuensemble, fit.family + ("Classifier" if fit.n_classes else "Regressor"))
+    task = "Classifier" if fit.n_classes else "Regressor"
+    kind = getattr(gpuensemble, fit.family + task * (fit.family != "IsolationForest"))
     short = {"n_estimators": 3} if "n_estimators" in kind().get_params() else {}
     for X, weights, categories in _tables(fit):
         y = np.exp(X[:, :2] @ np.ones(2))
@@ -99,5 +102,7 @@ def run(fit: Fit, device: str) -> None:
             for method in ("predict", "predict_log_proba", "decision_function", "apply"):
                 if hasattr(model, method):
                     getattr(model, method)(rows)
+        if fit.family in ("RandomForest", "GradientBoosting", "AutoEnsemble"):
+            gpuensemble.inspection.shap_values(model, X[:20], verbose=0)
         for name in ("feature_importances_", "feature_mean_depth_"):
             getattr(model, name, None)

@@ -33,6 +33,7 @@ def write_model_report(
     problem: Problem,
     found: OutOfFold,
     later: Scored | None,
+    explanations: list[Picture],
     seed: int,
 ) -> None:
     """`later` has the scores on the latest rows, which then take the place of the folds'."""
@@ -59,7 +60,7 @@ def write_model_report(
     if hasattr(fitted, "feature_importances_"):
         draw = partial(plots.plot_importances, fitted, n_shown=15)
         pictures.append(("The most important features", USUAL, lambda ax: draw(ax=ax)))
-    parts += [element("h2", "Pictures"), page.figures(pictures)]
+    parts += [element("h2", "Pictures"), page.figures([*pictures, *explanations])]
     page.write_page(path, f"{type(fitted).__name__} for {problem.target} in {name}", parts)
 
 

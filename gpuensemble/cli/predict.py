@@ -17,6 +17,7 @@ from gpuensemble.cli.flags import option
 from gpuensemble.cli.libraries import arrow, compute
 from gpuensemble.cli.parsing import ColumnParser, is_text
 from gpuensemble.cli.records import is_number
+from gpuensemble.cli.result_columns import ResultColumns
 from gpuensemble.cli.results import Columns, write_csv, write_json
 from gpuensemble.cli.spellings import CategoryMatcher
 from gpuensemble.cli.terminal import check_output, notify, say_json
@@ -34,6 +35,12 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each class.")
     ] = False,
+    explain: Annotated[
+        int | None, option("Add each row's N largest reasons, by SHAP value.", "N")
+    ] = None,
+    interval: Annotated[
+        float | None, option("Add an interval of this coverage, such as 0.9.", "SHARE")
+    ] = None,
     keep: Annotated[
         list[str] | None, option("Copy it, as for an ID; repeatable.", "COLUMN")
     ] = None,
@@ -49,15 +56,15 @@ def predict(
     estimator = gpuensemble.load(model, max_bytes=max_bytes).set_params(device=device)
     with running_on(device):
         access.backend_of(estimator, trains=True)  # refuses a demand for CUDA that cannot be met
-    if probabilities and not hasattr(estimator, "predict_proba"):
-        raise ValueError(f"--probabilities: this {type(estimator).__name__} has none.")
+    asked = ResultColumns(estimator, probabilities, explain, interval)
+    asked.check()
     inputs, notation = InputColumns(estimator), access.file_notation(estimator)
     dialect.na = [*(dialect.na or ()), *notation["na"]]
     dialect.keep_case |= notation["keep_case"]
     wanted = [*(inputs.names or ()), *(keep or ())]
     known = {name for levels in inputs.levels.values() for name in levels if isinstance(name, str)}
     with opened(file, dialect, wanted, known) as source:
-        results = _results(estimator, inputs, source, keep or [], probabilities)
+        results = _results(estimator, inputs, source, keep or [], asked)
         if out is None:
             (write_json if json else write_csv)(results, sys.stdout)
             return
@@ -119,13 +126,13 @@ class _FeatureBuilder:
 
 
 def _results(
-    model: Any, inputs: InputColumns, source: OpenFile, keep: list[str], probabilities: bool
+    model: Any, inputs: InputColumns, source: OpenFile, keep: list[str], asked: ResultColumns
 ) -> Iterator[Columns]:
     kept, n_rows = list(map(source.column_named, keep)), 0
     features = _FeatureBuilder(model, inputs, source, kept)
     with tqdm(unit=" rows", unit_scale=True, leave=False, disable=None) as progress:
         for table in source.tables:
-            found = _predictions(model, features.of(table), probabilities)
+            found = asked.of(features.of(table))
             if clashes := found.keys() & kept:
                 raise ValueError(f"--keep {clashes.pop()} has the name of a column of results.")
             yield {name: table[name].to_pylist() for name in kept} | found
@@ -158,17 +165,3 @@ def _as_objects(column: Any) -> np.ndarray:
     if getattr(column.type, "tz", None):  # which NumPy would drop
         return np.array(column.to_pylist(), object)
     return np.asarray(column).astype(object)
-
-
-def _predictions(model: Any, X: Any, probabilities: bool) -> Columns:
-    predicted = model.predict(X).reshape(len(X), -1).T
-    suffixes = [""] if len(predicted) == 1 else [f"_{n}" for n in range(len(predicted))]
-    found = {f"prediction{suffix}": predicted[n].tolist() for n, suffix in enumerate(suffixes)}
-    if probabilities:
-        by_output, classes = model.predict_proba(X), model.classes_
-        if len(predicted) == 1:
-            by_output, classes = [by_output], [classes]
-        for suffix, matrix, labels in zip(suffixes, by_output, classes, strict=True):
-            names = (f"probability{suffix}_{label}" for label in labels)
-            found |= dict(zip(names, matrix.T.tolist(), strict=True))
-    return found

@@ -15,6 +15,7 @@ from gpuensemble.cli.flags import option
 from gpuensemble.cli.model_report import write_model_report
 from gpuensemble.cli.out_of_fold import check_can_score, out_of_fold
 from gpuensemble.cli.problem import Problem, Request
+from gpuensemble.cli.reasons import summary_pictures
 from gpuensemble.cli.scores import Scored
 from gpuensemble.cli.terminal import check_output, notify, say, say_json, say_table
 from gpuensemble.cli.trainers import Trainer, trainer_at
@@ -81,11 +82,14 @@ def train(
             except ValueError as error:
                 raise ValueError(f"{out} was saved, but could not be scored: {error}") from error
             scored = found.scored if uses_folds else scored
+        shap = [*summary_pictures(fitted, trainer, problem.X, seed)] if report else []
     _say_result(model.value, fitted, problem, metrics[0], scored, out, seconds, shared.json)
     if report:
         notify("Drawing the report ...")
         later = scored if shared.time and scored.n_rows else None
-        write_model_report(report, file.name, model.value, fitted, problem, found, later, seed)
+        write_model_report(
+            report, file.name, model.value, fitted, problem, found, later, shap, seed
+        )
         notify(f"Wrote {report}")
 
 

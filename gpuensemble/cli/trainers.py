@@ -14,6 +14,7 @@ from gpuensemble.backends.calls import running_on
 from gpuensemble.backends.choice import training_backend
 from gpuensemble.cli import splits
 from gpuensemble.cli.folder import read_folder
+from gpuensemble.cli.libraries import arrow
 from gpuensemble.cli.problem import Problem, Request, read_problem
 from gpuensemble.cli.scores import Predictions, baseline_of, predictions_of, totals_of
 from gpuensemble.distributed.cluster import Cluster, connected
@@ -43,6 +44,10 @@ class Trainer:
 
     def predictions(self, model: Any, X: Any) -> Predictions:
         return predictions_of(model, X)
+
+    def rows(self, X: Any, rows: np.ndarray) -> Any:
+        """A few rows, in ascending order, in memory."""
+        return X.take(rows)
 
     def with_targets(self, problem: Problem) -> Problem:
         """The problem, with its targets in memory."""
@@ -116,6 +121,14 @@ class ClusterTrainer(Trainer):
         sent, parts = constant(model), parts_of(self._cluster, X)
         found = self._results([task(predictions_of, sent, part.X) for part in parts])
         return {method: np.concatenate([part[method] for part in found]) for method in found[0]}
+
+    def rows(self, X: Any, rows: np.ndarray) -> Any:
+        if not isinstance(X, Pieces):
+            return super().rows(X, rows)
+        starts = np.cumsum([0, *X.lengths])
+        parts = zip(X.delayed, starts, np.split(rows, rows.searchsorted(starts[1:])), strict=False)
+        taken = [piece.take(own - first) for piece, first, own in parts if len(own)]
+        return arrow.concat_tables(self._results(taken), promote_options="permissive")
 
     def with_targets(self, problem: Problem) -> Problem:
         return problem._replace(y=gathered(self._cluster, problem.y))

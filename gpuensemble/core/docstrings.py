@@ -66,6 +66,10 @@ feature_names : sequence of str, default=None
     Names for the columns. None takes those that the model was fitted with.
 decimals : int, default=None
     The number of decimal places. None shows thresholds to 12 significant digits, and values to 6.
+result : Bunch
+    From `gpuensemble.inspection.shap_values`, without interactions.
+output : int, default=None
+    The position of the class or output to show, if there are several. None is the second of two.
 ax : matplotlib.axes.Axes, default=None
     The axes to draw on. None makes a new figure.
 """

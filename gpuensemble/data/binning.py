@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
+from gpuensemble.backends.threads import ranges
 from gpuensemble.core.arrays import as_float64, is_on_gpu, module_of, scalar, to_host
 from gpuensemble.core.sparse_codes import from_matrix
 from gpuensemble.core.table import BinnedTable, Bins, Feature, Kind, Levels
@@ -50,7 +51,7 @@ def bin_for_training(
         counted = features if rows is None else features.take(rows)
         if isinstance(features, SparseFeatures) and features.stays_sparse(bool(categories)):
             assert isinstance(counted, SparseFeatures)
-            _check_finite(features)
+            check_finite(features)
             sampled = to_host(quantile_rows(backend, counted.shape[0], weights))
             bins = find_sparse_bins(counted.matrix, max_bins, sampled, backend.n_threads)
             return table_of(backend, _sparse_codes(backend, features, bins), bins)
@@ -109,7 +110,7 @@ def bin_with(
         if isinstance(features, SparseFeatures) and features.stays_sparse(
             is_dense or bool(bins.levels)
         ):
-            _check_finite(features)
+            check_finite(features)
             return resident_table(backend, _sparse_codes(backend, features, bins), bins)
         on_device = backend.resident(bins.derived, "bins", partial(_for_encoding, bins))
         codes = dense_codes(backend, len(bins.kinds), features.shape[0])
@@ -120,8 +121,21 @@ def bin_with(
         return _encode_all(backend, features, bins, codes, on_device)
 
 
-def _check_finite(features: SparseFeatures) -> None:
-    if len(infinite := features.matrix.indices[np.isinf(features.matrix.data)]):
+def check_finite(features: Features) -> None:
+    """Binning a dense table checks this as it goes."""
+    if isinstance(features, SparseFeatures):
+        infinite = features.matrix.indices[np.isinf(features.matrix.data)]
+    elif isinstance(features, ArrayFeatures):
+        array, xp = features.array, module_of(features.array)
+        pieces = (array[a:b] for a, b in ranges(len(array), max(1, 2**24 // array.shape[1])))
+        found = (
+            to_host(xp.isinf(own).any(axis=0)) for own in pieces if scalar(xp.isinf(own).any())
+        )
+        infinite = np.flatnonzero(next(found, ()))
+    else:
+        columns = map(features.column, range(features.shape[1]))
+        infinite = np.flatnonzero([np.isinf(column.values).any() for column in columns])
+    if len(infinite):
         raise _infinity_in(features, int(infinite.min()))
 
 
@@ -167,7 +181,7 @@ def _encode_all(
     for slab in features.slabs(backend, levels, features.shape[1], reread=False):
         _encode(backend, features, slab, table.edge_start[slab.first :], edges, codes)
     for feature, source in enumerate(bins.sources.tolist(), bins.n_columns):
-        if feature not in bins.lookups:  # a warm start gave the column finer bins
+        if feature not in bins.lookups:  # the column has more edges than one feature holds
             slab = Slab(feature, _numbers_of(backend, features.column(source)))
             _encode(backend, features, slab, table.edge_start[feature:], edges, codes)
     _look_up(backend, features, bins, codes)

@@ -94,17 +94,36 @@ def _with_levels(feature: Feature, found: Feature, levels: Levels) -> Feature | 
     return Feature.looked_up(feature.column, feature.kind, codes) if is_added.any() else feature
 
 
-def extended(earlier: Bins, found: Bins, max_bins: int, names: list[str] | None) -> Extension:
-    """Extend the earlier bins with `found`, those that a first fit would have on the new rows."""
+def _joined_levels(
+    earlier: Bins, found: Bins, names: list[str] | None
+) -> tuple[dict[int, Levels], dict[int, Levels]]:
+    """The levels that were found, in the earlier spelling; and those of both."""
     respelled = {
         j: _respelled(found.levels[j], known, column_label(names, j))
         for j, known in earlier.levels.items()
     }
-    levels = {j: _all_levels(known, respelled[j]) for j, known in earlier.levels.items()}
-    features = [
-        _in_levels(known, earlier.levels[j], levels[j]) if (j := known.column) in levels else known
-        for known in earlier.features()
+    return respelled, {j: _all_levels(known, respelled[j]) for j, known in earlier.levels.items()}
+
+
+def _all_in_levels(bins: Bins, own: dict[int, Levels], wider: dict[int, Levels]) -> list[Feature]:
+    return [
+        _in_levels(known, own[j], wider[j]) if (j := known.column) in wider else known
+        for known in bins.features()
     ]
+
+
+def side_by_side(earlier: Bins, more: Bins, names: list[str] | None) -> tuple[Bins, np.ndarray]:
+    """The earlier features and then those of `more` that have edges; and the latter's numbers."""
+    respelled, levels = _joined_levels(earlier, more, names)
+    added = [own for own in _all_in_levels(more, respelled, levels) if len(own.edges)]
+    features = _all_in_levels(earlier, earlier.levels, levels) + added
+    return Bins.of_features(features, levels), len(earlier.kinds) - 1 + np.cumsum(more.n_bins > 1)
+
+
+def extended(earlier: Bins, found: Bins, max_bins: int, names: list[str] | None) -> Extension:
+    """Extend the earlier bins with `found`, those that a first fit would have on the new rows."""
+    respelled, levels = _joined_levels(earlier, found, names)
+    features = _all_in_levels(earlier, earlier.levels, levels)
     latest, renumbered = np.full(earlier.n_columns, NEEDS_STATISTICS), {}
     digits: list[Feature] = []
     for column, new in enumerate(found.features()[: found.n_columns]):

@@ -38,3 +38,12 @@ def _shown(column: Column) -> np.ndarray:
     seconds = np.floor(column.values[is_date]).astype(np.int64).astype("datetime64[s]")
     shown[is_date] = np.datetime_as_string(seconds, unit="auto")
     return shown
+
+
+def as_text(value: Any, sign: str = "") -> str:
+    """One of `shown_values`, or any number, to about four digits. A `sign` of "+" shows it."""
+    if isinstance(value, str):
+        return value
+    if value != value:
+        return "missing"
+    return format(float(value), sign + (",.0f" if 1000 <= abs(value) < 1e9 else ".4g"))

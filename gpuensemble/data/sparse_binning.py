@@ -119,7 +119,7 @@ def find_sparse_bins(
 
 def encoded(matrix: Any, bins: Bins, n_threads: int) -> Any:
     """A CSR matrix's codes, in the form of `as_matrix`. Values in zero's bin are dropped."""
-    if len(bins.sources):  # a warm start gave some columns a further feature
+    if len(bins.sources):  # some columns have more edges than one feature holds
         matrix = matrix[:, bins.columns]
     features, codes = matrix.indices.astype(np.int32), np.empty(matrix.nnz, np.uint8)
     encode = timed("encode", encode_entries)

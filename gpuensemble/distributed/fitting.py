@@ -8,6 +8,7 @@ from gpuensemble.distributed.sharded import ShardedFit, check_can_shard
 from gpuensemble.distributed.spread import shared_table
 from gpuensemble.estimators import access
 from gpuensemble.estimators._base.boosting.booster import Booster
+from gpuensemble.estimators._base.ensembles import predicts_y
 from gpuensemble.estimators._base.members import is_ours
 from gpuensemble.estimators.adaboost import AdaBoost
 from gpuensemble.model_selection import GridSearchCV, RandomizedSearchCV
@@ -67,6 +68,11 @@ def fit(
         raise ValueError(
             f"{type(model).__module__}.{type(model).__name__} is no estimator of gpuensemble, so "
             "it cannot be distributed."
+        )
+    if not predicts_y(model):
+        raise ValueError(
+            f"{type(model).__name__} cannot be fitted on a cluster. It needs few rows, so fit it "
+            "on a sample."
         )
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")

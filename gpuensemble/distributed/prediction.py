@@ -14,7 +14,15 @@ from gpuensemble.distributed.cluster import dask_module
 from gpuensemble.distributed.partitions import constant, delayed_pieces, parts_of, task
 from gpuensemble.estimators._base.members import with_offset
 
-_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "apply")
+_METHODS = (
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "apply",
+    "score_samples",
+    "predict_interval",
+)
 
 
 @with_shared_text
@@ -31,7 +39,7 @@ def predict(model: Any, X: Any, method: str = "predict", *, offset: Any = None) 
         The rows to predict.
     method : str, default="predict"
         The model's method to call: "predict", "predict_proba", "predict_log_proba",
-        "decision_function" or "apply".
+        "decision_function", "apply", "score_samples" or "predict_interval".
     offset : Dask collection or array-like with an entry for each row, default=None
         The rows' offsets, for gradient boosting. Their partitions need not match those of X.
 

@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from gpuensemble._sklearn import Interval, StrOptions
-from gpuensemble.backends.calls import on_one_gpu
+from gpuensemble.backends.calls import on_one_gpu, predicting
 from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.backends.protocol import Backend
 from gpuensemble.core.arrays import to_host
@@ -32,12 +32,14 @@ from gpuensemble.data.targets import Targets, read_weights
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base import members, parameters
 from gpuensemble.estimators._base.boosting.other_names import naming_ours
+from gpuensemble.estimators._base.error_sizes import fit_error_sizes, predict_error_sizes
 from gpuensemble.estimators._base.prediction_scores import Judge, judge_of, usual_scoring
 from gpuensemble.estimators._base.trees import TreeClassifier, TreeEstimator, TreeRegressor
 from gpuensemble.training.auto import folds as folding
 from gpuensemble.training.auto.portfolio import EFFORTS, members_for
 from gpuensemble.training.auto.selection import N_STEPS, greedy_weights, weighted_mean
 from gpuensemble.training.auto.train import Trained, Trainer, importances
+from gpuensemble.training.conformal import Calibration, check_coverage
 from gpuensemble.training.prediction import member_prediction
 from gpuensemble.training.scheduler import run
 from gpuensemble.training.scheduler.plans import Plan, together
@@ -112,6 +114,11 @@ class AutoEnsemble(TreeEstimator):
         if folding.leaves_rows_untrained(folds, weights):
             kept = yield from together(trainer.refitted(each, folds) for each in kept)
         self._model = trainer.mixture(kept, shares)
+        if not is_classifier(self):
+            errors = targets.values[0] - self.oof_prediction_
+            fitting = fit_error_sizes(self, given, folds, errors, weights, seed)
+            self._error_forests, calibration = yield from fitting
+            self._calibration = calibration._asdict()
 
     def _folds(
         self,
@@ -348,3 +355,34 @@ class AutoEnsembleRegressor(AutoEnsemble, TreeRegressor):
         verbose: int = 0,
     ) -> None:
         self._store_parameters(locals())
+
+    @predicting
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """An interval around each row's prediction, calibrated on the out-of-fold errors.
+
+        It holds the target with this chance on average, over rows like the training rows. It is
+        wider for rows like those whose errors were large.
+
+        Parameters
+        ----------
+        $parameters
+
+        Returns
+        -------
+        intervals : array of shape (n_samples, 2)
+            The lower and upper ends. On the GPU if X is.
+
+        Examples
+        --------
+        >>> from gpuensemble import AutoEnsembleRegressor
+        >>> X, y = [[0], [9]] * 30, [1.0, 11.0, 3.0, 13.0] * 15
+        >>> model = AutoEnsembleRegressor(effort="fast", random_state=0).fit(X, y)
+        >>> model.predict_interval([[9]]).round().tolist()
+        [[11.0, 13.0]]
+        """
+        check_coverage(coverage)
+        check_is_fitted(self)
+        factor = (calibration := Calibration(**self._calibration)).factor(coverage)
+        centre = self.predict(X)
+        sizes = predict_error_sizes(self, self._error_forests, X, centre)
+        return calibration.intervals(factor, centre, sizes, sizes)

@@ -20,7 +20,7 @@ from gpuensemble.core.forest import Forest
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import Targets, rows_that_count
-from gpuensemble.data.views import View, names_apart
+from gpuensemble.data.views import View
 from gpuensemble.estimators._base import ensembles, members, out_of_bag, parameters
 from gpuensemble.estimators._base.fitted_attributes import edited
 from gpuensemble.estimators._base.trees import TreeClassifier, TreeEstimator, TreeRegressor
@@ -45,6 +45,7 @@ class Bagging(TreeEstimator):
     _default_depth = None
     _engine_option = ensembles.engine_option
     _fitted_trees = out_of_bag.voting_trees
+    _out_of_bag_channels = out_of_bag.mean_predictions
     estimators_samples_ = property(out_of_bag.drawn_rows)
     estimators_ = property(ensembles.fitted_members)
     __len__ = ensembles.count_members
@@ -241,21 +242,10 @@ class Bagging(TreeEstimator):
         return tuple(map(self._tree_member, forest, seeds, features))
 
     def _tree_member(self, tree: Any, seed: int, features: np.ndarray) -> Any:
-        member, bins = ensembles.fitted_tree(self, self.estimator_, tree, seed), self._model.bins
+        member = ensembles.fitted_tree(self, self.estimator_, tree, seed, features)
         member.__dict__.update({name: self._engine_option(name) for name in ("device", "n_jobs")})
         if is_classifier(self):
             member.classes_ = np.arange(self.n_classes_)
-        if not np.array_equal(features, np.arange(self.n_features_in_)):
-            tree = tree.on_columns(features, bins)
-            member._model = FittedTrees(tree, bins.of(features), self._model.max_features)
-            member.n_features_in_ = len(features)
-            names = member.__dict__.pop("feature_names_in_", ())
-            if len(names):
-                member.feature_names_in_ = np.array(names_apart(names[features].tolist()), object)
-            columns, labels, zones = features.tolist(), self._column_labels, self._has_zone
-            distinct = len(set(columns)) == len(columns)
-            member._column_labels = [labels[j] for j in columns] if labels and distinct else None
-            member._has_zone = {place: zones[j] for place, j in enumerate(columns) if j in zones}
         return member
 
     @property

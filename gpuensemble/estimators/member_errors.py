@@ -14,6 +14,7 @@ from gpuensemble.core.arrays import scalar, to_device_of
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.targets import as_columns, read_targets, read_weights, rows_that_count
 from gpuensemble.estimators._base.boosting.booster import Booster
+from gpuensemble.estimators._base.ensembles import predicts_y
 from gpuensemble.estimators._base.trees import TreeEstimator
 from gpuensemble.estimators.adaboost import AdaBoost
 from gpuensemble.estimators.auto_ensemble import AutoEnsemble
@@ -54,7 +55,8 @@ def weighted_errors(model: Any, X: Any, y: Any, sample_weight: Any = None) -> An
     >>> weighted_errors(model, [[0], [9]], [0, 0], sample_weight=[3, 1]).tolist()
     [0.25]
     """
-    if not isinstance(model, TreeEstimator) or isinstance(model, Booster | AutoEnsemble):
+    has_trees = isinstance(model, TreeEstimator) and predicts_y(model)
+    if not has_trees or isinstance(model, Booster | AutoEnsemble):
         raise TypeError(
             "weighted_errors needs a forest, tree or AdaBoost model of gpuensemble, whose members "
             f"each predict y; got {type(model).__module__}.{type(model).__name__}."

@@ -16,11 +16,19 @@ from gpuensemble.data.targets import Targets
 from gpuensemble.estimators._base import ensembles, out_of_bag, parameters
 from gpuensemble.estimators._base.trees import TreeClassifier, TreeEstimator, TreeRegressor
 from gpuensemble.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuensemble.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
 from gpuensemble.training.class_weights import with_class_weights
 from gpuensemble.training.forest.train import ForestLane
 from gpuensemble.training.sampling import member_seeds
 from gpuensemble.training.scheduler.plans import Plan
+from gpuensemble.training.training_set import TrainingSet
 from gpuensemble_kernels.common.compile import Array
+
+#: By splitter, for regression and for classification.
+_TREES: dict[str, tuple[Any, Any]] = {
+    "best": (DecisionTreeRegressor, DecisionTreeClassifier),
+    "random": (ExtraTreeRegressor, ExtraTreeClassifier),
+}
 
 
 class BaseForest(MultiOutputMixin, TreeEstimator):
@@ -28,6 +36,7 @@ class BaseForest(MultiOutputMixin, TreeEstimator):
 
     _splitter = "best"
     _fitted_trees = out_of_bag.voting_trees
+    _out_of_bag_channels = out_of_bag.mean_predictions
     estimators_samples_ = property(out_of_bag.drawn_rows)
     estimators_ = property(ensembles.fitted_members)
     __len__ = ensembles.count_members
@@ -38,8 +47,12 @@ class BaseForest(MultiOutputMixin, TreeEstimator):
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             option = "Out of bag estimation (oob_score)" if self.oob_score else "max_samples"
             raise ValueError(f"{option} needs bootstrap=True.")
+        data = ensembles.continued_set(self, given, ensembles.earlier_model(self))
+        yield from self._grow(given, data.with_statistics())
+        out_of_bag.set_score(self, given.view, data.targets)
+
+    def _grow(self, given: Dataset, data: TrainingSet) -> Plan[None]:
         earlier = ensembles.earlier_model(self)
-        data = ensembles.continued_set(self, given, earlier).with_statistics()
         first, seed = len(earlier.forest) if earlier else 0, parameters.seed_of(self.random_state)
         if out_of_bag.adds_members(self, first):
             lane = ForestLane(
@@ -52,7 +65,6 @@ class BaseForest(MultiOutputMixin, TreeEstimator):
             )
             key = self._prefix_key(given, seed)
             yield from out_of_bag.add_trees(self, data, lane, key, earlier)
-        out_of_bag.set_score(self, given.view, data.targets)
 
     def _leaves_rows_out(self) -> bool:
         return bool(self.bootstrap)
@@ -70,7 +82,7 @@ class BaseForest(MultiOutputMixin, TreeEstimator):
     def estimator_(self) -> TreeEstimator:
         """An unfitted tree with the parameters of the forest's members."""
         self._fitted_forest()
-        kind = DecisionTreeClassifier if isinstance(self, TreeClassifier) else DecisionTreeRegressor
+        kind = _TREES[self._splitter][isinstance(self, TreeClassifier)]
         shared = kind._parameter_constraints.keys() - {"splitter", "class_weight"}
         values = {name: getattr(self, name) for name in shared}
         return kind(splitter=self._splitter, **values)

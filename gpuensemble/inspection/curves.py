@@ -21,6 +21,7 @@ from gpuensemble.estimators._base.out_of_bag import (
     out_of_bag_stages,
     running_means,
 )
+from gpuensemble.estimators.access import output_beyond_sums
 
 
 @with_shared_text
@@ -55,6 +56,7 @@ def oob_curve(model: Any, X: Any, y: Any) -> np.ndarray:
     """
     data = Dataset.given(X, y)
     check_has_out_of_bag(model, data)
+    _check_has_stages(model)
     truth = _truth(model, data)
     if is_classifier(model) and truth.min() < 0:
         raise ValueError(f"y holds a label that is not among the model's, {model.classes_}.")
@@ -71,7 +73,7 @@ def error_curve(model: Any, X: Any, y: Any, *, offset: Any = None) -> np.ndarray
     Parameters
     ----------
     model : estimator
-        A fitted forest, bagging or boosting estimator of gpuensemble.
+        A fitted forest, bagging or boosting estimator of gpuensemble that predicts y.
     $X $y
     offset : float or array-like, default=None
         For a booster that was fitted with an offset, that of these rows.
@@ -94,11 +96,12 @@ def error_curve(model: Any, X: Any, y: Any, *, offset: Any = None) -> np.ndarray
     """
     if not is_ensemble(model):
         raise TypeError(
-            "An error curve needs a forest, bagging or boosting estimator of gpuensemble; got "
-            f"{type(model).__module__}.{type(model).__name__}."
+            "An error curve needs a forest, bagging or boosting estimator of gpuensemble that "
+            f"predicts y; got {type(model).__module__}.{type(model).__name__}."
         )
     check_is_fitted(model)
     check_predicts_targets(model, "have an error curve")
+    _check_has_stages(model)
     model = with_offset(model, offset)
     data = Dataset.given(X, y)
     check_n_outputs(model, data)
@@ -112,6 +115,11 @@ def error_curve(model: Any, X: Any, y: Any, *, offset: Any = None) -> np.ndarray
         listed = (stage if isinstance(stage, list) else [stage] for stage in method(X))
         stages = (np.column_stack(list(map(to_host, stage))) for stage in listed)
     return np.array([_error(model, channels, truth) for channels in stages])
+
+
+def _check_has_stages(model: Any) -> None:
+    if output := output_beyond_sums(model):
+        raise TypeError(f"A {type(model).__name__} gives {output}, and has no error curve.")
 
 
 def _truth(model: Any, data: Dataset) -> np.ndarray:

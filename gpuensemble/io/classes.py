@@ -9,10 +9,14 @@ from gpuensemble.estimators import (
     auto_ensemble,
     bagging,
     decision_tree,
+    extra_tree,
     extra_trees,
     gradient_boosting,
     hist_gradient_boosting,
+    isolation_forest,
+    quantile_forest,
     random_forest,
+    random_trees_embedding,
     stacking,
     voting,
 )
@@ -24,6 +28,7 @@ _FAMILIES = {
     "AutoEnsemble": auto_ensemble,
     "Bagging": bagging,
     "DecisionTree": decision_tree,
+    "ExtraTree": extra_tree,
     "ExtraTrees": extra_trees,
     "GradientBoosting": gradient_boosting,
     "HistGradientBoosting": hist_gradient_boosting,
@@ -43,6 +48,10 @@ OURS: dict[str, Any] = {
     family + task: getattr(module, family + task)
     for family, module in _FAMILIES.items()
     for task in _TASKS
+} | {
+    "IsolationForest": isolation_forest.IsolationForest,
+    "QuantileForestRegressor": quantile_forest.QuantileForestRegressor,
+    "RandomTreesEmbedding": random_trees_embedding.RandomTreesEmbedding,
 }
 TEMPLATES = tuple(getattr(tree, kind + t) for kind in ("DecisionTree", "ExtraTree") for t in _TASKS)
 SPLITTERS = Bootstrap, *(getattr(model_selection, name) for name in _SPLITTERS)

@@ -16,6 +16,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.targets import refuse_missing
 from gpuensemble.data.views import rows_of
 from gpuensemble.estimators._base import members, parameters
+from gpuensemble.estimators._base.ensembles import predicts_y
 from gpuensemble.estimators._base.layers import Folds
 from gpuensemble.model_selection.scoring import agreed_on_classes, scored_input
 from gpuensemble.training.scheduler import run
@@ -37,7 +38,8 @@ def is_fused(estimator: Any, y: Any, params: dict[str, Any] | None) -> bool:
     """
     is_routed = bool(params) and get_config()["enable_metadata_routing"]
     if offset_in(estimator, params) is None:
-        return members.is_ours(estimator) and y is not None and not is_routed
+        is_supervised = members.is_ours(estimator) and predicts_y(estimator) and y is not None
+        return is_supervised and not is_routed
     if is_routed and len(params or ()) > 1:
         raise ValueError(
             "An offset cannot be combined with other routed metadata, since scorers would not get "

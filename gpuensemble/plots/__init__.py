@@ -6,6 +6,7 @@ from gpuensemble.plots.diagnostics import (
     plot_importances,
     plot_kappa_error,
 )
+from gpuensemble.plots.explanations import plot_shap_summary, plot_shap_waterfall
 from gpuensemble.plots.learning import plot_learning_curve
 from gpuensemble.plots.tree import plot_tree
 
@@ -15,5 +16,7 @@ __all__ = [
     "plot_importances",
     "plot_kappa_error",
     "plot_learning_curve",
+    "plot_shap_summary",
+    "plot_shap_waterfall",
     "plot_tree",
 ]

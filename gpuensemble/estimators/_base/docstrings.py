@@ -248,6 +248,36 @@ AutoEnsemble.y : array-like of shape (n_samples,)
     The labels or target values.
 AutoEnsemble.groups : array-like of shape (n_samples,)
     Each row's group. No fold divides one, unless `cv` is a splitter that does.
+quantiles : float, list of floats or None
+    The quantiles to predict, from 0 to 1. None is the median.
+coverage : float
+    The share of new rows whose target should lie in their interval. n training rows support up
+    to n / (n + 1).
+Quantile.warm_start : bool
+    Whether `fit` keeps the trees, and adds to them until there are `n_estimators`. It needs the
+    same rows.
+Isolation.y : None
+    Ignored.
+Embedding.y : None
+    Ignored.
+Isolation.sample_weight : array-like of shape (n_samples,)
+    Each row's weight, which may not be negative. If they differ, trees draw rows in proportion to
+    them, with replacement.
+Isolation.max_samples : "auto", int or float
+    How many rows each tree draws: a number or a share. "auto" is 256, or all if there are fewer.
+Isolation.max_features : int or float
+    How many columns each tree draws: a number or a share.
+contamination : "auto" or float
+    The share of the training rows to call outliers, up to 0.5. "auto" calls a row one if its path
+    is shorter than is usual in a random tree.
+sparse_output : bool
+    Whether `transform` gives a sparse matrix.
+max_samples_ : int
+    How many rows each tree drew.
+offset_ : float
+    The `score_samples` below which a row is an outlier.
+one_hot_encoder_ : OneHotEncoder
+    Turns the result of `apply` into that of `transform`.
 leaderboard_ : dict of arrays
     Each trained "member" by name, best first, with its "oof_score", its "weight" in the model and
     its "fit_time" in seconds, summed over the folds. `pandas.DataFrame` makes a table of it.

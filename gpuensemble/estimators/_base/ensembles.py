@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 from gpuensemble.core.forest import Forest
 from gpuensemble.core.model import FittedTrees
 from gpuensemble.data.dataset import Dataset
+from gpuensemble.data.views import names_apart
 from gpuensemble.estimators._base import members
 from gpuensemble.estimators._base.estimator import Estimator
 from gpuensemble.estimators._base.fitted_attributes import count_channels
@@ -65,12 +66,24 @@ def progress_bar(model: Any, total: int, unit: str) -> tqdm:
     return tqdm(total=total, desc=type(model).__name__, unit=unit, disable=not model.verbose)
 
 
-def fitted_tree(model: Any, blank: TreeEstimator, tree: Forest, seed: int) -> TreeEstimator:
-    """A copy of the unfitted tree `blank`, fitted with one of the model's trees."""
+def fitted_tree(
+    model: Any, blank: TreeEstimator, tree: Forest, seed: int, columns: np.ndarray | None = None
+) -> TreeEstimator:
+    """A copy of the unfitted tree `blank`, fitted with one of the model's trees on some columns."""
     member = blank._shallow_copy()
     member.__dict__.update({n: v for n, v in vars(model).items() if n in _MEMBER_ATTRIBUTES})
     member.random_state = seed
-    member._model = FittedTrees(tree, model._model.bins, model._model.max_features)
+    bins = model._model.bins
+    if not (columns is None or np.array_equal(columns, np.arange(model.n_features_in_))):
+        tree, bins = tree.on_columns(columns, bins), bins.of(columns)
+        member.n_features_in_ = len(columns)
+        if len(names := member.__dict__.pop("feature_names_in_", ())):
+            member.feature_names_in_ = np.array(names_apart(names[columns].tolist()), object)
+        listed, labels, zones = columns.tolist(), model._column_labels, model._has_zone
+        distinct = len(set(listed)) == len(listed)
+        member._column_labels = [labels[j] for j in listed] if labels and distinct else None
+        member._has_zone = {place: zones[j] for place, j in enumerate(listed) if j in zones}
+    member._model = FittedTrees(tree, bins, model._model.max_features)
     return member
 
 
@@ -88,7 +101,8 @@ def grows_trees(model: Any) -> bool:
     """Whether the engine can grow `estimator`."""
     if type(model.estimator) in _sklearn_trees(model):
         return model.estimator.criterion != "absolute_error"
-    return model.estimator is None or type(model.estimator) is model._tree_class
+    is_tree = members.is_ours(model.estimator) and isinstance(model.estimator, model._tree_class)
+    return is_tree or model.estimator is None
 
 
 def base_tree(model: Any) -> TreeEstimator:
@@ -161,5 +175,9 @@ def fitted_members(model: Any) -> Any:
 
 
 def is_ensemble(model: Any) -> bool:
-    """Whether it is a forest, or a bagging or boosting estimator, of this package."""
-    return isinstance(model, TreeEstimator) and isinstance(model, Sized)
+    """Whether it is a forest, or a bagging or boosting estimator, of ours that predicts y."""
+    return isinstance(model, TreeEstimator) and isinstance(model, Sized) and predicts_y(model)
+
+
+def predicts_y(model: Any) -> bool:
+    return is_classifier(model) or is_regressor(model)

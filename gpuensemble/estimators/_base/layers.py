@@ -14,7 +14,7 @@ from gpuensemble.data.dataset import Dataset
 from gpuensemble.data.reading import as_table
 from gpuensemble.data.views import View
 from gpuensemble.estimators._base import members
-from gpuensemble.estimators._base.out_of_bag import has_out_of_bag, mean_predictions
+from gpuensemble.estimators._base.out_of_bag import has_out_of_bag, predictions_of
 from gpuensemble.training.scheduler.plans import Plan, most_open_plans, together
 from gpuensemble_kernels.common.compile import Array
 
@@ -82,7 +82,7 @@ def check_has_out_of_bag(member: StackMember) -> None:
 def out_of_bag(member: StackMember, data: Dataset) -> Plan[tuple[Any, Array]]:
     """The fitted member, and each row's out-of-bag prediction, or NaN."""
     fitted = yield from members.fitting(member.estimator, data, member.n_jobs)
-    output = to_device_of(data.view, mean_predictions(fitted, data.view))
+    output = to_device_of(data.view, predictions_of(fitted, data.view))
     if member.method == "predict" and hasattr(fitted, "classes_"):
         labels = to_device_of(output, fitted.classes_)[output.argmax(axis=1)]
         xp = module_of(output)

@@ -61,7 +61,7 @@ def add_trees(
     if earlier:
         n_trees, draws = len(earlier.forest) + len(forest), earlier.draws + draws
         forest = joined([data.carried_over(earlier.forest), forest], n_trees)
-        codes = codes | earlier.training_codes if _was_fitted_on(model, data.n_rows) else {}
+        codes = codes | earlier.training_codes if was_fitted_on(model, data.n_rows) else {}
     model._model = FittedTrees(forest, data.model_bins, lane.params.max_features, draws, codes)
 
 
@@ -101,14 +101,17 @@ def _totals(model: Any, view: View, one_by_one: bool) -> Iterator[tuple[Array, A
         yield from model._totals_of_members(view)
         return
     with closing(model._prediction_backend()) as backend:
-        table, forest = _as_in_training(model, backend, view), model._fitted_trees().forest
+        table = as_in_training(model, backend, view, model._model.training_codes)
+        forest = model._fitted_trees().forest
         yield from out_of_bag_totals(backend, table, forest, all_draws(model), one_by_one)
 
 
-def _as_in_training(model: Any, backend: Backend, view: View) -> BinnedTable:
-    """The training rows, with statistics that do not hold their own targets."""
+def as_in_training(
+    model: Any, backend: Backend, view: View, stored: dict[int, np.ndarray]
+) -> BinnedTable:
+    """The training rows, with the `stored` statistics, which do not hold their own targets."""
     table, bins = model._binned(backend, view), model._model.bins
-    if not (stored := model._model.training_codes):
+    if not stored:
         return table
     codes = backend.empty_codes(table.n_features, table.n_rows)
     codes[...], reordered = table.arrays.codes, view.source.in_row_order
@@ -117,12 +120,17 @@ def _as_in_training(model: Any, backend: Backend, view: View) -> BinnedTable:
 
 
 def mean_predictions(model: Any, view: View) -> Array:
-    """Each training row's mean over the members that never drew it, or NaN if all did."""
+    """`predictions_of` a model that is the mean of its members."""
     totals, n_votes = deque(_totals(model, view, one_by_one=False), 1).pop()
     return totals / module_of(totals).where(n_votes > 0, n_votes, np.nan)[:, None]
 
 
-def _was_fitted_on(model: Any, n_rows: int) -> bool:
+def predictions_of(model: Any, view: View) -> Array:
+    """Each training row's [channel] from the members that never drew it, or NaN if all did."""
+    return model._out_of_bag_channels(view)
+
+
+def was_fitted_on(model: Any, n_rows: int) -> bool:
     return all(sampler.n_table_rows == n_rows for sampler, _ in all_draws(model))
 
 
@@ -136,10 +144,10 @@ def set_score(model: Any, view: View, targets: Targets) -> None:
         vars(model).pop(name, None)
     if not model.oob_score:
         return
-    if not _was_fitted_on(model, view.n_rows):
+    if not was_fitted_on(model, view.n_rows):
         raise ValueError("With warm_start=True, oob_score needs the same rows in every fit.")
     with model._prediction_backend().stage("scoring out of bag"):
-        predictions = to_host(mean_predictions(model, view))
+        predictions = to_host(predictions_of(model, view))
     judged = ~np.isnan(predictions[:, 0])
     has_score = judged.all() or is_representative(judged, _heavy_rows(model))
     if judged.any() and not has_score:
@@ -214,7 +222,7 @@ def check_has_out_of_bag(model: Any, data: Dataset) -> None:
     check_is_fitted(model)
     if not model._leaves_rows_out():
         raise ValueError("No rows are out of bag. Fit the model with bootstrap=True.")
-    if not _was_fitted_on(model, data.view.n_rows):
+    if not was_fitted_on(model, data.view.n_rows):
         sizes = dict.fromkeys(str(sampler.n_table_rows) for sampler, _ in all_draws(model))
         raise ValueError(
             f"X must be the rows that the model was fitted on, in the same order; it has "
@@ -241,7 +249,7 @@ class OutOfBagAnswers(BaseEstimator):
     """Stands for a model before a scorer, and gives out-of-bag predictions for the rows asked."""
 
     def __init__(self, model: Any, view: View) -> None:
-        self.model, self.view, self.channels = model, view, to_host(mean_predictions(model, view))
+        self.model, self.view, self.channels = model, view, to_host(predictions_of(model, view))
 
     @property
     def classes_(self) -> Any:

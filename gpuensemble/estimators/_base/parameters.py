@@ -44,6 +44,7 @@ class _Device(StrOptions):
 
 
 _SHARE = Interval(RealNotInt, 0.0, 1.0, closed="right")
+COUNT_OR_SHARE = [_at_least(1), _SHARE]
 
 ENGINE = {
     "device": [_Device()],
@@ -120,7 +121,7 @@ ADABOOST = ENGINE | {
 BAGGING = {
     "estimator": [HasMethods(["fit", "predict"]), None],
     "max_samples": [_at_least(1), _SHARE, None],
-    "max_features": [_at_least(1), _SHARE],
+    "max_features": COUNT_OR_SHARE,
     "bootstrap_features": ["boolean"],
 }
 COMPOSITION = {name: ENGINE[name] for name in ("device", "max_bins", "n_jobs")} | {

@@ -1,5 +1,6 @@
 """Checks that an estimator's stored parts agree with one another. Members are checked before it."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,13 @@ from gpuensemble.estimators.adaboost import AdaBoost
 from gpuensemble.estimators.auto_ensemble import AutoEnsemble
 from gpuensemble.estimators.bagging import Bagging
 from gpuensemble.estimators.hist_gradient_boosting import HistGradientBoosting
+from gpuensemble.estimators.isolation_forest import IsolationForest
+from gpuensemble.estimators.quantile_forest import QuantileForestRegressor
+from gpuensemble.estimators.random_forest import RandomForestRegressor
 from gpuensemble.estimators.stacking import LINEAR, Stack
 from gpuensemble.estimators.storage import tree_checks
 from gpuensemble.estimators.storage.tree_checks import check_array, check_count, require
+from gpuensemble.training.conformal import Calibration
 from gpuensemble_kernels.common.nodes import CLASS_LEAF, MAX_FEATURES, TEST
 
 _MOST_SEED = 2**32 - 1
@@ -50,6 +55,8 @@ def check_estimator(model: Any, code_ranges: tree_checks.CodeRanges) -> None:
     n_channels = _checked_channels(model)
     if isinstance(model, AutoEnsemble):
         _check_mixture(model, n_channels, code_ranges)
+        if not is_classifier(model):
+            _check_intervals(model)
         return
     if "_model" in vars(model) or not isinstance(model, AdaBoost | Bagging):
         trees = model._model
@@ -58,9 +65,14 @@ def check_estimator(model: Any, code_ranges: tree_checks.CodeRanges) -> None:
         _check_trees(model, trees, n_channels)
     if isinstance(model, AdaBoost | Bagging):
         _check_copies(model)
-    if out_of_bag.is_bagged(model):
+    if out_of_bag.is_bagged(model) or isinstance(model, IsolationForest):
         tree_checks.check_draws(out_of_bag.all_draws(model), len(model))
-    elif ensembles.is_ensemble(model):
+    if isinstance(model, QuantileForestRegressor):
+        require(model.n_outputs_ == 1, "it has several outputs")
+        tree_checks.check_leaf_rows(model._listed(), model._model.draws)
+    elif isinstance(model, IsolationForest):
+        _check_isolation(model)
+    elif ensembles.is_ensemble(model) and not out_of_bag.is_bagged(model):
         check_count("_seed", model._seed, 0, _MOST_SEED)
         (_check_votes if isinstance(model, AdaBoost) else _check_stages)(model)
 
@@ -102,6 +114,24 @@ def _check_mixture(model: Any, n_channels: int, code_ranges: tree_checks.CodeRan
             _check_rounds(member, n_channels if n_channels > 2 else 1)
         else:
             require((member.combination, member.link) == ("mean", IDENTITY), "a member is wrong")
+
+
+def _check_intervals(model: Any) -> None:
+    floor, factors, coverages = Calibration(**model._calibration)
+    check_array("the intervals' factors", factors, np.float64, None)
+    check_array("the intervals' coverages", coverages, np.float64, len(factors))
+    require(type(floor) is float and floor >= 0, "the intervals' floor is wrong")
+    for forest in model._error_forests:
+        require(type(forest) is RandomForestRegressor, "a model of its errors is no forest")
+        _check_member(forest, model.n_features_in_, classifies=False)
+
+
+def _check_isolation(model: Any) -> None:
+    require(isinstance(model.offset_, Real), "offset_ is no number")
+    for subspaces, (sampler, seeds) in zip(model._subspaces, model._model.draws, strict=True):
+        check_count("max_samples_", sampler.n_draws, 1, sampler.n_table_rows)
+        check_array("estimators_features_", subspaces, np.int32, len(seeds), None)
+        tree_checks.check_indices("a member's feature", subspaces, model.n_features_in_)
 
 
 def _check_schema(model: Any) -> None:

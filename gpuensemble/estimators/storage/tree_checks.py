@@ -8,6 +8,7 @@ from gpuensemble.core.forest import Forest
 from gpuensemble.core.mixture import LevelStatistics
 from gpuensemble.core.table import FIRST_LEVEL, Bins, Kind, Levels, count_places
 from gpuensemble.data.reading import MAX_ROWS
+from gpuensemble.training.leaf_rows import LeafRows
 from gpuensemble.training.sampling import MAX_DRAWS, Sampler
 from gpuensemble_kernels.common.nodes import (
     CLASS_LEAF,
@@ -184,3 +185,21 @@ def check_draws(draws: list[tuple[Sampler, np.ndarray]], n_members: int) -> None
         require(type(sampler.distinct) is bool, "distinct is neither true nor false")
         check_count("n_draws", sampler.n_draws, 0, n_rows if sampler.distinct else MAX_DRAWS)
     require(sum(len(seeds) for _, seeds in draws) == n_members, "a member has no seed")
+
+
+def check_leaf_rows(listed: LeafRows, draws: list[tuple[Sampler, np.ndarray]]) -> None:
+    forest, (rows, targets, weights), places, ends = listed
+    check_array("the leaves' rows", rows, np.int32, None)
+    (n_table_rows,) = {sampler.n_table_rows for sampler, _ in draws}
+    check_indices("a leaf's row", rows, n_table_rows)
+    check_array("the leaves' targets", targets, np.float64, len(rows))
+    require(len(rows) and (targets[1:] >= targets[:-1]).all(), "the targets are out of order")
+    check_array("the leaves' weights", weights, np.int64, len(weights) and len(rows))
+    require((weights > 0).all(), "a row's weight is not above zero")
+    check_array("the leaves' places", places, np.int32, len(forest), len(rows))
+    check_indices("a leaf's place", places, len(rows))
+    check_array("the leaves' ends", ends, np.int32, len(forest.nodes))
+    check_indices("a leaf's end", ends, len(rows) + 1)
+    falls, roots = np.flatnonzero(ends[1:] < ends[:-1]) + 1, forest.node_start
+    is_whole = np.isin(falls, roots).all() and (ends[roots[1:] - 1] == len(rows)).all()
+    require(is_whole, "a tree does not list every row")

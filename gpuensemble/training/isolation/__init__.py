@@ -1,0 +1,1 @@
+"""Isolation forests: trees cut by value, and then stored as bins and tests like any others."""
