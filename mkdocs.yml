@@ -5,7 +5,7 @@ theme:
 exclude_docs: "*.py*"
 nav:
   - index.md
-  - Models: [choosing.md, auto-ensemble.md, categories.md, boosting.md, losses.md, ensembles.md, evaluation.md, plots.md]
+  - Models: [choosing.md, auto-ensemble.md, categories.md, boosting.md, losses.md, ensembles.md, intervals.md, outliers.md, evaluation.md, explaining.md, plots.md]
   - Moving here: [moving.md, scikit-learn.md]
   - Running: [devices.md, distributed.md, command-line.md, profiling.md, performance.md]
   - Shipping: [model-files.md, export.md]

@@ -12,6 +12,7 @@ from pathlib import Path
 import joblib
 
 import checkout  # noqa: F401
+import gpu_explaining
 import gpu_small_fits
 import gpu_table
 import gpu_targets
@@ -48,6 +49,8 @@ def tasks(path, tiny):
         yield f"lanes on {device}", gpu_targets.lane_scores, device, tiny
         for task in ("Classifier",) if tiny else ("Classifier", "Regressor"):
             yield f"AutoEnsemble{task} on {device}", gpu_targets.small_auto, task, device, tiny
+        for name in gpu_explaining.JOBS:
+            yield f"{name} on {device}", gpu_explaining.small_fit, name, device, tiny
         for family in gpu_table.FAMILIES:
             yield f"{family} of flights on {device}", fit_table, family, device, path, tiny
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 import checkout  # noqa: F401
+import gpu_explaining
 import gpuensemble
 from gpu_jobs import FEW_TREES, TINY_ROWS
 
@@ -52,6 +53,9 @@ def main():
     options = parser.parse_args()
     for name in FITS:
         fit(name, options.tiny)
+        print(f"{name}: done", flush=True)
+    for name in ("SHAP interactions", "intervals", "outlier scores"):
+        gpu_explaining.small_fit(name, "cuda", tiny=True)
         print(f"{name}: done", flush=True)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import joblib
 import numpy as np
 from sklearn.base import clone
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import train_test_split
 
@@ -15,6 +16,7 @@ from overheads import best_times
 from problems import as_float32, from_folder
 
 QUANTILES, COVERAGE = [0.05, 0.25, 0.5, 0.75, 0.95], 0.9
+THEIR_TREES = {"min_samples_split": 2, "max_features": 1.0}
 
 
 def quantiles(problem, options):
@@ -22,14 +24,18 @@ def quantiles(problem, options):
     from quantile_forest import RandomForestQuantileRegressor
 
     def run(kind, own):
-        model = kind(min_samples_leaf=options.leaf, n_jobs=options.threads, random_state=0)
+        model = kind(
+            n_jobs=options.threads, random_state=0, **(THEIR_TREES if options.same else {})
+        )
         found = model.fit(own.X, own.y).predict(own.X_test, quantiles=QUANTILES)
         pairs = zip(found.T, QUANTILES, strict=True)
         losses[kind] = np.mean([mean_pinball_loss(own.y_test, each, alpha=q) for each, q in pairs])
 
     losses, ours = {}, partial(run, QuantileForestRegressor, problem)
     ours()  # compiles
-    theirs = partial(run, RandomForestQuantileRegressor, as_float32(problem))
+    coded, fill = as_float32(problem), SimpleImputer(strategy="median")  # it refuses gaps
+    coded = coded._replace(X=fill.fit_transform(coded.X), X_test=fill.transform(coded.X_test))
+    theirs = partial(run, RandomForestQuantileRegressor, coded)
     times, (our_loss, their_loss) = best_times([ours, theirs], options.repeats), losses.values()
     return our_loss / their_loss, times[1] / times[0]
 
@@ -56,7 +62,7 @@ def main():
     parser.add_argument("data", help="a folder of Parquet files")
     parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs))
     parser.add_argument("--sets", nargs="+", default=())
-    parser.add_argument("--leaf", type=int, default=1, help="min_samples_leaf, for both")
+    parser.add_argument("--same", action="store_true", help="grow trees as the package does")
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--threads", type=int, default=joblib.cpu_count())
     options = parser.parse_args()

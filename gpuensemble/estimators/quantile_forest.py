@@ -45,7 +45,8 @@ class QuantileForestRegressor(BaseForest, TreeRegressor):
 
     Each tree shares one vote among the training rows in a new row's leaf, by their weights. The
     quantiles are those of all these targets, so they never cross. The trees are those of a
-    `RandomForestRegressor` with the same parameters. The model holds the training targets.
+    `RandomForestRegressor` with the same parameters. The defaults make larger leaves and more
+    varied trees than there, which suits quantiles. The model holds the training targets.
 
     Parameters
     ----------
@@ -79,10 +80,10 @@ class QuantileForestRegressor(BaseForest, TreeRegressor):
         *,
         criterion: str = "squared_error",
         max_depth: int | None = None,
-        min_samples_split: float = 2,
+        min_samples_split: float = 6,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 1.0,
+        max_features: float | str | None = 0.7,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gpu_counters
+import gpu_explaining
 import gpu_jobs
 import gpu_table
 import gpu_targets
@@ -46,6 +47,13 @@ def test_a_difference_in_the_last_bit_fails_the_flights_of_a_file(monkeypatch, c
     assert "own, 300 rows: 3 trees equal the CPU's" in capsys.readouterr().out
     monkeypatch.setattr(gpu_table, "model", with_another_rate_on_cuda(gpu_table.model))
     assert run_main(gpu_table, monkeypatch, "--data", path)
+
+
+def test_a_difference_in_a_result_fails_the_explanations(monkeypatch, capsys):
+    job = "ExtraTreeRegressor", {"max_depth": 1}, lambda own, X: own.predict(X) + len(own.device)
+    monkeypatch.setattr(gpu_explaining, "JOBS", {"values": job})
+    assert run_main(gpu_explaining, monkeypatch)
+    assert "values: CUDA and the CPU DIFFER" in capsys.readouterr().out
 
 
 def test_the_profiler_is_on_for_one_launch_of_each_costliest_kernel(monkeypatch, capsys):

@@ -44,7 +44,7 @@ def to_ptx(monkeypatch):
 
 
 def test_simulated_fits_equal_the_cpus(simulation):
-    assert len(simulation.failures) == 9
+    assert len(simulation.failures) == 10
     for name, failure in simulation.failures.items():
         assert failure is None, f"{name}:\n{failure}"
 

@@ -19,7 +19,8 @@ from support.problems import tie_free_table
 
 CLASSES = [getattr(gpuensemble, name) for name in gpuensemble.__all__ if name[0].isupper()]
 AUTO = gpuensemble.AutoEnsembleClassifier, gpuensemble.AutoEnsembleRegressor
-WITH_NAMESAKES = [kind for kind in CLASSES if kind not in AUTO]
+QUANTILES = gpuensemble.QuantileForestRegressor
+WITH_NAMESAKES = [kind for kind in CLASSES if kind not in (*AUTO, QUANTILES)]
 
 
 def required_arguments(kind):
@@ -36,7 +37,7 @@ def small(kind):
 
 
 ESTIMATORS = [
-    *map(small, WITH_NAMESAKES),
+    *map(small, [*WITH_NAMESAKES, QUANTILES]),
     *(kind("fast") for kind in AUTO),
     # One check sets no seed and wants mean probabilities to rank as mean logits do. That holds for
     # about three seeds in four, as in scikit-learn's bagging. The means are tested below.
@@ -46,7 +47,12 @@ ESTIMATORS = [
 
 
 def namesake(kind):
-    return getattr(tree if "Decision" in kind.__name__ else ensemble, kind.__name__)
+    return getattr(ensemble, kind.__name__, None) or getattr(tree, kind.__name__)
+
+
+def test_every_tree_and_ensemble_of_scikit_learn_has_a_namesake():
+    names = {name for name in (*ensemble.__all__, *tree.__all__) if name[0].isupper()}
+    assert {name for name in names - {*gpuensemble.__all__} if not name.startswith("Base")} == set()
 
 
 DRAW_ROWS_BY_DEFAULT = (
@@ -56,6 +62,7 @@ DRAW_ROWS_BY_DEFAULT = (
     gpuensemble.BaggingRegressor,
     gpuensemble.AdaBoostRegressor,
 )
+WAIVED = (*DRAW_ROWS_BY_DEFAULT, gpuensemble.IsolationForest)
 EQUIVALENCE = {
     check.__name__: check
     for check in (
@@ -67,19 +74,20 @@ EQUIVALENCE = {
 
 def waived(estimator):
     reason = "A seed draws other rows from a weighted table than from a repeated and shuffled one."
-    return dict.fromkeys(EQUIVALENCE, reason) if type(estimator) in DRAW_ROWS_BY_DEFAULT else {}
+    return dict.fromkeys(EQUIVALENCE, reason) if type(estimator) in (*WAIVED, QUANTILES) else {}
 
 
-@pytest.mark.parametrize("kind", DRAW_ROWS_BY_DEFAULT)
+@pytest.mark.parametrize("kind", WAIVED)
 def test_scikit_learn_waives_the_same_checks_for_its_own_class(kind):
     assert waived(kind()).keys() <= PER_ESTIMATOR_XFAIL_CHECKS[namesake(kind)].keys()
 
 
 @pytest.mark.parametrize("check", EQUIVALENCE)
-@pytest.mark.parametrize("kind", DRAW_ROWS_BY_DEFAULT)
+@pytest.mark.parametrize("kind", [*DRAW_ROWS_BY_DEFAULT, QUANTILES])
 def test_waived_checks_pass_when_no_rows_are_drawn(kind, check):
     is_boosted = kind is gpuensemble.AdaBoostRegressor
     options = {"sampling": "reweight"} if is_boosted else {"bootstrap": False}
+    options |= {"min_samples_split": 2} if kind is QUANTILES else {}  # it counts a row once
     EQUIVALENCE[check](kind.__name__, kind(n_estimators=5, **options))
 
 

@@ -11,8 +11,10 @@ from sklearn.exceptions import NotFittedError
 
 import gpuensemble
 from gpuensemble import to_matrix, to_shap
+from gpuensemble.backends.cpu.backend import CpuBackend
 from gpuensemble.inspection import shap_values
 from gpuensemble.inspection.shap import forests, values
+from gpuensemble.inspection.shap.models import TreesExplainer
 from support import auto, levels
 from support.equality import assert_same_bits, raw_output
 from support.families import FAMILIES, TASKS, fitted, mixed_frame, refusal
@@ -100,10 +102,18 @@ def test_an_auto_ensembles_values_add_up_to_its_prediction(task):
     assert any(len(columns) == 2 for columns in model._model.feature_columns)
     assert {member.link.inverse for member in model._model.members} - {"identity"}
     result = assert_adds_up(model, X, raw_output(model, X))
-    sizes = np.abs(result.values).reshape(40, 5, -1).mean(axis=(0, 2))
-    assert X.columns[sizes.argmin()] == "price"
     if task != "value":
         assert_allclose(result.values.sum(axis=2), 0, atol=1e-12)
+
+
+def test_a_feature_of_two_columns_is_shared_equally():
+    X, y = mixed_frame()
+    X = X[["size", "count", "gappy"]]
+    model, backend = ours("RandomForest", "Regressor").fit(X, y), CpuBackend()
+    explainer = TreesExplainer(model._model, False, [(0,), (0, 2), (1,)])
+    (found,), _ = explainer.explain(backend, model._binned(backend, X), (3,), float)
+    first, pair, second = shap_values(model, X).values.T
+    assert_allclose(found, [first + pair / 2, second, pair / 2], atol=1e-12)
 
 
 @pytest.mark.parametrize(

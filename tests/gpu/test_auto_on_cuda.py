@@ -36,7 +36,10 @@ def test_cupy_in_gives_cupy_out(cupy):
     expected = auto("value", device="cpu", **options).fit(X, y, weights)
     model = auto("value", **options).fit(*map(cupy.asarray, (X, y, weights)))
     assert_same_ensemble(model, expected)
-    assert_same_bits(model.predict(cupy.asarray(X)).get(), expected.predict(X))
+    for method in ("predict", "predict_interval"):
+        assert_same_bits(
+            getattr(model, method)(cupy.asarray(X)).get(), getattr(expected, method)(X)
+        )
 
 
 def test_five_folds_launch_like_one(counters, monkeypatch):

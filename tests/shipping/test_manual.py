@@ -70,7 +70,7 @@ def test_an_example_draws_its_picture(name):
 def test_the_demo_trains_a_model_and_ranks_every_family():
     output = subprocess.check_output([sys.executable, ROOT / "examples/demo.py"], text=True)
     assert len(re.findall(r"^\d +[a-z-]+(?: +[.\d]+){3} +0\.9", output, re.M)) == 9
-    assert Path("demo-model.html").read_text("utf-8").count("<img") == 5
+    assert Path("demo-model.html").read_text("utf-8").count("<img") == 6
     assert Path("demo-report.html").read_text("utf-8").count("<img") == 8
 
 

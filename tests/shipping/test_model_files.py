@@ -19,7 +19,7 @@ from sklearn.model_selection import RepeatedKFold
 import gpuensemble
 from gpuensemble import load, save
 from gpuensemble.estimators.storage.migrations import FORMAT_VERSION
-from support.equality import assert_same_bits, raw_output
+from support.equality import assert_same_bits, every_output, raw_output
 from support.families import FAMILIES, TASKS, fit, fitted, problem
 from support.members import coarse_problem, ours
 from support.processes import run_python
@@ -51,9 +51,9 @@ def test_stored_files_open(version):
     pytest.importorskip("pyarrow")
     folder = FOLDER / f"format-{version}"
     rows, outputs = pd.read_parquet(folder / "rows.parquet"), np.load(folder / "outputs.npz")
-    assert len(outputs) == (24 if version == 2 else 26)
+    assert len(outputs) == (24 if version == 2 else 31)
     for name, expected in outputs.items():
-        output = raw_output(load(folder / f"{name}.gpe"), rows)
+        output = every_output(load(folder / f"{name}.gpe"), rows)
         if name.startswith("stack"):  # its last step is the platform's matrix product
             assert_allclose(output.astype(expected.dtype), expected, rtol=1e-12)
         else:

@@ -45,6 +45,15 @@ def raw_output(estimator, X):
     return np.hstack(output) if isinstance(output, list) else output
 
 
+def every_output(estimator, X):
+    """`raw_output` with any intervals, or the scores or leaves of a model that has no y."""
+    if hasattr(estimator, "predict_interval"):
+        return np.c_[estimator.predict(X), estimator.predict_interval(X)]
+    if hasattr(estimator, "score_samples"):
+        return estimator.score_samples(X)
+    return raw_output(estimator, X) if hasattr(estimator, "predict") else estimator.apply(X)
+
+
 def assert_weight_zero_is_absence(estimator, X, y, weights):
     weights = np.ones(len(X)) if weights is None else weights
     weights[::3] = 0

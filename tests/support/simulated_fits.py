@@ -17,6 +17,7 @@ from support.problems import TARGETS, awkward_table
 simulator.load_kernels()
 
 import gpuensemble  # noqa: E402
+from gpuensemble.backends.cpu.backend import CpuBackend  # noqa: E402
 from gpuensemble.backends.cuda.backend import CudaBackend  # noqa: E402
 from gpuensemble.backends.cuda.sizing import Tuning  # noqa: E402
 from gpuensemble.data import edges, sparse  # noqa: E402
@@ -72,6 +73,13 @@ CASES = {
 }  # fmt: skip
 
 
+def simulated(launched, shared_limit):
+    def backend(*_):
+        return CudaBackend(simulator.SimulatedDevice(launched, shared_limit))
+
+    return mock.patch.multiple(base, training_backend=backend, prediction_backend=backend)
+
+
 def compare(launched, name, target, dtype, shared_limit, options):
     X, signal = awkward_table(44)
     y = TARGETS[target](signal)
@@ -82,24 +90,44 @@ def compare(launched, name, target, dtype, shared_limit, options):
     def outputs(model):
         return raw_output(model, X), getattr(model, "apply", model.predict)(X)
 
-    def backend(*_):
-        return CudaBackend(simulator.SimulatedDevice(launched, shared_limit))
-
     expected = outputs(on_cpu)
-    with mock.patch.multiple(base, training_backend=backend, prediction_backend=backend):
+    with simulated(launched, shared_limit):
         assert_same_model(estimator.fit(X, y), on_cpu)
         for pair in zip(outputs(estimator), expected, strict=True):
+            assert_same_bits(*pair)
+
+
+def explanations_and_outliers():
+    X, signal = awkward_table(20)
+    options = {"n_estimators": 2, "categorical_features": [4], "random_state": 0}
+    forest = gpuensemble.RandomForestRegressor(max_depth=3, **options)
+    quantiles = gpuensemble.QuantileForestRegressor(max_depth=2, max_bins=16, **options)
+    with mock.patch.object(base, "training_backend", lambda *_: CpuBackend(1)):
+        forest.fit(X, signal), quantiles.fit(X, signal, np.arange(20) % 3)
+    return (
+        gpuensemble.inspection.shap_values(forest, X[:3], interactions=True).values,
+        quantiles.predict_interval(X, 0.5),
+        gpuensemble.IsolationForest(max_samples=8, **options).fit(X).score_samples(X),
+    )
+
+
+def compare_results(launched, function):
+    expected = function()
+    with simulated(launched, 2**15):
+        for pair in zip(function(), expected, strict=True):
             assert_same_bits(*pair)
 
 
 def main(path):
     """Write each case's failure, or None, and every launch."""
     warnings.simplefilter("ignore")
-    failures, launched = dict.fromkeys(CASES), set()
-    for name, case in CASES.items():
+    checks = {name: (compare, *case) for name, case in CASES.items()}
+    checks["explanations and outliers"] = compare_results, explanations_and_outliers
+    failures, launched = dict.fromkeys(checks), set()
+    for name, (check, *case) in checks.items():
         try:
             with np.errstate(all="ignore"):
-                compare(launched, *case)
+                check(launched, *case)
         except Exception:
             failures[name] = traceback.format_exc()
     Path(path).write_bytes(pickle.dumps((failures, launched)))

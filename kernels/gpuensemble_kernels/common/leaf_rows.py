@@ -6,10 +6,11 @@ A row's place is its position in the order of the targets.
 import math
 from typing import NamedTuple
 
-from gpuensemble_kernels.common.arithmetic import mul
+from gpuensemble_kernels.common.arithmetic import choose, mul
 from gpuensemble_kernels.common.compile import Array, f64, i64, portable, u64
 from gpuensemble_kernels.common.keys import last_at_most
 
+_FEW = 4
 _NEARLY_ALL = 1 - 2.0**-40  # so that shares which add up to a quantile reach it, despite rounding
 
 
@@ -47,6 +48,26 @@ def _weight(lists: LeafLists, first: int, end: int) -> int:
 
 
 @portable
+def _cut(places: Array, first: int, end: int, place: int) -> int:
+    """The first of some entries that lies above a place. A few need no branch to mispredict."""
+    if end - first > _FEW:
+        return last_at_most(places, first - 1, end - first + 1, place) + 1
+    cut = first
+    for k in range(_FEW):
+        cut += places[u64(min(first + k, end - 1))] <= place
+    return min(cut, end)
+
+
+@portable
+def _middle(targets: Array, low: int, high: int) -> int:
+    """A place near the middle of [low, high) that is the last with its target."""
+    middle = (low + high) >> 1
+    while targets[middle] == targets[high]:
+        middle = (low + middle) >> 1
+    return last_at_most(targets, middle, high - middle, targets[middle])
+
+
+@portable
 def _share_up_to(
     lists: LeafLists, leaves: Array, own: int, place: int
 ) -> tuple[float, int, int, int]:
@@ -60,18 +81,20 @@ def _share_up_to(
             continue
         node = lists.roots[tree] + leaves[tree]
         first, end = lists.start[u64(node)], lists.start[u64(node + 1)]
-        cut = last_at_most(lists.places, first - 1, end - first + 1, place) + 1
+        if first == end:
+            continue
+        cut = _cut(lists.places, first, end, place)
         part, whole = _weight(lists, first, cut), _weight(lists, first, end)
         if own >= 0:
-            at = last_at_most(lists.places, first - 1, end - first + 1, own)
+            at = _cut(lists.places, first, end, own) - 1
             if at >= first and lists.places[u64(at)] == own:
                 whole -= _weight(lists, at, at + 1)
                 part -= _weight(lists, at, at + 1) * (at < cut)
         if whole > 0:
             total, n_leaves = total + f64(part) / f64(whole), n_leaves + 1
             last, following = lists.places[u64(max(cut - 1, first))], min(cut, end - 1)
-            below = max(below, i64(last) if cut > first else -1)
-            above = min(above, i64(lists.places[u64(following)]) if cut < end else above)
+            below = max(below, choose(cut > first, i64(last), -1))
+            above = min(above, choose(cut < end, i64(lists.places[u64(following)]), above))
     return total, n_leaves, below, above
 
 
@@ -88,7 +111,7 @@ def find_quantiles(
         if n_leaves and reached < wanted:
             low, high, reached = min(high + 1, top), top, whole
             while lists.targets[low] < lists.targets[high]:
-                middle = (low + high) >> 1
+                middle = _middle(lists.targets, low, high)
                 share, _, below, above = _share_up_to(lists, leaves[row], own, middle)
                 if share >= wanted:
                     high, reached = max(below, low), share
