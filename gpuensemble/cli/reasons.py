@@ -19,9 +19,16 @@ _MOST_VALUES = 2**22  # at a time
 _SUMMARY_ROWS = 256
 
 
-def _by_class(values: np.ndarray) -> np.ndarray:
-    """A single output of two classes speaks for the second, and against the first."""
-    return np.stack([-values, values], axis=2) if values.ndim == 2 else values
+def _towards(model: Any, by_class: list[np.ndarray], predicted: np.ndarray) -> Iterator[np.ndarray]:
+    """For each output, values[row, column] for the class that is predicted."""
+    all_classes = [model.classes_] if predicted.ndim == 1 else model.classes_
+    if len(by_class) < sum(map(len, all_classes)):
+        # One value for two classes speaks for the second, and against the first.
+        by_class = [signed for own in by_class for signed in (-own, own)]
+    stacked, rows, first = np.stack(by_class), np.arange(len(predicted)), 0
+    for classes, labels in zip(all_classes, predicted.reshape(len(rows), -1).T, strict=True):
+        yield stacked[first + places_among(labels, classes), rows]
+        first += len(classes)
 
 
 def reasons(model: Any, X: Any, predicted: np.ndarray, n_reasons: int) -> Columns:
@@ -31,10 +38,9 @@ def reasons(model: Any, X: Any, predicted: np.ndarray, n_reasons: int) -> Column
     for first, end in ranges(len(X), max(1, _MOST_VALUES // n_values)):
         result = shap_values(model, X[first:end], verbose=0)
         values, names = result.values, np.array(result.feature_names, object)
-        if is_classifier(model) and predicted.ndim == 1:
-            classes = places_among(predicted[first:end], model.classes_)
-            values = _by_class(values)[np.arange(len(values)), :, classes]
-        by_output = np.atleast_3d(values).transpose(2, 0, 1)
+        by_output = list(np.atleast_3d(values).transpose(2, 0, 1))
+        if is_classifier(model):
+            by_output = [*_towards(model, by_output, predicted[first:end])]
         for output, own in enumerate(by_output):
             order = np.argsort(-np.abs(own), axis=1, kind="stable")[:, :n_reasons]
             suffix = f"_{output}" * (len(by_output) > 1)
@@ -54,9 +60,9 @@ def summary_pictures(model: Any, trainer: Trainer, X: Any, seed: int) -> Iterato
     rows = np.sort(np.random.default_rng(seed).choice(len(X), min(len(X), _SUMMARY_ROWS), False))
     result, output, caption = shap_values(model, trainer.rows(X, rows)), 0, "SHAP values"
     if is_classifier(model):
-        sizes = np.abs(_by_class(result.values)).mean(axis=(0, 1))
-        place = 1 if len(sizes) == 2 else int(sizes.argmax())
-        output = place if result.values.ndim == 3 else 0
-        caption += f" towards {shortened(model.classes_[place], 20)}"
+        sizes = np.abs(np.atleast_3d(result.values)).mean(axis=(0, 1))
+        output = -1 if len(sizes) <= 2 else int(sizes.argmax())
+        caption += f" towards {shortened(model.classes_[output], 20)}"
+        output %= len(sizes)
     caption += f", for {len(rows):,} drawn rows" * (len(rows) < len(X))
     yield caption, USUAL, lambda ax: plots.plot_shap_summary(result, output=output, ax=ax)

@@ -13,9 +13,11 @@ from gpuensemble.data.reading import read_features
 from gpuensemble.data.sparse import SparseFeatures
 from gpuensemble_kernels.common.compile import Array
 
+_MISSING = "missing"  # NaN among text would fail the sorting in the `shap` package's plots
+
 
 def shown_values(table: Any, categories: Collection[int], like: Any) -> Array:
-    """Numbers, or objects if there are categories or dates, which are text. Missing is NaN."""
+    """Numbers, or objects if there are categories or dates, which are then all text."""
     features = read_features(table, categories)
     if isinstance(features, ArrayFeatures):
         return features.array
@@ -30,11 +32,11 @@ def shown_values(table: Any, categories: Collection[int], like: Any) -> Array:
 
 def _shown(column: Column) -> np.ndarray:
     if column.names is not None:
-        return np.array([*column.names, np.nan], object)[column.values]
+        return np.array([*map(str, column.names), _MISSING], object)[column.values]
     if column.kind != Kind.DATE:
         return column.values
     is_date = ~np.isnan(column.values)
-    shown = np.full(len(is_date), np.nan, object)
+    shown = np.full(len(is_date), _MISSING, object)
     seconds = np.floor(column.values[is_date]).astype(np.int64).astype("datetime64[s]")
     shown[is_date] = np.datetime_as_string(seconds, unit="auto")
     return shown
@@ -45,5 +47,5 @@ def as_text(value: Any, sign: str = "") -> str:
     if isinstance(value, str):
         return value
     if value != value:
-        return "missing"
+        return _MISSING
     return format(float(value), sign + (",.0f" if 1000 <= abs(value) < 1e9 else ".4g"))

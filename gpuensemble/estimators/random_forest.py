@@ -48,8 +48,11 @@ class BaseForest(MultiOutputMixin, TreeEstimator):
             option = "Out of bag estimation (oob_score)" if self.oob_score else "max_samples"
             raise ValueError(f"{option} needs bootstrap=True.")
         data = ensembles.continued_set(self, given, ensembles.earlier_model(self))
-        yield from self._grow(given, data.with_statistics())
+        yield from self._grow(given, self._recoded(data))
         out_of_bag.set_score(self, given.view, data.targets)
+
+    def _recoded(self, data: TrainingSet) -> TrainingSet:
+        return data.with_statistics()
 
     def _grow(self, given: Dataset, data: TrainingSet) -> Plan[None]:
         earlier = ensembles.earlier_model(self)

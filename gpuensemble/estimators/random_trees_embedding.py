@@ -16,6 +16,7 @@ from gpuensemble.estimators._base import parameters
 from gpuensemble.estimators.random_forest import BaseForest
 from gpuensemble.training.sampling import member_seeds
 from gpuensemble.training.scheduler.plans import Plan
+from gpuensemble.training.training_set import TrainingSet
 
 _FIXED = (
     *("criterion", "max_features", "ccp_alpha", "monotonic_cst"),
@@ -103,6 +104,9 @@ class RandomTreesEmbedding(TransformerMixin, BaseForest):
         source, seed = given.view.source, parameters.seed_of(self.random_state)
         noise = member_seeds(seed, 0, source.table.shape[0]) / 2**32
         return super()._fit(replace(given, labels=Labels(noise, source)))
+
+    def _recoded(self, data: TrainingSet) -> TrainingSet:
+        return data.with_shuffled_levels()
 
     def _leaves_of_trees(self) -> list[np.ndarray]:
         return [np.flatnonzero(tree.is_leaf) for tree in self._fitted_forest()]

@@ -95,6 +95,7 @@ def plot_shap_summary(
     scale = ax.figure.colorbar(points, ax=ax, aspect=40, label="the column's value")
     scale.set_ticks([0, 1], labels=["low", "high"])
     name_bars(ax, [result["feature_names"][j] for j in shown])
+    ax.locator_params(axis="x", nbins=4)
     ax.set_xlabel("SHAP value")
     return ax
 
@@ -140,9 +141,10 @@ def plot_shap_waterfall(
     values, base, data = to_host(values[row]), float(base[row]), to_host(result["data"][row])
     order = np.argsort(-np.abs(values), kind="stable")
     shown, others = order[:n_shown], order[n_shown:]
+    cells = [shortened(as_text(data[j]), 16) for j in shown]
     names = [
-        f"{shortened(result['feature_names'][j], 18)} = {shortened(as_text(data[j]), 11)}"
-        for j in shown
+        f"{shortened(result['feature_names'][j], 29 - len(cell))} = {cell}"
+        for j, cell in zip(shown, cells, strict=True)
     ]
     steps = values[shown]
     if len(others):
@@ -156,8 +158,10 @@ def plot_shap_waterfall(
     for x, style in ((base, "--"), (ends[0], "-")):
         ax.axvline(x, color="0.75", linestyle=style, linewidth=1, zorder=0)
     ax.use_sticky_edges = False
-    ax.margins(x=0.15)
-    ax.locator_params(axis="x", nbins=6)
+    ax.margins(x=0.25)
+    ax.locator_params(axis="x", nbins=4)
     name_bars(ax, names)
-    ax.set_xlabel(f"from the base value {as_text(base)} to the output {as_text(ends[0])}")
+    texts = [as_text(x) for x in (base, ends[0])]
+    texts = texts if texts[0] != texts[1] else [f"{x:,.10g}" for x in (base, ends[0])]
+    ax.set_xlabel(f"from the base value {texts[0]} to the output {texts[1]}")
     return ax

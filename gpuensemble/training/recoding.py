@@ -1,17 +1,27 @@
 """Replacing a shared table's digits with target statistics from one fit's training rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
-from gpuensemble.core.table import BinnedTable, Bins, Feature, Kind, count_places, in_table_order
+from gpuensemble.core.table import (
+    FIRST_LEVEL,
+    BinnedTable,
+    Bins,
+    Feature,
+    Kind,
+    count_places,
+    in_table_order,
+)
 from gpuensemble.data.extension import NEEDS_STATISTICS, Extension
 from gpuensemble.data.lookups import looked_up, places_in
 from gpuensemble.data.targets import Targets
 from gpuensemble.training.level_statistics import Statistic, level_statistics
+from gpuensemble.training.sampling import member_seeds
+from gpuensemble_kernels.common.records import MISSING
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +53,25 @@ def statistics_of_distinct_rows(
     }
 
 
+def shuffled_levels(
+    places: dict[int, tuple[np.ndarray, int]], *_: Any
+) -> dict[int, list[Statistic]]:
+    """In place of statistics, where there is no target: the levels in a fixed random order."""
+    found = {}
+    for column, (by_row, n_places) in places.items():
+        ranks = member_seeds(0, FIRST_LEVEL, n_places).argsort(kind="stable")
+        lookup = np.r_[[MISSING] * FIRST_LEVEL, ranks * MISSING // len(ranks)].astype(np.uint8)
+        found[column] = [Statistic(lookup, lookup[by_row])]
+    return found
+
+
 def find_recodings(
     table: BinnedTable,
     rows: np.ndarray | None,
     columns: np.ndarray | None,
     by_lane: Sequence[tuple[Targets, np.ndarray | None]],
     extension: Extension | None,
+    find: Callable[..., dict[int, list[Statistic]]] = statistics_of_distinct_rows,
 ) -> list[Recoding]:
     """The statistics of some rows and columns, where None is all, from targets on the host.
 
@@ -80,9 +103,7 @@ def find_recodings(
             codes[id(feature)] = row_codes
             yield feature
 
-    all_found = (
-        statistics_of_distinct_rows(places, *lane, rows) if places else {} for lane in by_lane
-    )
+    all_found = (find(places, *lane, rows) if places else {} for lane in by_lane)
     all_usable = [
         in_table_order([each for j in range(len(latest)) for each in features_of(j, found)])
         for found in all_found

@@ -15,7 +15,7 @@ from gpuensemble.data.dataset import Dataset, Labels
 from gpuensemble.data.extension import Extension
 from gpuensemble.data.features import Features
 from gpuensemble.data.targets import Targets
-from gpuensemble.training.recoding import Recoding, find_recodings
+from gpuensemble.training.recoding import Recoding, find_recodings, shuffled_levels
 from gpuensemble_kernels.common.compile import Array
 
 #: Of the fits that are under way, so that the candidates of a search share each fold's.
@@ -86,6 +86,13 @@ class TrainingSet:
                 )
             _RECODINGS[key] = recoding
         return replace(self, recoding=recoding)
+
+    def with_shuffled_levels(self) -> "TrainingSet":
+        """The same, with codes that know no target in place of statistics."""
+        if Kind.DIGIT not in self.table.bins.kinds:
+            return self
+        given = self.table, self.rows, self.columns, [(self.targets, None)], self.extension
+        return replace(self, recoding=find_recodings(*given, shuffled_levels)[0])
 
     def subspaces(self, columns: np.ndarray | None) -> np.ndarray | None:
         """Each tree's features, given its columns of the table as [tree, place]; None is all."""

@@ -25,6 +25,13 @@ def test_the_embedding_marks_each_trees_leaf(tmp_path):
     assert_array_equal(frame, marks.toarray())
 
 
+@pytest.mark.parametrize("n_levels", [5, 30, 200])
+def test_the_embedding_tells_levels_apart(n_levels):
+    X = np.array([[f"level {row % n_levels}"] for row in range(1000)], object)
+    marks = RandomTreesEmbedding(max_depth=8, random_state=0).fit_transform(X)
+    assert len(np.unique(marks.indices.reshape(1000, -1), axis=0)) == n_levels
+
+
 def test_the_embedding_makes_circles_linearly_separable():
     X, y = make_circles(400, factor=0.5, noise=0.05, random_state=0)
     model = make_pipeline(RandomTreesEmbedding(30, random_state=0), LogisticRegression())

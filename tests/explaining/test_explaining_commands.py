@@ -58,6 +58,15 @@ def test_each_output_has_its_reasons_and_a_name_stays_text():
     assert_allclose(found["contribution_1_1"], found["prediction_1"] + Y.mean())
 
 
+@pytest.mark.parametrize("family", ["RandomForest", "GradientBoosting"])
+def test_each_labels_reasons_count_towards_its_prediction(family):
+    one = X[["size"]]
+    saved(ours(family, "Classifier").fit(one, np.c_[one > 0, one < 0.3].astype(int)))
+    found = frame_of(*PREDICT, "--explain", 1)
+    assert list(found)[2:] == ["reason_0_1", "contribution_0_1", "reason_1_1", "contribution_1_1"]
+    assert (found.filter(like="contribution")[(X["size"] - 0.15).abs() > 0.5] > 0).all(axis=None)
+
+
 def test_intervals_and_outlier_scores():
     model = saved(gpuensemble.QuantileForestRegressor(20).fit(X, Y))
     found = frame_of(*PREDICT, "--interval", 0.8)

@@ -173,7 +173,8 @@ def test_the_result_has_the_users_values_and_feeds_the_shap_packages_plots():
     shap, pyplot = pytest.importorskip("shap"), pytest.importorskip("matplotlib.pyplot")
     result = pickle.loads(pickle.dumps(shap_values(fitted("boosting", "value"), ROWS)))
     assert result.feature_names == list(ROWS)
-    expected = ROWS.assign(day=ROWS["day"].dt.strftime("%Y-%m-%d")).astype(object)
+    expected = ROWS.assign(day=ROWS["day"].dt.strftime("%Y-%m-%d"), shop=ROWS["shop"].astype(str))
+    expected = expected.fillna({"town": "missing"}).astype(object)
     pd.testing.assert_frame_equal(
         pd.DataFrame(result.data, columns=ROWS.columns, dtype=object), expected
     )
@@ -182,6 +183,8 @@ def test_the_result_has_the_users_values_and_feeds_the_shap_packages_plots():
     pyplot.switch_backend("agg")
     shap.plots.beeswarm(explanation := shap.Explanation(**result), show=False)
     shap.plots.waterfall(explanation[0], show=False)
+    shap.plots.scatter(explanation[:, "town"], show=False)
+    shap.plots.scatter(explanation[:, "size"], color=explanation, show=False)
     pyplot.close("all")
 
 
@@ -193,7 +196,7 @@ def test_the_progress_bar_reaches_its_end(capsys):
 
 
 def test_bad_input_is_named():
-    with pytest.raises(ValueError, match="RandomForestRegressor is no estimator of gpuensemble"):
+    with pytest.raises(ValueError, match=r"cannot explain a sklearn.*RandomForestRegressor"):
         shap_values(RandomForestRegressor(), ROWS)
     with pytest.raises(NotFittedError):
         shap_values(ours("RandomForest", "Regressor"), ROWS)

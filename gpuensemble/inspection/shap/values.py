@@ -130,7 +130,11 @@ def explained_form(model: Any) -> LinearForm:
         )
 
     if not is_ours(model):
-        raise ValueError(f"{type(model).__name__} is no estimator of gpuensemble.")
+        raise ValueError(
+            "SHAP values need an ensemble or a tree of gpuensemble, and cannot explain a "
+            f"{type(model).__module__}.{type(model).__name__}. Of a search, pass best_estimator_; "
+            "of a pipeline, its last step and the transformed X."
+        )
     check_is_fitted(model)
     return Linearizer(refusal, takes_mixtures=True).form(model, np.arange(model.n_features_in_))
 

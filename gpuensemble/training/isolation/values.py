@@ -27,7 +27,7 @@ def _rarities(places: np.ndarray, n_places: int, weights: np.ndarray | None) -> 
     """Minus the logarithm of each level's share. A missing value is one more level.
 
     A fraction of its rank is added, so that equally common levels can be cut apart. A new name
-    is like the middle one of those that only one row has, or else rarer than all.
+    is like the middle one of those that only one row has, or else like the rarest.
     """
     counts = np.bincount(places, minlength=n_places)
     totals = counts if weights is None else np.bincount(places, weights / weights.max(), n_places)
@@ -36,7 +36,7 @@ def _rarities(places: np.ndarray, n_places: int, weights: np.ndarray | None) -> 
     shares = np.maximum(totals[seen] / totals[seen[0]], np.finfo(float).tiny)
     found = np.arange(len(seen)) / len(seen) - log(shares)
     single = found[counts[seen] == 1]
-    by_place = np.full(n_places, single[len(single) // 2] if len(single) else found[-1] + 1)
+    by_place = np.full(n_places, single[len(single) // 2] if len(single) else found[-1])
     by_place[MISSING_LEVEL] = found[0]  # if there was none; as among numbers, it joins the most
     by_place[seen] = found
     return by_place
