@@ -70,7 +70,8 @@ def _in_levels(feature: Feature, levels: Levels, wider: Levels) -> Feature:
 
 def _with_edges(feature: Feature, found: Feature, max_bins: int) -> Feature | None:
     """The feature, as fine as the one that was found; or None if it cannot be."""
-    if not len(added := np.setdiff1d(found.edges, feature.edges)):
+    is_known = not len(found.edges) or found.edges.tobytes() == feature.edges.tobytes()
+    if is_known or not len(added := np.setdiff1d(found.edges, feature.edges)):
         return feature
     if len(feature.edges) + len(added) < max_bins:
         return feature._replace(edges=np.union1d(feature.edges, added))
@@ -126,6 +127,9 @@ def extended(earlier: Bins, found: Bins, max_bins: int, names: list[str] | None)
     features = _all_in_levels(earlier, earlier.levels, levels)
     latest, renumbered = np.full(earlier.n_columns, NEEDS_STATISTICS), {}
     digits: list[Feature] = []
+    further: dict[int, list[int]] = {}
+    for number, column in enumerate(earlier.sources.tolist(), earlier.n_columns):
+        further.setdefault(column, []).append(number)
     for column, new in enumerate(found.features()[: found.n_columns]):
         if column in levels and new.kind == Kind.DIGIT:
             digits += digit_features(column, levels[column])
@@ -138,7 +142,7 @@ def extended(earlier: Bins, found: Bins, max_bins: int, names: list[str] | None)
             )
         elif new.kind != features[column].kind:  # blank, or else refused when it is binned
             new = features[column]
-        for number in reversed(earlier.features_of(np.array([column])).tolist()):
+        for number in reversed([column, *further.get(column, ())]):
             old = features[number]
             if column in levels:
                 suited = _with_levels(old, new, levels[column])

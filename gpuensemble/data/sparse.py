@@ -31,6 +31,7 @@ class SparseFeatures(Features):
             table = kind((table.data, table.indices, table.indptr), table.shape)
             table.check_format()  # kernels trust its indices
         matrix = table.tocsr()
+        matrix = matrix.astype(np.float64) if matrix.dtype.itemsize > 8 else matrix
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()

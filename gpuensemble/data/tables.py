@@ -85,8 +85,8 @@ def with_rows_of(backend: Backend, table: BinnedTable, more: BinnedTable) -> Bin
     """A table, and then the rows of another that has the same bins. It keeps its layout."""
     if table.is_sparse:
         return _with_matrix(backend, table, sparse.vstack([as_matrix(table), as_matrix(more)]))
+    codes = dense_codes(backend, table.n_features, table.n_rows + more.n_rows)
     added = backend.asarray(host_codes(more)) if more.is_sparse else more.arrays.codes
-    codes = backend.empty_codes(table.n_features, table.n_rows + more.n_rows)
     codes[:, : table.n_rows], codes[:, table.n_rows :] = table.arrays.codes, added
     return _with_codes(table, codes)
 

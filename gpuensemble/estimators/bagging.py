@@ -105,13 +105,16 @@ class Bagging(TreeEstimator):
         n_drawn = int(wanted) if isinstance(wanted, Integral) else max(1, int(wanted * n_features))
         if n_drawn > n_features:
             raise ValueError(f"max_features must be <= n_features; got {wanted} of {n_features}.")
+        if n_drawn == n_features and not self.bootstrap_features:
+            shared = [np.arange(n_features)] * len(seeds)  # a wide table's would outweigh the trees
+            self.estimators_features_ = [*self.estimators_features_, *shared]
+            return None
         drawn = draw_subspaces(seeds, n_features, n_drawn, bool(self.bootstrap_features))
-        has_all = n_drawn == n_features and not self.bootstrap_features
-        if view.columns is not None and not has_all:  # trees know a repeated column by its first
+        if view.columns is not None:  # trees know a repeated column by its first
             _, first, copy_of = np.unique(view.columns, return_index=True, return_inverse=True)
             drawn = first[copy_of][drawn]
         self.estimators_features_ = [*self.estimators_features_, *drawn.astype(np.intp)]
-        return None if has_all else drawn
+        return drawn
 
     def _add_one_lane(
         self, tree: Any, given: Dataset, seed: int, earlier: FittedTrees | None

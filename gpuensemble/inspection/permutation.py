@@ -25,6 +25,7 @@ from gpuensemble.data.views import Source, View, rows_of
 from gpuensemble.estimators._base.members import is_ours, with_offset
 from gpuensemble.estimators._base.out_of_bag import OutOfBagAnswers, check_has_out_of_bag
 from gpuensemble.estimators._base.scores import weights_for
+from gpuensemble.estimators.access import fitted_trees
 from gpuensemble.model_selection.scoring import scored_input
 
 
@@ -160,8 +161,11 @@ def permutation_importance(
     seed = check_random_state(random_state).randint(2**31)
     rows, orders = _shuffles(n_rows, int(n_samples), n_repeats, seed)
     baseline = score(source, None)
+    # A function as `scoring` may read any column.
+    trees = fitted_trees(estimator) if scoring is None or isinstance(scoring, str) else None
+    is_read = trees.tested_columns if trees else np.ones(n_features, bool)
     scores = [
-        [score(_Shuffled(source, column, order), rows) for order in orders]
+        [score(_Shuffled(source, column, o), rows) if is_read[column] else baseline for o in orders]
         for column in range(n_features)
     ]
     if not isinstance(baseline, dict):

@@ -1,5 +1,6 @@
 """A sparse matrix gives the dense table's model, in time and memory that follow its entries."""
 
+import pickle
 import tracemalloc
 from unittest import mock
 
@@ -186,3 +187,22 @@ def test_a_table_whose_codes_cannot_fit_is_refused_with_the_sizes():
         MemoryError, match=r"3,000,000 rows by 5,000,000 .* 15,000,000,000,000 bytes.*categorical"
     ):
         RandomForestClassifier(categorical_features=[0]).fit(X, np.arange(3_000_000) % 2)
+
+
+def test_bagging_and_permutations_do_no_work_for_unused_columns():
+    X, y = sparse.eye_array(40, 5000, format="csr"), np.arange(40.0)
+    stump = gpuensemble.DecisionTreeRegressor(max_depth=1)
+    few, many = (gpuensemble.BaggingRegressor(stump, n, random_state=0).fit(X, y) for n in (2, 50))
+    assert len(pickle.dumps(many)) < 1.5 * len(pickle.dumps(few))
+    with mock.patch.object(type(few), "score", autospec=True, side_effect=type(few).score) as score:
+        found = permutation_importance(few, X, y, n_repeats=3, random_state=0)
+    tested = {tree.tree_.feature[0] for tree in few}
+    assert score.call_count == 1 + 3 * len(tested)
+    assert {*np.flatnonzero(found.importances_mean)} == tested
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_value_beyond_float64_is_refused_as_in_a_dense_table():
+    X = sparse.eye_array(4, 100, dtype=np.longdouble, format="csr") * np.longdouble("1e400")
+    with pytest.raises(ValueError, match="infinity, in column 0"):
+        RandomForestClassifier(1).fit(X, [0, 1, 0, 1])
