@@ -56,7 +56,8 @@ def test_the_page_of_one_model(task, model):
     run(*TRAIN, *model, "--report", "page.html")
     of_classes = ["ROC", "Precision and recall", "Calibration", "Confusion"]
     expected = ["Predicted against true", "Residuals"] if task == "value" else of_classes
-    assert captions() == [*expected, "The most important features"]
+    shap = "SHAP values" + " towards elm" * (task != "value") + ", for 256 drawn rows"
+    assert captions() == [*expected, "The most important features", shap]
     page = Path("page.html").read_text("utf-8")
     assert ("Leaderboard" in page, "baseline" in page) == ("--effort" in model, True)
 
