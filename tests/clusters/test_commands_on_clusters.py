@@ -4,13 +4,14 @@ import re
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpuensemble
-from gpuensemble.cli import folder, trainers
+from gpuensemble.cli import folder, reasons, trainers
 from gpuensemble.cli.flags import Dialect, TrainingFlags
 from gpuensemble.cli.problem import Request
 from gpuensemble.distributed.cluster import connected
@@ -149,6 +150,24 @@ def test_compare_gives_the_scores_of_one_machine(data, on_cluster, tmp_path):
     assert scores[0] == scores[1]
     assert (len(scores[0]), spread["rows"], spread["device"]) == (9, 1468, "dask")
     assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 8
+
+
+def test_the_report_explains_the_rows_of_one_machine(data, on_cluster, tmp_path):
+    pytest.importorskip("matplotlib")
+    line = (
+        "train",
+        data,
+        *flags_for("label"),
+        "--model",
+        "decision-tree",
+        "--out",
+        tmp_path / "model",
+    )
+    with mock.patch.object(reasons, "shap_values", wraps=reasons.shap_values) as explain:
+        for flags in (on_cluster, ()):
+            json_of(*line, *flags, "--report", tmp_path / "report.html")
+    spread, alone = (call.args[1].to_pylist() for call in explain.call_args_list)
+    assert (len(spread), repr(spread)) == (256, repr(alone))
 
 
 def test_a_folder_that_workers_cannot_see_is_named(data, on_cluster, tmp_path, monkeypatch):

@@ -288,3 +288,15 @@ def test_prediction_by_a_member_that_knows_only_its_own_categories():
     members = [("forest", ours("RandomForest", "Regressor")), ("linear", linear)]
     model = gpuensemble.VotingRegressor(members).fit(X, y)
     assert_same_bits(distributed.predict(model, in_partitions(X)).compute(), model.predict(X))
+
+
+def test_quantile_forests_intervals_and_outlier_scores(client):
+    X, y = problem("value", 300)
+    forest = gpuensemble.QuantileForestRegressor(6, random_state=0)
+    assert_fits_as_alone(client, forest, X, y)
+    odd = gpuensemble.IsolationForest(n_estimators=3)
+    with pytest.raises(ValueError, match="fit it on a sample"):
+        distributed.fit(odd, X, None, client=client)
+    for model, method in ((forest, "predict_interval"), (odd, "score_samples")):
+        found = distributed.predict(model.fit(X, y), X, method).compute(scheduler=client)
+        assert_same_bits(found, getattr(model, method)(X))
