@@ -36,6 +36,7 @@ CONTENTS = {
 }
 _ROWS_BINNED_ON_HOST = 1024  # if some codes are looked up there, so that all go in one upload
 _FEW_CELLS = 2**14
+_CHECKED_CELLS = 2**24  # at a time, so that their mask stays small
 
 
 def bin_for_training(
@@ -126,12 +127,11 @@ def check_finite(features: Features) -> None:
     if isinstance(features, SparseFeatures):
         infinite = features.matrix.indices[np.isinf(features.matrix.data)]
     elif isinstance(features, ArrayFeatures):
-        array, xp = features.array, module_of(features.array)
-        pieces = (array[a:b] for a, b in ranges(len(array), max(1, 2**24 // array.shape[1])))
-        found = (
-            to_host(xp.isinf(own).any(axis=0)) for own in pieces if scalar(xp.isinf(own).any())
-        )
-        infinite = np.flatnonzero(next(found, ()))
+        for first, end in ranges(features.shape[0], max(1, _CHECKED_CELLS // features.shape[1])):
+            piece = features.array[first:end]
+            if scalar(module_of(piece).isinf(piece).any()):
+                raise infinity_error(features, Slab(0, piece))
+        return
     else:
         columns = map(features.column, range(features.shape[1]))
         infinite = np.flatnonzero([np.isinf(column.values).any() for column in columns])

@@ -30,7 +30,11 @@ from gpuensemble.estimators._base.trees import TreeEstimator
 from gpuensemble.estimators.extra_tree import ExtraTreeRegressor
 from gpuensemble.training.fixed_point import fixed_weights
 from gpuensemble.training.forest.prepared_lane import sampler_of
-from gpuensemble.training.isolation.train import mean_path_length, train_isolation_trees
+from gpuensemble.training.isolation.train import (
+    depth_limit,
+    mean_path_length,
+    train_isolation_trees,
+)
 from gpuensemble.training.isolation.values import find_rarities
 from gpuensemble.training.prediction import inverse_link, mean_prediction
 from gpuensemble.training.sampling import Sampler, draw_subspaces, member_seeds
@@ -202,7 +206,7 @@ class IsolationForest(OutlierMixin, TreeEstimator):
     @property
     def estimator_(self) -> ExtraTreeRegressor:
         """An unfitted tree like the members."""
-        depth = (max(self.max_samples_, 2) - 1).bit_length()
+        depth = depth_limit(self.max_samples_)
         options = {"device": self.device, "n_jobs": self.n_jobs}
         return ExtraTreeRegressor(max_depth=depth, max_features=1, **options)
 

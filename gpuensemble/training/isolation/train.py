@@ -41,6 +41,11 @@ def mean_path_length(n_rows: np.ndarray) -> np.ndarray:
     return np.where(n_rows > 2, np.rint(lengths / _GRID) * _GRID, n_rows - 1.0)
 
 
+def depth_limit(n_draws: int) -> int:
+    """That of a balanced tree. Rows that lie deeper are no outliers."""
+    return (max(n_draws, 2) - 1).bit_length()
+
+
 def _grown(
     backend: Backend,
     features: Features,
@@ -64,7 +69,7 @@ def _grown(
         xp.zeros(shape),
         xp.zeros(len(seeds), np.int64),
     )
-    depth = (max(sampler.n_draws, 2) - 1).bit_length()
+    depth = depth_limit(sampler.n_draws)
     growth = values, keys, backend.asarray(subspaces), depth, trees
     work = 10 * depth * sampler.n_draws
     backend.for_each(isolation.grow_isolation_tree, len(seeds), *growth, item_work=work)
